@@ -1,0 +1,1 @@
+"""The graphtap server: FastAPI routes over the kernels."""

@@ -1,0 +1,80 @@
+"""The FastAPI app: its routes, and the one shape that errors take."""
+
+import inspect
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from fastapi.routing import APIRoute
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from graphtap.protocol.errors import GraphtapError, InvalidRequest, NotFound, Overloaded, TooLarge
+from graphtap.protocol.schema import Error
+from graphtap_kernels.errors import InvalidInput, LimitExceeded
+from graphtap_server import openapi
+from graphtap_server.operations import OPERATIONS
+from graphtap_server.routes import graphs, status
+from graphtap_server.service import Service
+
+_KINDS: dict[type[Exception], type[GraphtapError]] = {
+    InvalidInput: InvalidRequest,
+    RequestValidationError: InvalidRequest,
+    ClientDisconnect: InvalidRequest,
+    LimitExceeded: TooLarge,
+}
+
+
+async def _error_reply(request: Request, error: Exception) -> Response:
+    code, headers = None, {}
+    if isinstance(error, HTTPException):
+        code, headers = error.status_code, dict(error.headers or {})
+        kind = NotFound if code == 404 else InvalidRequest
+        error = kind(f"{error.detail}: {request.method} {request.scope['path']}. See /docs.")
+    elif isinstance(error, MemoryError):
+        error = TooLarge("The server does not have the memory for this request.")
+    elif type(error) in _KINDS:
+        error = _KINDS[type(error)](str(error))
+    if not isinstance(error, GraphtapError):
+        error = GraphtapError("The server failed on this request; its log has the details.")
+    if isinstance(error, Overloaded):
+        headers["retry-after"] = "1"
+    return JSONResponse({"code": error.code, "message": str(error)}, code or error.status, headers)
+
+
+class _DirectRoute(APIRoute):
+    """Calls its endpoint with the request. Solving dependencies would be wasted time."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        return self.endpoint
+
+
+def create_app(service: Service) -> FastAPI:
+    app = FastAPI(
+        title="graphtap",
+        summary=f"Create the example graph {openapi.EXAMPLE_NAME!r} first; the other examples use it.",
+        version=status.VERSION,
+        lifespan=service.lifespan,
+        responses={"4XX": {"model": Error}, "5XX": {"model": Error}},
+        generate_unique_id_function=lambda route: route.name,
+        redirect_slashes=False,
+        redoc_url=None,
+    )
+    for kind in (GraphtapError, HTTPException, MemoryError, *_KINDS, Exception):
+        app.add_exception_handler(kind, _error_reply)
+    graphs.add_routes(app.router, service)
+    for each in OPERATIONS:
+        app.router.add_api_route(
+            each.path,
+            each.endpoint(service),
+            methods=["POST"],
+            name=each.path.removeprefix("/v1/").replace("s/{name}", "").replace("/", "_"),
+            summary=each.handler.__name__,
+            description=inspect.getdoc(each.handler),
+            openapi_extra=openapi.operation(each.path, each.model, each.example),
+            route_class_override=_DirectRoute,
+        )
+    status.add_routes(app.router, service)
+    return app

@@ -1,0 +1,61 @@
+"""Reading a request's body, JSON or frame, into its model."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from fastapi import Request
+from pydantic import TypeAdapter, ValidationError
+from pydantic_core import from_json
+
+from graphtap.protocol import frames
+from graphtap.protocol.errors import InvalidRequest
+from graphtap.protocol.requests import KEYED, PLAIN
+from graphtap.protocol.wire import FRAME, JSON
+from graphtap_server.settings import Settings
+
+Body = TypeVar("Body")
+
+
+async def receive(request: Request, settings: Settings, frame_limit: str) -> Callable[[], Any]:
+    """Take in the body. Parsing JSON is slow, so that is left for a worker thread to call."""
+    kind = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+    if kind not in (JSON, FRAME):
+        raise InvalidRequest(
+            f"Content-Type must be {JSON} or {FRAME}, got {kind!r}. With curl, use --json."
+        )
+    setting = frame_limit if kind == FRAME else "max_json_bytes"
+    limit, declared = getattr(settings, setting), request.headers.get("content-length")
+    length = None if declared is None else int(declared)
+    if length and length > limit:
+        raise frames.body_too_large(limit, setting)
+    if kind == FRAME:
+        reader = frames.Reader(limit, setting, length)
+        async for chunk in request.stream():
+            reader.feed(chunk)
+        return reader.finish
+    text = bytearray()
+    async for chunk in request.stream():
+        text += chunk
+        if len(text) > limit:
+            raise frames.body_too_large(limit, setting)
+    return lambda: _parse_json(text)
+
+
+def _parse_json(text: bytearray) -> Any:
+    try:
+        return from_json(text.decode("utf-8-sig"))
+    except ValueError as error:
+        raise InvalidRequest(f"The body is not valid JSON: {error}.") from None
+
+
+def validate(model: TypeAdapter[Body], message: Any) -> Body:
+    try:
+        return model.validate_python(message)
+    except ValidationError as error:
+        faults = []
+        for fault in error.errors(include_input=False)[:5]:
+            place = ".".join(str(key)[:80] for key in fault["loc"] if key not in (PLAIN, KEYED))
+            unknown = fault["type"] == "extra_forbidden"
+            reason = "there is no such option" if unknown else fault["msg"]
+            faults.append(f"{place or 'body'}: {reason.removeprefix('Value error, ')}")
+        raise InvalidRequest("; ".join(faults) + ".") from None

@@ -1,0 +1,68 @@
+"""Declaring an operation. Its body, reply, limits and documentation all come from here."""
+
+from collections.abc import Callable, Coroutine
+from dataclasses import dataclass
+from typing import Any, TypeVar, get_type_hints
+
+from fastapi import Request, Response
+from pydantic import TypeAdapter
+
+from graphtap.protocol.frames import Message
+from graphtap.protocol.wire import RELEASE_HEADER
+from graphtap_server import bodies
+from graphtap_server.replies import respond
+from graphtap_server.service import Service
+from graphtap_server.settings import Settings
+
+Handler = TypeVar("Handler", bound=Callable[[Any, Any, Settings], Message])
+
+
+@dataclass(frozen=True)
+class Operation:
+    path: str
+    handler: Callable[[Any, Any, Settings], Message]
+    model: TypeAdapter[Any]
+    example: Message
+    for_json: Callable[[Any, Message], Any]
+
+    def endpoint(self, service: Service) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        async def run(request: Request) -> Response:
+            release_leases(service, request)
+            message = await bodies.receive(request, service.settings, "max_body_bytes")
+            name, accept = request.path_params.get("name"), request.headers.get("accept", "")
+
+            def work() -> Response:
+                body = bodies.validate(self.model, message())
+                target = service.catalog.get(name, body.version).graph if name else service.device
+                result = self.handler(target, body, service.settings)
+                return respond(service, result, accept, lambda reply: self.for_json(body, reply))
+
+            return await service.compute(work)
+
+        return run
+
+
+OPERATIONS: list[Operation] = []
+
+
+def operation(
+    example: Message, for_json: Callable[[Any, Message], Any] = lambda _, reply: reply
+) -> Callable[[Handler], Handler]:
+    """Serve `handler(graph, request, settings)` at `/v1/graphs/{name}/<its name>`.
+
+    A handler that takes a `device` in place of the graph is served at `/v1/ops/<its name>`.
+    """
+
+    def register(handler: Handler) -> Handler:
+        hints = get_type_hints(handler)
+        prefix = "/v1/graphs/{name}" if "graph" in hints else "/v1/ops"
+        model = TypeAdapter[Any](hints["request"])
+        OPERATIONS.append(Operation(f"{prefix}/{handler.__name__}", handler, model, example, for_json))
+        return handler
+
+    return register
+
+
+def release_leases(service: Service, request: Request) -> None:
+    if released := request.headers.get(RELEASE_HEADER):
+        service.pool.release(released.split(","))

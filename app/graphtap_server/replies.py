@@ -1,0 +1,71 @@
+"""Writing an operation's result as JSON, as a frame on the socket, or into shared memory."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from fastapi import Response
+from pydantic_core import to_json
+from starlette.types import Receive, Scope, Send
+
+from graphtap.protocol import frames
+from graphtap.protocol.arrays import to_lists
+from graphtap.protocol.errors import TooLarge
+from graphtap.protocol.frames import Layout, Message
+from graphtap.protocol.wire import FRAME, JSON, LARGE_REPLY, LEASE
+from graphtap_kernels.devices.base import Device
+from graphtap_kernels.gather import Pending
+from graphtap_kernels.portable import HostArray
+from graphtap_server.service import Service
+
+
+class BufferResponse(Response):
+    """Sends views of a buffer. With the length declared, uvicorn does not copy them."""
+
+    def __init__(self, content: memoryview, media_type: str) -> None:
+        super().__init__(None, headers={"content-length": str(len(content))}, media_type=media_type)
+        self._content = content
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
+        with self._content as content:  # An exception's traceback must not keep the buffer.
+            # In pieces, so that a slow reader's progress can be told from a stall.
+            for begin in range(0, len(content), frames.PIECE_BYTES):
+                end = begin + frames.PIECE_BYTES
+                more = {"body": content[begin:end], "more_body": end < len(content)}
+                await send({"type": "http.response.body", **more})
+                del more
+
+
+def _write(device: Device, layout: Layout, frame: HostArray) -> HostArray:
+    frame.data[: len(layout.header)] = layout.header
+    for entry, array in layout.arrays:
+        if isinstance(array, Pending):
+            device.deliver(array, entry.view(frame))
+        else:
+            entry.view(frame)[...] = array
+    return frame
+
+
+def respond(
+    service: Service, result: Message, accept: str, for_json: Callable[[Message], Any]
+) -> Response:
+    layout = Layout(result)
+    if FRAME not in accept:
+        limit = service.settings.max_json_bytes
+        if layout.size > limit:
+            raise TooLarge(
+                f"The reply holds {layout.size:,} bytes of arrays, past the limit of {limit:,} "
+                f"for JSON (the setting max_json_bytes). Ask for a frame: Accept: {FRAME}."
+            )
+        message = frames.decode(_write(service.device, layout, np.empty(layout.size, np.uint8)))
+        text = to_json(for_json(message), fallback=to_lists, inf_nan_mode="strings")
+        return BufferResponse(memoryview(text), JSON)
+    if layout.size < LARGE_REPLY:
+        frame = _write(service.device, layout, np.empty(layout.size, np.uint8))
+        return BufferResponse(frame.data, FRAME)
+    loan = service.pool.borrow(layout.size)
+    _write(service.device, layout, loan.frame)
+    if LEASE in accept and (lease := service.pool.lease(loan)):
+        return Response(to_json(lease._asdict()), media_type=LEASE)
+    return BufferResponse(loan.frame.data, FRAME)

@@ -1,0 +1,43 @@
+"""Routes about the server itself."""
+
+import os
+from importlib.metadata import version
+
+from fastapi import APIRouter, Request
+
+from graphtap.protocol.errors import Unavailable
+from graphtap.protocol.schema import Status
+from graphtap_server.operations import release_leases
+from graphtap_server.service import Service
+
+VERSION = version("graphtap")
+
+
+def add_routes(router: APIRouter, service: Service) -> None:
+    @router.get("/healthz")
+    async def healthz() -> dict[str, str]:
+        """Answers whenever the process is alive."""
+        return {"status": "ok"}
+
+    @router.get("/readyz")
+    async def readyz() -> dict[str, str]:
+        """Answers 200 once the kernels are compiled, and 503 until then."""
+        if not service.ready:
+            raise Unavailable("The server is compiling its kernels.")
+        return {"status": "ready"}
+
+    @router.get("/v1/status")
+    async def status() -> Status:
+        """The server's device, threads and reply buffers."""
+        return Status(
+            version=VERSION,
+            pid=os.getpid(),
+            device=service.device.name,
+            threads=service.settings.threads,
+            reply_pool=service.pool.status(),
+        )
+
+    @router.post("/v1/release", status_code=204)
+    async def release(request: Request) -> None:
+        """Give back the shared-memory leases listed in the Graphtap-Release header."""
+        release_leases(service, request)

@@ -1,0 +1,58 @@
+"""The server's settings. Each is a command-line option and a GRAPHTAP_ environment variable."""
+
+import os
+from typing import Literal
+
+from pydantic import ByteSize, Field, PositiveFloat, PositiveInt
+from pydantic_settings import BaseSettings, CliSuppress, SettingsConfigDict
+
+from graphtap.protocol.wire import DEFAULT_PORT
+
+
+def _usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class Settings(BaseSettings):
+    """Serve graphs over HTTP. Each option can also be set as GRAPHTAP_<OPTION>."""
+
+    model_config = SettingsConfigDict(
+        env_prefix="GRAPHTAP_",
+        env_ignore_empty=True,
+        cli_prog_name="graphtap serve",
+        cli_kebab_case=True,
+        cli_implicit_flags=True,
+        use_attribute_docstrings=True,
+    )
+
+    host: str = "127.0.0.1"
+    """The address to listen on."""
+    port: int = Field(DEFAULT_PORT, ge=0, le=65535)
+    """The port to listen on."""
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    """Where graphs live; auto takes a GPU if one works."""
+    threads: PositiveInt = Field(default_factory=_usable_cores)
+    """Worker threads; by default one for each core."""
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+    """The least severe messages to log."""
+
+    reply_pool_bytes: ByteSize = Field("4GiB")  # type: ignore[assignment]
+    """Memory for replies of 1 MiB or more, and so also the largest reply."""
+    max_body_bytes: ByteSize = Field("1GiB")  # type: ignore[assignment]
+    """The largest frame that an operation accepts."""
+    max_json_bytes: ByteSize = Field("64MiB")  # type: ignore[assignment]
+    """The largest JSON request, and the most array data in a JSON reply."""
+    max_graph_bytes: ByteSize = Field("1TiB")  # type: ignore[assignment]
+    """The largest upload."""
+    max_sampled_edges: int = Field(2**27, ge=1, le=2**29)
+    """The most edges that one request may sample."""
+
+    lease_seconds: PositiveFloat = 60
+    """When a shared buffer that is not released is left to its client, and an idle one freed."""
+    stall_seconds: PositiveFloat = 30
+    """When a client that has stopped reading its reply is cut off."""
+    replaced_seconds: PositiveFloat = 300
+    """How long a replaced version of a graph is kept after its last use."""
+
+    parent_socket: CliSuppress[int | None] = None
+    """For `graphtap.local`: an inherited socket to serve on, until stdin closes."""

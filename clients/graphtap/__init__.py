@@ -1,0 +1,37 @@
+"""graphtap: GNN mini-batches from a graph-sampling server."""
+
+from graphtap.batch import Batch, Block
+from graphtap.client import Client, connect
+from graphtap.embedded import local
+from graphtap.graph import Graph
+from graphtap.loader import Loader
+from graphtap.protocol.errors import (
+    AlreadyExists,
+    GraphtapError,
+    InvalidRequest,
+    NotFound,
+    Overloaded,
+    TooLarge,
+    Unauthorized,
+    Unavailable,
+    VersionGone,
+)
+
+__all__ = [
+    "AlreadyExists",
+    "Batch",
+    "Block",
+    "Client",
+    "Graph",
+    "GraphtapError",
+    "InvalidRequest",
+    "Loader",
+    "NotFound",
+    "Overloaded",
+    "TooLarge",
+    "Unauthorized",
+    "Unavailable",
+    "VersionGone",
+    "connect",
+    "local",
+]

@@ -1,0 +1,136 @@
+"""A sampled mini-batch."""
+
+from itertools import accumulate, pairwise
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from graphtap.inputs import EdgeType, type_name
+from graphtap.protocol.arrays import AnyArray
+from graphtap.protocol.frames import Message
+
+Index = NDArray[np.int64]
+
+
+class Block(NamedTuple):
+    """One layer's edges, as in DGL. Its sources and destinations are both prefixes of `n_id`."""
+
+    edge_index: Index
+    num_src: int
+    num_dst: int
+    e_id: Index | None
+    edge_data: dict[str, AnyArray]
+
+
+class Batch:
+    """Arrays stay valid for as long as you keep them, and you may write to them.
+
+    In a typed graph, `batch["paper"]` has a node type's attributes and `batch["cites"]` or
+    `batch["paper", "cites", "paper"]` an edge type's.
+    """
+
+    n_id: Index
+    """Global ids: the distinct seeds first, then the other nodes in order of discovery."""
+    batch_size: int
+    """How many of `n_id` are seeds."""
+    seed_index: Index
+    """For each seed as given, its row in `n_id`."""
+    edge_index: Index
+    """[2, E] rows of `n_id`: the neighbour, then the node that it was drawn for."""
+    num_sampled_nodes: list[int]
+    """The seeds, then the new nodes of each hop."""
+    num_sampled_edges: list[int]
+    random_seed: int
+    node_data: dict[str, AnyArray]
+    """A row for each of `n_id`."""
+    edge_data: dict[str, AnyArray]
+    seed_data: dict[str, AnyArray]
+    """A row for each of `n_id[:batch_size]`."""
+    e_id: Index | None = None
+    """With `return_e_id`: each edge's position in the graph's own edge list."""
+    batch: Index | None = None
+    """With `disjoint`: for each of `n_id`, the position of the seed that reached it."""
+    input_id: Index | None = None
+    """From a loader: for each seed as given, its position in the loader's input."""
+
+    _expand = "new"
+
+    def __init__(self, fields: Message, expand: str = "new") -> None:
+        self.__dict__ = fields
+        if expand != "new":
+            self._expand = expand
+        if "nodes" in fields:
+            self._nodes = {name: Batch(part) for name, part in fields.pop("nodes").items()}
+            self._edges = {name: Batch(part) for name, part in fields.pop("edges").items()}
+
+    @property
+    def node_types(self) -> list[str]:
+        return list(vars(self).get("_nodes", ()))
+
+    @property
+    def edge_types(self) -> list[tuple[str, str, str]]:
+        return [split_edge_type(name) for name in vars(self).get("_edges", ())]
+
+    def __getitem__(self, key: str | EdgeType) -> "Batch":
+        name = type_name(key)
+        if name in self.node_types:
+            return self._nodes[name]
+        matches = [each for each in self.edge_types if name in (each[1], type_name(each))]
+        if len(matches) != 1:
+            known = [*self.node_types, *self.edge_types] or "none, since the graph has no types"
+            raise KeyError(f"{key!r} does not name exactly one type. The types are: {known}.")
+        return self._edges[type_name(matches[0])]
+
+    @property
+    def blocks(self) -> list[Any]:
+        """With `expand="all"`: a `Block` for each layer, the farthest from the seeds first.
+
+        In a typed graph each layer is a dict of blocks by edge type.
+        """
+        if self._expand != "all":
+            raise ValueError('Blocks need every node expanded at each hop: pass expand="all".')
+        if not self.edge_types:
+            return _blocks(self, self, self)
+        by_type = [_blocks(self[t[0]], self[t], self[t[2]]) for t in self.edge_types]
+        layers = zip(*by_type, strict=True)
+        return [dict(zip(self.edge_types, layer, strict=True)) for layer in layers]
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name):
+            hint = ""
+            if "_nodes" in vars(self):
+                hint = f"; the graph is typed, so try batch[{self.node_types[0]!r}].{name}"
+            raise AttributeError(f"This batch has no {name!r}{hint}")
+
+    def __repr__(self) -> str:
+        fields = vars(self) | vars(self).get("_nodes", {}) | vars(self).get("_edges", {})
+        shown = (f"{k}={_brief(v)}" for k, v in fields.items() if k[0] != "_" and _brief(v) != {})
+        return f"Batch({', '.join(shown)})"
+
+
+def split_edge_type(name: str) -> tuple[str, str, str]:
+    src, _, rest = name.partition(":")
+    relation, _, dst = rest.rpartition(":")
+    return src, relation, dst
+
+
+def _brief(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _brief(item) for key, item in value.items()}
+    return list(value.shape) if isinstance(value, np.ndarray) else value
+
+
+def _blocks(sources: Batch, edges: Batch, targets: Batch) -> list[Block]:
+    spans = pairwise(accumulate(edges.num_sampled_edges, initial=0))
+    return [
+        Block(
+            edges.edge_index[:, begin:end],
+            sum(sources.num_sampled_nodes[: hop + 2]),
+            sum(targets.num_sampled_nodes[: hop + 1]),
+            None if edges.e_id is None else edges.e_id[begin:end],
+            {name: rows[begin:end] for name, rows in edges.edge_data.items()},
+        )
+        for hop, (begin, end) in enumerate(spans)
+    ][::-1]

@@ -1,0 +1,149 @@
+"""One process's link to one server: messages out, messages or exceptions back."""
+
+import contextlib
+import logging
+import os
+import threading
+import time
+import weakref
+from collections import Counter
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import Any, NamedTuple, cast
+
+import httpx
+
+from graphtap.buffers import PrivateBuffers, SharedBuffers
+from graphtap.protocol import frames
+from graphtap.protocol.arrays import AnyArray
+from graphtap.protocol.errors import BY_CODE, GraphtapError, InvalidRequest, Unavailable
+from graphtap.protocol.frames import Layout, Message
+from graphtap.protocol.wire import FRAME, LARGE_REPLY, LEASE, RELEASE_HEADER, Lease
+from graphtap.transport import Transport
+
+log = logging.getLogger("graphtap")
+
+TIDY_SECONDS = 1.0
+RETRY_SHARING_SECONDS = 60.0
+MOST_PINNED = 32  # An array that is kept holds on to at most this many times its own size.
+
+
+class Reply(NamedTuple):
+    message: Message
+    size: int
+
+    def keep(self, array: AnyArray) -> AnyArray:
+        """Copy a small array out, so that keeping it does not keep the whole reply."""
+        return array.copy() if array.nbytes * MOST_PINNED < self.size else array
+
+
+class Connection:
+    def __init__(self, url: str, timeout: float | None, shared_memory: bool) -> None:
+        self.pid = os.getpid()
+        self.replies: Counter[str] = Counter()
+        self._url = url
+        self._shared, self._private = SharedBuffers(), PrivateBuffers()
+        self._share_after = 0.0 if shared_memory else float("inf")
+        transport = Transport(httpx.URL(url), self._private.allocate)
+        self._http = httpx.Client(transport=transport, timeout=timeout, trust_env=False)
+        self._closed = threading.Event()
+        self._tidying = threading.Lock()
+
+    def send(
+        self, method: str, path: str, body: Layout | None = None, accept: str = FRAME
+    ) -> httpx.Response:
+        if self._closed.is_set():
+            raise GraphtapError("This client is closed.")
+        headers = {"accept": accept}
+        content: bytes | Iterable[bytes] | None = None
+        if body is not None:
+            headers |= {"content-type": FRAME, "content-length": str(body.size)}
+            content = b"".join(body) if body.size < LARGE_REPLY else cast(Iterable[bytes], body)
+        if released := self._shared.take_released():
+            headers[RELEASE_HEADER] = ",".join(released)
+        request = httpx.Request(method, _parse(self._url + path), headers=headers, content=content)
+        try:
+            response = self._http.send(request)
+        except httpx.TransportError as error:
+            raise Unavailable(
+                f"No reply from {self._url} ({error}). Is `graphtap serve` running there?"
+            ) from error
+        if response.status_code >= 300:
+            raise _error_in(response)
+        return response
+
+    def call(self, path: str, message: Message) -> Reply:
+        """Run an operation. It changes nothing on the server, so it can be sent twice."""
+        body, frame = Layout(message), None
+        may_share = time.monotonic() >= self._share_after
+        if may_share and self._shared.has_room():
+            response = self.send("POST", path, body, f"{LEASE}, {FRAME}")
+            if response.headers["content-type"] == LEASE:
+                frame = self._open(Lease(**response.json()))
+                if frame is None:
+                    response = self.send("POST", path, body)
+        else:
+            response = self.send("POST", path, body)
+
+        route = "socket" if frame is None else "shared_memory"
+        if frame is None:
+            frame = response.extensions.pop("frame")
+        self.replies[route] += 1
+        if len(frame) >= LARGE_REPLY:
+            self._keep_tidy()
+            if route == "socket" and self._share_after != float("inf"):
+                self.replies["fallback"] += 1
+                if may_share and self.replies["fallback"] == 1:
+                    log.info("Large replies from %s are coming through the socket.", self._url)
+        try:
+            return Reply(frames.decode(frame), len(frame))
+        except InvalidRequest as error:
+            raise Unavailable(f"The reply from {self._url} is damaged. {error}") from None
+
+    def _open(self, lease: Lease) -> AnyArray | None:
+        try:
+            return self._shared.open(lease)
+        except OSError as error:
+            nearby = _parse(self._url).host in ("127.0.0.1", "localhost", "::1")
+            level = logging.WARNING if nearby and not self._share_after else logging.INFO
+            log.log(level, "Using the slower socket: shared memory cannot be opened (%s).", error)
+            self._share_after = time.monotonic() + RETRY_SHARING_SECONDS
+            return None
+
+    def _keep_tidy(self) -> None:
+        """An idle client must still hand buffers back and unmap those that the server dropped."""
+        if self._tidying.acquire(blocking=False):
+            arguments = weakref.ref(self), self._closed
+            threading.Thread(None, _tidy_forever, "graphtap-tidy", arguments, daemon=True).start()
+
+    def tidy(self) -> None:
+        self._private.drop_stale()
+        self._shared.unmap_abandoned()
+        if self._shared.released:
+            with contextlib.suppress(GraphtapError):
+                self.send("POST", "/v1/release")
+
+    def close(self) -> None:
+        if not self._closed.is_set():
+            self.tidy()
+            self._closed.set()
+            self._shared.unmap_all()
+            self._http.close()
+
+
+def _tidy_forever(connection: weakref.ref[Connection], closed: threading.Event) -> None:
+    while not closed.wait(TIDY_SECONDS) and (live := connection()):
+        live.tidy()
+        del live
+
+
+_parse = lru_cache(256)(httpx.URL)
+
+
+def _error_in(response: httpx.Response) -> GraphtapError:
+    try:
+        body: Any = response.json()
+        return BY_CODE.get(body["code"], GraphtapError)(body["message"])
+    except (KeyError, TypeError, ValueError):  # A proxy answered, or some other server.
+        kind = Unavailable if response.status_code in (502, 503, 504) else GraphtapError
+        return kind(f"{response.url} answered {response.status_code}: {response.text[:200]!r}")

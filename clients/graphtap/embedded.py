@@ -1,0 +1,50 @@
+"""A private server in a child process. It is the same server that `graphtap serve` runs."""
+
+import os
+import socket
+import subprocess
+import sys
+import time
+import weakref
+from typing import Any
+
+from graphtap.client import Client
+from graphtap.protocol.errors import Unavailable
+
+SERVER_COMMAND = (sys.executable, "-P", "-m", "graphtap_server")
+
+
+def local(*, shared_memory: bool = True, **settings: Any) -> Client:
+    """Start a server on a free loopback port, and return a client once it is ready.
+
+    `settings` are those of `graphtap serve`, such as `device="cpu"`. The server stops when the
+    client is closed or this process ends.
+    """
+    with socket.create_server(("127.0.0.1", 0), backlog=1024) as listener:
+        settings = {"log_level": "warning", **settings, "parent_socket": listener.fileno()}
+        options = [f"--{name.replace('_', '-')}={value}" for name, value in settings.items()]
+        server = subprocess.Popen(
+            [*SERVER_COMMAND, *options],
+            stdin=subprocess.PIPE,  # It stops when this closes, however we end.
+            pass_fds=[listener.fileno()],
+            start_new_session=True,  # Ctrl-C in a notebook is not meant for it.
+        )
+        client = Client(f"http://127.0.0.1:{listener.getsockname()[1]}", shared_memory=shared_memory)
+    client._on_close = weakref.finalize(client, _stop, server, os.getpid())
+    while server.poll() is None:
+        try:
+            client.connection.send("GET", "/readyz")
+            return client
+        except Unavailable:
+            time.sleep(0.02)
+    raise Unavailable("The local server did not start; it has written the reason to stderr.")
+
+
+def _stop(server: subprocess.Popen[bytes], parent: int) -> None:
+    if os.getpid() == parent:
+        server.terminate()
+        try:
+            server.communicate(timeout=10)
+        except subprocess.TimeoutExpired:
+            server.kill()
+            server.communicate()

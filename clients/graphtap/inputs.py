@@ -1,0 +1,72 @@
+"""Turning what users pass into the fields of a request."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from graphtap.protocol.arrays import DTYPE_CODES, AnyArray
+from graphtap.protocol.errors import InvalidRequest
+from graphtap.protocol.frames import Converted
+
+EdgeType: TypeAlias = str | tuple[str, str, str]  # A relation's name is enough if it is unique.
+Ids: TypeAlias = ArrayLike | None
+Nodes: TypeAlias = Ids | tuple[str, Ids]
+Fanouts: TypeAlias = Sequence[int] | Mapping[Any, Sequence[int]]
+ColumnNames: TypeAlias = Sequence[str] | Mapping[Any, Sequence[str]]
+
+
+def as_array(name: str, value: Any) -> AnyArray:
+    """Anything that `numpy.asarray` takes, or a torch tensor on any device."""
+    if hasattr(value, "detach"):
+        value = value.detach().cpu()
+    try:
+        array = np.asarray(value)
+    except (TypeError, ValueError) as error:
+        raise InvalidRequest(f"{name} is not an array of numbers: {error}") from None
+    if not array.dtype.isnative:
+        array = array.astype(array.dtype.newbyteorder("="))
+    if array.dtype not in DTYPE_CODES:
+        raise InvalidRequest(f"{name} must hold numbers of at most 64 bits, got {array.dtype}.")
+    return array
+
+
+def as_ids(name: str, value: Ids, count: int) -> AnyArray:
+    """Ids as given, those that a boolean mask selects, or all `count` for None."""
+    if value is None:
+        return np.arange(count)
+    ids = as_array(name, value)
+    if ids.dtype != bool or not ids.size:
+        return ids
+    if ids.shape != (count,):
+        raise InvalidRequest(f"{name} is a mask of shape {ids.shape}, but it needs ({count},).")
+    return np.flatnonzero(ids)
+
+
+def as_edge_ends(name: str, value: Any) -> AnyArray | Converted:
+    """Ids for an upload, sent in 32 bits where they fit."""
+    ids = as_array(name, value)
+    wide = ids.dtype.kind in "iu" and ids.dtype.itemsize == 8 and ids.ndim == 1 and ids.size
+    if wide and 0 <= np.bitwise_or.reduce(ids) < 2**31:
+        return Converted(ids, np.dtype(np.int32))
+    return ids
+
+
+def as_columns(name: str, columns: Mapping[str, Any] | None) -> dict[str, AnyArray]:
+    return {key: as_array(f"{name}[{key!r}]", value) for key, value in (columns or {}).items()}
+
+
+def type_name(kind: EdgeType) -> str:
+    return ":".join(kind) if isinstance(kind, tuple) else kind
+
+
+def as_lists(value: Any) -> Any:
+    """A list of fan-outs or column names, or such lists by type, as plain JSON values."""
+    if isinstance(value, Mapping):
+        return {type_name(key): as_lists(item) for key, item in value.items()}
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    if isinstance(value, str):
+        return [value]
+    return list(value) if isinstance(value, Iterable) else value

@@ -1,0 +1,108 @@
+"""The body of each request. JSON and frames carry the same fields."""
+
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag
+
+from graphtap.protocol.arrays import ArrayField
+from graphtap.protocol.errors import InvalidRequest
+
+MOST_HOPS = 32
+
+Name = Annotated[str, Field(min_length=1, max_length=256)]
+Count = Annotated[int, Field(ge=0, lt=2**39)]
+Positive = Annotated[int, Field(ge=1, lt=2**39)]
+RandomSeed = Annotated[int, Field(ge=0, lt=2**64)]
+Fanouts = Annotated[list[Annotated[int, Field(ge=-1, lt=2**31)]], Field(max_length=MOST_HOPS)]
+Columns = dict[Name, ArrayField]
+IfExists = Literal["replace", "reuse", "error"]
+
+# Tags choose a union's branch, so that an error speaks of that branch alone.
+PLAIN, KEYED = "<plain>", "<keyed>"
+_BY_SHAPE = Discriminator(lambda value: KEYED if isinstance(value, dict) else PLAIN)
+_ONE_OR_LIST = Discriminator(lambda value: KEYED if isinstance(value, list) else PLAIN)
+
+
+def check_graph_name(name: str) -> str:
+    if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}", name):
+        raise InvalidRequest(
+            f"{name!r} cannot name a graph. Use up to 128 letters, digits, '.', '_' and '-', "
+            "starting with a letter or a digit."
+        )
+    return name
+
+
+class Model(BaseModel):
+    model_config = ConfigDict(strict=True, extra="forbid", defer_build=True)
+
+
+class Upload(Model):
+    if_exists: IfExists = "replace"
+
+
+class CreateGraph(Upload):
+    """An ordinary graph. Edge i runs from `src[i]` to `dst[i]`."""
+
+    src: ArrayField
+    dst: ArrayField
+    num_nodes: Count | None = Field(None, description="Default: as the data and the ids imply.")
+    node_data: Columns = Field(default_factory=dict)
+    edge_data: Columns = Field(default_factory=dict)
+
+
+class CreateTypedGraph(Upload):
+    """A graph with node types and edge types. An edge type is written `src:relation:dst`."""
+
+    edges: dict[str, Annotated[list[ArrayField], Field(min_length=2, max_length=2)]]
+    num_nodes: dict[Name, Count] = Field(default_factory=dict)
+    node_data: dict[Name, Columns] = Field(default_factory=dict)
+    edge_data: dict[str, Columns] = Field(default_factory=dict)
+
+
+def _kind_of_graph(body: Any) -> str:
+    return KEYED if isinstance(body, dict) and "edges" in body else PLAIN
+
+
+AnyGraph = Annotated[
+    Annotated[CreateGraph, Tag(PLAIN)] | Annotated[CreateTypedGraph, Tag(KEYED)],
+    Discriminator(_kind_of_graph),
+]
+ColumnNames = Annotated[
+    Annotated[list[str], Tag(PLAIN)] | Annotated[dict[str, list[str]], Tag(KEYED)], _BY_SHAPE
+]
+
+
+class OnGraph(Model):
+    version: str | None = Field(None, description="Default: the current version.")
+
+
+class Sample(OnGraph):
+    seeds: ArrayField
+    node_type: str | None = Field(None, description="The seeds' type, in a typed graph.")
+    num_neighbors: Annotated[
+        Annotated[Fanouts, Tag(PLAIN)] | Annotated[dict[str, Fanouts], Tag(KEYED)], _BY_SHAPE
+    ] = Field(description="Fan-outs from the seeds outwards; -1 takes every neighbour.")
+    batch_size: Positive | None = Field(None, description="Cut the seeds into many batches.")
+    random_seed: (
+        Annotated[
+            Annotated[RandomSeed, Tag(PLAIN)] | Annotated[list[RandomSeed], Tag(KEYED)],
+            _ONE_OR_LIST,
+        ]
+        | None
+    ) = Field(None, description="One for each batch. Default: fresh ones, given in the reply.")
+    replace: bool = False
+    direction: Literal["in", "out", "both"] = "in"
+    expand: Literal["new", "all"] = "new"
+    disjoint: bool = False
+    return_e_id: bool = False
+    node_data: ColumnNames = Field(default_factory=list)
+    edge_data: ColumnNames = Field(default_factory=list)
+    seed_data: list[str] = Field(default_factory=list)
+
+
+class Take(OnGraph):
+    name: str = Field(description="The column.")
+    ids: ArrayField
+    on: Literal["nodes", "edges"] = "nodes"
+    type: str | None = Field(None, description="The node or edge type, in a typed graph.")

@@ -1,0 +1,58 @@
+"""What the server says about itself and its graphs."""
+
+from pydantic import BaseModel, ConfigDict
+
+
+class Reply(BaseModel):
+    model_config = ConfigDict(defer_build=True, frozen=True)
+
+
+class Column(Reply):
+    dtype: str
+    shape: tuple[int, ...]  # Of one row.
+
+
+class TypeSchema(Reply):
+    count: int
+    columns: dict[str, Column]
+
+
+class Schema(Reply):
+    """An ordinary graph has the node type `node` and the edge type `node:edge:node`."""
+
+    typed: bool
+    nodes: dict[str, TypeSchema]
+    edges: dict[str, TypeSchema]
+
+
+class GraphInfo(Schema):
+    name: str
+    version: str
+    num_nodes: int
+    num_edges: int
+    bytes: int
+
+
+class GraphList(Reply):
+    graphs: list[GraphInfo]
+
+
+class PoolStatus(Reply):
+    budget_bytes: int
+    held_bytes: int
+    leased_bytes: int
+    idle_bytes: int
+    refused_leases: int
+
+
+class Status(Reply):
+    version: str
+    pid: int
+    device: str
+    threads: int
+    reply_pool: PoolStatus
+
+
+class Error(Reply):
+    code: str
+    message: str

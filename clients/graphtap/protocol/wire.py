@@ -1,0 +1,22 @@
+"""Media types, headers and defaults of the HTTP API."""
+
+from typing import NamedTuple
+
+DEFAULT_PORT = 8470
+
+JSON = "application/json"
+FRAME = "application/vnd.graphtap.frame"
+LEASE = "application/vnd.graphtap.lease+json"
+RELEASE_HEADER = "graphtap-release"
+
+LARGE_REPLY = 1 << 20  # Smaller replies are not worth a pooled or shared buffer.
+
+
+class Lease(NamedTuple):
+    """A reply in shared memory. It is the client's alone until it releases `id`."""
+
+    id: str
+    pid: int
+    fd: int
+    buffer: str  # The memfd's random name, which proves that the right file was opened.
+    size: int

@@ -1,0 +1,1 @@
+"""Graph operations on a CPU or a GPU: arrays in, arrays out."""

@@ -1,0 +1,77 @@
+"""Compressed adjacency: for each node, the other ends and the ids of its edges."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from graphtap_kernels.devices.base import Device
+from graphtap_kernels.gather import take
+from graphtap_kernels.intrinsics import first_row, row_step, u64
+from graphtap_kernels.portable import Array, kernel
+from graphtap_kernels.ragged import segment_of
+
+
+class Adjacency(NamedTuple):
+    offsets: Array  # int64 [nodes + 1]; node n owns offsets[n]:offsets[n + 1]
+    neighbors: Array  # [entries], in the graph's id dtype
+    edge_ids: Array  # [entries]; positions in the user's edge list, rising within a row
+
+
+def group_edges(device: Device, owners: Array, others: Array, num_owners: int) -> Adjacency:
+    """List each edge under its end in `owners`."""
+    offsets, edge_ids = device.group(owners, num_owners)
+    return Adjacency(offsets, take(device, others, edge_ids), edge_ids)
+
+
+@kernel
+def pair_ends(
+    start: int, stop: int, src: Array, dst: Array, nowhere: int, owners: Array, others: Array
+) -> None:
+    for edge in range(start + first_row(), stop, row_step()):
+        owners[2 * edge] = dst[edge]
+        others[2 * edge] = src[edge]
+        owners[2 * edge + 1] = src[edge]
+        others[2 * edge + 1] = dst[edge]
+        if src[edge] == dst[edge]:
+            owners[2 * edge + 1] = nowhere
+
+
+@kernel
+def halve(start: int, stop: int, values: Array) -> None:
+    for i in range(start + first_row(), stop, row_step()):
+        values[i] = values[i] >> 1
+
+
+def group_both_ways(device: Device, src: Array, dst: Array, num_nodes: int) -> Adjacency:
+    """List each edge under both of its ends, and a self-loop once."""
+    owners, others = (device.empty(2 * len(src), src.dtype) for _ in range(2))
+    device.launch(pair_ends, len(src), src, dst, num_nodes, owners, others)
+    offsets, neighbors, entries = group_edges(device, owners, others, num_nodes + 1)
+    device.launch(halve, len(entries), entries)
+    kept = int(device.download(offsets[num_nodes:])[0])
+    return Adjacency(offsets[:-1], neighbors[:kept], entries[:kept])
+
+
+@kernel
+def scatter_ends(
+    start: int,
+    stop: int,
+    offsets: Array,
+    neighbors: Array,
+    edge_ids: Array,
+    owners: Array,
+    others: Array,
+) -> None:
+    node = 0
+    for i in range(start + first_row(), stop, row_step()):
+        node = segment_of(offsets, i, node)
+        owners[u64(edge_ids[i])] = node
+        others[u64(edge_ids[i])] = neighbors[i]
+
+
+def edge_list(device: Device, adjacency: Adjacency) -> tuple[Array, Array]:
+    """Undo `group_edges`: the owners and the other ends, in edge id order."""
+    count, dtype = len(adjacency.neighbors), np.dtype(adjacency.neighbors.dtype)
+    owners, others = device.empty(count, dtype), device.empty(count, dtype)
+    device.launch(scatter_ends, count, *adjacency, owners, others, cost=4)
+    return owners, others

@@ -1,0 +1,88 @@
+"""Building a graph from edge lists, with every check that uploaded arrays need."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from graphtap_kernels.adjacency import group_edges
+from graphtap_kernels.checks import check_ids, check_integers, check_same_length
+from graphtap_kernels.devices.base import Device, index_dtype
+from graphtap_kernels.errors import InvalidInput
+from graphtap_kernels.graph import EdgeSet, EdgeType, Graph, NodeSet
+from graphtap_kernels.portable import HostArray
+
+Columns = dict[str, HostArray]
+MOST_NODES = 2**39
+
+
+@dataclass
+class EdgeLists:
+    """A graph as its owner gives it."""
+
+    edges: dict[EdgeType, tuple[HostArray, HostArray]]
+    num_nodes: dict[str, int] = field(default_factory=dict)
+    node_data: dict[str, Columns] = field(default_factory=dict)
+    edge_data: dict[EdgeType, Columns] = field(default_factory=dict)
+    typed: bool = False
+
+    def label(self, name: str, kind: object) -> str:
+        return f"{kind} {name}" if self.typed else name
+
+
+def parse_edge_type(name: str) -> EdgeType:
+    src, _, rest = name.partition(":")
+    relation, _, dst = rest.rpartition(":")
+    if not (src and relation and dst):
+        raise InvalidInput(f"An edge type is written src:relation:dst, got {name!r}.")
+    return EdgeType(src, relation, dst)
+
+
+def count_nodes(lists: EdgeLists) -> dict[str, int]:
+    """As declared, else the rows of a type's data, else its highest id plus one."""
+    counts = {t: len(next(iter(data.values()))) for t, data in lists.node_data.items() if data}
+    counts |= lists.num_nodes
+    implied = dict.fromkeys(lists.node_data, 0)
+    for edge_type, ends in lists.edges.items():
+        for node_type, name, ids in zip(edge_type[::2], ("src", "dst"), ends, strict=True):
+            highest = -1
+            if node_type not in counts:
+                highest = int(check_integers(lists.label(name, edge_type), ids).max(initial=-1))
+            implied[node_type] = max(implied.get(node_type, 0), highest + 1)
+    for node_type, count in (implied | counts).items():
+        if ":" in node_type:
+            raise InvalidInput(f"A node type's name cannot hold ':', got {node_type!r}.")
+        if count > MOST_NODES:
+            raise InvalidInput(f"The id {count - 1} is too high: nodes are numbered from 0.")
+    return dict(sorted((implied | counts).items()))
+
+
+def place_columns(device: Device, name: str, columns: Columns, rows: int, of: str) -> Columns:
+    for key, values in columns.items():
+        if len(values) != rows:
+            raise InvalidInput(f"{name}[{key!r}] has {len(values)} rows, but there are {rows} {of}.")
+    return {key: device.upload(values) for key, values in sorted(columns.items())}
+
+
+def build_graph(device: Device, lists: EdgeLists, id_dtype: np.dtype[Any] | None = None) -> Graph:
+    if not lists.edges:
+        raise InvalidInput("A graph needs at least one edge type, even if it has no edges.")
+    counts = count_nodes(lists)
+    id_dtype = id_dtype or index_dtype(max(counts.values()) + 1)
+    nodes = {}
+    for node_type, count in counts.items():
+        name, data = lists.label("node_data", node_type), lists.node_data.get(node_type, {})
+        nodes[node_type] = NodeSet(count, place_columns(device, name, data, count, "nodes"))
+
+    edges = {}
+    for number, (edge_type, (src, dst)) in enumerate(lists.edges.items()):
+        src_name, dst_name, name = (lists.label(n, edge_type) for n in ("src", "dst", "edge_data"))
+        src = check_ids(src_name, src, counts[edge_type.src]).astype(id_dtype, copy=False)
+        dst = check_ids(dst_name, dst, counts[edge_type.dst]).astype(id_dtype, copy=False)
+        check_same_length(**{src_name: src, dst_name: dst})
+        data = place_columns(device, name, lists.edge_data.get(edge_type, {}), len(src), "edges")
+        ends = device.upload(dst), device.upload(src)
+        edges[edge_type] = EdgeSet(
+            number, len(src), group_edges(device, *ends, counts[edge_type.dst]), data
+        )
+    return Graph(device, nodes, edges, lists.typed, id_dtype)

@@ -1,0 +1,35 @@
+"""Devices: where arrays live and kernels run."""
+
+import logging
+
+import numpy as np
+
+from graphtap_kernels.devices.base import Device
+from graphtap_kernels.devices.cpu import CpuDevice
+from graphtap_kernels.devices.cuda import CudaDevice
+from graphtap_kernels.gather import take
+
+log = logging.getLogger("graphtap")
+
+
+class DeviceUnavailable(RuntimeError):
+    """The device that was asked for cannot run a kernel."""
+
+
+def open_device(name: str, threads: int) -> Device:
+    """Open `cpu`, `cuda` or `auto`. A GPU counts only once a kernel has run on it."""
+    if name != "cpu":
+        try:
+            device = CudaDevice()
+            reverse = device.upload(np.array([2, 1, 0]))
+            if device.download(take(device, reverse, reverse)).tolist() != [0, 1, 2]:
+                raise RuntimeError("a test kernel gave a wrong result")
+            return device
+        except Exception as error:
+            reason = f"{type(error).__name__}: {error}"
+            if isinstance(error, ModuleNotFoundError):
+                reason += "; install graphtap's cuda12 or cuda13 extra"
+            if name != "auto":
+                raise DeviceUnavailable(f"CUDA cannot be used ({reason}).") from error
+            log.info("Using the CPU, since CUDA cannot be used (%s).", reason)
+    return CpuDevice(threads)

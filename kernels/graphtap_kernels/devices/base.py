@@ -1,0 +1,84 @@
+"""The primitives that each device provides. Operations never ask which device they are on."""
+
+from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from graphtap_kernels.gather import Pending, take_items, take_rows
+from graphtap_kernels.portable import Array, HostArray, Kernel
+from graphtap_kernels.ragged import Ragged
+
+
+def index_dtype(count: int) -> np.dtype[Any]:
+    """The narrowest type that we keep ids below `count` in."""
+    return np.dtype(np.int32 if count <= 2**31 else np.int64)
+
+
+class Device(ABC):
+    name: str
+
+    @abstractmethod
+    def working(self) -> AbstractContextManager[Any]:
+        """Surrounds one thread's work on one request."""
+
+    @abstractmethod
+    def empty(self, shape: int | tuple[int, ...], dtype: DTypeLike) -> Array: ...
+
+    @abstractmethod
+    def upload(self, array: HostArray) -> Array:
+        """A contiguous array on the device. It may share memory with `array`."""
+
+    @abstractmethod
+    def download(self, array: Array) -> HostArray:
+        """The array on the host. It may share memory with `array`."""
+
+    @abstractmethod
+    def read(self, array: Array, positions: HostArray) -> HostArray:
+        """A few items of a flat array, on the host."""
+
+    @abstractmethod
+    def deliver(self, pending: Pending, out: HostArray) -> None:
+        """Compute a result into host memory."""
+
+    @abstractmethod
+    def launch(
+        self, kernel: Kernel, rows: int, *arguments: Any, columns: int = 1, cost: int = 1
+    ) -> None:
+        """Run a kernel over `rows` rows.
+
+        A kernel that uses column lanes gives the typical number of `columns` in a row; with 1,
+        one thread takes a whole row. `cost` is the rough number of steps per column.
+        """
+
+    @abstractmethod
+    def prefix_sum(self, counts: Array) -> Array:
+        """int64 [len(counts) + 1], starting at 0."""
+
+    @abstractmethod
+    def group(self, keys: Array, count: int) -> tuple[Array, Array]:
+        """Stably sort positions by their key in [0, count): the groups' offsets, and the order."""
+
+    @abstractmethod
+    def merge(self, known: Ragged, found: Ragged, bound: int | None) -> tuple[Ragged, Array]:
+        """The id map. In each segment, append the new keys of `found` to the distinct `known`.
+
+        New keys come in order of first appearance. Also returns each found key's position in its
+        segment, as int32. `bound`, a hint, says that keys lie in [0, bound).
+        """
+
+    def take(self, table: Array, index: Array, out: Array) -> None:
+        """`out[:] = table[index]`, for 2-D integer arrays."""
+        rows, width = out.shape
+        if width == 1:
+            self.launch(take_items, rows, table.reshape(-1), index, out.reshape(-1), cost=2)
+        else:
+            self.launch(take_rows, rows, table, index, table.dtype.itemsize, out, columns=width)
+
+    def compute(self, pending: Pending) -> Array:
+        """Compute a result into a new array on the device."""
+        out = self.empty(pending.shape, pending.dtype)
+        pending.fill(out)
+        return out

@@ -1,0 +1,9 @@
+"""What an operation raises when it refuses its input."""
+
+
+class InvalidInput(ValueError):
+    """The input is wrong; the message says how."""
+
+
+class LimitExceeded(Exception):
+    """The input is valid, but its result would be larger than allowed."""

@@ -1,0 +1,93 @@
+"""Taking rows from a table, and results that are computed straight into a reply."""
+
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from graphtap_kernels.intrinsics import (
+    AHEAD,
+    column_step,
+    first_column,
+    first_row,
+    prefetch,
+    row_step,
+    u64,
+)
+from graphtap_kernels.portable import Array, helper, kernel
+
+if TYPE_CHECKING:
+    from graphtap_kernels.devices.base import Device
+
+ROWS_AHEAD = 12
+
+
+class Pending(NamedTuple):
+    """A result of known size that is yet to be written, into a buffer that the caller gives."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    fill: Callable[[Array], None]
+
+
+@kernel
+def take_items(start: int, stop: int, table: Array, index: Array, out: Array) -> None:
+    for i in range(start + first_row(), stop, row_step()):
+        prefetch(table, index[u64(min(i + 2 * AHEAD, stop - 1))])
+        out[u64(i)] = table[u64(index[u64(i)])]
+
+
+@helper
+def prefetch_row(table: Array, row: Any, itemsize: int) -> None:
+    """Start loading a row's first kilobyte; past that the processor keeps ahead by itself."""
+    width = table.shape[1]
+    for column in range(0, min(width, 1024 // itemsize), 64 // itemsize):
+        prefetch(table, row * width + column)
+    prefetch(table, row * width + width - 1)
+
+
+@kernel
+def take_rows(start: int, stop: int, table: Array, index: Array, itemsize: int, out: Array) -> None:
+    for i in range(start + first_row(), stop, row_step()):
+        prefetch_row(table, index[u64(min(i + ROWS_AHEAD, stop - 1))], itemsize)
+        row = u64(index[u64(i)])
+        for column in range(first_column(), out.shape[1], column_step()):
+            out[u64(i), u64(column)] = table[row, u64(column)]
+
+
+def as_rows(array: Array) -> Array:
+    return array.reshape(len(array), math.prod(array.shape[1:]))
+
+
+def as_words(array: Array) -> Array:
+    """A 2-D view as integers, so that a few compiled kernels move every dtype."""
+    return as_rows(array).view(f"i{min(array.dtype.itemsize, 8)}")
+
+
+def take(device: "Device", table: Array, index: Array) -> Array:
+    return device.compute(pending_take(device, table, index))
+
+
+def pending_take(device: "Device", table: Array, index: Array) -> Pending:
+    """`table[index]`, for any dtype and trailing shape."""
+    shape = (len(index), *table.shape[1:])
+
+    def fill(out: Array) -> None:
+        if 0 not in shape:
+            device.take(as_words(table), index, as_words(out))
+
+    return Pending(shape, table.dtype, fill)
+
+
+@kernel
+def copy_items(start: int, stop: int, values: Array, out: Array) -> None:
+    for i in range(start + first_row(), stop, row_step()):
+        out[u64(i)] = values[u64(i)]
+
+
+def pending_int64(device: "Device", ids: Array) -> Pending:
+    def fill(out: Array) -> None:
+        device.launch(copy_items, len(ids), ids, out)
+
+    return Pending((len(ids),), np.dtype(np.int64), fill)

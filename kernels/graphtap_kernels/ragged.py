@@ -1,0 +1,70 @@
+"""Ragged arrays: many batches in one array, so that one launch serves them all."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from graphtap_kernels.intrinsics import first_row, i64, row_step, u64
+from graphtap_kernels.portable import Array, HostArray, helper, kernel
+
+if TYPE_CHECKING:
+    from graphtap_kernels.devices.base import Device
+
+
+class Ragged(NamedTuple):
+    values: Array
+    offsets: HostArray  # int64 [segments + 1]; segment s is values[offsets[s]:offsets[s + 1]]
+
+    @property
+    def sizes(self) -> HostArray:
+        sizes: HostArray = self.offsets[1:] - self.offsets[:-1]
+        return sizes
+
+
+@helper
+def first_above(values: Array, begin: Any, end: Any, target: Any) -> Any:
+    """The first position in sorted `values[begin:end]` that holds more than `target`, or `end`."""
+    low = i64(begin)
+    count = i64(end) - low
+    while count > 0:
+        half = count >> 1
+        # No branch here: it would be mispredicted every other time.
+        low += (count - half) * i64(values[u64(low + half)] <= target)
+        count = half
+    return low
+
+
+@helper
+def segment_of(offsets: Array, position: Any, earlier: Any) -> Any:
+    """The segment that holds `position`, given that of an earlier position."""
+    if position < offsets[u64(earlier + 1)]:
+        return i64(earlier)
+    return first_above(offsets, earlier + 1, len(offsets), position) - 1
+
+
+@kernel
+def move_segments(
+    start: int, stop: int, values: Array, offsets: Array, destinations: Array, out: Array
+) -> None:
+    segment = 0
+    for i in range(start + first_row(), stop, row_step()):
+        segment = segment_of(offsets, i, segment)
+        out[u64(destinations[u64(segment)] + i - offsets[u64(segment)])] = values[u64(i)]
+
+
+def place(device: "Device", part: Ragged, destinations: HostArray, out: Array) -> None:
+    """Copy each segment of `part` to its destination in `out`."""
+    offsets, targets = device.upload(part.offsets), device.upload(destinations)
+    device.launch(move_segments, len(part.values), part.values, offsets, targets, out)
+
+
+def interleave(device: "Device", parts: Sequence[Ragged]) -> tuple[Ragged, list[HostArray]]:
+    """Join the parts segment by segment. Also return where each part's segments start."""
+    if len(parts) == 1:
+        return parts[0], [parts[0].offsets[:-1]]
+    offsets = sum((part.offsets for part in parts[1:]), parts[0].offsets)
+    joined = device.empty(int(offsets[-1]), parts[0].values.dtype)
+    starts = [offsets[:-1]]
+    for part in parts:
+        place(device, part, starts[-1], joined)
+        starts.append(starts[-1] + part.sizes)
+    return Ragged(joined, offsets), starts[:-1]

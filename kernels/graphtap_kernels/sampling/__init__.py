@@ -1,0 +1,1 @@
+"""Neighbour sampling: one hop loop, with strategies that pick edges."""

@@ -1,0 +1,51 @@
+"""What to sample, as data."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from graphtap_kernels.errors import InvalidInput
+from graphtap_kernels.graph import Direction, EdgeType, Graph
+
+ALL = -1  # As a fan-out: every neighbour.
+
+
+@dataclass(frozen=True)
+class Plan:
+    fanouts: dict[EdgeType, Sequence[int]]  # For every edge type, from the seeds outwards.
+    replace: bool = False
+    direction: Direction = "in"
+    expand: Literal["new", "all"] = "new"
+    disjoint: bool = False
+    edge_ids: bool = False
+    max_edges: int = 2**30  # Over all the batches of a call.
+
+    @property
+    def hops(self) -> int:
+        return len(next(iter(self.fanouts.values())))
+
+    def check(self, graph: Graph) -> None:
+        for edge_type, fanouts in self.fanouts.items():
+            if self.direction != "in" and edge_type.src != edge_type.dst and any(fanouts):
+                raise InvalidInput(
+                    f"direction={self.direction!r} has no meaning for {edge_type}, which joins two "
+                    "node types. Give the graph an edge type that runs the other way."
+                )
+
+
+def fanouts_by_type(
+    graph: Graph, num_neighbors: Sequence[int] | Mapping[str, Sequence[int]]
+) -> dict[EdgeType, Sequence[int]]:
+    """Spread one list, or lists by edge type with `*` for the rest, over the edge types."""
+    if not isinstance(num_neighbors, Mapping):
+        return dict.fromkeys(graph.edges, num_neighbors)
+    if len({len(fanouts) for fanouts in num_neighbors.values()}) > 1:
+        raise InvalidInput("num_neighbors must give every edge type the same number of hops.")
+    named = {graph.edge_type(name): each for name, each in num_neighbors.items() if name != "*"}
+    missing = [str(edge_type) for edge_type in graph.edges if edge_type not in named]
+    if missing and "*" not in num_neighbors:
+        raise InvalidInput(
+            f"num_neighbors leaves out {', '.join(missing)}. Add a '*' entry for the other edge "
+            "types; zeros skip them."
+        )
+    return {each: named[each] if each in named else num_neighbors["*"] for each in graph.edges}
