@@ -37,7 +37,7 @@ class Operation:
                 result = self.handler(target, body, service.settings)
                 return respond(service, result, accept, lambda reply: self.for_json(body, reply))
 
-            return await service.compute(work)
+            return await service.workers.run(work)
 
         return run
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import ctypes
+import gc
 import logging
 import os
 import platform
@@ -89,4 +90,5 @@ def run(settings: Settings) -> None:
         server_header=False,
         timeout_keep_alive=75,
     )
+    gc.freeze()  # Else each full collection walks all of Numba and FastAPI, holding the GIL.
     uvicorn.Server(config).run([listener])

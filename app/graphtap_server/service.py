@@ -5,10 +5,9 @@ import logging
 import os
 import threading
 import time
-from collections.abc import AsyncIterator, Callable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 from graphtap_kernels import warm_up
 from graphtap_kernels.devices import open_device
@@ -16,9 +15,9 @@ from graphtap_kernels.devices.cpu import CpuDevice
 from graphtap_server.catalog import Catalog
 from graphtap_server.pool import ReplyPool
 from graphtap_server.settings import Settings
+from graphtap_server.workers import Workers
 
 log = logging.getLogger("graphtap")
-Result = TypeVar("Result")
 
 
 class Service:
@@ -29,27 +28,17 @@ class Service:
         self.catalog = Catalog(settings.replaced_seconds)
         self.pool = ReplyPool(settings.reply_pool_bytes, settings.lease_seconds)
         self.ready = False
-        self._workers = ThreadPoolExecutor(settings.threads, "graphtap-worker")
-        self._loader = ThreadPoolExecutor(1, "graphtap-load")
-
-    async def compute(self, work: Callable[[], Result]) -> Result:
-        """Run kernels, off the event loop."""
-        return await asyncio.get_running_loop().run_in_executor(self._workers, self._run, work)
-
-    async def load(self, work: Callable[[], Result]) -> Result:
-        """Change the catalog: one change at a time, and not in the way of operations."""
-        return await asyncio.get_running_loop().run_in_executor(self._loader, self._run, work)
-
-    def _run(self, work: Callable[[], Result]) -> Result:
-        with self.device.working():
-            return work()
+        self.workers = Workers(self.device, settings.threads, "graphtap-worker")
+        # Changes to the catalog take turns, and stay out of the way of operations.
+        self.loader = Workers(self.device, 1, "graphtap-load")
 
     def _warm_up(self) -> None:
         started = time.perf_counter()
         try:
-            for name, step in warm_up.steps(self.device):
-                log.debug("Compiling %s", name)
-                self._run(step)
+            with self.device.working():
+                for name, step in warm_up.steps(self.device):
+                    log.debug("Compiling %s", name)
+                    step()
         except Exception:
             log.exception("The kernels do not run on this device.")
             os._exit(1)

@@ -96,6 +96,14 @@ class Batch:
         layers = zip(*by_type, strict=True)
         return [dict(zip(self.edge_types, layer, strict=True)) for layer in layers]
 
+    def to_dict(self) -> Message:
+        """The attributes by name, as the HTTP API gives them."""
+        fields = {name: value for name, value in vars(self).items() if name[0] != "_"}
+        if self.node_types:
+            fields["nodes"] = {name: part.to_dict() for name, part in self._nodes.items()}
+            fields["edges"] = {name: part.to_dict() for name, part in self._edges.items()}
+        return fields
+
     if not TYPE_CHECKING:
 
         def __getattr__(self, name):
@@ -105,9 +113,7 @@ class Batch:
             raise AttributeError(f"This batch has no {name!r}{hint}")
 
     def __repr__(self) -> str:
-        fields = vars(self) | vars(self).get("_nodes", {}) | vars(self).get("_edges", {})
-        shown = (f"{k}={_brief(v)}" for k, v in fields.items() if k[0] != "_" and _brief(v) != {})
-        return f"Batch({', '.join(shown)})"
+        return f"Batch({', '.join(f'{k}={v}' for k, v in _brief(self.to_dict()).items())})"
 
 
 def split_edge_type(name: str) -> tuple[str, str, str]:
@@ -118,7 +124,7 @@ def split_edge_type(name: str) -> tuple[str, str, str]:
 
 def _brief(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: _brief(item) for key, item in value.items()}
+        return {key: brief for key, item in value.items() if (brief := _brief(item)) != {}}
     return list(value.shape) if isinstance(value, np.ndarray) else value
 
 

@@ -19,7 +19,7 @@ from graphtap.protocol.arrays import AnyArray
 from graphtap.protocol.errors import BY_CODE, GraphtapError, InvalidRequest, Unavailable
 from graphtap.protocol.frames import Layout, Message
 from graphtap.protocol.wire import FRAME, LARGE_REPLY, LEASE, RELEASE_HEADER, Lease
-from graphtap.transport import Transport
+from graphtap.transport import CookielessClient, Transport
 
 log = logging.getLogger("graphtap")
 
@@ -45,7 +45,7 @@ class Connection:
         self._shared, self._private = SharedBuffers(), PrivateBuffers()
         self._share_after = 0.0 if shared_memory else float("inf")
         transport = Transport(httpx.URL(url), self._private.allocate)
-        self._http = httpx.Client(transport=transport, timeout=timeout, trust_env=False)
+        self._http = CookielessClient(transport=transport, timeout=timeout, trust_env=False)
         self._closed = threading.Event()
         self._tidying = threading.Lock()
 

@@ -15,7 +15,7 @@ from graphtap.protocol.errors import InvalidRequest
 # Given input positions, the batch size and each batch's random seed: batches, and their bytes.
 Fetch = Callable[[Index, int, list[int]], tuple[list[Batch], int]]
 
-BYTES_PER_REQUEST = 8 << 20  # Enough that the request's own cost no longer shows.
+BYTES_PER_REQUEST = 64 << 20  # Enough that the request's own cost no longer shows.
 MOST_BATCHES_PER_REQUEST = 256
 
 
@@ -48,7 +48,7 @@ class Loader:
         shuffle: bool = False,
         random_seed: int | None = None,
         drop_last: bool = False,
-        prefetch: int = 3,
+        prefetch: int = 4,
     ) -> None:
         self._fetch, self._num_inputs = fetch, num_inputs
         self.batch_size = _at_least("batch_size", batch_size, 1)
@@ -93,7 +93,9 @@ class Loader:
         order, random_seeds = self._plan(epoch)
         begin = 0
         while begin < len(self):
-            end = min(begin + (self._batches_per_request if self.prefetch else 1), len(self))
+            # Towards the end requests shrink, so that every worker stays busy to the last.
+            share = -(-(len(self) - begin) // 2) if self.prefetch else 1
+            end = begin + min(self._batches_per_request, share)
             yield order[begin * self.batch_size : end * self.batch_size], random_seeds[begin:end]
             begin = end
 

@@ -20,7 +20,7 @@ from graphtap_kernels.portable import Array, helper, kernel
 if TYPE_CHECKING:
     from graphtap_kernels.devices.base import Device
 
-ROWS_AHEAD = 12
+ROWS_AHEAD = 24
 
 
 class Pending(NamedTuple):

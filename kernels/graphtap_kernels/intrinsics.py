@@ -17,7 +17,7 @@ from graphtap_kernels.portable import Array, helper, on_gpu
 
 jit: Any = None  # `for_gpu` binds this to cupyx.jit, which a CPU-only install lacks.
 
-AHEAD = 32  # How many items ahead a loop prefetches.
+AHEAD = 64  # How many items ahead a loop prefetches.
 u64: Callable[[Any], Any] = np.uint64  # As an index, it also skips Numba's test for negatives.
 i64: Callable[[Any], Any] = np.int64
 

@@ -49,7 +49,7 @@ def add_routes(router: APIRouter, service: Service) -> None:
         """Create a graph, or swap in a new version of it."""
         check_graph_name(name)
         message = await bodies.receive(request, service.settings, "max_graph_bytes")
-        return await service.load(lambda: _create(service, name, message()))
+        return await service.loader.run(lambda: _create(service, name, message()))
 
     @router.get("/v1/graphs")
     async def list_graphs() -> GraphList:
@@ -64,4 +64,4 @@ def add_routes(router: APIRouter, service: Service) -> None:
     @router.delete("/v1/graphs/{name}", status_code=204)
     async def delete_graph(name: GraphName) -> None:
         """Delete a graph, with every version of it."""
-        await service.load(lambda: service.catalog.delete(name))
+        await service.loader.run(lambda: service.catalog.delete(name))

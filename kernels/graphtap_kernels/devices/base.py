@@ -14,7 +14,7 @@ from graphtap_kernels.ragged import Ragged
 
 def index_dtype(count: int) -> np.dtype[Any]:
     """The narrowest type that we keep ids below `count` in."""
-    return np.dtype(np.int32 if count <= 2**31 else np.int64)
+    return np.dtype(np.int32 if count < 2**31 else np.int64)
 
 
 class Device(ABC):

@@ -117,7 +117,7 @@ def _counting_sort(keys: Array, offsets: Array, order: Array) -> None:
     for key in range(2, len(offsets)):
         offsets[key] += offsets[key - 1]
     for i in range(len(keys)):
-        prefetch(offsets, keys[u64(min(i + 3 * AHEAD, last))] + 1)
+        prefetch(offsets, keys[u64(min(i + 2 * AHEAD, last))] + 1)
         prefetch(order, offsets[u64(keys[u64(min(i + AHEAD, last))] + 1)])
         cursor = u64(keys[i] + 1)
         order[u64(offsets[cursor])] = i

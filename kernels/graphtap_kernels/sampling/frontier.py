@@ -40,11 +40,18 @@ def list_frontier(
     streams: Array,
 ) -> None:
     batch = 0
+    end = 0
+    shift = 0
+    stream = u64(0)
     for row in range(start + first_row(), stop, row_step()):
-        batch = segment_of(offsets, row, batch)
-        key = reached[u64(starts[batch] + row - offsets[batch])]
+        if row >= end:
+            batch = segment_of(offsets, row, batch)
+            end = offsets[batch + 1]
+            shift = starts[batch] - offsets[batch]
+            stream = branch(branch(random_seeds[batch], 0), hop)
+        key = reached[u64(row + shift)]
         keys[u64(row)] = key
-        streams[u64(row)] = branch(branch(branch(random_seeds[batch], 0), hop), key)
+        streams[u64(row)] = branch(stream, key)
 
 
 def open_frontier(

@@ -2,8 +2,6 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from graphtap_kernels.errors import LimitExceeded
 from graphtap_kernels.gather import take
 from graphtap_kernels.graph import EdgeType, Graph
@@ -53,7 +51,7 @@ def pick_edges(
     fanout = plan.fanouts[edge_type][hop]
     replace = plan.replace and fanout != ALL
 
-    begins, degrees, counts = (device.empty(rows, np.int64) for _ in range(3))
+    begins, degrees, counts = (device.empty(rows, adjacency.edge_ids.dtype) for _ in range(3))
     arguments = adjacency.offsets, frontier.keys, fanout, replace, begins, degrees, counts
     device.launch(count_picks, rows, *arguments, cost=3)
     offsets = device.prefix_sum(counts)

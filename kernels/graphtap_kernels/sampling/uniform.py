@@ -6,7 +6,7 @@ import numpy as np
 
 from graphtap_kernels.devices.base import Device
 from graphtap_kernels.hashing import below, branch, slot_of
-from graphtap_kernels.intrinsics import first_row, row_step, u64
+from graphtap_kernels.intrinsics import first_row, i64, row_step, u64
 from graphtap_kernels.portable import Array, helper, kernel
 
 LONGEST_SCAN = 48  # Past this fan-out, earlier draws are looked up in a hash set instead.
@@ -68,8 +68,8 @@ def draw_uniform(
     for row in range(start + first_row(), stop, row_step()):
         out = offsets[u64(row)]
         count = offsets[u64(row + 1)] - out
-        begin = begins[u64(row)]
-        degree = degrees[u64(row)]
+        begin = i64(begins[u64(row)])
+        degree = i64(degrees[u64(row)])
         stream = branch(streams[u64(row)], salt)
         if replace:
             for draw in range(count):
@@ -96,7 +96,7 @@ def draw(
 ) -> Array:
     """Positions in the adjacency: for each row, as many as `offsets` has room for."""
     sets = device.empty(2 * total if fanout > LONGEST_SCAN and not replace else 0, np.int64)
-    picks = device.empty(total, np.int64)
+    picks = device.empty(total, begins.dtype)
     rows = len(streams)
     arguments = streams, salt, begins, degrees, offsets, replace, sets, picks
     device.launch(draw_uniform, rows, *arguments, cost=2 * total // max(rows, 1))

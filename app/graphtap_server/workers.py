@@ -1,0 +1,61 @@
+"""Threads that run kernels for the event loop."""
+
+import asyncio
+import contextlib
+import threading
+from collections import deque
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from graphtap_kernels.devices.base import Device
+
+Result = TypeVar("Result")
+Job = tuple[Callable[[], Any], asyncio.Future[Any]]
+
+
+class Workers:
+    """The thread that finished last is woken first, as its caches are still warm."""
+
+    def __init__(self, device: Device, count: int, name: str) -> None:
+        self._device = device
+        self._lock = threading.Lock()
+        self._jobs: deque[Job] = deque()
+        self._asleep: list[threading.Lock] = []
+        for _ in range(count):
+            threading.Thread(target=self._serve, name=name, daemon=True).start()
+
+    def run(self, work: Callable[[], Result]) -> asyncio.Future[Result]:
+        future = asyncio.get_running_loop().create_future()
+        with self._lock:
+            self._jobs.append((work, future))
+            if self._asleep:
+                self._asleep.pop().release()
+        return future
+
+    def _serve(self) -> None:
+        alarm = threading.Lock()
+        alarm.acquire()
+        while True:
+            with self._lock:
+                jobs = [self._jobs.popleft()] if self._jobs else []
+                if not jobs:
+                    self._asleep.append(alarm)
+            if jobs:
+                self._do(*jobs.pop())  # Held by no variable, so that its buffers die with it.
+            else:
+                alarm.acquire()
+
+    def _do(self, work: Callable[[], Any], future: asyncio.Future[Any]) -> None:
+        try:
+            with self._device.working():
+                outcome = future.set_result, work()
+        except Exception as error:
+            outcome = future.set_exception, error
+        with contextlib.suppress(RuntimeError):  # The loop has closed.
+            future.get_loop().call_soon_threadsafe(_settle, future, *outcome)
+        del outcome, future  # An exception's traceback refers to this frame.
+
+
+def _settle(future: asyncio.Future[Any], settle: Callable[[Any], None], outcome: Any) -> None:
+    if not future.cancelled():
+        settle(outcome)

@@ -1,0 +1,113 @@
+"""Timing graphtap, running the peers, and printing the ratios."""
+
+import json
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import graphtap
+from benchmarks.peers.workloads import Graph
+
+PEERS = Path(__file__).parent / "peers"
+ENVIRONMENTS = {"graphbolt": "dgl"}
+WINDOW_SECONDS = 1.0
+
+
+class Timing(NamedTuple):
+    who: str
+    per_second: float
+    nodes: float = 0
+    edges: float = 0
+
+    def __str__(self) -> str:
+        sizes = f" ({self.nodes:,.0f} nodes, {self.edges:,.0f} edges)" if self.nodes else ""
+        return f"{self.who}: {self.per_second:,.1f}/s{sizes}"
+
+
+@dataclass
+class Bench:
+    folder: Path
+    graph_name: str
+    seconds: float
+    threads: int
+    with_peers: bool
+    _results: dict[tuple[str, str], dict[str, Any]] = field(default_factory=dict)
+
+    def data(self, name: str | None = None) -> Graph:
+        path = self.folder / (name or self.graph_name)
+        if not (path / "meta.json").exists():
+            subprocess.run([sys.executable, PEERS / "make_graph.py", path.name, path], check=True)
+        return Graph(path)
+
+    def server(self, **settings: Any) -> graphtap.Client:
+        return graphtap.local(device="cpu", threads=self.threads, **settings)
+
+    def python_of(self, peer: str) -> Path:
+        environment = ENVIRONMENTS.get(peer, peer)
+        install = ["bash", PEERS / "install_peers.sh", self.folder / "envs", environment]
+        subprocess.run(install, check=True)
+        return self.folder / "envs" / environment / "bin/python"
+
+    def run_peer(self, peer: str, workload: str) -> dict[str, Any]:
+        """The peer's JSON line, as peers/time_peer.py describes it."""
+        if (peer, workload) not in self._results:
+            seconds = 10 if peer == "glt" else self.seconds / 2
+            command = [self.python_of(peer), PEERS / "time_peer.py", peer, workload]
+            command += [self.data().path, f"--threads={self.threads}", f"--seconds={seconds}"]
+            done = subprocess.run(command, capture_output=True, text=True)
+            if done.returncode:
+                sys.exit(f"{peer} failed on {workload}:\n{done.stderr}")
+            self._results[peer, workload] = json.loads(done.stdout.splitlines()[-1])
+        return self._results[peer, workload]
+
+    def best(self, peers: Iterable[str], workload: str) -> Timing | None:
+        if not self.with_peers:
+            return None
+        results = [self.run_peer(peer, workload) for peer in peers]
+        best = max(results, key=lambda result: result.get("batches_per_s", 0))
+        return Timing(best["peer"], best["batches_per_s"], best["nodes"], best["edges"])
+
+    def stream(self, sizes: Iterator[tuple[int, int]]) -> Timing:
+        """Wall-clock rate of a stream of (nodes, edges): the median of one-second windows."""
+        rates, seen = [], []
+        for _ in range(2 * round(self.seconds / WINDOW_SECONDS)):
+            count, started = 0, time.perf_counter()
+            while (elapsed := time.perf_counter() - started) < WINDOW_SECONDS:
+                seen.append(next(sizes))
+                count += 1
+            rates.append(count / elapsed)
+        nodes, edges = map(statistics.fmean, zip(*seen, strict=True))
+        return Timing("graphtap", statistics.median(rates[len(rates) // 2 :]), nodes, edges)
+
+    def calls(self, call: Callable[[int], tuple[int, int]], who: str = "graphtap") -> Timing:
+        """One call at a time, by its median duration. The first third warms up."""
+        times, seen, stop = [], [], time.perf_counter() + self.seconds
+        while (started := time.perf_counter()) < stop or len(times) < 5:
+            seen.append(call(len(times)))
+            times.append(time.perf_counter() - started)
+        nodes, edges = map(statistics.fmean, zip(*seen, strict=True))
+        return Timing(who, 1 / statistics.median(times[len(times) // 3 :]), nodes, edges)
+
+
+def epochs(loader: graphtap.Loader) -> Iterator[tuple[int, int]]:
+    """The sizes of a loader's batches, for ever."""
+    while True:
+        for batch in loader:
+            yield sizes_of(batch)
+
+
+def sizes_of(batch: graphtap.Batch) -> tuple[int, int]:
+    if not batch.node_types:
+        return len(batch.n_id), batch.edge_index.shape[1]
+    nodes = sum(len(batch[each].n_id) for each in batch.node_types)
+    return nodes, sum(batch[each].edge_index.shape[1] for each in batch.edge_types)
+
+
+def report(title: str, ours: Timing, theirs: Timing | None) -> None:
+    ratio = f"**{ours.per_second / theirs.per_second:.2f}x**" if theirs else ""
+    print(f"| {title} | {ours} | {theirs or ''} | {ratio} |", flush=True)

@@ -1,0 +1,1 @@
+"""Graphs, workloads and peers. Each peer runs these scripts in an environment of its own."""

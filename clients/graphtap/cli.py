@@ -1,0 +1,138 @@
+"""The `graphtap` command."""
+
+import os
+import sys
+from typing import Annotated, Any
+
+import typer
+from pydantic_core import to_json
+from rich.console import Console
+from rich.filesize import decimal
+from rich.table import Table
+
+import graphtap
+from graphtap.embedded import SERVER_COMMAND
+from graphtap.protocol.arrays import to_lists
+
+app = typer.Typer(
+    help="Serve GNN mini-batches from graphs in GPU or host memory.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+console = Console(markup=False, emoji=False, highlight=False)
+
+Url = Annotated[str | None, typer.Option(envvar="GRAPHTAP_URL", help="The server's address.")]
+Name = Annotated[str, typer.Argument(help="The graph's name.")]
+Columns = Annotated[list[str] | None, typer.Option(help="A column to include; repeatable.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+def printable(text: str) -> str:
+    """Names come from users, and must not steer the terminal."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def _print_json(value: Any) -> None:
+    print(to_json(value, fallback=to_lists, inf_nan_mode="strings").decode())
+
+
+def _integers(text: str, option: str) -> list[int]:
+    try:
+        return [int(item) for item in text.replace(",", " ").split()]
+    except ValueError:
+        raise typer.BadParameter(f"expected integers, got {text!r}", param_hint=option) from None
+
+
+@app.command(
+    context_settings={"allow_extra_args": True, "ignore_unknown_options": True},
+    add_help_option=False,
+)
+def serve(context: typer.Context) -> None:
+    """Run the server."""
+    os.execv(sys.executable, [*SERVER_COMMAND, *context.args])
+
+
+@app.command("list")
+def list_graphs(url: Url = None, as_json: AsJson = False) -> None:
+    """List the server's graphs."""
+    graphs = [graph.info for graph in graphtap.connect(url).graphs()]
+    if as_json:
+        return _print_json(graphs)
+    table = Table("name", "nodes", "edges", "memory", "version", box=None)
+    for each in graphs:
+        counts = f"{each.num_nodes:,}", f"{each.num_edges:,}", decimal(each.bytes)
+        table.add_row(each.name, *counts, each.version)
+    console.print(table if graphs else "The server has no graphs.")
+
+
+@app.command()
+def info(name: Name, url: Url = None, as_json: AsJson = False) -> None:
+    """Describe a graph: its counts and columns."""
+    about = graphtap.connect(url).graph(name).info
+    if as_json:
+        return _print_json(about)
+    console.print(f"{about.name}: version {about.version}, {decimal(about.bytes)}")
+    for kind, types in (("nodes", about.nodes), ("edges", about.edges)):
+        for type_name, schema in types.items():
+            of_type = f" of type {printable(type_name)}" if about.typed else ""
+            console.print(f"{schema.count:,} {kind}{of_type}")
+            for key, column in schema.columns.items():
+                console.print(f"  {printable(key)}: {column.dtype} {list(column.shape) or ''}")
+
+
+@app.command()
+def delete(name: Name, url: Url = None) -> None:
+    """Delete a graph."""
+    graphtap.connect(url).delete_graph(name)
+    console.print(f"Deleted {name}.")
+
+
+@app.command()
+def sample(
+    name: Name,
+    seeds: Annotated[str, typer.Option(help="Node ids, such as 0,1,2.")],
+    num_neighbors: Annotated[str, typer.Option(help="Fan-outs; -1 takes all.")] = "10,10",
+    node_type: Annotated[str | None, typer.Option(help="The seeds' type.")] = None,
+    random_seed: int | None = None,
+    replace: bool = False,
+    direction: Annotated[str, typer.Option(help="in, out or both.")] = "in",
+    disjoint: bool = False,
+    return_e_id: bool = False,
+    node_data: Columns = None,
+    edge_data: Columns = None,
+    seed_data: Columns = None,
+    url: Url = None,
+) -> None:
+    """Sample one batch and print it as JSON."""
+    ids = _integers(seeds, "--seeds")
+    options: Any = {"replace": replace, "direction": direction, "disjoint": disjoint}
+    batch = graphtap.connect(url).graph(name).sample(
+        (node_type, ids) if node_type else ids,
+        _integers(num_neighbors, "--num-neighbors"),
+        random_seed=random_seed,
+        return_e_id=return_e_id,
+        node_data=node_data or [],
+        edge_data=edge_data or [],
+        seed_data=seed_data or [],
+        **options,
+    )
+    _print_json(batch.to_dict())
+
+
+@app.command()
+def demo(
+    nodes: Annotated[int, typer.Option(min=100)] = 100_000,
+    epochs: Annotated[int, typer.Option(min=1)] = 3,
+) -> None:
+    """Start a local server and train a small GraphSAGE from it."""
+    from graphtap.demo.run import run
+
+    run(console, nodes, epochs)
+
+
+def main() -> None:
+    try:
+        app()
+    except graphtap.GraphtapError as error:
+        sys.exit(f"Error: {printable(str(error))}")
