@@ -15,7 +15,9 @@ FEATURES: dict[str, Any] = {"node_data": ["x"], "seed_data": ["y"]}
 
 def upload(client: graphtap.Client, data: Graph, **more: Any) -> graphtap.Graph:
     columns = {"x": data.load("feat"), "y": data.load("label")}
-    return client.create_graph("bench", data.load("src"), data.load("dst"), node_data=columns, **more)
+    return client.create_graph(
+        "bench", data.load("src"), data.load("dst"), node_data=columns, **more
+    )
 
 
 def time_loader(bench: Bench, graph: graphtap.Graph, workload: str, **options: Any) -> Timing:
@@ -30,29 +32,47 @@ def run(bench: Bench) -> None:
         by_socket = graphtap.connect(client.url, shared_memory=False).graph(graph.name)
         rows = [
             ("`sample`", graph, "sample", {}, IN_PROCESS),
-            ('`sample`, `expand="all"`, edge ids', graph, "sample", {"expand": "all", "return_e_id": True}, ["dgl"]),
+            (
+                '`sample`, `expand="all"`, edge ids',
+                graph,
+                "sample",
+                {"expand": "all", "return_e_id": True},
+                ["dgl"],
+            ),
             ("`sample_features`", graph, "sample_features", FEATURES, IN_PROCESS),
             ("`sample_small`", graph, "sample_small", {}, IN_PROCESS),
-            ("`sample_features`, socket only", by_socket, "sample_features", FEATURES, OVER_A_NETWORK),
+            (
+                "`sample_features`, socket only",
+                by_socket,
+                "sample_features",
+                FEATURES,
+                OVER_A_NETWORK,
+            ),
         ]
+        pooled = 0
         for title, handle, workload, options, peers in rows:
-            report(title, time_loader(bench, handle, workload, **options), bench.best(peers, workload))
+            ours = time_loader(bench, handle, workload, **options)
+            pooled = max(pooled, client.status().reply_pool.held_bytes)
+            report(title, ours, bench.best(peers, workload))
         _latency(bench, graph)
 
         status = client.status()
         memory = psutil.Process(status.pid).memory_info()
-        own, pool = memory.rss - memory.shared, status.reply_pool  # type: ignore[attr-defined]
+        own, pool = memory.rss - memory.shared, status.reply_pool
         print(
             f"| Server memory, less reply buffers | {own / 1e6:,.0f} MB | the graph's arrays: "
             f"{graph.info.bytes / 1e6:,.0f} MB | **{own / graph.info.bytes:.2f}x** |\n"
-            f"| Reply buffers | {pool.held_bytes / 1e6:,.0f} MB | budget: "
+            f"| Reply buffers, at most | {pooled / 1e6:,.0f} MB | budget: "
             f"{pool.budget_bytes / 1e6:,.0f} MB | |"
         )
 
 
 def _latency(bench: Bench, graph: graphtap.Graph) -> None:
     seeds, fanouts = bench.data().ids("sample_small"), SAMPLING["sample_small"][1]
-    ours = 1e3 / bench.calls(lambda i: sizes_of(graph.sample(seeds[i % len(seeds)], fanouts))).per_second
+    ours = (
+        1e3
+        / bench.calls(lambda i: sizes_of(graph.sample(seeds[i % len(seeds)], fanouts))).per_second
+    )
     theirs = "|"
     if bench.with_peers:
         runs = bench.run_peer("deepgnn", "sample_small")["runs"]

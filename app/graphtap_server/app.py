@@ -15,6 +15,7 @@ from graphtap.protocol.errors import GraphtapError, InvalidRequest, NotFound, Ov
 from graphtap.protocol.schema import Error
 from graphtap_kernels.errors import InvalidInput, LimitExceeded
 from graphtap_server import openapi
+from graphtap_server.gate import Gate
 from graphtap_server.operations import OPERATIONS
 from graphtap_server.routes import graphs, status
 from graphtap_server.service import Service
@@ -54,7 +55,7 @@ class _DirectRoute(APIRoute):
 def create_app(service: Service) -> FastAPI:
     app = FastAPI(
         title="graphtap",
-        summary=f"Create the example graph {openapi.EXAMPLE_NAME!r} first; the other examples use it.",
+        summary=f"Create the example graph {openapi.EXAMPLE_NAME!r} first; the others use it.",
         version=status.VERSION,
         lifespan=service.lifespan,
         responses={"4XX": {"model": Error}, "5XX": {"model": Error}},
@@ -64,6 +65,7 @@ def create_app(service: Service) -> FastAPI:
     )
     for kind in (GraphtapError, HTTPException, MemoryError, *_KINDS, Exception):
         app.add_exception_handler(kind, _error_reply)
+    app.add_middleware(Gate, service)
     graphs.add_routes(app.router, service)
     for each in OPERATIONS:
         app.router.add_api_route(

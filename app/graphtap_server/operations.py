@@ -8,7 +8,6 @@ from fastapi import Request, Response
 from pydantic import TypeAdapter
 
 from graphtap.protocol.frames import Message
-from graphtap.protocol.wire import RELEASE_HEADER
 from graphtap_server import bodies
 from graphtap_server.replies import respond
 from graphtap_server.service import Service
@@ -27,7 +26,6 @@ class Operation:
 
     def endpoint(self, service: Service) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         async def run(request: Request) -> Response:
-            release_leases(service, request)
             message = await bodies.receive(request, service.settings, "max_body_bytes")
             name, accept = request.path_params.get("name"), request.headers.get("accept", "")
 
@@ -57,12 +55,9 @@ def operation(
         hints = get_type_hints(handler)
         prefix = "/v1/graphs/{name}" if "graph" in hints else "/v1/ops"
         model = TypeAdapter[Any](hints["request"])
-        OPERATIONS.append(Operation(f"{prefix}/{handler.__name__}", handler, model, example, for_json))
+        OPERATIONS.append(
+            Operation(f"{prefix}/{handler.__name__}", handler, model, example, for_json)
+        )
         return handler
 
     return register
-
-
-def release_leases(service: Service, request: Request) -> None:
-    if released := request.headers.get(RELEASE_HEADER):
-        service.pool.release(released.split(","))

@@ -113,9 +113,10 @@ class ReplyPool:
                 elif self._held + capacity <= self._budget:
                     self._held += capacity
                     return None
-                elif not self._abandon(0 if self._leased + capacity > self._budget else STALE_SECONDS):
-                    if not self._changed.wait(deadline - time.monotonic()):
-                        raise Overloaded("Every reply buffer is taken by a slow reader.")
+                elif self._abandon(0 if self._leased + capacity > self._budget else STALE_SECONDS):
+                    continue
+                elif not self._changed.wait(deadline - time.monotonic()):
+                    raise Overloaded("Every reply buffer is taken by a slow reader.")
 
     def _give_back(self, buffer: Buffer) -> None:
         with self._changed:
@@ -153,7 +154,9 @@ class ReplyPool:
                     )
                 return None
             loan.comeback.detach()
-            lease = Lease(secrets.token_hex(12), os.getpid(), buffer.fd, buffer.name, len(loan.frame))
+            lease = Lease(
+                secrets.token_hex(12), os.getpid(), buffer.fd, buffer.name, len(loan.frame)
+            )
             buffer.since = time.monotonic()
             self._leases[lease.id] = buffer
             self._leased += buffer.size

@@ -24,7 +24,9 @@ class Service:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.device = open_device(settings.device, settings.threads)
-        self.host = self.device if isinstance(self.device, CpuDevice) else CpuDevice(settings.threads)
+        self.host = (
+            self.device if isinstance(self.device, CpuDevice) else CpuDevice(settings.threads)
+        )
         self.catalog = Catalog(settings.replaced_seconds)
         self.pool = ReplyPool(settings.reply_pool_bytes, settings.lease_seconds)
         self.ready = False
@@ -47,7 +49,9 @@ class Service:
 
     async def _sweep(self) -> None:
         while True:
-            await asyncio.sleep(min(self.settings.lease_seconds, self.settings.replaced_seconds, 4) / 4)
+            await asyncio.sleep(
+                min(self.settings.lease_seconds, self.settings.replaced_seconds, 4) / 4
+            )
             await asyncio.to_thread(self.pool.sweep)
             await asyncio.to_thread(self.catalog.sweep)
 

@@ -107,15 +107,19 @@ def sample(
     """Sample one batch and print it as JSON."""
     ids = _integers(seeds, "--seeds")
     options: Any = {"replace": replace, "direction": direction, "disjoint": disjoint}
-    batch = graphtap.connect(url).graph(name).sample(
-        (node_type, ids) if node_type else ids,
-        _integers(num_neighbors, "--num-neighbors"),
-        random_seed=random_seed,
-        return_e_id=return_e_id,
-        node_data=node_data or [],
-        edge_data=edge_data or [],
-        seed_data=seed_data or [],
-        **options,
+    batch = (
+        graphtap.connect(url)
+        .graph(name)
+        .sample(
+            (node_type, ids) if node_type else ids,
+            _integers(num_neighbors, "--num-neighbors"),
+            random_seed=random_seed,
+            return_e_id=return_e_id,
+            node_data=node_data or [],
+            edge_data=edge_data or [],
+            seed_data=seed_data or [],
+            **options,
+        )
     )
     _print_json(batch.to_dict())
 

@@ -29,7 +29,9 @@ def local(*, shared_memory: bool = True, **settings: Any) -> Client:
             pass_fds=[listener.fileno()],
             start_new_session=True,  # Ctrl-C in a notebook is not meant for it.
         )
-        client = Client(f"http://127.0.0.1:{listener.getsockname()[1]}", shared_memory=shared_memory)
+        client = Client(
+            f"http://127.0.0.1:{listener.getsockname()[1]}", shared_memory=shared_memory
+        )
     client._on_close = weakref.finalize(client, _stop, server, os.getpid())
     while server.poll() is None:
         try:

@@ -28,7 +28,7 @@ class _Reply:
         self.on_body = self.body.append
         self.status = 0
         self.keep_alive = self.complete = False
-        self.parser = httptools.HttpResponseParser(self)  # type: ignore[arg-type]
+        self.parser = httptools.HttpResponseParser(self)
 
     def on_header(self, name: bytes, value: bytes) -> None:
         self.headers[name.lower()] = value
@@ -108,7 +108,9 @@ class Transport(httpx.BaseTransport):
         else:
             connection.close()
         stream = httpx.ByteStream(content)
-        return httpx.Response(reply.status, headers=reply.headers, stream=stream, extensions=extensions)
+        return httpx.Response(
+            reply.status, headers=reply.headers, stream=stream, extensions=extensions
+        )
 
     def close(self) -> None:
         while self._idle:
@@ -140,4 +142,4 @@ class CookielessClient(httpx.Client):
         def extract_cookies(self, response: httpx.Response) -> None:
             pass
 
-    cookies = _NoCookies()
+    cookies = _NoCookies()  # type: ignore[override]

@@ -60,7 +60,9 @@ def count_nodes(lists: EdgeLists) -> dict[str, int]:
 def place_columns(device: Device, name: str, columns: Columns, rows: int, of: str) -> Columns:
     for key, values in columns.items():
         if len(values) != rows:
-            raise InvalidInput(f"{name}[{key!r}] has {len(values)} rows, but there are {rows} {of}.")
+            raise InvalidInput(
+                f"{name}[{key!r}] has {len(values)} rows, but there are {rows} {of}."
+            )
     return {key: device.upload(values) for key, values in sorted(columns.items())}
 
 

@@ -12,7 +12,8 @@ def check_integers(name: str, values: HostArray) -> HostArray:
     """Return `values` as flat int32 or int64."""
     if values.ndim != 1 or (values.size and values.dtype.kind not in "iu"):
         raise InvalidInput(
-            f"{name} must be a flat array of integers, got {values.dtype} with shape {values.shape}."
+            f"{name} must be a flat array of integers, got {values.dtype} with shape "
+            f"{values.shape}."
         )
     if values.dtype == np.uint64 and values.size and values.max() >= 2**63:
         raise InvalidInput(f"{name} holds {values.max()}, which does not fit in int64.")

@@ -14,6 +14,7 @@ from graphtap_kernels.intrinsics import (
     prefetch,
     row_step,
     u64,
+    width_of,
 )
 from graphtap_kernels.portable import Array, helper, kernel
 
@@ -41,7 +42,7 @@ def take_items(start: int, stop: int, table: Array, index: Array, out: Array) ->
 @helper
 def prefetch_row(table: Array, row: Any, itemsize: int) -> None:
     """Start loading a row's first kilobyte; past that the processor keeps ahead by itself."""
-    width = table.shape[1]
+    width = width_of(table)
     for column in range(0, min(width, 1024 // itemsize), 64 // itemsize):
         prefetch(table, row * width + column)
     prefetch(table, row * width + width - 1)

@@ -67,7 +67,9 @@ class Graph:
 
     def items(self, on: str, name: str | None) -> NodeSet | EdgeSet:
         """The `nodes` or the `edges` of one type."""
-        return self.nodes[self.node_type(name)] if on == "nodes" else self.edges[self.edge_type(name)]
+        return (
+            self.nodes[self.node_type(name)] if on == "nodes" else self.edges[self.edge_type(name)]
+        )
 
     def arrays(self) -> Iterator[tuple[tuple[str, ...], Array]]:
         """Every array that makes up the graph, under a path that says what it is."""
@@ -88,7 +90,9 @@ class Graph:
 
         nodes = {t: replace(each, data=move(each.data)) for t, each in self.nodes.items()}
         edges = {
-            t: replace(each, incoming=Adjacency(**move(each.incoming._asdict())), data=move(each.data))
+            t: replace(
+                each, incoming=Adjacency(**move(each.incoming._asdict())), data=move(each.data)
+            )
             for t, each in self.edges.items()
         }
         return replace(self, device=device, nodes=nodes, edges=edges)

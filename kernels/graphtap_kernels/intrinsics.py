@@ -62,6 +62,11 @@ def column_step() -> int:
     return 1
 
 
+@helper
+def width_of(table: Array) -> Any:
+    return table.shape[1] + 0  # On the GPU a shape is ptrdiff_t, which `min` cannot mix with int64.
+
+
 def _lower_prefetch(_: Any, array: Any, position: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         data = context.make_array(array)(context, builder, arguments[0]).data

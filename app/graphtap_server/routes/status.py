@@ -3,11 +3,10 @@
 import os
 from importlib.metadata import version
 
-from fastapi import APIRouter, Request
+from fastapi import APIRouter
 
 from graphtap.protocol.errors import Unavailable
 from graphtap.protocol.schema import Status
-from graphtap_server.operations import release_leases
 from graphtap_server.service import Service
 
 VERSION = version("graphtap")
@@ -38,6 +37,5 @@ def add_routes(router: APIRouter, service: Service) -> None:
         )
 
     @router.post("/v1/release", status_code=204)
-    async def release(request: Request) -> None:
-        """Give back the shared-memory leases listed in the Graphtap-Release header."""
-        release_leases(service, request)
+    async def release() -> None:
+        """Does nothing but carry a Graphtap-Release header, as any request may."""

@@ -44,7 +44,10 @@ class Sage:
 
     def train(self, batch: Batch) -> float:
         """Take one step, and return the loss."""
-        first, mean = _with_neighbors(_mean_matrix(batch, 2), batch.node_data["x"]), _mean_matrix(batch, 1)
+        first, mean = (
+            _with_neighbors(_mean_matrix(batch, 2), batch.node_data["x"]),
+            _mean_matrix(batch, 1),
+        )
         hidden = first @ self.weights[0]
         kept = self._rng.random(hidden.shape, np.float32) >= self.dropout
         gate = ((hidden > 0) & kept) / np.float32(1 - self.dropout)

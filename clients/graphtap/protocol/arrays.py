@@ -40,7 +40,9 @@ def _typed(fields: dict[str, Any]) -> AnyArray:
         given = np.array(fields["data"], object)
     try:
         if dtype.kind == "c":
-            given = given.astype(np.float64).reshape(*given.shape[:-1], 2).view(np.complex128)[..., 0]
+            given = (
+                given.astype(np.float64).reshape(*given.shape[:-1], 2).view(np.complex128)[..., 0]
+            )
         with np.errstate(all="ignore"):
             array = given.astype(dtype)
         if dtype.kind in "biu" and not np.array_equal(array, given):

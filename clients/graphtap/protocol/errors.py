@@ -55,4 +55,5 @@ class Unavailable(GraphtapError):
     code, status = "unavailable", 503
 
 
-BY_CODE = {error.code: error for error in (*GraphtapError.__subclasses__(), AlreadyExists)}
+BY_CODE = {error.code: error for error in GraphtapError.__subclasses__()}
+BY_CODE[AlreadyExists.code] = AlreadyExists

@@ -114,7 +114,7 @@ def _put(message: Message, name: str, array: AnyArray) -> None:
     try:
         for key in parents[:DEEPEST_PATH]:
             place = place[int(key)] if isinstance(place, list) else place.setdefault(key, {})
-        slot = int(last) if isinstance(place, list) else last
+        slot: Any = int(last) if isinstance(place, list) else last
         taken = place[slot] if isinstance(place, list) else place.get(slot)
         if taken is not None or len(parents) > DEEPEST_PATH:
             raise LookupError

@@ -75,7 +75,9 @@ def edge_fields(
     edge_ids = interleave(device, parts)[0].values if parts else device.empty(0, np.int32)
     if return_e_id:
         fields["e_id"] = pending_int64(device, edge_ids)
-    return fields | {"edge_data": _rows(sample, sample.graph.edges[edge_type].data, columns, edge_ids)}
+    return fields | {
+        "edge_data": _rows(sample, sample.graph.edges[edge_type].data, columns, edge_ids)
+    }
 
 
 def _rows(

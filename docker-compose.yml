@@ -1,0 +1,6 @@
+services:
+  server:
+    build: .
+    ports:
+      - "127.0.0.1:8470:8470"
+    restart: unless-stopped

@@ -1,0 +1,84 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+pytest.register_assert_rewrite("support")
+from support import servers  # noqa: E402
+
+settings.register_profile(
+    "quick",
+    max_examples=60,
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("quick")
+
+NO_GPU = "no GPU: pass --gpu to run on one"
+
+
+def pytest_addoption(parser):
+    parser.addoption("--gpu", action="store_true", help="also run on a real GPU")
+    parser.addoption("--no-skips", action="store_true", help="fail on any skip but for no GPU")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    return _forbid_skip((yield), item.config)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    return _forbid_skip((yield), collector.config)
+
+
+def _forbid_skip(report, config):
+    if report.skipped and config.getoption("no_skips") and NO_GPU not in str(report.longrepr):
+        report.outcome, report.longrepr = "failed", f"--no-skips forbids this: {report.longrepr}"
+    return report
+
+
+@pytest.fixture(scope="session")
+def server(request):
+    """Gives a variant's server, started when first asked for."""
+    running = {}
+
+    def get(variant):
+        if variant == "cuda" and not request.config.getoption("gpu"):
+            pytest.skip(NO_GPU)
+        if variant not in running:
+            running[variant] = servers.start(variant, threads=2)
+        return running[variant]
+
+    yield get
+    for client in running.values():
+        client.close()
+
+
+def pytest_generate_tests(metafunc):
+    if "device" in metafunc.fixturenames:
+        real = ["cuda"] if metafunc.config.getoption("gpu") else []
+        metafunc.parametrize("device", ["cpu", "emulated", *real])
+
+
+@pytest.fixture
+def client(server, device):
+    """A server on each device in turn."""
+    return server(device)
+
+
+@pytest.fixture
+def cpu(server):
+    return server("cpu")
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of public graphs, which are not part of the project."""
+    folder = os.environ.get("GRAPHTAP_TEST_DATA")
+    if not folder or not Path(folder).is_dir():
+        pytest.skip("GRAPHTAP_TEST_DATA does not name a folder of real graphs")
+    return Path(folder)

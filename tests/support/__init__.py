@@ -1,0 +1,1 @@
+"""Servers, an emulated GPU and oracles for the tests."""

@@ -1,0 +1,144 @@
+"""The CUDA device without a GPU.
+
+Kernels are the CUDA that CuPy generates, built by g++ and run thread by thread in shuffled order,
+with bounds checks. That proves types, indexing and independence of order, and nothing about races,
+streams or speed. It reaches into CuPy's private modules, which the product may not.
+"""
+
+import contextlib
+import ctypes
+import hashlib
+import os
+import subprocess
+import tempfile
+from functools import cache
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+from cupyx.jit import _compile, _cuda_types
+
+from graphtap_kernels.devices.cuda import CudaDevice
+from graphtap_kernels.portable import for_gpu
+
+PRELUDE = Path(__file__).with_suffix(".hpp").read_text()
+LIBRARIES = Path(__file__).parents[2] / ".pytest_cache/emulator"
+MOST_BLOCKS = 3  # So that threads have to stride.
+
+
+class DeviceArray:
+    """Allows only what is cheap and safe on a CuPy array; it never passes for a NumPy one."""
+
+    def __init__(self, host):
+        assert isinstance(host, np.ndarray), "reading one item would be a hidden synchronisation"
+        assert host.flags.c_contiguous, "kernels take contiguous arrays"
+        self.host = host
+        self.shape, self.dtype, self.ndim = host.shape, host.dtype, host.ndim
+        self.size, self.nbytes = host.size, host.nbytes
+
+    def __array__(self, *args, **kwargs):
+        raise TypeError("a device array was used on the host")
+
+    def __len__(self):
+        return len(self.host)
+
+    def __getitem__(self, index):
+        return DeviceArray(self.host[index if isinstance(index, int | slice) else index.host])
+
+    def reshape(self, *shape):
+        return DeviceArray(self.host.reshape(*shape))
+
+    def view(self, dtype):
+        return DeviceArray(self.host.view(dtype))
+
+    def astype(self, dtype, copy=True):
+        return DeviceArray(self.host.astype(dtype, copy=copy))
+
+    def set(self, array):
+        assert (array.shape, array.dtype) == (self.shape, self.dtype)
+        self.host[...] = array
+
+    def get(self, out=None):
+        if out is None:
+            return self.host.copy()
+        assert (out.shape, out.dtype) == (self.shape, self.dtype)
+        out[...] = self.host
+        return out
+
+
+def _on_device(function):
+    def call(*arrays, out=None, **options):
+        hosts = [a if isinstance(a, int | tuple | type | np.dtype) else a.host for a in arrays]
+        return DeviceArray(
+            function(*hosts, **options, **({} if out is None else {"out": out.host}))
+        )
+
+    return call
+
+
+def _junk(shape, dtype):
+    array = np.empty(shape, dtype)
+    array.reshape(-1).view(np.uint8)[:] = 0x7B
+    return DeviceArray(array)
+
+
+def type_of(argument):
+    if isinstance(argument, DeviceArray):
+        return _cuda_types.CArray(argument.dtype, argument.ndim, True, True)
+    assert type(argument) in (int, float, bool), f"a kernel was given a {type(argument)}"
+    return _cuda_types.Scalar(type(argument))
+
+
+def transpile(kernel, types):
+    source = for_gpu(kernel.source)._func
+    return _compile.transpile(source, ["__global__"], "numpy", types, _cuda_types.void)
+
+
+@cache
+def _build(kernel, types):
+    cuda = transpile(kernel, types)
+    arguments = ", ".join(f"*({kind}*)values[{i}]" for i, kind in enumerate(types))
+    code = cuda.code.replace('#include "cupy/float16.cuh"', PRELUDE) + (
+        '\nextern "C" int run(void** values, long long* order, int blocks, int x, int y) {'
+        f" return run_threads([=] {{ {cuda.func_name}({arguments}); }}, order, blocks, x, y); }}"
+    )
+    library = LIBRARIES / f"{kernel.name}-{hashlib.sha256(code.encode()).hexdigest()[:16]}.so"
+    if not library.exists():
+        LIBRARIES.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=LIBRARIES) as folder:
+            command = ["g++", "-std=c++17", "-O1", "-shared", "-fPIC", "-xc++", "-", "-o", "built"]
+            subprocess.run(command, input=code, text=True, check=True, cwd=folder)
+            os.replace(Path(folder, "built"), library)  # noqa: PTH105
+    return ctypes.CDLL(library).run
+
+
+def _pack(argument):
+    if isinstance(argument, DeviceArray):
+        return np.array([argument.host.ctypes.data, *argument.shape, 0])
+    return np.array([argument])
+
+
+class EmulatedDevice(CudaDevice):
+    """The real CUDA device, with NumPy behind its few CuPy calls."""
+
+    def __init__(self):
+        names = ("zeros", "arange", "cumsum", "argsort", "searchsorted")
+        self._cupy = SimpleNamespace(
+            **{name: _on_device(getattr(np, name)) for name in names},
+            empty=_junk,
+            cuda=SimpleNamespace(Device=contextlib.nullcontext),
+        )
+        self._card = 0
+        self._rng = np.random.default_rng(0)
+        self.launched = set()
+
+    def _run(self, kernel, blocks, block, arguments):
+        types = tuple(map(type_of, arguments))
+        self.launched.add((kernel, types))
+        blocks = min(blocks, MOST_BLOCKS)
+        order = self._rng.permutation(blocks * block[0] * block[1])
+        values = [_pack(argument) for argument in arguments]
+        pointers = np.array([value.ctypes.data for value in values])
+        addresses = [ctypes.c_void_p(array.ctypes.data) for array in (pointers, order)]
+        if _build(kernel, types)(*addresses, blocks, *block):
+            raise IndexError(f"{kernel.name} went out of bounds")

@@ -1,0 +1,20 @@
+"""The server, altered as only a test would: `serve.py VARIANT [OPTION ...]`."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from graphtap_kernels import build, devices
+from graphtap_server.__main__ import main
+
+variant = sys.argv.pop(1)
+if "emulated" in variant:
+    sys.path.insert(0, str(Path(__file__).parents[1]))
+    from support.emulator import EmulatedDevice
+
+    devices.CudaDevice = EmulatedDevice
+if "wide" in variant:  # As if the graph had more than 2^31 nodes and edges.
+    for module in (build, devices.cpu, devices.cuda):
+        module.index_dtype = lambda count: np.dtype(np.int64)
+main()

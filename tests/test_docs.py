@@ -1,0 +1,53 @@
+"""The docs' Python and curl examples run, page by page."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from support import servers
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
+
+
+def curls(page):
+    return [block for block in blocks(page, "sh") if block.startswith("curl")]
+
+
+@pytest.fixture(scope="module")
+def url():
+    with servers.start() as client:
+        yield client.url
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
+def test_python_examples(page, url, monkeypatch, tmp_path):
+    monkeypatch.setenv("GRAPHTAP_URL", url)
+    script = "\n".join(blocks(page, "python"))
+    if "import torch" in script:
+        pytest.importorskip("torch_geometric")
+    done = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, cwd=tmp_path
+    )
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if curls(p)], ids=lambda p: p.name)
+def test_curl_examples(page, url, tmp_path):
+    script = "\n".join(curls(page)).replace("localhost:8470", url)
+    script = script.replace("curl ", "curl --fail-with-body --silent --noproxy '*' ")
+    done = subprocess.run(["bash", "-ec", script], capture_output=True, text=True, cwd=tmp_path)
+    assert done.returncode == 0, done.stdout
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
