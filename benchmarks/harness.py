@@ -45,7 +45,10 @@ class Bench:
         return Graph(path)
 
     def server(self, **settings: Any) -> graphtap.Client:
-        return graphtap.local(device="cpu", threads=self.threads, **settings)
+        client = graphtap.local(device="cpu", threads=self.threads, **settings)
+        while not client.status().warm:
+            time.sleep(0.1)
+        return client
 
     def python_of(self, peer: str) -> Path:
         environment = ENVIRONMENTS.get(peer, peer)

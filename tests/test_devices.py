@@ -12,9 +12,8 @@ import graphtap
 from graphtap_kernels.adjacency import Adjacency
 from graphtap_kernels.devices.cpu import CpuDevice
 from graphtap_kernels.graph import EDGE, NODE, EdgeSet, Graph, NodeSet
-from graphtap_kernels.ragged import Ragged
 from graphtap_kernels.sampling.assemble import edge_fields
-from graphtap_kernels.sampling.hops import Sample
+from graphtap_kernels.sampling.hops import Sample, Seeds
 from graphtap_kernels.sampling.plan import Plan
 from support import servers
 from support.graphs import create, skewed_edges
@@ -70,7 +69,7 @@ def test_offsets_and_edge_ids_past_two_to_the_31():
     device = CpuDevice()
     edges = {EDGE: EdgeSet(0, count, adjacency, {})}
     graph = Graph(device, {NODE: NodeSet(3, {})}, edges, False, np.dtype(np.int32))
-    seeds = {NODE: Ragged(np.array([1]), np.array([0, 1]))}
+    seeds = {NODE: Seeds(np.array([1]), np.array([0, 1]))}
     sample = Sample(graph, Plan({EDGE: [4]}, edge_ids=True), seeds, np.zeros(1))
     drawn = set(device.compute(edge_fields(sample, EDGE, [], True)["e_id"]).tolist())
     assert len(drawn) == 4

@@ -12,7 +12,9 @@ from graphtap.protocol import frames
 from graphtap.protocol.arrays import DTYPES
 
 shapes = array_shapes(min_dims=1, min_side=0, max_side=4)
-any_array = arrays(st.sampled_from([d for d in DTYPES.values() if d.itemsize < 16]), shapes)
+any_array = arrays(
+    st.sampled_from([d for d in DTYPES.values() if d.itemsize < 16 and d.kind != "V"]), shapes
+)
 keys = st.text("ab/~01é", max_size=4)
 values = st.recursive(
     any_array | st.integers(-(2**63), 2**64 - 1) | keys | st.none(),

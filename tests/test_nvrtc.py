@@ -13,10 +13,25 @@ from cupy.cuda.compiler import _NVRTCProgram  # noqa: E402
 from cupyx.jit import _cuda_types  # noqa: E402
 
 import graphtap_kernels  # noqa: E402
+from graphtap.protocol.arrays import DTYPES  # noqa: E402
 from graphtap_kernels import warm_up  # noqa: E402
 from graphtap_kernels.devices import cuda  # noqa: E402
+from graphtap_kernels.floats import convert  # noqa: E402
 from graphtap_kernels.portable import KERNELS  # noqa: E402
+from graphtap_kernels.segments.reduce import reduce_segments  # noqa: E402
+from graphtap_kernels.segments.topk import topk_segments  # noqa: E402
 from support.emulator import EmulatedDevice, transpile  # noqa: E402
+
+
+def _use_column(device, dtype):
+    """The kernels that are typed by a column's own dtype."""
+    table, offsets = device.upload(np.ones((2, 1), dtype)), np.array([0, 2])
+    if dtype.kind != "c":
+        device.compute(topk_segments(device, table, offsets, 1, None, True)[0])
+        convert(device, table, np.dtype(np.float64))
+        convert(device, table, np.dtype(np.float32))
+        if dtype != np.uint64:
+            device.compute(reduce_segments(device, table, offsets, "sum"))
 
 
 @pytest.fixture(scope="module")
@@ -26,8 +41,13 @@ def launched():
         for edge_dtype in (np.int32, np.int64):
             patch.setattr(cuda, "index_dtype", lambda count, dtype=edge_dtype: np.dtype(dtype))
             for id_dtype in {np.int32, edge_dtype}:
-                for _, step in warm_up.steps(device, id_dtype):
+                steps = [*warm_up.essential(device, id_dtype)]
+                steps += warm_up.further(device, id_dtype, np.float32)
+                steps += warm_up.further(device, id_dtype, np.float64)
+                for _, step in steps:
                     step()
+    for dtype in DTYPES.values():
+        _use_column(device, dtype)
     return sorted(device.launched, key=lambda launch: (launch[0].name, list(map(str, launch[1]))))
 
 

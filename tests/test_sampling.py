@@ -1,3 +1,5 @@
+from itertools import product
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -190,3 +192,72 @@ def test_unreached_types_are_present_and_empty(client):
         np.float16,
         (2, 0),
     )
+
+
+@given(
+    st.fixed_dictionaries(dict.fromkeys(TYPES, pairs)),
+    st.lists(st.lists(nodes, min_size=2, max_size=2), min_size=1, max_size=6),
+    st.integers(2, 20),
+)
+def test_a_cap_admits_nodes_in_order_and_drops_only_edges_to_the_rest(client, edges, seeds, cap):
+    edge_lists = {kind: ends(each) for kind, each in edges.items()}
+    graph = create(client, edges=edge_lists, num_nodes=dict.fromkeys("abc", 8))
+    loader = graph.loader(
+        ("a", np.ravel(seeds)), [-1] * 3, batch_size=2, max_nodes=cap, return_e_id=True
+    )
+    for own, batch in zip(seeds, loader, strict=True):
+        admitted, kept, refused = list(dict.fromkeys(("a", seed) for seed in own)), [], False
+        done = 0
+        for _ in range(3):
+            frontier, done = admitted[done:], len(admitted)
+            for kind, node in product(TYPES, frontier):
+                for edge, (src, dst) in enumerate(edges[kind]):
+                    if (kind[2], dst) == node:
+                        if (kind[0], src) not in admitted and len(admitted) < cap:
+                            admitted.append((kind[0], src))
+                        refused |= (kind[0], src) not in admitted
+                        kept += [(kind, edge, src, dst)] * ((kind[0], src) in admitted)
+        assert batch.truncated == refused
+        for name in "abc":
+            assert batch[name].n_id.tolist() == [node for kind, node in admitted if kind == name]
+        for kind in TYPES:
+            src, dst = (batch[kind[2 * i]].n_id[batch[kind].edge_index[i]] for i in range(2))
+            got = list(zip(batch[kind].e_id, src, dst, strict=True))
+            assert got == [edge[1:] for edge in kept if edge[0] == kind]
+
+
+@given(
+    pairs,
+    st.lists(fanouts, min_size=1, max_size=3),
+    options,
+    st.sampled_from(["sum", "mean", "max"]),
+)
+def test_pre_aggregate_reduces_what_the_first_layer_would(client, edges, hops, options, reduce):
+    x = np.random.default_rng(0).standard_normal((8, 3))
+    graph = from_pairs(client, edges, node_data={"x": x})
+    options = options | {"batch_size": 2, "random_seed": 0}
+    reduced = graph.loader([0, 1, 2, 2, 5, 6, 7] * 2, hops, pre_aggregate={"x": reduce}, **options)
+    for full, batch in zip(
+        graph.loader([0, 1, 2, 2, 5, 6, 7] * 2, hops, **options), reduced, strict=True
+    ):
+        assert batch.num_sampled_nodes == full.num_sampled_nodes[:-1]
+        np.testing.assert_array_equal(
+            batch.edge_index, full.edge_index[:, : sum(full.num_sampled_edges[:-1])]
+        )
+        neighbor, node = (full.blocks[0] if options["expand"] == "all" else full).edge_index
+        groups = [x[full.n_id[neighbor[node == row]]] for row in range(len(batch.n_id))]
+        expected = [getattr(rows, reduce)(0) if len(rows) else np.zeros(3) for rows in groups]
+        np.testing.assert_allclose(batch.neighbor_data["x"], expected, atol=1e-12)
+
+
+def test_pre_aggregate_by_edge_type(client):
+    edges = {
+        ("author", "wrote", "paper"): ([0, 1], [1, 1]),
+        ("paper", "cites", "paper"): ([1], [0]),
+    }
+    graph = create(
+        client, edges=edges, node_data={"author": {"x": [2.0, 4.0]}, "paper": {"x": [7.0, 9.0]}}
+    )
+    batch = graph.sample(("paper", [0]), [-1, -1], pre_aggregate=["x"])
+    assert batch["wrote"].neighbor_data["x"].tolist() == [0, 3]
+    assert batch["cites"].neighbor_data["x"].tolist() == [9, 0]

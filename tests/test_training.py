@@ -26,6 +26,16 @@ def test_a_model_sees_the_same_on_a_full_batch_as_on_the_whole_graph(client, dis
     np.testing.assert_allclose(model.logits(batch)[batch.seed_index], whole[seeds], atol=1e-5)
 
 
+def test_pre_aggregate_gives_graphsage_the_same_outputs(client):
+    x = np.random.default_rng(0).standard_normal((400, 6), np.float32)
+    graph, model = create(client, *skewed_edges(400, 9000), node_data={"x": x}), Sage(6, 3)
+    options = {"node_data": ["x"], "random_seed": 1}
+    full = graph.sample(range(0, 400, 9), [5, 3], **options)
+    reduced = graph.sample(range(0, 400, 9), [5, 3], pre_aggregate=["x"], **options)
+    assert len(reduced.n_id) < len(full.n_id)
+    np.testing.assert_allclose(model.logits(reduced), model.logits(full), atol=1e-5)
+
+
 def test_graphsage_learns_cora(cpu, data):
     def table(name, kind):
         return np.loadtxt(data / "cora" / name, kind, delimiter=",", skiprows=1)

@@ -12,7 +12,7 @@ import numpy as np
 from graphtap.protocol.errors import AlreadyExists, NotFound, VersionGone
 from graphtap.protocol.requests import IfExists
 from graphtap.protocol.schema import Column, GraphInfo, Schema, TypeSchema
-from graphtap_kernels.graph import EdgeSet, Graph, NodeSet
+from graphtap_kernels.graph import EdgeSet, Graph, Members, NodeSet
 from graphtap_kernels.portable import HostArray
 
 
@@ -23,7 +23,7 @@ class Served:
     last_used: float = field(default_factory=time.monotonic)
 
 
-def _type_schema(items: NodeSet | EdgeSet) -> TypeSchema:
+def _type_schema(items: NodeSet | EdgeSet | Members) -> TypeSchema:
     columns = {n: Column(dtype=a.dtype.name, shape=a.shape[1:]) for n, a in items.data.items()}
     return TypeSchema(count=items.count, columns=columns)
 
@@ -38,6 +38,7 @@ def describe(name: str, graph: Graph) -> GraphInfo:
         typed=graph.typed,
         nodes={node_type: _type_schema(nodes) for node_type, nodes in graph.nodes.items()},
         edges={str(edge_type): _type_schema(edges) for edge_type, edges in graph.edges.items()},
+        members=_type_schema(graph.members) if graph.members else None,
     )
     paths, arrays = zip(*graph.arrays(), strict=True)
     with ThreadPoolExecutor() as threads:

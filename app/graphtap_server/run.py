@@ -22,7 +22,7 @@ from graphtap_server.settings import Settings
 log = logging.getLogger("graphtap")
 
 
-def _reuse_freed_memory() -> None:
+def reuse_freed_memory() -> None:
     """glibc hands large blocks straight back to the kernel, so each request would fault anew."""
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
@@ -70,7 +70,7 @@ def _stop_with_parent() -> None:
 def run(settings: Settings) -> None:
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     log.setLevel(settings.log_level.upper())
-    _reuse_freed_memory()
+    reuse_freed_memory()
     try:
         listener = _listen(settings)
     except OSError as error:

@@ -29,23 +29,29 @@ class Service:
         )
         self.catalog = Catalog(settings.replaced_seconds)
         self.pool = ReplyPool(settings.reply_pool_bytes, settings.lease_seconds)
-        self.ready = False
+        self.ready = self.warm = False
         self.workers = Workers(self.device, settings.threads, "graphtap-worker")
         # Changes to the catalog take turns, and stay out of the way of operations.
         self.loader = Workers(self.device, 1, "graphtap-load")
 
-    def _warm_up(self) -> None:
-        started = time.perf_counter()
-        try:
+    def _compile(self, steps: warm_up.Steps) -> None:
+        for name, step in steps:
+            started = time.perf_counter()
             with self.device.working():
-                for name, step in warm_up.steps(self.device):
-                    log.debug("Compiling %s", name)
-                    step()
+                step()
+            if (took := time.perf_counter() - started) > 0.5:
+                log.info("Compiled %s in %.1f s; later starts will find it cached.", name, took)
+
+    def _warm_up(self) -> None:
+        try:
+            self._compile(warm_up.essential(self.device))
+            self.ready = True
+            log.info("Ready on %s.", self.device.name)
+            self._compile(warm_up.further(self.device))
+            self.warm = True
         except Exception:
             log.exception("The kernels do not run on this device.")
             os._exit(1)
-        self.ready = True
-        log.info("Ready on %s after %.1f s", self.device.name, time.perf_counter() - started)
 
     async def _sweep(self) -> None:
         while True:

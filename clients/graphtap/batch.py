@@ -50,9 +50,20 @@ class Batch:
     e_id: Index | None = None
     """With `return_e_id`: each edge's position in the graph's own edge list."""
     batch: Index | None = None
-    """With `disjoint`: for each of `n_id`, the position of the seed that reached it."""
+    """With `disjoint`: for each of `n_id`, the position of the seed that reached it.
+
+    From `members`: the position of its member.
+    """
     input_id: Index | None = None
     """From a loader: for each seed as given, its position in the loader's input."""
+
+    truncated: bool = False
+    """With `max_nodes`: whether a node was turned away."""
+    neighbor_data: dict[str, AnyArray]
+    """With `pre_aggregate`: for each of `n_id`, its sampled neighbours' rows, reduced."""
+    ptr: Index
+    """From `members`: the offsets that cut `n_id` into members."""
+    member_data: dict[str, AnyArray]
 
     _expand = "new"
 
@@ -63,6 +74,11 @@ class Batch:
         if "nodes" in fields:
             self._nodes = {name: Batch(part) for name, part in fields.pop("nodes").items()}
             self._edges = {name: Batch(part) for name, part in fields.pop("edges").items()}
+
+    @property
+    def hop(self) -> Index:
+        """For each of `n_id`, the hop that first reached it; 0 for a seed."""
+        return np.arange(len(self.num_sampled_nodes)).repeat(self.num_sampled_nodes)
 
     @property
     def node_types(self) -> list[str]:

@@ -11,7 +11,8 @@ from numpy.typing import ArrayLike
 
 from graphtap.connection import Connection
 from graphtap.graph import Graph
-from graphtap.inputs import as_columns, as_edge_ends, type_name
+from graphtap.inputs import as_arrays, as_columns, as_edge_ends, type_name
+from graphtap.ops import Ops
 from graphtap.protocol.errors import InvalidRequest, NotFound
 from graphtap.protocol.frames import Layout, Message
 from graphtap.protocol.requests import IfExists, check_graph_name
@@ -49,6 +50,11 @@ class Client:
         `fallback` counts the large ones among the latter that shared memory was meant to carry.
         """
         return self.connection.replies
+
+    @property
+    def ops(self) -> Ops:
+        """Operations on arrays that travel with the request."""
+        return Ops(self)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_connection": None, "_on_close": None}
@@ -97,12 +103,15 @@ class Client:
         num_nodes: int | Mapping[str, int] | None = None,
         node_data: Mapping[str, Any] | None = None,
         edge_data: Mapping[Any, Any] | None = None,
+        member_offsets: ArrayLike | None = None,
+        member_data: Mapping[str, Any] | None = None,
         if_exists: IfExists = "replace",
     ) -> Graph:
         """Upload a graph whose edge i runs from `src[i]` to `dst[i]`.
 
         For a typed graph give `edges={(src_type, relation, dst_type): (src, dst)}` instead, and
-        `num_nodes`, `node_data` and `edge_data` by type. With `if_exists="reuse"`, a graph that
+        `num_nodes`, `node_data` and `edge_data` by type. `member_offsets` cuts the nodes of a
+        collection into member graphs. With `if_exists="reuse"`, a graph that
         already has the name is returned as it is, and nothing is uploaded.
         """
         if if_exists == "reuse":
@@ -110,7 +119,9 @@ class Client:
                 return self.graph(name)
         if (src is None, dst is None) != (edges is not None,) * 2:
             raise InvalidRequest("Give src and dst, or for a typed graph give edges alone.")
-        body: Message = {"if_exists": if_exists}
+        body: Message = {"if_exists": if_exists, **as_arrays(member_offsets=member_offsets)}
+        if member_data:
+            body["member_data"] = as_columns("member_data", member_data)
         if num_nodes is not None:
             body["num_nodes"] = dict(num_nodes) if isinstance(num_nodes, Mapping) else num_nodes
         data = {"node_data": node_data or {}, "edge_data": edge_data or {}}

@@ -1,89 +1,54 @@
 """A handle on one version of a graph."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
+from typing import Any, Literal, TypedDict, Unpack, overload
+
+import numpy as np
 
 from graphtap.batch import Batch, Index
-from graphtap.connection import Reply
-from graphtap.inputs import (
-    ColumnNames,
-    EdgeType,
-    Fanouts,
-    Ids,
-    Nodes,
-    as_ids,
-    as_lists,
-    type_name,
-)
+from graphtap.inputs import ColumnNames, Fanouts, Ids, Nodes, as_ids, as_lists, split_type
 from graphtap.loader import Loader, LoaderOptions
 from graphtap.protocol import batches
 from graphtap.protocol.arrays import AnyArray
 from graphtap.protocol.errors import InvalidRequest
 from graphtap.protocol.frames import Message
-from graphtap.protocol.schema import GraphInfo, Schema
-
-if TYPE_CHECKING:
-    from graphtap.client import Client
+from graphtap.protocol.requests import Direction, Reduction
+from graphtap.stored import StoredGraph
 
 
-class SampleOptions(TypedDict, total=False):
-    replace: bool
-    direction: Literal["in", "out", "both"]
-    expand: Literal["new", "all"]
-    disjoint: bool
+class ColumnOptions(TypedDict, total=False):
     return_e_id: bool
     node_data: ColumnNames
     edge_data: ColumnNames
+
+
+class SampleOptions(ColumnOptions, total=False):
+    replace: bool
+    direction: Direction
+    expand: Literal["new", "all"]
+    disjoint: bool
     seed_data: Sequence[str]
+    weight_attr: str | None
+    node_weight_attr: str | None
+    max_nodes: int | None
+    pre_aggregate: Sequence[str] | Mapping[str, Reduction]
+
+
+class MemberOptions(ColumnOptions, total=False):
+    member_data: Sequence[str]
 
 
 class NodeLoaderOptions(SampleOptions, LoaderOptions, total=False):
     pass
 
 
-class Graph:
-    def __init__(self, client: "Client", info: GraphInfo) -> None:
-        self.client, self.info = client, info
-        self.name, self.version = info.name, info.version
-        self.num_nodes, self.num_edges = info.num_nodes, info.num_edges
+class MemberLoaderOptions(MemberOptions, LoaderOptions, total=False):
+    pass
 
-    @property
-    def schema(self) -> Schema:
-        """The node types and edge types, with their counts and columns."""
-        return Schema(typed=self.info.typed, nodes=self.info.nodes, edges=self.info.edges)
 
-    def __repr__(self) -> str:
-        return f"Graph({self.name!r}, num_nodes={self.num_nodes}, num_edges={self.num_edges})"
-
-    def _call(self, method: str, fields: Message) -> Reply:
-        path = f"/v1/graphs/{self.name}/{method}"
-        return self.client.connection.call(path, fields | {"version": self.version})
-
-    def _count(self, on: str, name: str | None) -> int:
-        """How many nodes or edges a type has. The server explains a name that fits no one type."""
-        types = self.info.nodes if on == "nodes" else self.info.edges
-        counts = [
-            schema.count
-            for full, schema in types.items()
-            if name in (None, full, full.partition(":")[2].rpartition(":")[0])
-        ]
-        if len(counts) != 1:
-            given = "no type was named" if name is None else f"got {name!r}"
-            raise InvalidRequest(f"Name one type of {on}, of: {', '.join(types)}; {given}.")
-        return counts[0]
-
-    def _nodes(self, name: str, nodes: Nodes) -> tuple[str | None, AnyArray]:
-        """Split `ids`, `"type"` or `("type", ids)`."""
-        node_type: str | None = None
-        ids: Any
-        if isinstance(nodes, str):
-            node_type, ids = nodes, None
-        elif isinstance(nodes, tuple) and len(nodes) == 2 and isinstance(nodes[0], str):
-            node_type, ids = nodes
-        else:
-            ids = nodes
-        return node_type, as_ids(name, ids, self._count("nodes", node_type))
+class Graph(StoredGraph):
+    """One version of a graph. Here are the calls that give batches; `StoredGraph` has the rest."""
 
     def _batches(self, method: str, fields: Message) -> tuple[list[Batch], int]:
         reply = self._call(method, fields)
@@ -105,7 +70,7 @@ class Graph:
         `random_seed` gives the same batch, on any device.
         """
         node_type, ids = self._nodes("seeds", seeds)
-        fields = _sample_fields(num_neighbors, options)
+        fields = _column_fields({**options, "num_neighbors": num_neighbors})
         fields |= {"seeds": ids, "node_type": node_type, "random_seed": random_seed}
         return self._batches("sample", fields)[0][0]
 
@@ -114,13 +79,19 @@ class Graph:
     ) -> Loader:
         """Batches of `sample` over all of `seeds`, an epoch for each pass."""
         node_type, ids = self._nodes("seeds", seeds)
-        if ids.ndim != 1:
-            raise InvalidRequest(f"seeds must be a flat array of integers, got shape {ids.shape}.")
-        rest: dict[str, Any] = dict(options)
-        own = {name: rest.pop(name) for name in LoaderOptions.__annotations__ if name in rest}
-        fields = _sample_fields(num_neighbors, rest) | {"node_type": node_type}
-        fetch = partial(self._fetch, "sample", fields, {"seeds": ids.copy()})
-        return Loader(fetch, len(ids), **own)
+        fields = {**options, "num_neighbors": num_neighbors, "node_type": node_type}
+        return self._loader("sample", {"seeds": ids}, fields)
+
+    def _loader(self, method: str, inputs: dict[str, AnyArray], options: Any) -> Loader:
+        (name, first), *_ = inputs.items()
+        if first.ndim != 1:
+            raise InvalidRequest(
+                f"{name} must be a flat array of integers, got shape {first.shape}."
+            )
+        fields = _column_fields(options)
+        own = {name: fields.pop(name) for name in LoaderOptions.__annotations__ if name in fields}
+        copies = {name: array.copy() for name, array in inputs.items()}
+        return Loader(partial(self._fetch, method, fields, copies), len(first), **own)
 
     def _fetch(
         self,
@@ -132,25 +103,44 @@ class Graph:
         random_seeds: list[int],
     ) -> tuple[list[Batch], int]:
         chosen = {name: array[positions] for name, array in inputs.items()}
-        cuts = {"batch_size": batch_size, "random_seed": random_seeds}
+        cuts: Message = {"batch_size": batch_size}
+        if method != "members":
+            cuts["random_seed"] = random_seeds
         return self._batches(method, fields | chosen | cuts)
 
-    def take(
-        self,
-        name: str,
-        ids: Ids = None,
-        *,
-        on: Literal["nodes", "edges"] = "nodes",
-        type: EdgeType | None = None,
-    ) -> AnyArray:
-        """Rows of a node column or an edge column."""
-        kind = None if type is None else type_name(type)
-        rows = as_ids("ids", ids, self._count(on, kind))
-        reply = self._call("take", {"name": name, "ids": rows, "on": on, "type": kind})
-        values: AnyArray = reply.message["values"]
-        return values
+    @overload
+    def subgraph(  # type: ignore[overload-overlap]
+        self, nodes: Sequence[Sequence[int] | AnyArray], **options: Unpack[ColumnOptions]
+    ) -> list[Batch]: ...
+    @overload
+    def subgraph(self, nodes: Nodes, **options: Unpack[ColumnOptions]) -> Batch: ...
+    def subgraph(self, nodes: Any, **options: Unpack[ColumnOptions]) -> Batch | list[Batch]:
+        """The subgraph induced on distinct nodes, in the order given. Many lists give many."""
+        node_type, nodes = split_type(nodes)
+        many = isinstance(nodes, list | tuple) and len(nodes) > 0 and np.ndim(nodes[0]) > 0
+        count = self._count("nodes", node_type)
+        sets = [as_ids("nodes", each, count) for each in (nodes if many else [nodes])]
+        filled = [ids for ids in sets if ids.size] or sets
+        fields = _column_fields(options) | {"nodes": np.concatenate(filled), "node_type": node_type}
+        batches = self._batches("subgraph", fields | {"sizes": np.array(list(map(len, sets)))})[0]
+        return batches if many else batches[0]
+
+    def members(self, ids: Ids = None, **options: Unpack[MemberOptions]) -> Batch:
+        """Members of a collection as one graph, with `batch` and `ptr` to tell them apart."""
+        chosen = {"ids": as_ids("ids", ids, self.num_members)}
+        return self._batches("members", _column_fields(options) | chosen)[0][0]
+
+    def member_loader(self, ids: Ids = None, **options: Unpack[MemberLoaderOptions]) -> Loader:
+        """Batches of `members` over all of `ids`, an epoch for each pass."""
+        return self._loader("members", {"ids": as_ids("ids", ids, self.num_members)}, options)
 
 
-def _sample_fields(num_neighbors: Fanouts, options: Any) -> Message:
-    lists = {name: as_lists(value) for name, value in options.items() if name.endswith("_data")}
-    return {**options, **lists, "num_neighbors": as_lists(num_neighbors)}
+def _column_fields(options: Any) -> Message:
+    """Options as request fields. Only lists and dicts need any care."""
+    fields = dict(options)
+    for name in ("node_data", "edge_data", "seed_data", "member_data", "num_neighbors"):
+        if name in fields:
+            fields[name] = as_lists(fields[name])
+    if not isinstance(fields.get("pre_aggregate", {}), Mapping):
+        fields["pre_aggregate"] = dict.fromkeys(as_lists(fields["pre_aggregate"]), "mean")
+    return fields

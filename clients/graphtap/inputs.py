@@ -44,6 +44,20 @@ def as_ids(name: str, value: Ids, count: int) -> AnyArray:
     return np.flatnonzero(ids)
 
 
+def split_type(nodes: Any) -> tuple[str | None, Any]:
+    """The node type and the ids, from `ids`, `"type"` or `("type", ids)`."""
+    if isinstance(nodes, str):
+        return nodes, None
+    if isinstance(nodes, tuple) and len(nodes) == 2 and isinstance(nodes[0], str):
+        return nodes
+    return None, nodes
+
+
+def as_arrays(**given: Any) -> dict[str, AnyArray]:
+    """Request fields for the arrays that are not None."""
+    return {name: as_array(name, value) for name, value in given.items() if value is not None}
+
+
 def as_edge_ends(name: str, value: Any) -> AnyArray | Converted:
     """Ids for an upload, sent in 32 bits where they fit."""
     ids = as_array(name, value)

@@ -8,7 +8,7 @@ from graphtap_kernels.devices.base import Device
 from graphtap_kernels.gather import take
 from graphtap_kernels.intrinsics import first_row, row_step, u64
 from graphtap_kernels.portable import Array, kernel
-from graphtap_kernels.ragged import segment_of
+from graphtap_kernels.ragged import flagged, segment_of
 
 
 class Adjacency(NamedTuple):
@@ -69,9 +69,20 @@ def scatter_ends(
         others[u64(edge_ids[i])] = neighbors[i]
 
 
-def edge_list(device: Device, adjacency: Adjacency) -> tuple[Array, Array]:
+def edge_list(device: Device, adjacency: Adjacency, count: int) -> tuple[Array, Array]:
     """Undo `group_edges`: the owners and the other ends, in edge id order."""
-    count, dtype = len(adjacency.neighbors), np.dtype(adjacency.neighbors.dtype)
+    dtype = np.dtype(adjacency.neighbors.dtype)
     owners, others = device.empty(count, dtype), device.empty(count, dtype)
-    device.launch(scatter_ends, count, *adjacency, owners, others, cost=4)
+    device.launch(scatter_ends, len(adjacency.neighbors), *adjacency, owners, others, cost=4)
     return owners, others
+
+
+def keep_entries(device: Device, adjacency: Adjacency, flags: Array) -> Adjacency:
+    """Only the entries whose flag is 1."""
+    if device.download(flags).all():
+        return adjacency
+    kept, ranks = flagged(device, flags)
+    offsets, neighbors, edge_ids = adjacency
+    return Adjacency(
+        take(device, ranks, offsets), take(device, neighbors, kept), take(device, edge_ids, kept)
+    )

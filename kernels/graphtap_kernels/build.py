@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from graphtap_kernels.adjacency import group_edges
-from graphtap_kernels.checks import check_ids, check_integers, check_same_length
+from graphtap_kernels.checks import check_ids, check_integers, check_same_length, check_sizes
 from graphtap_kernels.devices.base import Device, index_dtype
 from graphtap_kernels.errors import InvalidInput
-from graphtap_kernels.graph import EdgeSet, EdgeType, Graph, NodeSet
+from graphtap_kernels.graph import EDGE, NODE, EdgeSet, EdgeType, Graph, Members, NodeSet
 from graphtap_kernels.portable import HostArray
 
 Columns = dict[str, HostArray]
@@ -25,6 +25,8 @@ class EdgeLists:
     node_data: dict[str, Columns] = field(default_factory=dict)
     edge_data: dict[EdgeType, Columns] = field(default_factory=dict)
     typed: bool = False
+    member_offsets: HostArray | None = None
+    member_data: Columns = field(default_factory=dict)
 
     def label(self, name: str, kind: object) -> str:
         return f"{kind} {name}" if self.typed else name
@@ -41,6 +43,8 @@ def parse_edge_type(name: str) -> EdgeType:
 def count_nodes(lists: EdgeLists) -> dict[str, int]:
     """As declared, else the rows of a type's data, else its highest id plus one."""
     counts = {t: len(next(iter(data.values()))) for t, data in lists.node_data.items() if data}
+    if lists.member_offsets is not None and len(lists.member_offsets):
+        counts.setdefault(NODE, int(check_integers("member_offsets", lists.member_offsets)[-1]))
     counts |= lists.num_nodes
     implied = dict.fromkeys(lists.node_data, 0)
     for edge_type, ends in lists.edges.items():
@@ -66,6 +70,28 @@ def place_columns(device: Device, name: str, columns: Columns, rows: int, of: st
     return {key: device.upload(values) for key, values in sorted(columns.items())}
 
 
+def _members(device: Device, lists: EdgeLists, num_nodes: int) -> Members | None:
+    if lists.member_offsets is None:
+        if lists.member_data:
+            raise InvalidInput("member_data needs member_offsets.")
+        return None
+    given = check_integers("member_offsets", lists.member_offsets)
+    if not len(given) or given[0] != 0:
+        raise InvalidInput("member_offsets must run from 0 to the number of nodes.")
+    offsets = check_sizes("diff(member_offsets)", np.diff(given), num_nodes, "nodes")
+    count = len(offsets) - 1
+    member_of = np.arange(count, dtype=index_dtype(count)).repeat(np.diff(offsets))
+    src, dst = (member_of[check_integers("ends", ids)] for ids in lists.edges[EDGE])
+    if (src != dst).any():
+        edge = int((src != dst).argmax())
+        raise InvalidInput(
+            f"Edge {edge} joins member {src[edge]} to member {dst[edge]}. Node ids run on through "
+            "the whole collection, and every edge stays within its member."
+        )
+    data = place_columns(device, "member_data", lists.member_data, count, "members")
+    return Members(count, offsets, data)
+
+
 def build_graph(device: Device, lists: EdgeLists, id_dtype: np.dtype[Any] | None = None) -> Graph:
     if not lists.edges:
         raise InvalidInput("A graph needs at least one edge type, even if it has no edges.")
@@ -87,4 +113,5 @@ def build_graph(device: Device, lists: EdgeLists, id_dtype: np.dtype[Any] | None
         edges[edge_type] = EdgeSet(
             number, len(src), group_edges(device, *ends, counts[edge_type.dst]), data
         )
-    return Graph(device, nodes, edges, lists.typed, id_dtype)
+    members = None if lists.typed else _members(device, lists, counts[NODE])
+    return Graph(device, nodes, edges, lists.typed, id_dtype, members)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from graphtap_kernels.intrinsics import (
     AHEAD,
@@ -48,11 +49,19 @@ def prefetch_row(table: Array, row: Any, itemsize: int) -> None:
     prefetch(table, row * width + width - 1)
 
 
+@helper
+def row_at(table: Array, index: Array, i: Any, itemsize: int) -> Any:
+    """`index[i]`, with a later row prefetched; an empty index stands for every row in order."""
+    if len(index) == 0:
+        return u64(i)
+    prefetch_row(table, index[u64(min(i + ROWS_AHEAD, len(index) - 1))], itemsize)
+    return u64(index[u64(i)])
+
+
 @kernel
 def take_rows(start: int, stop: int, table: Array, index: Array, itemsize: int, out: Array) -> None:
     for i in range(start + first_row(), stop, row_step()):
-        prefetch_row(table, index[u64(min(i + ROWS_AHEAD, stop - 1))], itemsize)
-        row = u64(index[u64(i)])
+        row = row_at(table, index, i, itemsize)
         for column in range(first_column(), out.shape[1], column_step()):
             out[u64(i), u64(column)] = table[row, u64(column)]
 
@@ -87,8 +96,8 @@ def copy_items(start: int, stop: int, values: Array, out: Array) -> None:
         out[u64(i)] = values[u64(i)]
 
 
-def pending_int64(device: "Device", ids: Array) -> Pending:
+def pending_ids(device: "Device", ids: Array, dtype: DTypeLike = np.int64) -> Pending:
     def fill(out: Array) -> None:
         device.launch(copy_items, len(ids), ids, out)
 
-    return Pending((len(ids),), np.dtype(np.int64), fill)
+    return Pending((len(ids),), np.dtype(dtype), fill)

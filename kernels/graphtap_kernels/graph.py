@@ -1,7 +1,7 @@
 """A graph on a device. It never changes; further indexes are built when first needed."""
 
 import threading
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple, TypeVar, cast
 
@@ -11,7 +11,7 @@ from graphtap_kernels.adjacency import Adjacency, edge_list, group_both_ways, gr
 from graphtap_kernels.checks import unknown
 from graphtap_kernels.devices.base import Device
 from graphtap_kernels.errors import InvalidInput
-from graphtap_kernels.portable import Array
+from graphtap_kernels.portable import Array, HostArray
 
 Direction = Literal["in", "out", "both"]
 Index = TypeVar("Index")
@@ -46,12 +46,20 @@ class EdgeSet:
 
 
 @dataclass(frozen=True, eq=False)
+class Members:
+    count: int
+    offsets: HostArray  # Member m is the nodes offsets[m]:offsets[m + 1].
+    data: dict[str, Array]
+
+
+@dataclass(frozen=True, eq=False)
 class Graph:
     device: Device
     nodes: dict[str, NodeSet]
     edges: dict[EdgeType, EdgeSet]
     typed: bool
     id_dtype: np.dtype[Any]
+    members: Members | None = None
     _indexes: dict[Hashable, Any] = field(default_factory=dict, init=False)
     _building: dict[Hashable, threading.Lock] = field(default_factory=dict, init=False)
 
@@ -81,6 +89,10 @@ class Graph:
                 yield ("adjacency", str(edge_type), name), values
             for name, values in edges.data.items():
                 yield ("edge_data", str(edge_type), name), values
+        if self.members:
+            yield ("members", "", "offsets"), self.members.offsets
+            for name, values in self.members.data.items():
+                yield ("member_data", "", name), values
 
     def to(self, device: Device) -> "Graph":
         """This graph, which must be in host memory, on another device."""
@@ -95,14 +107,15 @@ class Graph:
             )
             for t, each in self.edges.items()
         }
-        return replace(self, device=device, nodes=nodes, edges=edges)
+        members = self.members and replace(self.members, data=move(self.members.data))
+        return replace(self, device=device, nodes=nodes, edges=edges, members=members)
 
-    def index(self, key: Hashable, build: Callable[[], Index]) -> Index:
+    def index(self, key: Hashable, build: Callable[..., Index], *arguments: Any) -> Index:
         """Build an index once. Only those who need this very index wait for it."""
         if key not in self._indexes:
             with self._building.setdefault(key, threading.Lock()):
                 if key not in self._indexes:
-                    self._indexes[key] = build()
+                    self._indexes[key] = build(*arguments)
         return cast(Index, self._indexes[key])
 
     def adjacency(self, edge_type: EdgeType, direction: Direction) -> Adjacency:
@@ -111,7 +124,7 @@ class Graph:
             return incoming
 
         def build() -> Adjacency:
-            dst, src = edge_list(self.device, incoming)
+            dst, src = edge_list(self.device, incoming, self.edges[edge_type].count)
             group = group_edges if direction == "out" else group_both_ways
             return group(self.device, src, dst, self.nodes[edge_type.src].count)
 
@@ -132,3 +145,8 @@ def column(columns: dict[str, Array], name: str, kind: str) -> Array:
     if name not in columns:
         raise unknown(f"{kind} column", name, columns)
     return columns[name]
+
+
+def check_column(types: Mapping[Any, NodeSet | EdgeSet], name: str, kind: str) -> None:
+    """At least one type must have the column."""
+    column({key: None for items in types.values() for key in items.data}, name, kind)

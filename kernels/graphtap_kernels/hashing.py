@@ -6,6 +6,7 @@ from graphtap_kernels.intrinsics import high_product, i64, u64
 from graphtap_kernels.portable import helper
 
 GOLDEN = u64(0x9E3779B97F4A7C15)
+NEIGHBORS, DROPOUT = range(2)  # Purposes: the first coordinate of every draw.
 
 
 @helper
@@ -26,6 +27,12 @@ def branch(stream: Any, coordinate: Any) -> Any:
 def below(bits: Any, bound: Any) -> Any:
     """An integer in [0, bound), biased by at most bound / 2^64."""
     return i64(high_product(bits, u64(bound)))
+
+
+@helper
+def unit(bits: Any) -> Any:
+    """A float64 in [0, 1)."""
+    return i64(bits >> u64(11)) * 2.0**-53
 
 
 @helper

@@ -3,7 +3,10 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from graphtap_kernels.intrinsics import first_row, i64, row_step, u64
+import numpy as np
+
+from graphtap_kernels.gather import Pending, pending_take
+from graphtap_kernels.intrinsics import column_step, first_column, first_row, i64, row_step, u64
 from graphtap_kernels.portable import Array, HostArray, helper, kernel
 
 if TYPE_CHECKING:
@@ -68,3 +71,62 @@ def interleave(device: "Device", parts: Sequence[Ragged]) -> tuple[Ragged, list[
         place(device, part, starts[-1], joined)
         starts.append(starts[-1] + part.sizes)
     return Ragged(joined, offsets), starts[:-1]
+
+
+@kernel
+def pack_segments(
+    start: int, stop: int, values: Array, starts: Array, offsets: Array, out: Array
+) -> None:
+    for s in range(start + first_row(), stop, row_step()):
+        shift = starts[s] - offsets[s]
+        for i in range(offsets[s] + first_column(), offsets[s + 1], column_step()):
+            out[u64(i)] = values[u64(i + shift)]
+
+
+def pack(device: "Device", values: Array, starts: Array, offsets: Array, total: int) -> Array:
+    """Segments that begin at `starts`, laid end to end as `offsets` cuts them."""
+    out, count = device.empty(total, values.dtype), len(offsets) - 1
+    device.launch(
+        pack_segments, count, values, starts, offsets, out, columns=total // max(count, 1)
+    )
+    return out
+
+
+@kernel
+def write_segment_numbers(start: int, stop: int, offsets: Array, out: Array) -> None:
+    for s in range(start + first_row(), stop, row_step()):
+        for i in range(offsets[s] + first_column(), offsets[s + 1], column_step()):
+            out[u64(i)] = s
+
+
+def number_rows(device: "Device", offsets: Array, out: Array) -> None:
+    """Write each row's segment."""
+    count = len(offsets) - 1
+    device.launch(write_segment_numbers, count, offsets, out, columns=len(out) // max(count, 1))
+
+
+def broadcast(device: "Device", values: Array, offsets: HostArray) -> Pending:
+    """Row s of `values`, once for each row of segment s."""
+
+    def fill(out: Array) -> None:
+        if out.size:
+            index = device.empty(len(out), np.int64)
+            number_rows(device, device.upload(offsets), index)
+            pending_take(device, values, index).fill(out)
+
+    return Pending((int(offsets[-1]), *values.shape[1:]), values.dtype, fill)
+
+
+@kernel
+def list_flagged(start: int, stop: int, ranks: Array, out: Array) -> None:
+    for i in range(start + first_row(), stop, row_step()):
+        if ranks[u64(i + 1)] > ranks[u64(i)]:
+            out[u64(ranks[u64(i)])] = i
+
+
+def flagged(device: "Device", flags: Array) -> tuple[Array, Array]:
+    """The positions whose flag is 1, and for every position how many of those come before it."""
+    ranks = device.prefix_sum(flags)
+    kept = device.empty(int(device.read(ranks, np.array([len(flags)]))[0]), np.int64)
+    device.launch(list_flagged, len(flags), ranks, kept)
+    return kept, ranks

@@ -6,46 +6,101 @@ from typing import Any
 
 import numpy as np
 
+from graphtap_kernels import lookups, members, reindex
+from graphtap_kernels.aggregators.attention import AttentionAggregator, Options
+from graphtap_kernels.aggregators.mean import MeanAggregator
 from graphtap_kernels.build import EdgeLists, build_graph
 from graphtap_kernels.devices.base import Device
+from graphtap_kernels.floats import HALVES, pending_as
 from graphtap_kernels.gather import Pending, take
 from graphtap_kernels.graph import EDGE, NODE, Graph
-from graphtap_kernels.ragged import Ragged
 from graphtap_kernels.sampling.assemble import edge_fields, node_fields, seed_fields
-from graphtap_kernels.sampling.hops import Sample
+from graphtap_kernels.sampling.hops import Sample, Seeds
 from graphtap_kernels.sampling.plan import Plan
+from graphtap_kernels.segments.softmax import softmax_segments
+from graphtap_kernels.segments.sparse import reduce_sparse
+from graphtap_kernels.segments.topk import SHORTEST_CHUNK, topk_segments
 
+Steps = Iterator[tuple[str, Callable[[], Any]]]
 NUM_NODES = 200  # Enough that a lone seed takes the id map's hash table, and many its dense one.
 
 
-def steps(device: Device, id_dtype: type = np.int32) -> Iterator[tuple[str, Callable[[], Any]]]:
+def _graph(device: Device, id_dtype: type) -> Graph:
     ids = np.arange(NUM_NODES)
-    lists = EdgeLists({EDGE: (ids, ids[::-1])})
-    graph = build_graph(device, lists, np.dtype(id_dtype))
+    columns = {"w": (ids % 7).astype(np.float32)}
+    lists = EdgeLists({EDGE: (ids, ids[::-1])}, {}, {NODE: columns}, {EDGE: columns})
+    lists.member_offsets = np.array([0, NUM_NODES])
+    return build_graph(device, lists, np.dtype(id_dtype))
+
+
+def essential(device: Device, id_dtype: type = np.int32) -> Steps:
+    """What the server waits for before it calls itself ready."""
+    graph = _graph(device, id_dtype)
     yield "sampling", partial(_sample, graph, 1)
-    yield "sampling", partial(_sample, graph, NUM_NODES, direction="both")
+    yield "sampling", partial(_sample, graph, NUM_NODES)
+    yield "gathers", partial(_gather, device, id_dtype, [np.int32, np.int64])
+
+
+def further(device: Device, id_dtype: type = np.int32, floats: type = np.float32) -> Steps:
+    """The rest, for the usual dtypes. Any other is compiled by the first request that needs it."""
+    graph = _graph(device, id_dtype)
+    yield "narrow gathers", partial(_gather, device, id_dtype, [np.int8, np.int16])
+    yield "sampling both ways", partial(_sample, graph, 1, direction="both")
     yield "disjoint sampling", partial(_sample, graph, 1, disjoint=True)
-    yield "gathers", partial(_gather, device, id_dtype)
+    yield "capped sampling", partial(_sample, graph, 1, max_nodes=1)
+    yield "subgraphs", partial(_sample, graph, NUM_NODES, strategy="induced")
+    yield "weighted sampling", partial(_sample, graph, 9, weight_attr="w", node_weight_attr="w")
+    yield "look-ups", partial(_look_up, graph)
+    yield "segments", partial(_segments, device, id_dtype, floats)
+    yield "aggregators", partial(_aggregate, device, floats)
 
 
-def _finish(device: Device, fields: dict[str, Any]) -> None:
-    for value in fields.values():
-        if isinstance(value, Pending):
-            device.compute(value)
+def _finish(device: Device, *results: Any) -> None:
+    for result in results:
+        if isinstance(result, Pending):
+            device.compute(result)
+        elif isinstance(result, dict | tuple):
+            _finish(device, *(result.values() if isinstance(result, dict) else result))
 
 
 def _sample(graph: Graph, num_seeds: int, **options: Any) -> None:
-    seeds = {NODE: Ragged(np.arange(num_seeds), np.array([0, num_seeds]))}
+    seeds = {NODE: Seeds(np.arange(num_seeds), np.array([0, num_seeds]))}
     plan = Plan({EDGE: [1, 1]}, edge_ids=True, **options)
     sample = Sample(graph, plan, seeds, np.zeros(1, np.uint64))
-    _finish(graph.device, node_fields(sample, NODE, []) | seed_fields(sample, NODE, []))
+    _finish(graph.device, node_fields(sample, NODE, []), seed_fields(sample, NODE, []))
     _finish(graph.device, edge_fields(sample, EDGE, [], return_e_id=True))
 
 
-def _gather(device: Device, id_dtype: type) -> None:
+def _gather(device: Device, id_dtype: type, dtypes: list[type]) -> None:
     for index_dtype in {id_dtype, np.int64}:
         index = device.upload(np.zeros(2, index_dtype))
-        for dtype in (np.int8, np.int16, np.int32, np.int64):
-            for width in (1, 2):
+        for dtype in dtypes:
+            for width in (1, 2, 1 << 18):
                 take(device, device.upload(np.zeros((1, width), dtype)), index)
-        take(device, device.upload(np.zeros((1, 1 << 20), np.int8)), index)
+
+
+def _look_up(graph: Graph) -> None:
+    device, ids = graph.device, np.zeros(1, np.int64)
+    nodes = device.upload(ids)
+    _finish(device, lookups.edge_ids(graph, EDGE, nodes, nodes))
+    _finish(device, lookups.degrees(graph, EDGE, "in", nodes))
+    _finish(device, reindex.reindex(device, ids, [ids], [ids + 1]))
+    members.member_rows(graph, "edges", NUM_NODES, ids)
+
+
+def _segments(device: Device, id_dtype: type, floats: type) -> None:
+    rows = SHORTEST_CHUNK + 1
+    table, offsets = device.upload(np.zeros((rows, 1), floats)), np.array([0, rows])
+    for ids in (np.zeros(rows, id_dtype), np.zeros(rows, np.int64)):
+        _finish(device, reduce_sparse(device, table, ids, ids, "mean", None))
+    _finish(device, softmax_segments(device, table, offsets))
+    _finish(device, topk_segments(device, table, offsets, 1, 0, True))
+    half = device.compute(pending_as(device, table, None, HALVES[0]))
+    _finish(device, pending_as(device, half, None, np.dtype(floats)))
+
+
+def _aggregate(device: Device, floats: type) -> None:
+    ones: Any = np.ones((1, 1), floats)
+    MeanAggregator(device, ones[None], dropout=0.5, random_seed=0).backward(ones)
+    given = {"w": ones, "a_row": ones[0], "a_col": ones[0]}
+    AttentionAggregator(device, ones, given, ones, None, Options()).backward(ones)

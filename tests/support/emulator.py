@@ -31,7 +31,6 @@ class DeviceArray:
 
     def __init__(self, host):
         assert isinstance(host, np.ndarray), "reading one item would be a hidden synchronisation"
-        assert host.flags.c_contiguous, "kernels take contiguous arrays"
         self.host = host
         self.shape, self.dtype, self.ndim = host.shape, host.dtype, host.ndim
         self.size, self.nbytes = host.size, host.nbytes
@@ -44,6 +43,10 @@ class DeviceArray:
 
     def __getitem__(self, index):
         return DeviceArray(self.host[index if isinstance(index, int | slice) else index.host])
+
+    @property
+    def T(self):
+        return DeviceArray(self.host.T)
 
     def reshape(self, *shape):
         return DeviceArray(self.host.reshape(*shape))
@@ -84,6 +87,7 @@ def _junk(shape, dtype):
 
 def type_of(argument):
     if isinstance(argument, DeviceArray):
+        assert argument.host.flags.c_contiguous, "kernels take contiguous arrays"
         return _cuda_types.CArray(argument.dtype, argument.ndim, True, True)
     assert type(argument) in (int, float, bool), f"a kernel was given a {type(argument)}"
     return _cuda_types.Scalar(type(argument))
@@ -122,7 +126,15 @@ class EmulatedDevice(CudaDevice):
     """The real CUDA device, with NumPy behind its few CuPy calls."""
 
     def __init__(self):
-        names = ("zeros", "arange", "cumsum", "argsort", "searchsorted")
+        names = (
+            "zeros",
+            "arange",
+            "cumsum",
+            "argsort",
+            "searchsorted",
+            "matmul",
+            "ascontiguousarray",
+        )
         self._cupy = SimpleNamespace(
             **{name: _on_device(getattr(np, name)) for name in names},
             empty=_junk,

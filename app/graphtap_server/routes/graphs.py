@@ -19,6 +19,7 @@ EXAMPLE = {
     "src": [1, 2, 3, 0],
     "dst": [0, 0, 0, 1],
     "node_data": {"x": [[0.0, 0.5], [1.0, 1.5], [2.0, 2.5], [3.0, 3.5]], "y": [0, 1, 0, 1]},
+    "member_offsets": [0, 4],
 }
 
 
@@ -26,7 +27,8 @@ def _edge_lists(body: CreateGraph | CreateTypedGraph) -> EdgeLists:
     if isinstance(body, CreateGraph):
         counts = {} if body.num_nodes is None else {NODE: body.num_nodes}
         edges = {EDGE: (body.src, body.dst)}
-        return EdgeLists(edges, counts, {NODE: body.node_data}, {EDGE: body.edge_data})
+        data = {NODE: body.node_data}, {EDGE: body.edge_data}
+        return EdgeLists(edges, counts, *data, False, body.member_offsets, body.member_data)
     edges = {parse_edge_type(name): (src, dst) for name, (src, dst) in body.edges.items()}
     edge_data = {find_edge_type(list(edges), name): data for name, data in body.edge_data.items()}
     return EdgeLists(edges, body.num_nodes, body.node_data, edge_data, typed=True)

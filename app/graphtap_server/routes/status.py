@@ -33,6 +33,7 @@ def add_routes(router: APIRouter, service: Service) -> None:
             pid=os.getpid(),
             device=service.device.name,
             threads=service.settings.threads,
+            warm=service.warm,
             reply_pool=service.pool.status(),
         )
 

@@ -17,9 +17,15 @@ def _mean_matrix(batch: Batch, hops: int) -> Any:
     return scipy.sparse.csr_array((weights, (node, neighbor)), shape)
 
 
-def _with_neighbors(mean: Any, rows: AnyArray) -> AnyArray:
-    own = rows[: mean.shape[0]]
-    return np.hstack([own, mean @ rows, np.ones((len(own), 1), np.float32)])
+def _layer_input(rows: AnyArray, means: AnyArray) -> AnyArray:
+    return np.hstack([rows[: len(means)], means, np.ones((len(means), 1), np.float32)])
+
+
+def _first_input(batch: Batch) -> AnyArray:
+    x = batch.node_data["x"]
+    if hasattr(batch, "neighbor_data"):
+        return _layer_input(x, batch.neighbor_data["x"])
+    return _layer_input(x, _mean_matrix(batch, 2) @ x)
 
 
 class Sage:
@@ -37,21 +43,17 @@ class Sage:
         self._steps = 0
 
     def logits(self, batch: Batch) -> AnyArray:
-        first = _with_neighbors(_mean_matrix(batch, 2), batch.node_data["x"])
-        hidden = np.maximum(first @ self.weights[0], 0)
-        logits: AnyArray = _with_neighbors(_mean_matrix(batch, 1), hidden) @ self.weights[1]
+        hidden = np.maximum(_first_input(batch) @ self.weights[0], 0)
+        logits: AnyArray = _layer_input(hidden, _mean_matrix(batch, 1) @ hidden) @ self.weights[1]
         return logits
 
     def train(self, batch: Batch) -> float:
         """Take one step, and return the loss."""
-        first, mean = (
-            _with_neighbors(_mean_matrix(batch, 2), batch.node_data["x"]),
-            _mean_matrix(batch, 1),
-        )
+        first, mean = _first_input(batch), _mean_matrix(batch, 1)
         hidden = first @ self.weights[0]
         kept = self._rng.random(hidden.shape, np.float32) >= self.dropout
         gate = ((hidden > 0) & kept) / np.float32(1 - self.dropout)
-        second = _with_neighbors(mean, hidden * gate)
+        second = _layer_input(hidden * gate, mean @ (hidden * gate))
         logits = second @ self.weights[1]
 
         right = np.arange(len(logits)), batch.seed_data["y"]

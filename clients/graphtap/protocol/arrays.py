@@ -2,6 +2,7 @@
 
 from typing import Annotated, Any, TypeAlias
 
+import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import PlainValidator, WithJsonSchema
@@ -13,6 +14,7 @@ DTYPES: dict[str, np.dtype[Any]] = {
     "BOOL": np.dtype(bool),
     **{f"{kind.upper()}{8 * n}": np.dtype(f"<{kind}{n}") for kind in "iu" for n in (1, 2, 4, 8)},
     **{f"F{8 * n}": np.dtype(f"<f{n}") for n in (2, 4, 8)},
+    "BF16": np.dtype(ml_dtypes.bfloat16),
     **{f"C{8 * n}": np.dtype(f"<c{n}") for n in (8, 16)},
 }
 DTYPE_CODES = {dtype: code for code, dtype in DTYPES.items()}

@@ -14,20 +14,45 @@ ROWS = {
     "n_id": "nodes",
     "batch": "nodes",
     "node_data": "nodes",
+    "neighbor_data": "nodes",
     "e_id": "edges",
     "edge_data": "edges",
     "seed_data": "distinct seeds",
     "seed_index": "seeds",
+    "member_data": "seeds",
+    "ptr": "seeds and one",
 }
 
 
 def split(reply: Message, keep: Keep = lambda array: array) -> list[Message]:
     """One message for each batch, with its arrays passed through `keep`."""
-    return _split_part(reply, reply.pop("num_seeds").tolist(), keep)
+    num_seeds = reply.pop("num_seeds").tolist()
+    sizes = {"seeds": num_seeds}
+    if "ptr" in reply:
+        sizes["seeds and one"] = [count + 1 for count in num_seeds]
+    if "nodes" not in reply:
+        return _split_part(reply, sizes, keep)
+
+    nodes, edges = reply.pop("nodes"), reply.pop("edges")
+    node_sizes = {name: sizes.copy() for name in nodes}
+    by_type = {
+        "nodes": {name: _split_part(part, node_sizes[name], keep) for name, part in nodes.items()},
+        # An edge type's `neighbor_data` has rows for the nodes that it leads to.
+        "edges": {
+            name: _split_part(part, node_sizes[name.rpartition(":")[2]].copy(), keep)
+            for name, part in edges.items()
+        },
+    }
+    return [
+        own
+        | {kind: {name: each[i] for name, each in parts.items()} for kind, parts in by_type.items()}
+        for i, own in enumerate(_split_part(reply, sizes, keep))
+    ]
 
 
-def _split_part(part: Message, num_seeds: list[int], keep: Keep) -> list[Message]:
-    sizes, fields = {"seeds": num_seeds}, dict[str, list[Any]]()
+def _split_part(part: Message, sizes: dict[str, list[int]], keep: Keep) -> list[Message]:
+    """Also adds the part's own row counts to `sizes`."""
+    fields: dict[str, list[Any]] = {}
     if "num_sampled_nodes" in part:
         counts = fields["num_sampled_nodes"] = part.pop("num_sampled_nodes").tolist()
         sizes["nodes"] = list(map(sum, counts))
@@ -42,15 +67,13 @@ def _split_part(part: Message, num_seeds: list[int], keep: Keep) -> list[Message
         return [keep(array[begin:end]) for begin, end in spans[rows]]
 
     def by_batch(columns: dict[str, list[Any]]) -> list[Message]:
-        rows = zip(*columns.values(), strict=True) if columns else [()] * len(num_seeds)
+        rows = zip(*columns.values(), strict=True) if columns else [()] * len(sizes["seeds"])
         return [dict(zip(columns, row, strict=True)) for row in rows]
 
     for name, value in part.items():
         if name == "edge_index":
             flat = value.reshape(-1)
             fields[name] = [keep(flat[2 * a : 2 * b].reshape(2, b - a)) for a, b in spans["edges"]]
-        elif name in ("nodes", "edges"):
-            fields[name] = by_batch({t: _split_part(p, num_seeds, keep) for t, p in value.items()})
         elif isinstance(value, dict):
             fields[name] = by_batch({key: cut(array, ROWS[name]) for key, array in value.items()})
         else:

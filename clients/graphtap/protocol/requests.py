@@ -16,6 +16,8 @@ Positive = Annotated[int, Field(ge=1, lt=2**39)]
 RandomSeed = Annotated[int, Field(ge=0, lt=2**64)]
 Fanouts = Annotated[list[Annotated[int, Field(ge=-1, lt=2**31)]], Field(max_length=MOST_HOPS)]
 Columns = dict[Name, ArrayField]
+Direction = Literal["in", "out", "both"]
+Reduction = Literal["sum", "mean", "sqrt_n", "max", "min"]
 IfExists = Literal["replace", "reuse", "error"]
 
 # Tags choose a union's branch, so that an error speaks of that branch alone.
@@ -49,6 +51,8 @@ class CreateGraph(Upload):
     num_nodes: Count | None = Field(None, description="Default: as the data and the ids imply.")
     node_data: Columns = Field(default_factory=dict)
     edge_data: Columns = Field(default_factory=dict)
+    member_offsets: ArrayField | None = Field(None, description="Cuts the nodes into members.")
+    member_data: Columns = Field(default_factory=dict)
 
 
 class CreateTypedGraph(Upload):
@@ -77,7 +81,13 @@ class OnGraph(Model):
     version: str | None = Field(None, description="Default: the current version.")
 
 
-class Sample(OnGraph):
+class WithColumns(OnGraph):
+    return_e_id: bool = False
+    node_data: ColumnNames = Field(default_factory=list)
+    edge_data: ColumnNames = Field(default_factory=list)
+
+
+class Sample(WithColumns):
     seeds: ArrayField
     node_type: str | None = Field(None, description="The seeds' type, in a typed graph.")
     num_neighbors: Annotated[
@@ -92,17 +102,66 @@ class Sample(OnGraph):
         | None
     ) = Field(None, description="One for each batch. Default: fresh ones, given in the reply.")
     replace: bool = False
-    direction: Literal["in", "out", "both"] = "in"
+    direction: Direction = "in"
     expand: Literal["new", "all"] = "new"
     disjoint: bool = False
-    return_e_id: bool = False
-    node_data: ColumnNames = Field(default_factory=list)
-    edge_data: ColumnNames = Field(default_factory=list)
+    weight_attr: str | None = Field(None, description="An edge column to draw in proportion to.")
+    node_weight_attr: str | None = Field(None, description="Likewise, a column of the neighbours.")
+    max_nodes: Positive | None = Field(None, description="The most nodes in a batch.")
+    pre_aggregate: dict[str, Reduction] = Field(
+        default_factory=dict, description="Node columns to reduce, in place of the last hop."
+    )
     seed_data: list[str] = Field(default_factory=list)
 
 
-class Take(OnGraph):
-    name: str = Field(description="The column.")
+class Subgraph(WithColumns):
+    nodes: ArrayField
+    node_type: str | None = None
+    sizes: ArrayField | None = Field(None, description="Cut the nodes into many subgraphs.")
+    return_e_id: bool = True
+
+
+class Members(WithColumns):
     ids: ArrayField
+    batch_size: Positive | None = Field(None, description="Cut the ids into many batches.")
+    member_data: list[str] = Field(default_factory=list)
+
+
+class OnColumn(OnGraph):
+    name: str = Field(description="The column.")
     on: Literal["nodes", "edges"] = "nodes"
     type: str | None = Field(None, description="The node or edge type, in a typed graph.")
+
+
+class Take(OnColumn):
+    ids: ArrayField
+
+
+class StoredSegmentReduce(OnColumn):
+    indices: ArrayField
+    segment_ids: ArrayField
+    reduce: Reduction
+    num_segments: Count | None = None
+
+
+class Readout(OnColumn):
+    reduce: Literal["sum", "mean", "max", "min", "topk", "softmax"]
+    weight_attr: str | None = None
+    members: ArrayField | None = Field(None, description="Default: all of them.")
+    k: Positive | None = None
+    by: int | None = Field(None, description="The column to rank rows by. Default: each apart.")
+    descending: bool = True
+
+
+class OnEdgeType(OnGraph):
+    edge_type: str | None = None
+
+
+class EdgeIds(OnEdgeType):
+    src: ArrayField
+    dst: ArrayField
+
+
+class Degrees(OnEdgeType):
+    nodes: ArrayField | None = Field(None, description="Default: all of them.")
+    direction: Direction = "in"

@@ -23,6 +23,7 @@ class Schema(Reply):
     typed: bool
     nodes: dict[str, TypeSchema]
     edges: dict[str, TypeSchema]
+    members: TypeSchema | None = None
 
 
 class GraphInfo(Schema):
@@ -50,6 +51,7 @@ class Status(Reply):
     pid: int
     device: str
     threads: int
+    warm: bool  # Every usual kernel is compiled, not only those of plain sampling.
     reply_pool: PoolStatus
 
 

@@ -28,6 +28,13 @@ class Device(ABC):
     def empty(self, shape: int | tuple[int, ...], dtype: DTypeLike) -> Array: ...
 
     @abstractmethod
+    def zeros(self, shape: int | tuple[int, ...], dtype: DTypeLike) -> Array: ...
+
+    def or_empty(self, index: Array | None) -> Array:
+        """Kernels take an empty array in place of an absent index."""
+        return self.empty(0, np.int32) if index is None else index
+
+    @abstractmethod
     def upload(self, array: HostArray) -> Array:
         """A contiguous array on the device. It may share memory with `array`."""
 
@@ -60,6 +67,19 @@ class Device(ABC):
     @abstractmethod
     def group(self, keys: Array, count: int) -> tuple[Array, Array]:
         """Stably sort positions by their key in [0, count): the groups' offsets, and the order."""
+
+    @abstractmethod
+    def sorted_offsets(self, keys: Array, count: int) -> Array:
+        """The offsets of `group`, for keys that are already sorted."""
+
+    @abstractmethod
+    def sort_rows(self, offsets: Array, keys: Array) -> Array:
+        """Stably sort each row's positions by their integer keys."""
+
+    @abstractmethod
+    def matmul(
+        self, a: Array, b: Array, transpose_a: bool = False, transpose_b: bool = False
+    ) -> Array: ...
 
     @abstractmethod
     def merge(self, known: Ragged, found: Ragged, bound: int | None) -> tuple[Ragged, Array]:

@@ -9,11 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from graphtap_kernels.devices import cpu_stream
+from graphtap_kernels.devices import cpu_sort, cpu_stream
 from graphtap_kernels.devices.base import Device, index_dtype
 from graphtap_kernels.devices.cpu_id_map import IdMap
 from graphtap_kernels.gather import Pending
-from graphtap_kernels.intrinsics import AHEAD, prefetch, u64
 from graphtap_kernels.portable import Array, HostArray, Kernel, cpu_function
 from graphtap_kernels.ragged import Ragged
 
@@ -40,6 +39,9 @@ class CpuDevice(Device):
 
     def empty(self, shape: int | tuple[int, ...], dtype: DTypeLike) -> Array:
         return np.empty(shape, dtype)
+
+    def zeros(self, shape: int | tuple[int, ...], dtype: DTypeLike) -> Array:
+        return np.zeros(shape, dtype)
 
     def upload(self, array: HostArray) -> Array:
         return np.ascontiguousarray(array)
@@ -85,8 +87,27 @@ class CpuDevice(Device):
     def group(self, keys: Array, count: int) -> tuple[Array, Array]:
         offsets = np.zeros(count + 2, np.int64)
         order = np.empty(len(keys), index_dtype(len(keys)))
-        _counting_sort(keys, offsets, order)
+        cpu_sort.counting_sort(keys, offsets, order)
         return offsets[:-1], order
+
+    def sorted_offsets(self, keys: Array, count: int) -> Array:
+        offsets = self.zeros(count + 1, np.int64)
+        cpu_sort.offsets_of_sorted(keys, offsets)
+        return offsets
+
+    def sort_rows(self, offsets: Array, keys: Array) -> Array:
+        spare, order = (self.empty(len(keys), index_dtype(len(keys))) for _ in range(2))
+        rows = len(offsets) - 1
+        cost = 10 * len(keys) // max(rows, 1)
+        self._split(cpu_sort.sort_rows, rows, cost, [offsets, keys, spare, order])
+        return order
+
+    def matmul(
+        self, a: Array, b: Array, transpose_a: bool = False, transpose_b: bool = False
+    ) -> Array:
+        a, b = a.T if transpose_a else a, b.T if transpose_b else b
+        with np.errstate(all="ignore"):
+            return np.matmul(a, b, out=self.empty((len(a), b.shape[1]), a.dtype))
 
     def merge(self, known: Ragged, found: Ragged, bound: int | None) -> tuple[Ragged, Array]:
         return self._id_map.merge(known, found, bound)
@@ -105,20 +126,3 @@ def _running_total(counts: Array, offsets: Array) -> None:
     for i in range(len(counts)):
         total += counts[i]
         offsets[i + 1] = total
-
-
-@cpu_function
-def _counting_sort(keys: Array, offsets: Array, order: Array) -> None:
-    """`offsets[key + 1]` starts as its group's first position and ends as the next group's."""
-    last = len(keys) - 1
-    for i in range(len(keys)):
-        prefetch(offsets, keys[u64(min(i + AHEAD, last))] + 2)
-        offsets[u64(keys[i] + 2)] += 1
-    for key in range(2, len(offsets)):
-        offsets[key] += offsets[key - 1]
-    for i in range(len(keys)):
-        prefetch(offsets, keys[u64(min(i + 2 * AHEAD, last))] + 1)
-        prefetch(order, offsets[u64(keys[u64(min(i + AHEAD, last))] + 1)])
-        cursor = u64(keys[i] + 1)
-        order[u64(offsets[cursor])] = i
-        offsets[cursor] += 1

@@ -10,7 +10,7 @@ from graphtap_kernels.devices import cuda_id_map
 from graphtap_kernels.devices.base import Device, index_dtype
 from graphtap_kernels.gather import Pending, take
 from graphtap_kernels.portable import Array, HostArray, Kernel, for_gpu
-from graphtap_kernels.ragged import Ragged
+from graphtap_kernels.ragged import Ragged, number_rows
 
 THREADS_PER_BLOCK = 256
 MOST_BLOCKS = 1 << 16  # Kernels stride over whatever rows are left.
@@ -32,6 +32,9 @@ class CudaDevice(Device):
 
     def empty(self, shape: int | tuple[int, ...], dtype: DTypeLike) -> Array:
         return self._cupy.empty(shape, dtype)
+
+    def zeros(self, shape: int | tuple[int, ...], dtype: DTypeLike) -> Array:
+        return self._cupy.zeros(shape, dtype)
 
     def upload(self, array: HostArray) -> Array:
         # cupy.asarray would stage a copy in pinned memory, and its pool would keep that.
@@ -72,8 +75,24 @@ class CudaDevice(Device):
 
     def group(self, keys: Array, count: int) -> tuple[Array, Array]:
         order = self._cupy.argsort(keys, kind="stable")
-        offsets = self._cupy.searchsorted(keys[order], self._cupy.arange(count + 1))
+        offsets = self.sorted_offsets(keys[order], count)
         return offsets, order.astype(index_dtype(len(keys)), copy=False)
+
+    def sorted_offsets(self, keys: Array, count: int) -> Array:
+        return self._cupy.searchsorted(keys, self._cupy.arange(count + 1))
+
+    def sort_rows(self, offsets: Array, keys: Array) -> Array:
+        rows = self.empty(len(keys), np.int64)
+        number_rows(self, offsets, rows)
+        by_key = self._cupy.argsort(keys, kind="stable")
+        order = by_key[self._cupy.argsort(rows[by_key], kind="stable")]
+        return order.astype(index_dtype(len(keys)), copy=False)
+
+    def matmul(
+        self, a: Array, b: Array, transpose_a: bool = False, transpose_b: bool = False
+    ) -> Array:
+        product = self._cupy.matmul(a.T if transpose_a else a, b.T if transpose_b else b)
+        return self._cupy.ascontiguousarray(product)
 
     def merge(self, known: Ragged, found: Ragged, bound: int | None) -> tuple[Ragged, Array]:
         return cuda_id_map.merge(self, known, found)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from graphtap_kernels.checks import offsets_of
-from graphtap_kernels.gather import Pending, pending_int64, pending_take
+from graphtap_kernels.gather import Pending, pending_ids, pending_take
 from graphtap_kernels.graph import EdgeType
 from graphtap_kernels.intrinsics import column_step, first_column, first_row, row_step, u64
 from graphtap_kernels.portable import Array, HostArray, kernel
@@ -65,7 +65,7 @@ def edge_fields(
     sample: Sample, edge_type: EdgeType, columns: Sequence[str], return_e_id: bool
 ) -> dict[str, Any]:
     device, draws = sample.device, sample.draws[edge_type]
-    counts = np.zeros((sample.batches, sample.plan.hops), np.int64)
+    counts = np.zeros((sample.batches, sample.plan.kept_hops), np.int64)
     for draw in draws:
         counts[:, draw.hop] = draw.picks.batch_offsets[1:] - draw.picks.batch_offsets[:-1]
     fields = {"edge_index": _edge_index(sample, edge_type, counts), "num_sampled_edges": counts}
@@ -74,7 +74,7 @@ def edge_fields(
     parts = [Ragged(draw.picks.edge_ids, draw.picks.batch_offsets) for draw in draws]
     edge_ids = interleave(device, parts)[0].values if parts else device.empty(0, np.int32)
     if return_e_id:
-        fields["e_id"] = pending_int64(device, edge_ids)
+        fields["e_id"] = pending_ids(device, edge_ids)
     return fields | {
         "edge_data": _rows(sample, sample.graph.edges[edge_type].data, columns, edge_ids)
     }
@@ -98,18 +98,18 @@ def node_fields(sample: Sample, node_type: str, columns: Sequence[str]) -> dict[
     ids, owners = _ids_and_owners(sample, sample.keys[node_type].values)
     totals = sample.totals[node_type]
     fields = {
-        "n_id": pending_int64(sample.device, ids),
+        "n_id": pending_ids(sample.device, ids),
         "num_sampled_nodes": (totals[1:] - totals[:-1]).T,
         "node_data": _rows(sample, sample.graph.nodes[node_type].data, columns, ids),
     }
     if owners is not None:
-        fields["batch"] = pending_int64(sample.device, owners)
+        fields["batch"] = pending_ids(sample.device, owners)
     return fields
 
 
 def seed_fields(sample: Sample, node_type: str, columns: Sequence[str]) -> dict[str, Any]:
     ids, _ = _ids_and_owners(sample, sample.seed_keys[node_type].values)
     return {
-        "seed_index": pending_int64(sample.device, sample.seed_positions[node_type]),
+        "seed_index": pending_ids(sample.device, sample.seed_positions[node_type]),
         "seed_data": _rows(sample, sample.graph.nodes[node_type].data, columns, ids),
     }

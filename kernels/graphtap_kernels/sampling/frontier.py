@@ -10,7 +10,7 @@ import numpy as np
 
 from graphtap_kernels.checks import offsets_of
 from graphtap_kernels.devices.base import Device
-from graphtap_kernels.hashing import branch
+from graphtap_kernels.hashing import NEIGHBORS, branch
 from graphtap_kernels.intrinsics import first_row, row_step, u64
 from graphtap_kernels.portable import Array, HostArray, kernel
 from graphtap_kernels.ragged import Ragged, segment_of
@@ -48,7 +48,7 @@ def list_frontier(
             batch = segment_of(offsets, row, batch)
             end = offsets[batch + 1]
             shift = starts[batch] - offsets[batch]
-            stream = branch(branch(random_seeds[batch], 0), hop)
+            stream = branch(branch(random_seeds[batch], NEIGHBORS), hop)
         key = reached[u64(row + shift)]
         keys[u64(row)] = key
         streams[u64(row)] = branch(stream, key)

@@ -5,10 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from graphtap_kernels.checks import places_in
 from graphtap_kernels.errors import InvalidInput
 from graphtap_kernels.graph import EdgeType, Graph
 from graphtap_kernels.portable import Array, HostArray
 from graphtap_kernels.ragged import Ragged, interleave
+from graphtap_kernels.sampling.cap import apply_cap
 from graphtap_kernels.sampling.frontier import (
     ID_BITS,
     MOST_OWNERS,
@@ -16,8 +18,9 @@ from graphtap_kernels.sampling.frontier import (
     add_owners,
     open_frontier,
 )
-from graphtap_kernels.sampling.picks import Picks, pick_edges
+from graphtap_kernels.sampling.picks import pick_edges
 from graphtap_kernels.sampling.plan import Plan
+from graphtap_kernels.sampling.rows import Picks, Room
 
 
 class Draw(NamedTuple):
@@ -30,41 +33,65 @@ class Draw(NamedTuple):
     starts: HostArray  # [batches]: where each batch's neighbours start in `positions`
 
 
+class Seeds(NamedTuple):
+    """One node type's seeds, checked and on the host."""
+
+    ids: HostArray
+    offsets: HostArray  # [batches + 1]
+    owners: HostArray | None = None  # In disjoint batches; by default each seed is its own.
+
+
 class Sample:
-    """The nodes and edges reached from `seeds`: checked host ids by node type, cut into batches."""
+    """The nodes and edges that a plan reaches from its seeds."""
 
     def __init__(
-        self, graph: Graph, plan: Plan, seeds: dict[str, Ragged], random_seeds: HostArray
+        self, graph: Graph, plan: Plan, seeds: dict[str, Seeds], random_seeds: HostArray
     ) -> None:
         plan.check(graph)
         self.graph, self.plan, self.device = graph, plan, graph.device
         self.batches = len(random_seeds)
         self._random_seeds = self.device.upload(random_seeds.astype(np.uint64, copy=False))
-        self._room = plan.max_edges
+        self._edges_left = plan.max_edges
         self._key_dtype = np.dtype(np.int64) if plan.disjoint else graph.id_dtype
-        nothing = Ragged(
-            self.device.empty(0, self._key_dtype), np.zeros(self.batches + 1, np.int64)
-        )
-        self.keys = dict.fromkeys(graph.nodes, nothing)
+        none = Ragged(self.device.empty(0, self._key_dtype), np.zeros(self.batches + 1, np.int64))
+        self.keys = dict.fromkeys(graph.nodes, none)
         self.draws: dict[EdgeType, list[Draw]] = {edge_type: [] for edge_type in graph.edges}
-        # totals[type][h]: how many nodes each batch had before hop h - 1; row 1 counts the seeds.
-        self.totals = {t: np.zeros((plan.hops + 2, self.batches), np.int64) for t in graph.nodes}
+        self.outermost: dict[EdgeType, list[tuple[Frontier, Picks]]] = {}  # For pre_aggregate.
+        self.truncated = np.zeros(self.batches, bool)
+        # totals[type][h + 1]: each batch's nodes before hop h. Row 0 is zeros.
+        shape = plan.kept_hops + 2, self.batches
+        self.totals = {node_type: np.zeros(shape, np.int64) for node_type in graph.nodes}
 
-        self.seed_positions = {t: self._merge(t, self._seed_keys(ids)) for t, ids in seeds.items()}
+        self.seed_positions = {t: self._merge(t, self._seed_keys(s)) for t, s in seeds.items()}
         self._record_totals(1)
         self.seed_keys = dict(self.keys)
-        for hop in range(plan.hops):
-            self._expand(hop)
+        self._caps = self._node_caps()
+        for hop in range(plan.kept_hops):
+            self._admit(hop, self._pick(hop))
             self._record_totals(hop + 2)
+        if plan.pre_aggregate:
+            self.outermost = {t: [drawn] for t, drawn in self._pick(plan.kept_hops).items()}
 
-    def _seed_keys(self, seeds: Ragged) -> Ragged:
-        keys = seeds.values.astype(self._key_dtype, copy=False)
+    def _seed_keys(self, seeds: Seeds) -> Ragged:
+        keys = seeds.ids.astype(self._key_dtype, copy=False)
         if self.plan.disjoint:
-            if seeds.sizes.max() > MOST_OWNERS:
+            owners = places_in(seeds.offsets) if seeds.owners is None else seeds.owners
+            if owners.max(initial=0) >= MOST_OWNERS:
                 raise InvalidInput(f"A disjoint batch has at most {MOST_OWNERS:,} seeds.")
-            owners = np.arange(len(keys)) - np.repeat(seeds.offsets[:-1], seeds.sizes)
             keys = keys | owners << ID_BITS
         return Ragged(self.device.upload(keys), seeds.offsets)
+
+    def _count_nodes(self) -> HostArray:
+        return np.asarray(sum(keys.sizes for keys in self.keys.values()))
+
+    def _node_caps(self) -> HostArray | None:
+        if self.plan.strategy == "induced":
+            return self._count_nodes()
+        if self.plan.max_nodes is None:
+            return None
+        if (most := self._count_nodes().max()) > self.plan.max_nodes:
+            raise InvalidInput(f"max_nodes is {self.plan.max_nodes}, but there are {most} seeds.")
+        return np.full(self.batches, self.plan.max_nodes)
 
     def _record_totals(self, row: int) -> None:
         for node_type, keys in self.keys.items():
@@ -75,29 +102,45 @@ class Sample:
         self.keys[node_type], positions = self.device.merge(self.keys[node_type], found, bound)
         return positions
 
-    def _expand(self, hop: int) -> None:
+    def _pick(self, hop: int) -> dict[EdgeType, tuple[Frontier, Picks]]:
         since = hop if self.plan.expand == "new" else 0
         frontiers = {
             t: open_frontier(self.device, keys, self.totals[t][since], self._random_seeds, hop)
             for t, keys in self.keys.items()
             if len(keys.values)
         }
-        arrivals: dict[str, dict[EdgeType, Picks]] = defaultdict(dict)
+        drawn = {}
         for edge_type, fanouts in self.plan.fanouts.items():
             frontier = frontiers.get(edge_type.dst)
             if fanouts[hop] and frontier and len(frontier.keys):
-                picks = pick_edges(self.graph, self.plan, edge_type, hop, frontier, self._room)
-                self._room -= len(picks.neighbors)
-                arrivals[edge_type.src][edge_type] = picks
+                room = Room(self._edges_left, self.plan.max_edges)
+                picks = pick_edges(self.graph, self.plan, edge_type, hop, frontier, room)
+                self._edges_left -= len(picks.neighbors)
+                drawn[edge_type] = frontier, picks
+        return drawn
 
-        # One pass of the id map for each node type, however many edge types lead to it.
-        for node_type, group in arrivals.items():
-            parts = [self._found(frontiers[each.dst], picks) for each, picks in group.items()]
-            found, starts = interleave(self.device, parts)
-            positions = self._merge(node_type, found)
-            for (edge_type, picks), start in zip(group.items(), starts, strict=True):
-                draw = Draw(hop, frontiers[edge_type.dst], picks, positions, start)
-                self.draws[edge_type].append(draw)
+    def _admit(self, hop: int, drawn: dict[EdgeType, tuple[Frontier, Picks]]) -> None:
+        # One pass of the id map serves all edge types that lead to a node type. Under a cap they
+        # take turns instead, since it cuts in their order.
+        groups: dict[object, list[EdgeType]] = defaultdict(list)
+        for edge_type in drawn:
+            groups[edge_type.src if self._caps is None else edge_type].append(edge_type)
+        for group in groups.values():
+            found, starts = interleave(self.device, [self._found(*drawn[each]) for each in group])
+            positions = self._merge(group[0].src, found)
+            for edge_type, start in zip(group, starts, strict=True):
+                draw = Draw(hop, *drawn[edge_type], positions, start)
+                self.draws[edge_type].append(self._capped(edge_type.src, draw))
+
+    def _capped(self, node_type: str, draw: Draw) -> Draw:
+        if self._caps is None or (excess := self._count_nodes() - self._caps).max() <= 0:
+            return draw
+        self.truncated |= excess > 0
+        keys = self.keys[node_type]
+        self.keys[node_type], picks, positions = apply_cap(
+            self.device, keys.sizes - excess, keys, draw.picks, draw.positions
+        )
+        return Draw(draw.hop, draw.frontier, picks, positions, picks.batch_offsets[:-1])
 
     def _found(self, frontier: Frontier, picks: Picks) -> Ragged:
         keys = picks.neighbors

@@ -1,71 +1,40 @@
-"""Picking edges for a frontier: find each node's row, count, prefix-sum, draw, look up."""
+"""Picking one edge type's edges for a frontier: find each node's row, count, draw, look up."""
 
-from typing import NamedTuple
-
-from graphtap_kernels.errors import LimitExceeded
-from graphtap_kernels.gather import take
 from graphtap_kernels.graph import EdgeType, Graph
-from graphtap_kernels.intrinsics import AHEAD, first_row, prefetch, row_step, u64
-from graphtap_kernels.portable import Array, HostArray, kernel
-from graphtap_kernels.sampling import uniform
-from graphtap_kernels.sampling.frontier import ID_MASK, Frontier
+from graphtap_kernels.sampling import induced, uniform, weighted
+from graphtap_kernels.sampling.frontier import Frontier
 from graphtap_kernels.sampling.plan import ALL, Plan
+from graphtap_kernels.sampling.rows import Picks, Room, draw_counts, look_up, rows_of
 
 
-class Picks(NamedTuple):
-    row_offsets: Array  # [frontier rows + 1]
-    batch_offsets: HostArray  # [batches + 1]
-    neighbors: Array
-    edge_ids: Array | None
-
-
-@kernel
-def count_picks(
-    start: int,
-    stop: int,
-    offsets: Array,
-    keys: Array,
-    fanout: int,
-    replace: bool,
-    begins: Array,
-    degrees: Array,
-    counts: Array,
-) -> None:
-    for row in range(start + first_row(), stop, row_step()):
-        prefetch(offsets, keys[u64(min(row + AHEAD, stop - 1))] & ID_MASK)
-        node = keys[u64(row)] & ID_MASK
-        begin = offsets[u64(node)]
-        degree = offsets[u64(node + 1)] - begin
-        count = degree if fanout == ALL else min(degree, fanout)
-        begins[u64(row)] = begin
-        degrees[u64(row)] = degree
-        counts[u64(row)] = fanout if replace and degree > 0 else count
+def weighting_of(graph: Graph, plan: Plan, edge_type: EdgeType) -> weighted.Weighting | None:
+    """In a typed graph, a type without the column is unweighted."""
+    edge_column = plan.weight_attr if plan.weight_attr in graph.edges[edge_type].data else None
+    on_nodes = plan.node_weight_attr in graph.nodes[edge_type.src].data
+    if edge_column is None and not on_nodes:
+        return None
+    node_column = plan.node_weight_attr if on_nodes else None
+    return weighted.Weighting(edge_type, edge_column, edge_type.src, node_column)
 
 
 def pick_edges(
-    graph: Graph, plan: Plan, edge_type: EdgeType, hop: int, frontier: Frontier, room: int
+    graph: Graph, plan: Plan, edge_type: EdgeType, hop: int, frontier: Frontier, room: Room
 ) -> Picks:
-    """Draw one hop's edges of one type. Refuses, before allocating, to draw more than `room`."""
-    device, rows = graph.device, len(frontier.keys)
-    adjacency = graph.adjacency(edge_type, plan.direction)
-    fanout = plan.fanouts[edge_type][hop]
+    fanout, salt = plan.fanouts[edge_type][hop], graph.edges[edge_type].number
     replace = plan.replace and fanout != ALL
+    weighting = weighting_of(graph, plan, edge_type)
+    adjacency = graph.adjacency(edge_type, plan.direction)
+    if weighting:
+        adjacency = weighted.positive_adjacency(graph, weighting, plan.direction)
+    rows = rows_of(graph.device, frontier, adjacency)
+    if plan.strategy == "induced":
+        return induced.pick(rows, room, plan.edge_ids)
 
-    begins, degrees, counts = (device.empty(rows, adjacency.edge_ids.dtype) for _ in range(3))
-    arguments = adjacency.offsets, frontier.keys, fanout, replace, begins, degrees, counts
-    device.launch(count_picks, rows, *arguments, cost=3)
-    offsets = device.prefix_sum(counts)
-    batch_offsets = device.read(offsets, frontier.offsets)
-    total = int(batch_offsets[-1])
-    if total > room:
-        raise LimitExceeded(
-            f"Hop {hop + 1} would take this request past {plan.max_edges:,} sampled edges "
-            "(the setting max_sampled_edges). Use fewer seeds or smaller fan-outs."
-        )
-
-    salt = graph.edges[edge_type].number
-    picks = uniform.draw(
-        device, frontier.streams, salt, begins, degrees, offsets, total, fanout, replace
-    )
-    edge_ids = take(device, adjacency.edge_ids, picks) if plan.edge_ids else None
-    return Picks(offsets, batch_offsets, take(device, adjacency.neighbors, picks), edge_ids)
+    layout = room.lay_out(rows, draw_counts(rows, fanout, replace))
+    shape = salt, layout[0], int(layout[1][-1]), fanout, replace
+    if weighting and fanout != ALL:
+        weights = weighted.stored_weights(graph, weighting, plan.direction)
+        entries = weighted.draw(rows, weights, *shape)
+    else:
+        entries = uniform.draw(rows, *shape)
+    return look_up(rows, layout, entries, plan.edge_ids)

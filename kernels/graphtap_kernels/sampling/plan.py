@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from graphtap_kernels.errors import InvalidInput
-from graphtap_kernels.graph import Direction, EdgeType, Graph
+from graphtap_kernels.graph import Direction, EdgeType, Graph, check_column
 
 ALL = -1  # As a fan-out: every neighbour.
 
@@ -18,13 +18,30 @@ class Plan:
     expand: Literal["new", "all"] = "new"
     disjoint: bool = False
     edge_ids: bool = False
+    strategy: Literal["uniform", "induced"] = "uniform"
+    weight_attr: str | None = None
+    node_weight_attr: str | None = None
+    max_nodes: int | None = None
+    pre_aggregate: bool = False  # The last hop's edges are drawn, but its nodes are not added.
     max_edges: int = 2**30  # Over all the batches of a call.
 
     @property
     def hops(self) -> int:
         return len(next(iter(self.fanouts.values())))
 
+    @property
+    def kept_hops(self) -> int:
+        return self.hops - self.pre_aggregate
+
     def check(self, graph: Graph) -> None:
+        if self.kept_hops < 0:
+            raise InvalidInput("pre_aggregate needs at least one hop.")
+        for name, kind, types in (
+            (self.weight_attr, "edge", graph.edges),
+            (self.node_weight_attr, "node", graph.nodes),
+        ):
+            if name is not None:
+                check_column(types, name, kind)
         for edge_type, fanouts in self.fanouts.items():
             if self.direction != "in" and edge_type.src != edge_type.dst and any(fanouts):
                 raise InvalidInput(

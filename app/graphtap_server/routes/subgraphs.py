@@ -1,0 +1,64 @@
+"""Induced subgraphs and members of collections. Each is one hop of the sampling loop."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from graphtap.protocol import requests
+from graphtap.protocol.errors import InvalidRequest
+from graphtap.protocol.frames import Message
+from graphtap_kernels.checks import check_ids, check_sizes, places_in
+from graphtap_kernels.gather import pending_take
+from graphtap_kernels.graph import EDGE, NODE, Graph, column
+from graphtap_kernels.members import check_members, spans
+from graphtap_kernels.reindex import refuse_repeats
+from graphtap_kernels.sampling.hops import Sample, Seeds
+from graphtap_kernels.sampling.plan import ALL, Plan
+from graphtap_server.operations import operation
+from graphtap_server.routes.batch_reply import BatchReply, as_json, batch_offsets
+from graphtap_server.settings import Settings
+
+
+@operation({"nodes": [1, 0]}, as_json)
+def subgraph(graph: Graph, request: requests.Subgraph, settings: Settings) -> Message:
+    """The subgraph induced on distinct nodes of one type, in the order given."""
+    node_type, reply = graph.node_type(request.node_type), BatchReply(graph, request)
+    ids = check_ids("nodes", request.nodes, graph.nodes[node_type].count)
+    sizes = np.array([len(ids)]) if request.sizes is None else request.sizes
+    if not len(sizes):
+        raise InvalidRequest("sizes must name at least one subgraph.")
+    seeds = Seeds(ids, check_sizes("sizes", sizes, len(ids), "nodes"))
+    plan = Plan(
+        {t: [ALL if t.src == t.dst else 0] for t in graph.edges},
+        strategy="induced",
+        edge_ids=reply.needs_edge_ids,
+        max_edges=settings.max_sampled_edges,
+    )
+    drawn = Sample(graph, plan, {node_type: seeds}, np.zeros(len(sizes)))
+    if len(drawn.keys[node_type].values) < len(ids):
+        for begin, end in pairwise(seeds.offsets):
+            refuse_repeats("nodes", ids[begin:end])
+    reply.fill(drawn)
+    return reply.message(seeds.offsets)
+
+
+@operation({"ids": [0], "node_data": ["x"]}, as_json)
+def members(graph: Graph, request: requests.Members, settings: Settings) -> Message:
+    """Members of a collection as one graph, or as one for every `batch_size` of them."""
+    ids, reply = check_members(graph, request.ids), BatchReply(graph, request)
+    assert graph.members
+    tables = {name: column(graph.members.data, name, "member") for name in request.member_data}
+    batches = batch_offsets(len(ids), request.batch_size)
+    nodes, cuts = spans(graph.members.offsets, ids)
+    seeds = Seeds(nodes, cuts[batches], places_in(batches).repeat(np.diff(cuts)))
+    plan = Plan(
+        {EDGE: [ALL]},
+        disjoint=True,
+        edge_ids=reply.needs_edge_ids,
+        max_edges=settings.max_sampled_edges,
+    )
+    reply.fill(Sample(graph, plan, {NODE: seeds}, np.zeros(len(batches) - 1)))
+    ends = cuts[1:] - np.repeat(seeds.offsets[:-1], np.diff(batches))
+    index = graph.device.upload(ids)
+    data = {name: pending_take(graph.device, table, index) for name, table in tables.items()}
+    return reply.message(batches, ptr=np.insert(ends, batches[:-1], 0), member_data=data)

@@ -1,0 +1,143 @@
+"""What a graph's handle knows, and the calls on it that give arrays."""
+
+from typing import TYPE_CHECKING, Any, Literal, overload
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from graphtap.batch import Index, split_edge_type
+from graphtap.connection import Reply
+from graphtap.inputs import EdgeType, Ids, Nodes, as_arrays, as_ids, split_type, type_name
+from graphtap.protocol.arrays import AnyArray
+from graphtap.protocol.errors import InvalidRequest
+from graphtap.protocol.frames import Message
+from graphtap.protocol.requests import Direction, Reduction
+from graphtap.protocol.schema import GraphInfo, Schema
+
+if TYPE_CHECKING:
+    import scipy.sparse
+
+    from graphtap.client import Client
+
+On = Literal["nodes", "edges"]
+
+
+class StoredGraph:
+    def __init__(self, client: "Client", info: GraphInfo) -> None:
+        self.client, self.info = client, info
+        self.name, self.version = info.name, info.version
+        self.num_nodes, self.num_edges = info.num_nodes, info.num_edges
+        self.num_members = info.members.count if info.members else 1
+
+    @property
+    def schema(self) -> Schema:
+        """The node types, edge types and members, with their counts and columns."""
+        return Schema(**{name: getattr(self.info, name) for name in Schema.model_fields})
+
+    def __repr__(self) -> str:
+        return f"Graph({self.name!r}, num_nodes={self.num_nodes}, num_edges={self.num_edges})"
+
+    def _call(self, method: str, fields: Message) -> Reply:
+        path = f"/v1/graphs/{self.name}/{method}"
+        return self.client.connection.call(path, fields | {"version": self.version})
+
+    def _values(self, method: str, **fields: Any) -> AnyArray:
+        values: AnyArray = self._call(method, fields).message["values"]
+        return values
+
+    def _type(self, on: On, kind: EdgeType | None) -> str:
+        """A node type's or an edge type's full name. None stands for the only one."""
+        name, types = kind and type_name(kind), getattr(self.info, on)
+        if name in types:
+            return str(name)
+        matches = [full for full in types if name in (None, split_edge_type(full)[1])]
+        if len(matches) != 1:
+            given = "none was named" if name is None else f"got {name!r}"
+            raise InvalidRequest(f"Name one {on[:-1]} type, of: {', '.join(types)}; {given}.")
+        return str(matches[0])
+
+    def _count(self, on: On, kind: EdgeType | None) -> int:
+        return int(getattr(self.info, on)[self._type(on, kind)].count)
+
+    def _nodes(self, name: str, nodes: Nodes) -> tuple[str | None, AnyArray]:
+        node_type, ids = split_type(nodes)
+        return node_type, as_ids(name, ids, self._count("nodes", node_type))
+
+    def take(
+        self, name: str, ids: Ids = None, *, on: On = "nodes", type: EdgeType | None = None
+    ) -> AnyArray:
+        """Rows of a node column or an edge column."""
+        rows = as_ids("ids", ids, self._count(on, type))
+        return self._values("take", name=name, ids=rows, on=on, type=self._type(on, type))
+
+    def edge_ids(
+        self, src: ArrayLike, dst: ArrayLike, *, edge_type: EdgeType | None = None
+    ) -> Index:
+        """The id of the first edge from each `src` to its `dst`, or -1."""
+        kind = self._type("edges", edge_type)
+        return self._values("edge_ids", edge_type=kind, **as_arrays(src=src, dst=dst))
+
+    def degrees(
+        self, nodes: Ids = None, *, direction: Direction = "in", edge_type: EdgeType | None = None
+    ) -> Index:
+        """How many edges each node can draw from, so with `both` a self-loop counts once."""
+        kind = self._type("edges", edge_type)
+        count = self._count("nodes", split_edge_type(kind)[0 if direction == "out" else 2])
+        ids = None if nodes is None else as_ids("nodes", nodes, count)
+        return self._values("degrees", nodes=ids, direction=direction, edge_type=kind)
+
+    def adjacency(self, *, edge_type: EdgeType | None = None) -> "scipy.sparse.csr_array":
+        """A float32 one for each edge, in the row of its source. Nothing is sorted or merged."""
+        import scipy.sparse
+
+        reply = self._call("adjacency", {"edge_type": self._type("edges", edge_type)}).message
+        ones = np.ones(len(reply["indices"]), np.float32)
+        return scipy.sparse.csr_array(
+            (ones, reply["indices"], reply["indptr"]), tuple(reply["shape"])
+        )
+
+    def segment_reduce(
+        self,
+        name: str,
+        indices: ArrayLike,
+        segment_ids: ArrayLike,
+        reduce: Reduction,
+        *,
+        num_segments: int | None = None,
+        on: On = "nodes",
+        type: EdgeType | None = None,
+    ) -> AnyArray:
+        """Reduce a column's rows `indices`, by their sorted `segment_ids`."""
+        arrays = as_arrays(indices=indices, segment_ids=segment_ids)
+        column = {"name": name, "on": on, "type": self._type(on, type)}
+        return self._values(
+            "segment_reduce", reduce=reduce, num_segments=num_segments, **arrays, **column
+        )
+
+    @overload
+    def readout(
+        self, name: str, reduce: Literal["topk"], **options: Any
+    ) -> tuple[AnyArray, Index]: ...
+    @overload
+    def readout(
+        self, name: str, reduce: Literal["sum", "mean", "max", "min", "softmax"], **options: Any
+    ) -> AnyArray: ...
+    def readout(
+        self,
+        name: str,
+        reduce: str,
+        *,
+        on: On = "nodes",
+        type: EdgeType | None = None,
+        members: Ids = None,
+        **options: Any,
+    ) -> Any:
+        """Reduce a column within each member; a graph that is no collection is one member.
+
+        `sum` and `mean` take `weight_attr`. `topk` takes `k`, `by` and `descending`, and gives
+        values and indices as `ops.segment_topk` does. `softmax` gives the members' rows in turn.
+        """
+        ids = None if members is None else as_ids("members", members, self.num_members)
+        fields = {"name": name, "reduce": reduce, "on": on, "type": self._type(on, type)}
+        reply = self._call("readout", options | fields | {"members": ids}).message
+        return (reply["values"], reply["indices"]) if reduce == "topk" else reply["values"]

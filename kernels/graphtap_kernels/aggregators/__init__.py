@@ -1,0 +1,1 @@
+"""Mean and attention aggregators, forward and backward."""

@@ -1,0 +1,75 @@
+"""Questions about a graph's edges: degrees, and which edge joins two nodes."""
+
+from typing import Any
+
+import numpy as np
+
+from graphtap_kernels.adjacency import Adjacency
+from graphtap_kernels.gather import Pending, take
+from graphtap_kernels.graph import Direction, EdgeType, Graph
+from graphtap_kernels.intrinsics import AHEAD, first_row, prefetch, row_step, u64
+from graphtap_kernels.portable import Array, helper, kernel
+from graphtap_kernels.ragged import first_above
+
+
+def sorted_adjacency(graph: Graph, edge_type: EdgeType, direction: Direction) -> Adjacency:
+    """Each row ordered by neighbour, parallel edges by id."""
+
+    def build() -> Adjacency:
+        device, (offsets, neighbors, edge_ids) = graph.device, graph.adjacency(edge_type, direction)
+        order = device.sort_rows(offsets, neighbors)
+        return Adjacency(offsets, take(device, neighbors, order), take(device, edge_ids, order))
+
+    return graph.index(("sorted", edge_type, direction), build)
+
+
+@helper
+def find_entry(offsets: Array, neighbors: Array, owner: Any, neighbor: Any) -> Any:
+    """The first entry for `neighbor` in a sorted row, or -1."""
+    end = offsets[u64(owner + 1)]
+    entry = first_above(neighbors, offsets[u64(owner)], end, neighbor - 1)
+    return entry if entry < end and neighbors[u64(entry)] == neighbor else -1
+
+
+@kernel
+def find_edges(
+    start: int,
+    stop: int,
+    offsets: Array,
+    neighbors: Array,
+    edge_ids: Array,
+    src: Array,
+    dst: Array,
+    out: Array,
+) -> None:
+    for i in range(start + first_row(), stop, row_step()):
+        prefetch(offsets, dst[min(i + 16, stop - 1)])
+        soon = dst[min(i + 8, stop - 1)]
+        prefetch(neighbors, (offsets[soon] + offsets[soon + 1]) >> 1)
+        entry = find_entry(offsets, neighbors, dst[i], src[i])
+        out[i] = -1
+        if entry >= 0:
+            out[i] = edge_ids[entry]
+
+
+def edge_ids(graph: Graph, edge_type: EdgeType, src: Array, dst: Array) -> Pending:
+    def fill(out: Array) -> None:
+        adjacency = sorted_adjacency(graph, edge_type, "in")
+        graph.device.launch(find_edges, len(src), *adjacency, src, dst, out, cost=30)
+
+    return Pending((len(src),), np.dtype(np.int64), fill)
+
+
+@kernel
+def row_sizes(start: int, stop: int, offsets: Array, nodes: Array, out: Array) -> None:
+    for i in range(start + first_row(), stop, row_step()):
+        prefetch(offsets, nodes[min(i + AHEAD, stop - 1)])
+        out[i] = offsets[nodes[i] + 1] - offsets[nodes[i]]
+
+
+def degrees(graph: Graph, edge_type: EdgeType, direction: Direction, nodes: Array) -> Pending:
+    def fill(out: Array) -> None:
+        offsets = graph.adjacency(edge_type, direction).offsets
+        graph.device.launch(row_sizes, len(nodes), offsets, nodes, out, cost=2)
+
+    return Pending((len(nodes),), np.dtype(np.int64), fill)

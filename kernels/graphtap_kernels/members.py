@@ -1,0 +1,52 @@
+"""Graph collections. A graph that is not one counts as a single member."""
+
+import numpy as np
+
+from graphtap_kernels.adjacency import edge_list
+from graphtap_kernels.checks import check_ids, offsets_of
+from graphtap_kernels.errors import InvalidInput
+from graphtap_kernels.gather import take
+from graphtap_kernels.graph import EDGE, Graph
+from graphtap_kernels.portable import Array, HostArray
+from graphtap_kernels.ragged import number_rows
+
+
+def check_members(graph: Graph, ids: HostArray) -> HostArray:
+    if graph.members is None:
+        raise InvalidInput("This graph is not a collection: it was made without member_offsets.")
+    return check_ids("members", ids, graph.members.count, "members")
+
+
+def spans(offsets: HostArray, chosen: HostArray) -> tuple[HostArray, HostArray]:
+    """The rows of the chosen segments, one after another, and the offsets that cut them."""
+    sizes = offsets[chosen + 1] - offsets[chosen]
+    cuts = offsets_of(sizes)
+    return np.arange(cuts[-1]) + np.repeat(offsets[chosen] - cuts[:-1], sizes), cuts
+
+
+def _edges_by_member(graph: Graph, node_offsets: HostArray) -> tuple[HostArray, Array]:
+    device = graph.device
+    member_of = device.empty(int(node_offsets[-1]), graph.id_dtype)
+    number_rows(device, device.upload(node_offsets), member_of)
+    edges = graph.edges[EDGE]
+    dst, _ = edge_list(device, edges.incoming, edges.count)
+    offsets, order = device.group(take(device, member_of, dst), len(node_offsets) - 1)
+    return device.download(offsets), order
+
+
+def member_rows(
+    graph: Graph, on: str, count: int, ids: HostArray | None
+) -> tuple[HostArray, Array | None]:
+    """Offsets that cut the members' nodes or edges, and those rows, unless they are simply all."""
+    if ids is not None:
+        ids = check_members(graph, ids)
+    if graph.members is None:
+        return np.array([0, count]), None
+    offsets, order = graph.members.offsets, None
+    if on == "edges":
+        offsets, order = graph.index("edges by member", lambda: _edges_by_member(graph, offsets))
+    if ids is None:
+        return offsets, order
+    rows, offsets = spans(offsets, ids)
+    index = graph.device.upload(rows)
+    return offsets, index if order is None else take(graph.device, order, index)

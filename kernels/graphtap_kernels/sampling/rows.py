@@ -1,0 +1,94 @@
+"""The edges that each node of a frontier may draw from, and the edges that it drew."""
+
+from typing import NamedTuple
+
+from graphtap_kernels.adjacency import Adjacency
+from graphtap_kernels.devices.base import Device
+from graphtap_kernels.errors import LimitExceeded
+from graphtap_kernels.gather import take
+from graphtap_kernels.intrinsics import AHEAD, first_row, prefetch, row_step, u64
+from graphtap_kernels.portable import Array, HostArray, kernel
+from graphtap_kernels.sampling.frontier import ID_MASK, Frontier
+from graphtap_kernels.sampling.plan import ALL
+
+
+class Rows(NamedTuple):
+    """Row r is entries `begins[r]` to `begins[r] + degrees[r]` of `adjacency`."""
+
+    device: Device
+    frontier: Frontier
+    adjacency: Adjacency
+    begins: Array
+    degrees: Array
+
+
+class Picks(NamedTuple):
+    row_offsets: Array  # [frontier rows + 1]
+    batch_offsets: HostArray  # [batches + 1]
+    neighbors: Array
+    edge_ids: Array | None
+
+
+class Room(NamedTuple):
+    """How many more edges a request may draw."""
+
+    edges: int
+    limit: int
+
+    def lay_out(self, rows: Rows, counts: Array) -> tuple[Array, HostArray]:
+        """Offsets for that many edges in each row, and in each batch, if they fit."""
+        offsets = rows.device.prefix_sum(counts)
+        batch_offsets = rows.device.read(offsets, rows.frontier.offsets)
+        if batch_offsets[-1] > self.edges:
+            raise LimitExceeded(
+                f"This request would take more than {self.limit:,} edges (the setting "
+                "max_sampled_edges). Use fewer seeds or smaller fan-outs."
+            )
+        return offsets, batch_offsets
+
+
+@kernel
+def find_rows(
+    start: int, stop: int, offsets: Array, keys: Array, begins: Array, degrees: Array
+) -> None:
+    for row in range(start + first_row(), stop, row_step()):
+        prefetch(offsets, keys[u64(min(row + AHEAD, stop - 1))] & ID_MASK)
+        node = keys[u64(row)] & ID_MASK
+        begins[u64(row)] = offsets[u64(node)]
+        degrees[u64(row)] = offsets[u64(node + 1)] - offsets[u64(node)]
+
+
+def rows_of(device: Device, frontier: Frontier, adjacency: Adjacency) -> Rows:
+    count = len(frontier.keys)
+    begins, degrees = (device.empty(count, adjacency.edge_ids.dtype) for _ in range(2))
+    device.launch(find_rows, count, adjacency.offsets, frontier.keys, begins, degrees, cost=3)
+    return Rows(device, frontier, adjacency, begins, degrees)
+
+
+@kernel
+def count_draws(
+    start: int, stop: int, degrees: Array, fanout: int, replace: bool, counts: Array
+) -> None:
+    for row in range(start + first_row(), stop, row_step()):
+        degree = degrees[u64(row)]
+        counts[u64(row)] = fanout if replace and degree > 0 else min(degree + 0, fanout)
+
+
+def draw_counts(rows: Rows, fanout: int, replace: bool) -> Array:
+    if fanout == ALL:
+        return rows.degrees
+    counts = rows.device.empty(len(rows.degrees), rows.degrees.dtype)
+    rows.device.launch(count_draws, len(counts), rows.degrees, fanout, replace, counts)
+    return counts
+
+
+def look_up(rows: Rows, layout: tuple[Array, HostArray], entries: Array, edge_ids: bool) -> Picks:
+    ids = take(rows.device, rows.adjacency.edge_ids, entries) if edge_ids else None
+    return Picks(*layout, take(rows.device, rows.adjacency.neighbors, entries), ids)
+
+
+def keep_picks(device: Device, picks: Picks, kept: Array, ranks: Array) -> Picks:
+    """Only the picks at the positions `kept`; `ranks` counts the kept ones before each pick."""
+    ids = None if picks.edge_ids is None else take(device, picks.edge_ids, kept)
+    offsets = take(device, ranks, picks.row_offsets), device.read(ranks, picks.batch_offsets)
+    return Picks(*offsets, take(device, picks.neighbors, kept), ids)

@@ -1,0 +1,1 @@
+"""Operations over consecutive runs of rows: reductions, softmax and top-k."""
