@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -87,14 +88,25 @@ class Bench:
         nodes, edges = map(statistics.fmean, zip(*seen, strict=True))
         return Timing("graphtap", statistics.median(rates[len(rates) // 2 :]), nodes, edges)
 
-    def calls(self, call: Callable[[int], tuple[int, int]], who: str = "graphtap") -> Timing:
-        """One call at a time, by its median duration. The first third warms up."""
-        times, seen, stop = [], [], time.perf_counter() + self.seconds
-        while (started := time.perf_counter()) < stop or len(times) < 5:
-            seen.append(call(len(times)))
-            times.append(time.perf_counter() - started)
+    def calls(self, call: Callable[[int], Any], callers: int = 1) -> Timing:
+        """Calls from some threads, by their median duration. The first third warms up."""
+        times, seen, stop = [], [], time.perf_counter() + self.seconds / 2
+
+        def work(_: int) -> None:
+            while (started := time.perf_counter()) < stop or len(times) < 12:
+                seen.append(call(len(times)) or (0, 0))
+                times.append(time.perf_counter() - started)
+
+        with ThreadPoolExecutor(callers) as threads:
+            list(threads.map(work, range(callers)))
         nodes, edges = map(statistics.fmean, zip(*seen, strict=True))
-        return Timing(who, 1 / statistics.median(times[len(times) // 3 :]), nodes, edges)
+        return Timing(
+            "graphtap", callers / statistics.median(times[len(times) // 3 :]), nodes, edges
+        )
+
+    def best_layout(self, call: Callable[[int], Any]) -> Timing:
+        """As for the peers: one caller with every core, or one caller for each core."""
+        return max((self.calls(call, n) for n in {1, self.threads}), key=lambda t: t.per_second)
 
 
 def epochs(loader: graphtap.Loader) -> Iterator[tuple[int, int]]:
@@ -114,3 +126,9 @@ def sizes_of(batch: graphtap.Batch) -> tuple[int, int]:
 def report(title: str, ours: Timing, theirs: Timing | None) -> None:
     ratio = f"**{ours.per_second / theirs.per_second:.2f}x**" if theirs else ""
     print(f"| {title} | {ours} | {theirs or ''} | {ratio} |", flush=True)
+
+
+def compare(title: str, ours: float, against: str, theirs: float, unit: str) -> None:
+    """For times and sizes, where a lower ratio is better."""
+    sides = f"{ours:,.2f} {unit} | {against}: {theirs:,.2f} {unit}"
+    print(f"| {title} | {sides} | **{ours / theirs:.2f}x** |", flush=True)

@@ -71,6 +71,12 @@ def test_a_huge_sample_is_refused_before_it_is_made(cpu):
     ("call", "cause"),
     [
         (lambda c: c.create_graph("a/b", [0], [0]), "cannot name a graph"),
+        (lambda c: create(c, edges={("x:a", "r", "b"): ([0], [0])}), "no ':' in src"),
+        (lambda c: create(c, edges=np.zeros((2, 3))), "edges must be a dict"),
+        (lambda c: create(c, [0], [0], node_data=np.ones((1, 3))), "node_data must be a dict"),
+        (lambda c: create(c, edges={"a:r:b": ([], [])}, edge_data={"r": {}, "a:r:b": {}}), "twice"),
+        (lambda c: stars(c, 1, 2).sample([0, 1], [1], batch_size=1), "batch_size: there is no"),
+        (lambda c: stars(c, 1, 2).sample([0], [1], random_seed=object()), "random_seed cannot"),
         (lambda c: c.create_graph("a", [0]), "Give src and dst"),
         (lambda c: c.create_graph("a", ["x"], ["y"]), "src must hold numbers"),
         (lambda c: c.create_graph("a", [0], [2**40]), "nodes are numbered from 0"),

@@ -86,6 +86,7 @@ def test_json_columns(http, column, dtype, values):
         ({"seeds": [[0]]}, "shape (1, 1)"),
         ({"seeds": ["a"]}, "seeds: expected only numbers"),
         ({"seeds": [2**70]}, "fit in 64 bits"),
+        ({"seeds": [1, 2**63 + 1]}, "name a dtype"),
         ({"seeds": 0}, "seeds: expected an array"),
         ({"num_neighbors": [-2]}, "num_neighbors.0: Input should be greater than or equal to -1"),
         ({"num_neighbors": [1.5]}, "num_neighbors.0: Input should be a valid integer"),

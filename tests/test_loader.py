@@ -1,9 +1,11 @@
+import multiprocessing
 import threading
 
 import numpy as np
 import pytest
 
 import graphtap
+from support import servers
 from support.graphs import create, skewed_edges
 from support.oracle import assert_same
 from support.servers import eventually
@@ -73,3 +75,26 @@ def test_leaving_early_stops_the_prefetch(graph):
     for _ in graph.loader(np.zeros(100_000, int), [2]):
         break
     eventually(lambda: not any("prefetch" in thread.name for thread in threading.enumerate()))
+
+
+def test_requests_shrink_to_fit_the_servers_limits():
+    with servers.start(max_sampled_edges=100) as client:
+        graph = create(client, *skewed_edges(200, 5000))
+        assert len(list(graph.loader(np.zeros(500, int), [10]))) == 500
+        with pytest.raises(graphtap.TooLarge):
+            list(graph.loader(np.zeros(500, int), [101]))
+
+
+def test_a_pass_that_began_before_a_fork_fails_at_once(graph):
+    batches = iter(graph.loader(SEEDS, [2]))
+    next(batches)
+
+    def go_on():
+        with pytest.raises(graphtap.GraphtapError, match="before a fork"):
+            list(batches)
+
+    child = multiprocessing.get_context("fork").Process(target=go_on, daemon=True)
+    child.start()
+    child.join(30)
+    assert child.exitcode == 0
+    assert len(list(batches)) == 99

@@ -200,7 +200,7 @@ def test_unreached_types_are_present_and_empty(client):
     st.integers(2, 20),
 )
 def test_a_cap_admits_nodes_in_order_and_drops_only_edges_to_the_rest(client, edges, seeds, cap):
-    edge_lists = {kind: ends(each) for kind, each in edges.items()}
+    edge_lists = {kind: ends(edges[kind]) for kind in TYPES}
     graph = create(client, edges=edge_lists, num_nodes=dict.fromkeys("abc", 8))
     loader = graph.loader(
         ("a", np.ravel(seeds)), [-1] * 3, batch_size=2, max_nodes=cap, return_e_id=True

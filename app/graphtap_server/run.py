@@ -10,6 +10,7 @@ import signal
 import socket
 import sys
 import threading
+import time
 
 import uvicorn
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
@@ -56,14 +57,15 @@ def _protocol(stall_seconds: float) -> type[HttpToolsProtocol]:
 
 def _listen(settings: Settings) -> socket.socket:
     if settings.parent_socket is not None:
-        threading.Thread(target=_stop_with_parent, daemon=True).start()
+        threading.Thread(target=_stop_with, args=[settings.parent_pid], daemon=True).start()
         return socket.socket(fileno=settings.parent_socket)
     family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
     return socket.create_server((settings.host, settings.port), family=family)
 
 
-def _stop_with_parent() -> None:
-    os.read(sys.stdin.fileno(), 1)
+def _stop_with(parent: int) -> None:
+    while os.getppid() == parent:
+        time.sleep(0.5)
     os.kill(os.getpid(), signal.SIGTERM)
 
 

@@ -55,4 +55,6 @@ class Settings(BaseSettings):
     """How long a replaced version of a graph is kept after its last use."""
 
     parent_socket: CliSuppress[int | None] = None
-    """For `graphtap.local`: an inherited socket to serve on, until stdin closes."""
+    """For `graphtap.local`: an inherited socket to serve on."""
+    parent_pid: CliSuppress[int | None] = None
+    """For `graphtap.local`: the process to end with."""

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from graphtap.connection import Connection
 from graphtap.graph import Graph
-from graphtap.inputs import as_arrays, as_columns, as_edge_ends, type_name
+from graphtap.inputs import as_arrays, as_columns, as_edge_ends, as_mapping, type_name
 from graphtap.ops import Ops
 from graphtap.protocol.errors import InvalidRequest, NotFound
 from graphtap.protocol.frames import Layout, Message
@@ -120,21 +120,24 @@ class Client:
         if (src is None, dst is None) != (edges is not None,) * 2:
             raise InvalidRequest("Give src and dst, or for a typed graph give edges alone.")
         body: Message = {"if_exists": if_exists, **as_arrays(member_offsets=member_offsets)}
-        if member_data:
+        if member_data is not None:
             body["member_data"] = as_columns("member_data", member_data)
         if num_nodes is not None:
             body["num_nodes"] = dict(num_nodes) if isinstance(num_nodes, Mapping) else num_nodes
-        data = {"node_data": node_data or {}, "edge_data": edge_data or {}}
+        data = {"node_data": node_data, "edge_data": edge_data}
         if edges is None:
             body |= {"src": as_edge_ends("src", src), "dst": as_edge_ends("dst", dst)}
             body |= {field: as_columns(field, columns) for field, columns in data.items()}
         else:
             body["edges"] = {
                 type_name(kind): [as_edge_ends(f"edges[{kind!r}]", end) for end in ends]
-                for kind, ends in edges.items()
+                for kind, ends in as_mapping("edges", edges, "{edge_type: (src, dst)}").items()
             }
             for field, by_type in data.items():
-                body[field] = {type_name(t): as_columns(field, c) for t, c in by_type.items()}
+                given = as_mapping(field, by_type, "{type: {'x': array}}")
+                body[field] = {
+                    type_name(t): as_columns(f"{field}[{t!r}]", c) for t, c in given.items()
+                }
         return self._graph_from("PUT", _path(name), body)
 
 

@@ -21,11 +21,12 @@ def local(*, shared_memory: bool = True, **settings: Any) -> Client:
     client is closed or this process ends.
     """
     with socket.create_server(("127.0.0.1", 0), backlog=1024) as listener:
-        settings = {"log_level": "warning", **settings, "parent_socket": listener.fileno()}
+        settings = {"log_level": "warning", **settings}
+        settings |= {"parent_socket": listener.fileno(), "parent_pid": os.getpid()}
         options = [f"--{name.replace('_', '-')}={value}" for name, value in settings.items()]
         server = subprocess.Popen(
             [*SERVER_COMMAND, *options],
-            stdin=subprocess.PIPE,  # It stops when this closes, however we end.
+            stdin=subprocess.DEVNULL,
             pass_fds=[listener.fileno()],
             start_new_session=True,  # Ctrl-C in a notebook is not meant for it.
         )
@@ -46,7 +47,7 @@ def _stop(server: subprocess.Popen[bytes], parent: int) -> None:
     if os.getpid() == parent:
         server.terminate()
         try:
-            server.communicate(timeout=10)
+            server.wait(timeout=10)
         except subprocess.TimeoutExpired:
             server.kill()
-            server.communicate()
+            server.wait()

@@ -70,7 +70,7 @@ class Graph(StoredGraph):
         `random_seed` gives the same batch, on any device.
         """
         node_type, ids = self._nodes("seeds", seeds)
-        fields = _column_fields({**options, "num_neighbors": num_neighbors})
+        fields = _fields(options, SampleOptions, num_neighbors=num_neighbors)
         fields |= {"seeds": ids, "node_type": node_type, "random_seed": random_seed}
         return self._batches("sample", fields)[0][0]
 
@@ -79,16 +79,17 @@ class Graph(StoredGraph):
     ) -> Loader:
         """Batches of `sample` over all of `seeds`, an epoch for each pass."""
         node_type, ids = self._nodes("seeds", seeds)
-        fields = {**options, "num_neighbors": num_neighbors, "node_type": node_type}
+        fields = _fields(
+            options, NodeLoaderOptions, num_neighbors=num_neighbors, node_type=node_type
+        )
         return self._loader("sample", {"seeds": ids}, fields)
 
-    def _loader(self, method: str, inputs: dict[str, AnyArray], options: Any) -> Loader:
+    def _loader(self, method: str, inputs: dict[str, AnyArray], fields: Message) -> Loader:
         (name, first), *_ = inputs.items()
         if first.ndim != 1:
             raise InvalidRequest(
                 f"{name} must be a flat array of integers, got shape {first.shape}."
             )
-        fields = _column_fields(options)
         own = {name: fields.pop(name) for name in LoaderOptions.__annotations__ if name in fields}
         copies = {name: array.copy() for name, array in inputs.items()}
         return Loader(partial(self._fetch, method, fields, copies), len(first), **own)
@@ -121,23 +122,27 @@ class Graph(StoredGraph):
         count = self._count("nodes", node_type)
         sets = [as_ids("nodes", each, count) for each in (nodes if many else [nodes])]
         filled = [ids for ids in sets if ids.size] or sets
-        fields = _column_fields(options) | {"nodes": np.concatenate(filled), "node_type": node_type}
+        fields = _fields(options, ColumnOptions, nodes=np.concatenate(filled), node_type=node_type)
         batches = self._batches("subgraph", fields | {"sizes": np.array(list(map(len, sets)))})[0]
         return batches if many else batches[0]
 
     def members(self, ids: Ids = None, **options: Unpack[MemberOptions]) -> Batch:
         """Members of a collection as one graph, with `batch` and `ptr` to tell them apart."""
         chosen = {"ids": as_ids("ids", ids, self.num_members)}
-        return self._batches("members", _column_fields(options) | chosen)[0][0]
+        return self._batches("members", _fields(options, MemberOptions, **chosen))[0][0]
 
     def member_loader(self, ids: Ids = None, **options: Unpack[MemberLoaderOptions]) -> Loader:
         """Batches of `members` over all of `ids`, an epoch for each pass."""
-        return self._loader("members", {"ids": as_ids("ids", ids, self.num_members)}, options)
+        chosen = {"ids": as_ids("ids", ids, self.num_members)}
+        return self._loader("members", chosen, _fields(options, MemberLoaderOptions))
 
 
-def _column_fields(options: Any) -> Message:
+def _fields(options: Any, allowed: type, **more: Any) -> Message:
     """Options as request fields. Only lists and dicts need any care."""
-    fields = dict(options)
+    known = allowed.__annotations__
+    for name in options.keys() - known.keys():
+        raise InvalidRequest(f"{name}: there is no such option. Options: {', '.join(known)}.")
+    fields = {**options, **more}
     for name in ("node_data", "edge_data", "seed_data", "member_data", "num_neighbors"):
         if name in fields:
             fields[name] = as_lists(fields[name])

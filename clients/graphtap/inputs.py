@@ -67,12 +67,28 @@ def as_edge_ends(name: str, value: Any) -> AnyArray | Converted:
     return ids
 
 
-def as_columns(name: str, columns: Mapping[str, Any] | None) -> dict[str, AnyArray]:
-    return {key: as_array(f"{name}[{key!r}]", value) for key, value in (columns or {}).items()}
+def as_mapping(name: str, value: Any, example: str) -> Mapping[Any, Any]:
+    if value is not None and not isinstance(value, Mapping):
+        raise InvalidRequest(
+            f"{name} must be a dict such as {example}, got {type(value).__name__}."
+        )
+    return value or {}
+
+
+def as_columns(name: str, columns: Any) -> dict[str, AnyArray]:
+    given = as_mapping(name, columns, "{'x': array}")
+    return {key: as_array(f"{name}[{key!r}]", value) for key, value in given.items()}
 
 
 def type_name(kind: EdgeType) -> str:
-    return ":".join(kind) if isinstance(kind, tuple) else kind
+    if isinstance(kind, str):
+        return kind
+    is_triple = isinstance(kind, tuple) and len(kind) == 3 and all(isinstance(k, str) for k in kind)
+    if not is_triple or ":" in kind[0] + kind[2]:
+        raise InvalidRequest(
+            f"An edge type is (src, relation, dst), with no ':' in src or dst; got {kind!r}."
+        )
+    return ":".join(kind)
 
 
 def as_lists(value: Any) -> Any:

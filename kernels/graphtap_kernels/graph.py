@@ -15,6 +15,8 @@ from graphtap_kernels.portable import Array, HostArray
 
 Direction = Literal["in", "out", "both"]
 Index = TypeVar("Index")
+Type = TypeVar("Type")
+Value = TypeVar("Value")
 
 
 class EdgeType(NamedTuple):
@@ -139,6 +141,16 @@ def find_edge_type(edge_types: list[EdgeType], name: str | None) -> EdgeType:
     if not matches:
         raise unknown("edge type", name, edge_types)
     return matches[0]
+
+
+def by_type(given: Mapping[str, Value], find: Callable[[str], Type]) -> dict[Type, Value]:
+    """Key by the types that the names stand for."""
+    found: dict[Type, Value] = {}
+    for name, value in given.items():
+        if find(name) in found:
+            raise InvalidInput(f"{find(name)} is named twice, the second time as {name!r}.")
+        found[find(name)] = value
+    return found
 
 
 def column(columns: dict[str, Array], name: str, kind: str) -> Array:

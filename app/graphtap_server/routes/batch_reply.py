@@ -7,7 +7,7 @@ import numpy as np
 
 from graphtap.protocol import batches, requests
 from graphtap.protocol.frames import Message
-from graphtap_kernels.graph import EdgeSet, Graph, NodeSet, check_column, column
+from graphtap_kernels.graph import EdgeSet, Graph, NodeSet, by_type, check_column, column
 from graphtap_kernels.portable import HostArray
 from graphtap_kernels.sampling.assemble import edge_fields, node_fields
 from graphtap_kernels.sampling.hops import Sample
@@ -15,7 +15,7 @@ from graphtap_kernels.sampling.hops import Sample
 Type = TypeVar("Type")
 
 
-def _by_type(
+def _columns(
     wanted: list[str] | dict[str, list[str]],
     types: Mapping[Type, NodeSet | EdgeSet],
     find_type: Callable[[str], Type],
@@ -23,7 +23,7 @@ def _by_type(
 ) -> dict[Type, list[str]]:
     """A plain list names columns in whichever types have them."""
     if isinstance(wanted, dict):
-        chosen = {find_type(name): names for name, names in wanted.items()}
+        chosen = by_type(wanted, find_type)
         for each, names in chosen.items():
             for name in names:
                 column(types[each].data, name, f"{each} {kind}")
@@ -36,8 +36,8 @@ def _by_type(
 class BatchReply:
     def __init__(self, graph: Graph, request: requests.WithColumns) -> None:
         self._typed, self._return_e_id = graph.typed, request.return_e_id
-        self._node_data = _by_type(request.node_data, graph.nodes, graph.node_type, "node")
-        self._edge_data = _by_type(request.edge_data, graph.edges, graph.edge_type, "edge")
+        self._node_data = _columns(request.node_data, graph.nodes, graph.node_type, "node")
+        self._edge_data = _columns(request.edge_data, graph.edges, graph.edge_type, "edge")
         self.needs_edge_ids = request.return_e_id or any(self._edge_data.values())
 
     def fill(self, drawn: Sample) -> None:

@@ -8,7 +8,7 @@ from pydantic import TypeAdapter
 from graphtap.protocol.requests import AnyGraph, CreateGraph, CreateTypedGraph, check_graph_name
 from graphtap.protocol.schema import GraphInfo, GraphList
 from graphtap_kernels.build import EdgeLists, build_graph, parse_edge_type
-from graphtap_kernels.graph import EDGE, NODE, find_edge_type
+from graphtap_kernels.graph import EDGE, NODE, by_type, find_edge_type
 from graphtap_server import bodies, openapi
 from graphtap_server.catalog import Served, describe
 from graphtap_server.service import Service
@@ -30,7 +30,7 @@ def _edge_lists(body: CreateGraph | CreateTypedGraph) -> EdgeLists:
         data = {NODE: body.node_data}, {EDGE: body.edge_data}
         return EdgeLists(edges, counts, *data, False, body.member_offsets, body.member_data)
     edges = {parse_edge_type(name): (src, dst) for name, (src, dst) in body.edges.items()}
-    edge_data = {find_edge_type(list(edges), name): data for name, data in body.edge_data.items()}
+    edge_data = by_type(body.edge_data, lambda name: find_edge_type(list(edges), name))
     return EdgeLists(edges, body.num_nodes, body.node_data, edge_data, typed=True)
 
 

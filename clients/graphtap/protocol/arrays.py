@@ -33,6 +33,15 @@ def _numbers(lists: Any) -> AnyArray:
     return array
 
 
+def _untyped(lists: list[Any]) -> AnyArray:
+    array = _numbers(lists)
+    if array.dtype.kind == "f" and (np.abs(array) > 2**53).any():  # NumPy may have rounded an int.
+        for value in np.array(lists, object).flat:
+            if isinstance(value, int) and float(value) != value:
+                raise ValueError(f"{value} fits neither int64 nor float64; name a dtype")
+    return array
+
+
 def _typed(fields: dict[str, Any]) -> AnyArray:
     dtype = _BY_NAME.get(str(fields.get("dtype")))
     if dtype is None or not {"data"} <= fields.keys() <= {"dtype", "shape", "data"}:
@@ -61,7 +70,7 @@ def from_message(value: Any) -> AnyArray:
     if not isinstance(value, np.ndarray | list | dict):
         raise ValueError("expected an array")
     array = _typed(value) if isinstance(value, dict) else value
-    array = _numbers(array) if isinstance(array, list) else array
+    array = _untyped(array) if isinstance(array, list) else array
     if array.ndim == 0:
         raise ValueError("expected an array, not a single number")
     return array

@@ -53,7 +53,7 @@ class Layout:
 
     def __init__(self, message: Message) -> None:
         arrays: dict[str, Any] = {}
-        fields = to_json(_pull_arrays(message, "", arrays), fallback=_plain).decode()
+        fields = to_json(_pull_arrays(message, "", arrays)).decode()
         header: dict[str, Any] = {"__metadata__": {"fields": fields}}
         spans, end = [], 0
         # The format allows no gaps, so falling item sizes are what keeps every array aligned.
@@ -84,12 +84,6 @@ class Layout:
                     yield piece.reshape(-1).view(np.uint8).data
 
 
-def _plain(value: Any) -> Any:
-    if isinstance(value, np.generic):
-        return value.item()
-    raise InvalidRequest(f"A {type(value).__name__} cannot be sent.")
-
-
 def _pull_arrays(value: Any, path: str, arrays: dict[str, Any]) -> Any:
     """Move the arrays out of a message, leaving None in their place."""
     if isinstance(value, dict):
@@ -98,10 +92,14 @@ def _pull_arrays(value: Any, path: str, arrays: dict[str, Any]) -> Any:
         }
     if isinstance(value, list):
         return [_pull_arrays(item, f"{path}{i}/", arrays) for i, item in enumerate(value)]
-    if hasattr(value, "dtype") and not isinstance(value, np.generic):
-        arrays[path[:-1]] = value
-        return None
-    return value
+    if value is None or isinstance(value, (str, int, float)):
+        return value
+    if isinstance(value, np.generic):
+        return value.item()
+    if getattr(value, "dtype", None) not in DTYPE_CODES:
+        raise InvalidRequest(f"{path[:-1]} cannot be a {type(value).__name__}.")
+    arrays[path[:-1]] = value
+    return None
 
 
 def _escape(key: Any) -> str:
@@ -137,7 +135,7 @@ def header_end(start: bytes | bytearray) -> int:
 def _entry(name: str, spec: Any, start: int) -> Entry:
     try:
         dtype, shape, (begin, end) = DTYPES[spec["dtype"]], spec["shape"], spec["data_offsets"]
-        if len(shape) > 32 or any(type(n) is not int or n < 0 for n in (*shape, begin, end)):
+        if len(shape) > 64 or any(type(n) is not int or n < 0 for n in (*shape, begin, end)):
             raise ValueError
         if math.prod(n or 1 for n in shape) * dtype.itemsize >= 2**62:
             raise ValueError

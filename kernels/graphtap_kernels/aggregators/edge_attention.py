@@ -7,7 +7,14 @@ import numpy as np
 from graphtap_kernels.aggregators.dense import Dense
 from graphtap_kernels.devices.base import Device
 from graphtap_kernels.gather import take
-from graphtap_kernels.intrinsics import column_step, first_column, first_row, row_step, u64
+from graphtap_kernels.intrinsics import (
+    column_step,
+    first_column,
+    first_row,
+    row_step,
+    u64,
+    width_of,
+)
 from graphtap_kernels.portable import Array, HostArray, kernel
 from graphtap_kernels.segments.softmax import softmax_segments
 
@@ -41,7 +48,7 @@ def add_to_each_head(start: int, stop: int, bias: Array, scores: Array) -> None:
 def dot_ends(
     start: int, stop: int, at_src: Array, src: Array, at_dst: Array, dst: Array, out: Array
 ) -> None:
-    width = at_src.shape[1] // out.shape[1]
+    width = width_of(at_src) // width_of(out)
     for edge in range(start + first_row(), stop, row_step()):
         for head in range(first_column(), out.shape[1], column_step()):
             total = 0.0

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from graphtap_kernels.errors import InvalidInput
-from graphtap_kernels.graph import Direction, EdgeType, Graph, check_column
+from graphtap_kernels.graph import Direction, EdgeType, Graph, by_type, check_column
 
 ALL = -1  # As a fan-out: every neighbour.
 
@@ -58,7 +58,7 @@ def fanouts_by_type(
         return dict.fromkeys(graph.edges, num_neighbors)
     if len({len(fanouts) for fanouts in num_neighbors.values()}) > 1:
         raise InvalidInput("num_neighbors must give every edge type the same number of hops.")
-    named = {graph.edge_type(name): each for name, each in num_neighbors.items() if name != "*"}
+    named = by_type({n: each for n, each in num_neighbors.items() if n != "*"}, graph.edge_type)
     missing = [str(edge_type) for edge_type in graph.edges if edge_type not in named]
     if missing and "*" not in num_neighbors:
         raise InvalidInput(
