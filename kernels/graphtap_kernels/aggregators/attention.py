@@ -1,4 +1,4 @@
-"""The graph attention layer. docs/operations-on-graphs.md gives its formulas."""
+"""The graph attention layer. docs/graph-operations.md gives its formulas."""
 
 from dataclasses import dataclass
 from typing import Literal
