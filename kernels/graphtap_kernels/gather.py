@@ -12,6 +12,7 @@ from graphtap_kernels.intrinsics import (
     column_step,
     first_column,
     first_row,
+    i64,
     prefetch,
     row_step,
     u64,
@@ -44,18 +45,23 @@ def take_items(start: int, stop: int, table: Array, index: Array, out: Array) ->
 def prefetch_row(table: Array, row: Any, itemsize: int) -> None:
     """Start loading a row's first kilobyte; past that the processor keeps ahead by itself."""
     width = width_of(table)
-    for column in range(0, min(width, 1024 // itemsize), 64 // itemsize):
-        prefetch(table, row * width + column)
-    prefetch(table, row * width + width - 1)
+    line = 64 >> ((itemsize >> 1) - (itemsize >> 3))  # Items in a cache line, without a division.
+    position = row * width
+    last = position + min(width, 16 * line) - 1
+    while position < last:
+        prefetch(table, position)
+        position += line
+    prefetch(table, last)
 
 
 @helper
 def row_at(table: Array, index: Array, i: Any, itemsize: int) -> Any:
     """`index[i]`, with a later row prefetched; an empty index stands for every row in order."""
-    if len(index) == 0:
-        return u64(i)
-    prefetch_row(table, index[u64(min(i + ROWS_AHEAD, len(index) - 1))], itemsize)
-    return u64(index[u64(i)])
+    row, soon = i64(i), i + ROWS_AHEAD
+    if len(index):
+        row, soon = i64(index[u64(i)]), i64(index[u64(min(soon, len(index) - 1))])
+    prefetch_row(table, soon, itemsize)
+    return u64(row)
 
 
 @kernel

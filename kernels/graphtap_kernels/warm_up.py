@@ -94,7 +94,7 @@ def _segments(device: Device, id_dtype: type, floats: type) -> None:
     for ids in (np.zeros(rows, id_dtype), np.zeros(rows, np.int64)):
         _finish(device, reduce_sparse(device, table, ids, ids, "mean", None))
     _finish(device, softmax_segments(device, table, offsets))
-    _finish(device, topk_segments(device, table, offsets, 1, 0, True))
+    _finish(device, topk_segments(device, table, offsets, 1, None, True))
     half = device.compute(pending_as(device, table, None, HALVES[0]))
     _finish(device, pending_as(device, half, None, np.dtype(floats)))
 

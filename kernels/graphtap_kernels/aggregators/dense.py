@@ -20,20 +20,18 @@ f64: Any = np.float64
 
 
 @helper
-def activation(z: float, kind: int) -> Any:
-    y = z
-    if kind == TANH or kind == SIGMOID:  # noqa: SIM109
-        scaled = 2 * z if kind == TANH else z
-        tail = decay(-scaled if scaled > 0 else scaled)
-        y = (1.0 if scaled > 0 else tail) / (1 + tail)
-        y = 2 * y - 1 if kind == TANH else y
-    elif z < 0 and kind != NONE:
-        y = 0.0 if kind == RELU else (decay(z) - 1 if kind == ELU else LEAK * z)
-    return y
+def activation(z: Any, kind: int) -> Any:
+    """Every case is computed and one chosen, so that the loop has no branch and vectorises."""
+    scaled = z + z if kind == TANH else z
+    tail = f64(decay(-scaled if scaled > 0 else scaled))
+    sigmoid = (1.0 if scaled > 0 else tail) / (1 + tail)
+    negative = 0.0 if kind == RELU else (tail - 1 if kind == ELU else LEAK * z)
+    y = negative if (z < 0) & (kind != NONE) else f64(z)
+    return 2 * sigmoid - 1 if kind == TANH else (sigmoid if kind == SIGMOID else y)
 
 
 @helper
-def slope(z: float, kind: int) -> Any:
+def slope(z: Any, kind: int) -> Any:
     y = activation(z, kind)
     result = 1.0
     if kind == TANH:
@@ -50,9 +48,9 @@ def activate_items(start: int, stop: int, z: Array, kind: int, gradient: Array, 
     """Forward, or with a `gradient`, backward."""
     for i in range(start + first_row(), stop, row_step()):
         if len(gradient):
-            out[i] = gradient[i] * slope(f64(z[i]), kind)
+            out[u64(i)] = gradient[u64(i)] * slope(z[u64(i)], kind)
         else:
-            out[i] = activation(f64(z[i]), kind)
+            out[u64(i)] = activation(z[u64(i)], kind)
 
 
 @kernel

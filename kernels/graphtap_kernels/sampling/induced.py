@@ -1,27 +1,27 @@
 """Edges among a frontier's own nodes.
 
-Most neighbours are outside. A table of hashed marks, small enough to stay in the cache, turns away
+Most neighbours are outside. A table of marks by low bits, small enough to stay in the cache, turns away
 nearly all of those, and the id map's cap settles the rest.
 """
 
 import numpy as np
 
-from graphtap_kernels.hashing import GOLDEN, below
 from graphtap_kernels.intrinsics import first_row, i64, prefetch, row_step, u64
 from graphtap_kernels.portable import Array, kernel
 from graphtap_kernels.ragged import pack, segment_of
 from graphtap_kernels.sampling.rows import Picks, Room, Rows, look_up
 
-MARKS_PER_NODE = 32
+MARKS_PER_NODE = 48  # A batch uses the largest power of two that fits.
 
 
 @kernel
-def mark_nodes(start: int, stop: int, nodes: Array, batches: Array, marks: Array) -> None:
+def mark_nodes(
+    start: int, stop: int, nodes: Array, batches: Array, masks: Array, marks: Array
+) -> None:
     batch = 0
     for row in range(start + first_row(), stop, row_step()):
         batch = segment_of(batches, row, batch)
-        size = (batches[batch + 1] - batches[batch]) * MARKS_PER_NODE
-        marks[batches[batch] * MARKS_PER_NODE + below(u64(nodes[row]) * GOLDEN, size)] = 1
+        marks[batches[batch] * MARKS_PER_NODE + (nodes[row] & masks[batch])] = 1
 
 
 @kernel
@@ -32,6 +32,7 @@ def scan_for_marks(
     begins: Array,
     degrees: Array,
     batches: Array,
+    masks: Array,
     marks: Array,
     places: Array,
     hits: Array,
@@ -45,22 +46,24 @@ def scan_for_marks(
             prefetch(neighbors, begins[soon] + ahead)
         batch = segment_of(batches, row, batch)
         first = batches[batch] * MARKS_PER_NODE
-        size = batches[batch + 1] * MARKS_PER_NODE - first
+        mask = masks[batch]
         out = places[row]
         for entry in range(begins[row], i64(begins[row]) + degrees[row]):
             hits[u64(out)] = entry
-            out += marks[u64(first + below(u64(neighbors[u64(entry)]) * GOLDEN, size))]
+            out += marks[u64(first + (neighbors[u64(entry)] & mask))]
         counts[row] = out - places[row]
 
 
 def pick(rows: Rows, room: Room, edge_ids: bool) -> Picks:
     device, count = rows.device, len(rows.begins)
     batches = device.upload(rows.frontier.offsets)
+    bits = np.frexp(np.diff(rows.frontier.offsets) * MARKS_PER_NODE // 2)[1]
+    masks = device.upload((1 << bits.astype(np.int64)) - 1)
     marks = device.zeros(count * MARKS_PER_NODE, np.int8)
-    device.launch(mark_nodes, count, rows.frontier.keys, batches, marks)
+    device.launch(mark_nodes, count, rows.frontier.keys, batches, masks, marks)
     places, scanned = room.lay_out(rows, rows.degrees)
     hits, counts = (device.empty(n, rows.begins.dtype) for n in (int(scanned[-1]), count))
-    arguments = rows.adjacency.neighbors, rows.begins, rows.degrees, batches, marks, places
+    arguments = rows.adjacency.neighbors, rows.begins, rows.degrees, batches, masks, marks, places
     device.launch(scan_for_marks, count, *arguments, hits, counts, cost=len(hits) // count)
     layout = room.lay_out(rows, counts)
     return look_up(

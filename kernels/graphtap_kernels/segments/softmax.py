@@ -5,7 +5,7 @@ import numpy as np
 from graphtap_kernels.devices.base import Device
 from graphtap_kernels.errors import InvalidInput
 from graphtap_kernels.floats import FLOAT32, HALVES, cast, convert, is_float
-from graphtap_kernels.gather import Pending, as_rows
+from graphtap_kernels.gather import Pending, as_rows, prefetch_row
 from graphtap_kernels.intrinsics import column_step, first_column, first_row, row_step, u64
 from graphtap_kernels.maths import decay
 from graphtap_kernels.portable import Array, HostArray, helper, kernel
@@ -26,6 +26,7 @@ def exponentiate_chunks(
     stop: int,
     values: Array,
     offsets: Array,
+    itemsize: int,
     lowest: float,
     whole: bool,
     least_total: float,
@@ -43,6 +44,7 @@ def exponentiate_chunks(
             for c in range(first_column(), out.shape[1], column_step()):
                 peaks[at, u64(c)] = extreme(peaks[at, u64(c)], values[u64(i), u64(c)], MAX)
         for i in range(offsets[chunk], offsets[chunk + 1]):
+            prefetch_row(values, i + offsets[chunk + 1] - offsets[chunk], itemsize)
             for c in range(first_column(), out.shape[1], column_step()):
                 share = decay(values[u64(i), u64(c)] - peaks[at, u64(c)])
                 out[u64(i), u64(c)] = share
@@ -99,7 +101,7 @@ def softmax_segments(
         chunks, count, width = device.upload(host_chunks), len(host_chunks) - 1, out.shape[1]
         peaks, totals = (device.empty((count, width), working) for _ in range(2))
         size = {"columns": width, "cost": mean_size(host_chunks)}
-        options = np.finfo(working).min, groups is None, least_total
+        options = working.itemsize, np.finfo(working).min, groups is None, least_total
         device.launch(
             exponentiate_chunks, count, values, chunks, *options, peaks, totals, out, **size
         )

@@ -7,16 +7,14 @@ import numpy as np
 
 from graphtap_kernels.devices.base import Device
 from graphtap_kernels.errors import InvalidInput
-from graphtap_kernels.gather import Pending, as_words
+from graphtap_kernels.gather import Pending, as_words, pending_take, prefetch_row
 from graphtap_kernels.intrinsics import (
     column_step,
     first_column,
     first_row,
     i64,
-    prefetch,
     row_step,
     u64,
-    width_of,
 )
 from graphtap_kernels.ordering import HIGHEST, sort_keys
 from graphtap_kernels.portable import Array, HostArray, helper, kernel
@@ -122,11 +120,18 @@ def write_indices(start: int, stop: int, best: Array, starts: Array, k: int, out
 
 @kernel
 def write_values(
-    start: int, stop: int, table: Array, index: Array, rows: int, best: Array, out: Array
+    start: int,
+    stop: int,
+    table: Array,
+    index: Array,
+    rows: int,
+    best: Array,
+    itemsize: int,
+    out: Array,
 ) -> None:
     for i in range(start + first_row(), stop, row_step()):
         if len(best) == len(out) and best[i] >= 0:
-            prefetch(table, best[min(i + 8, stop - 1)] * width_of(table))
+            prefetch_row(table, best[min(i + 16, stop - 1)], itemsize)
             row = i64(index[best[i]]) if len(index) else best[i]
             for c in range(first_column(), out.shape[1], column_step()):
                 out[u64(i), u64(c)] = table[u64(row), u64(c)]
@@ -163,7 +168,17 @@ def topk_segments(
 
     def fill_values(out: Array) -> None:
         words = as_words(out.reshape(segments * k, width))
-        arguments = as_words(table), device.or_empty(index), rows, ranking()[0], words
+        if by is not None and index is None and np.diff(offsets).min(initial=k) >= k:
+            pending_take(device, table, ranking()[0]).fill(out.reshape(segments * k, width))
+            return
+        arguments = (
+            as_words(table),
+            device.or_empty(index),
+            rows,
+            ranking()[0],
+            words.dtype.itemsize,
+            words,
+        )
         device.launch(write_values, len(words), *arguments, columns=width)
 
     def fill_indices(out: Array) -> None:
