@@ -45,9 +45,9 @@ class Bench:
             subprocess.run([sys.executable, PEERS / "make_graph.py", path.name, path], check=True)
         return Graph(path)
 
-    def server(self, **settings: Any) -> graphtap.Client:
+    def server(self, warm: bool = True, **settings: Any) -> graphtap.Client:
         client = graphtap.local(device="cpu", threads=self.threads, **settings)
-        while not client.status().warm:
+        while warm and not client.status().warm:
             time.sleep(0.1)
         return client
 

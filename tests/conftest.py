@@ -41,6 +41,11 @@ def _forbid_skip(report, config):
     return report
 
 
+@pytest.fixture(autouse=True)
+def _private_data_folder(monkeypatch, tmp_path):
+    monkeypatch.setenv("GRAPHTAP_DATA_DIR", str(tmp_path / "default-data"))
+
+
 @pytest.fixture(scope="session")
 def server(request):
     """Gives a variant's server, started when first asked for."""

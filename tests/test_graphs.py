@@ -18,7 +18,11 @@ def test_create_describe_list_delete(cpu):
     graph = create(cpu, [1, 2], [0, 0], num_nodes=4, node_data={"x": np.zeros((4, 3), "f4")})
     found = cpu.graph(graph.name)
     assert (found.num_nodes, found.num_edges, found.version) == (4, 2, graph.version)
-    assert dict(found.schema.nodes["node"].columns["x"]) == {"dtype": "float32", "shape": (3,)}
+    assert dict(found.schema.nodes["node"].columns["x"]) == {
+        "dtype": "float32",
+        "shape": (3,),
+        "categorical": False,
+    }
     assert graph.name in [each.name for each in cpu.graphs()]
     cpu.delete_graph(graph.name)
     for use in (cpu.graph, cpu.delete_graph, lambda _: graph.sample([0], [1])):

@@ -1,6 +1,8 @@
 """The FastAPI app: its routes, and the one shape that errors take."""
 
+import errno
 import inspect
+import logging
 from collections.abc import Callable, Coroutine
 from typing import Any
 
@@ -20,6 +22,8 @@ from graphtap_server.operations import OPERATIONS
 from graphtap_server.routes import graphs, status
 from graphtap_server.service import Service
 
+log = logging.getLogger("graphtap")
+
 _KINDS: dict[type[Exception], type[GraphtapError]] = {
     InvalidInput: InvalidRequest,
     RequestValidationError: InvalidRequest,
@@ -36,9 +40,13 @@ async def _error_reply(request: Request, error: Exception) -> Response:
         error = kind(f"{error.detail}: {request.method} {request.scope['path']}. See /docs.")
     elif isinstance(error, MemoryError):
         error = TooLarge("The server does not have the memory for this request.")
+    elif isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        error = TooLarge("The server's disk has no room for this graph.")
     elif type(error) in _KINDS:
         error = _KINDS[type(error)](str(error))
     if not isinstance(error, GraphtapError):
+        if isinstance(error, OSError):  # uvicorn logs the others.
+            log.error("A request failed.", exc_info=error)
         error = GraphtapError("The server failed on this request; its log has the details.")
     if isinstance(error, Overloaded):
         headers["retry-after"] = "1"
@@ -63,7 +71,7 @@ def create_app(service: Service) -> FastAPI:
         redirect_slashes=False,
         redoc_url=None,
     )
-    for kind in (GraphtapError, HTTPException, MemoryError, *_KINDS, Exception):
+    for kind in (GraphtapError, HTTPException, MemoryError, OSError, *_KINDS, Exception):
         app.add_exception_handler(kind, _error_reply)
     app.add_middleware(Gate, service)
     graphs.add_routes(app.router, service)

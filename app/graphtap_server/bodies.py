@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+import numpy as np
 from fastapi import Request
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import from_json
@@ -16,9 +17,15 @@ from graphtap_server.settings import Settings
 Body = TypeVar("Body")
 
 
-async def receive(request: Request, settings: Settings, frame_limit: str) -> Callable[[], Any]:
+def media_type(request: Request) -> str:
+    return request.headers.get("content-type", "").partition(";")[0].strip().lower()
+
+
+async def receive(
+    request: Request, settings: Settings, frame_limit: str, allocate: Callable[..., Any] = np.empty
+) -> Callable[[], Any]:
     """Take in the body. Parsing JSON is slow, so that is left for a worker thread to call."""
-    kind = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+    kind = media_type(request)
     if kind not in (JSON, FRAME):
         raise InvalidRequest(
             f"Content-Type must be {JSON} or {FRAME}, got {kind!r}. With curl, use --json."
@@ -29,7 +36,7 @@ async def receive(request: Request, settings: Settings, frame_limit: str) -> Cal
     if length and length > limit:
         raise frames.body_too_large(limit, setting)
     if kind == FRAME:
-        reader = frames.Reader(limit, setting, length)
+        reader = frames.Reader(limit, setting, length, allocate)
         async for chunk in request.stream():
             reader.feed(chunk)
         return reader.finish

@@ -1,73 +1,77 @@
 """The graphs being served, by name and version."""
 
-import hashlib
-import json
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
-import numpy as np
-
-from graphtap.protocol.errors import AlreadyExists, NotFound, VersionGone
-from graphtap.protocol.requests import IfExists
-from graphtap.protocol.schema import Column, GraphInfo, Schema, TypeSchema
+from graphtap.protocol.errors import Damaged, NotFound, Unavailable, VersionGone
+from graphtap.protocol.schema import Column, GraphInfo, GraphList, TypeSchema
 from graphtap_kernels.graph import EdgeSet, Graph, Members, NodeSet
-from graphtap_kernels.portable import HostArray
+from graphtap_server.storage import Manifest
+
+
+def _type_schema(items: NodeSet | EdgeSet | Members) -> TypeSchema:
+    columns = {
+        name: Column(
+            dtype=array.dtype.name, shape=array.shape[1:], categorical=name in items.categories
+        )
+        for name, array in sorted(items.data.items(), key=lambda item: item[0])
+    }
+    has_keys = isinstance(items, NodeSet) and items.keys is not None
+    undirected = isinstance(items, EdgeSet) and items.undirected
+    return TypeSchema(count=items.count, columns=columns, has_keys=has_keys, undirected=undirected)
 
 
 @dataclass(eq=False)
 class Served:
     graph: Graph
+    manifest: Manifest
     info: GraphInfo
     last_used: float = field(default_factory=time.monotonic)
 
-
-def _type_schema(items: NodeSet | EdgeSet | Members) -> TypeSchema:
-    columns = {n: Column(dtype=a.dtype.name, shape=a.shape[1:]) for n, a in items.data.items()}
-    return TypeSchema(count=items.count, columns=columns)
-
-
-def _checksum(array: HostArray) -> str:
-    return hashlib.sha256(array.reshape(-1).view(np.uint8).data).hexdigest()
-
-
-def describe(name: str, graph: Graph) -> GraphInfo:
-    """Describe a graph in host memory. Its version is a hash of its content."""
-    schema = Schema(
-        typed=graph.typed,
-        nodes={node_type: _type_schema(nodes) for node_type, nodes in graph.nodes.items()},
-        edges={str(edge_type): _type_schema(edges) for edge_type, edges in graph.edges.items()},
-        members=_type_schema(graph.members) if graph.members else None,
-    )
-    paths, arrays = zip(*graph.arrays(), strict=True)
-    with ThreadPoolExecutor() as threads:
-        content = [schema.model_dump(), paths, list(threads.map(_checksum, arrays))]
-    return GraphInfo(
-        **dict(schema),
-        name=name,
-        version=hashlib.sha256(json.dumps(content).encode()).hexdigest()[:16],
-        num_nodes=sum(nodes.count for nodes in graph.nodes.values()),
-        num_edges=sum(edges.count for edges in graph.edges.values()),
-        bytes=sum(array.nbytes for array in arrays),
-    )
+    @classmethod
+    def of(cls, name: str, graph: Graph, manifest: Manifest, mapped: bool) -> "Served":
+        info = GraphInfo(
+            name=name,
+            version=manifest.version,
+            typed=graph.typed,
+            nodes={node_type: _type_schema(nodes) for node_type, nodes in graph.nodes.items()},
+            edges={str(edge_type): _type_schema(edges) for edge_type, edges in graph.edges.items()},
+            members=_type_schema(graph.members) if graph.members else None,
+            num_nodes=sum(nodes.count for nodes in graph.nodes.values()),
+            num_edges=sum(len(edges.incoming.neighbors) for edges in graph.edges.values()),
+            bytes=manifest.bytes,
+            placement="mapped" if mapped else graph.device.name,
+        )
+        return cls(graph, manifest, info)
 
 
 class Catalog:
     def __init__(self, replaced_seconds: float) -> None:
+        self.opened = threading.Event()
         self._replaced_seconds = replaced_seconds
         self._lock = threading.Lock()
         self._current: dict[str, Served] = {}
         self._replaced: dict[tuple[str, str], Served] = {}
+        self._damaged: dict[str, str] = {}
 
-    def all(self) -> list[Served]:
+    def _check_opened(self) -> None:
+        if not self.opened.is_set():
+            raise Unavailable("The server is still reading its stored graphs.")
+
+    def listing(self) -> GraphList:
+        self._check_opened()
         with self._lock:
-            return [self._current[name] for name in sorted(self._current)]
+            graphs = [self._current[name].info for name in sorted(self._current)]
+            return GraphList(graphs=graphs, damaged=self._damaged)
 
     def get(self, name: str, version: str | None = None) -> Served:
         with self._lock:
             served = self._current.get(name)
             if served is None:
+                self._check_opened()
+                if name in self._damaged:
+                    raise Damaged(self._damaged[name])
                 known = ", ".join(sorted(self._current)[:20]) or "none"
                 raise NotFound(f"There is no graph {name!r}. Available: {known}.")
             if version is not None and version != served.info.version:
@@ -80,18 +84,20 @@ class Catalog:
             served.last_used = time.monotonic()
             return served
 
-    def standing(self, name: str, if_exists: IfExists) -> Served | None:
-        """The graph that makes an upload unnecessary, if there is one."""
-        served = self._current.get(name)
-        if served and if_exists == "error":
-            raise AlreadyExists(f"Graph {name!r} already exists, and if_exists is 'error'.")
-        return served if if_exists == "reuse" else None
+    def current(self, name: str) -> Served | None:
+        return self._current.get(name)
 
-    def find(self, name: str, version: str) -> Served | None:
-        try:
-            return self.get(name, version)
-        except (NotFound, VersionGone):
-            return None
+    def bytes_in_memory(self) -> int:
+        """Versions of a graph share the arrays that they have in common."""
+        with self._lock:
+            kept = [*self._current.values(), *self._replaced.values()]
+        sizes = {
+            (served.info.name, stored.sha256): stored.bytes
+            for served in kept
+            if served.info.placement == "cpu"
+            for stored in served.manifest.arrays
+        }
+        return sum(sizes.values())
 
     def put(self, served: Served) -> None:
         name = served.info.name
@@ -99,13 +105,16 @@ class Catalog:
             if previous := self._current.get(name):
                 self._replaced[name, previous.info.version] = previous
             self._replaced.pop((name, served.info.version), None)
+            self._damaged.pop(name, None)
             self._current[name] = served
 
-    def delete(self, name: str) -> None:
-        self.get(name)
+    def remove(self, name: str, damage: str | None = None) -> None:
         with self._lock:
-            del self._current[name]
+            self._current.pop(name, None)
+            self._damaged.pop(name, None)
             self._replaced = {key: old for key, old in self._replaced.items() if key[0] != name}
+            if damage:
+                self._damaged[name] = damage
 
     def sweep(self) -> None:
         oldest = time.monotonic() - self._replaced_seconds

@@ -81,6 +81,8 @@ def run(settings: Settings) -> None:
         service = Service(settings)
     except DeviceUnavailable as error:
         sys.exit(str(error))
+    except OSError as error:
+        sys.exit(f"Cannot keep graphs in {settings.data_dir}: {error.strerror}. See --data-dir.")
     log.info("Listening on http://%s:%d", *listener.getsockname()[:2])
     config = uvicorn.Config(
         create_app(service),

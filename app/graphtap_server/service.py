@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import os
+import shutil
 import threading
 import time
 from collections.abc import AsyncIterator
@@ -13,6 +14,7 @@ from graphtap_kernels import warm_up
 from graphtap_kernels.devices import open_device
 from graphtap_kernels.devices.cpu import CpuDevice
 from graphtap_server.catalog import Catalog
+from graphtap_server.library import Library
 from graphtap_server.pool import ReplyPool
 from graphtap_server.settings import Settings
 from graphtap_server.workers import Workers
@@ -28,6 +30,7 @@ class Service:
             self.device if isinstance(self.device, CpuDevice) else CpuDevice(settings.threads)
         )
         self.catalog = Catalog(settings.replaced_seconds)
+        self.library = Library(self.catalog, settings, self.device, self.host)
         self.pool = ReplyPool(settings.reply_pool_bytes, settings.lease_seconds)
         self.ready = self.warm = False
         self.workers = Workers(self.device, settings.threads, "graphtap-worker")
@@ -45,6 +48,7 @@ class Service:
     def _warm_up(self) -> None:
         try:
             self._compile(warm_up.essential(self.device))
+            self.catalog.opened.wait()
             self.ready = True
             log.info("Ready on %s.", self.device.name)
             self._compile(warm_up.further(self.device))
@@ -52,6 +56,11 @@ class Service:
         except Exception:
             log.exception("The kernels do not run on this device.")
             os._exit(1)
+
+    async def _watch_folder(self) -> None:
+        while True:
+            await self.loader.run(self.library.refresh)
+            await asyncio.sleep(1)
 
     async def _sweep(self) -> None:
         while True:
@@ -64,6 +73,9 @@ class Service:
     @asynccontextmanager
     async def lifespan(self, _: Any) -> AsyncIterator[None]:
         threading.Thread(target=self._warm_up, name="graphtap-warm-up", daemon=True).start()
-        sweeper = asyncio.create_task(self._sweep())
+        chores = [asyncio.create_task(chore) for chore in (self._sweep(), self._watch_folder())]
         yield
-        sweeper.cancel()
+        for chore in chores:
+            chore.cancel()
+        if self.settings.temporary:
+            shutil.rmtree(self.settings.data_dir, ignore_errors=True)

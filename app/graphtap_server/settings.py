@@ -1,8 +1,11 @@
 """The server's settings. Each is a command-line option and a GRAPHTAP_ environment variable."""
 
+import contextlib
 import os
+from pathlib import Path
 from typing import Literal
 
+import platformdirs
 from pydantic import ByteSize, Field, PositiveFloat, PositiveInt
 from pydantic_settings import BaseSettings, CliSuppress, SettingsConfigDict
 
@@ -13,6 +16,15 @@ def _usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def _usable_memory() -> int:
+    """The machine's, or a container's if that is less."""
+    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    for name in ("memory.max", "memory/memory.limit_in_bytes"):
+        with contextlib.suppress(OSError, ValueError):
+            limits.append(int(Path("/sys/fs/cgroup", name).read_text()))
+    return min(limits)
+
+
 class Settings(BaseSettings):
     """Serve graphs over HTTP. Each option can also be set as GRAPHTAP_<OPTION>."""
 
@@ -21,7 +33,6 @@ class Settings(BaseSettings):
         env_ignore_empty=True,
         cli_prog_name="graphtap serve",
         cli_kebab_case=True,
-        cli_implicit_flags=True,
         use_attribute_docstrings=True,
     )
 
@@ -31,6 +42,10 @@ class Settings(BaseSettings):
     """The port to listen on."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
     """Where graphs live; auto takes a GPU if one works."""
+    data_dir: Path = Field(default_factory=lambda: platformdirs.user_data_path("graphtap"))
+    """Where graphs are stored; by default in the user's data folder."""
+    memory_bytes: ByteSize = Field(default_factory=lambda: ByteSize(_usable_memory() * 6 // 10))
+    """Graphs past this much host memory are served from their files; by default 60% of it."""
     threads: PositiveInt = Field(default_factory=_usable_cores)
     """Worker threads; by default one for each core."""
     log_level: Literal["debug", "info", "warning", "error"] = "info"
@@ -58,3 +73,5 @@ class Settings(BaseSettings):
     """For `graphtap.local`: an inherited socket to serve on."""
     parent_pid: CliSuppress[int | None] = None
     """For `graphtap.local`: the process to end with."""
+    temporary: CliSuppress[bool] = False
+    """For `graphtap.local`: the data folder is ours alone, to be removed at the end."""

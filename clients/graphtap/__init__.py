@@ -7,6 +7,7 @@ from graphtap.graph import Graph
 from graphtap.loader import Loader
 from graphtap.protocol.errors import (
     AlreadyExists,
+    Damaged,
     GraphtapError,
     InvalidRequest,
     NotFound,
@@ -22,6 +23,7 @@ __all__ = [
     "Batch",
     "Block",
     "Client",
+    "Damaged",
     "Graph",
     "GraphtapError",
     "InvalidRequest",

@@ -6,11 +6,12 @@ from typing import Annotated, Any
 
 import typer
 from pydantic_core import to_json
-from rich.console import Console
 from rich.filesize import decimal
 from rich.table import Table
 
 import graphtap
+from graphtap.cli_load import load
+from graphtap.display import console, describe, printable
 from graphtap.embedded import SERVER_COMMAND
 from graphtap.protocol.arrays import to_lists
 
@@ -20,17 +21,11 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-console = Console(markup=False, emoji=False, highlight=False)
 
 Url = Annotated[str | None, typer.Option(envvar="GRAPHTAP_URL", help="The server's address.")]
 Name = Annotated[str, typer.Argument(help="The graph's name.")]
 Columns = Annotated[list[str] | None, typer.Option(help="A column to include; repeatable.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-
-
-def printable(text: str) -> str:
-    """Names come from users, and must not steer the terminal."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
 def _print_json(value: Any) -> None:
@@ -53,10 +48,16 @@ def serve(context: typer.Context) -> None:
     os.execv(sys.executable, [*SERVER_COMMAND, *context.args])
 
 
+app.command()(load)
+
+
 @app.command("list")
 def list_graphs(url: Url = None, as_json: AsJson = False) -> None:
     """List the server's graphs."""
-    graphs = [graph.info for graph in graphtap.connect(url).graphs()]
+    client = graphtap.connect(url)
+    graphs = [graph.info for graph in client.graphs()]
+    for reason in client.damaged_graphs().values():
+        print(printable(reason), file=sys.stderr)
     if as_json:
         return _print_json(graphs)
     table = Table("name", "nodes", "edges", "memory", "version", box=None)
@@ -68,17 +69,11 @@ def list_graphs(url: Url = None, as_json: AsJson = False) -> None:
 
 @app.command()
 def info(name: Name, url: Url = None, as_json: AsJson = False) -> None:
-    """Describe a graph: its counts and columns."""
-    about = graphtap.connect(url).graph(name).info
+    """Describe a graph: its counts, columns, memory and degrees."""
+    graph = graphtap.connect(url).graph(name)
     if as_json:
-        return _print_json(about)
-    console.print(f"{about.name}: version {about.version}, {decimal(about.bytes)}")
-    for kind, types in (("nodes", about.nodes), ("edges", about.edges)):
-        for type_name, schema in types.items():
-            of_type = f" of type {printable(type_name)}" if about.typed else ""
-            console.print(f"{schema.count:,} {kind}{of_type}")
-            for key, column in schema.columns.items():
-                console.print(f"  {printable(key)}: {column.dtype} {list(column.shape) or ''}")
+        return _print_json(dict(graph.info) | dict(graph.summary()))
+    describe(graph, histogram=True)
 
 
 @app.command()

@@ -3,21 +3,22 @@
 import contextlib
 import os
 from collections.abc import Callable, Mapping
-from typing import Any, Self
+from typing import Any, Self, Unpack
 from urllib.parse import urlencode
 
 import httpx
 from numpy.typing import ArrayLike
 
+from graphtap import converters
 from graphtap.connection import Connection
 from graphtap.graph import Graph
-from graphtap.inputs import as_arrays, as_columns, as_edge_ends, as_mapping, type_name
 from graphtap.ops import Ops
-from graphtap.protocol.errors import InvalidRequest, NotFound
-from graphtap.protocol.frames import Layout, Message
+from graphtap.protocol.errors import AlreadyExists, Damaged, InvalidRequest, NotFound
+from graphtap.protocol.frames import Layout, Progress
 from graphtap.protocol.requests import IfExists, check_graph_name
 from graphtap.protocol.schema import GraphInfo, GraphList, Status
 from graphtap.protocol.wire import DEFAULT_PORT
+from graphtap.uploads import GraphOptions, upload_message
 
 
 class Client:
@@ -77,9 +78,15 @@ class Client:
     def status(self) -> Status:
         return Status.model_validate_json(self.connection.send("GET", "/v1/status").content)
 
+    def _listing(self) -> GraphList:
+        return GraphList.model_validate_json(self.connection.send("GET", "/v1/graphs").content)
+
     def graphs(self) -> list[Graph]:
-        listed = GraphList.model_validate_json(self.connection.send("GET", "/v1/graphs").content)
-        return [Graph(self, info) for info in listed.graphs]
+        return [Graph(self, info) for info in self._listing().graphs]
+
+    def damaged_graphs(self) -> dict[str, str]:
+        """Stored graphs that the server cannot serve, with the reason for each."""
+        return self._listing().damaged
 
     def graph(self, name: str, *, version: str | None = None) -> Graph:
         """The current version of a graph, or the one named. The handle stays on that version."""
@@ -89,56 +96,75 @@ class Client:
     def delete_graph(self, name: str) -> None:
         self.connection.send("DELETE", _path(name))
 
-    def _graph_from(self, method: str, path: str, body: Message | None = None) -> Graph:
-        response = self.connection.send(method, path, None if body is None else Layout(body))
+    def _graph_from(self, method: str, path: str, body: Layout | None = None) -> Graph:
+        response = self.connection.send(method, path, body)
         return Graph(self, GraphInfo.model_validate_json(response.content))
+
+    def _standing(self, name: str, if_exists: IfExists) -> Graph | None:
+        """Settle `if_exists` before anything is read or sent. The server checks again."""
+        check_graph_name(name)
+        with contextlib.suppress(NotFound, Damaged):
+            graph = None if if_exists == "replace" else self.graph(name)
+            if if_exists == "error":
+                raise AlreadyExists(f"Graph {name!r} already exists, and if_exists is 'error'.")
+            return graph
+        return None
 
     def create_graph(
         self,
         name: str,
-        src: ArrayLike | None = None,
+        src: Any = None,
         dst: ArrayLike | None = None,
         *,
-        edges: Mapping[Any, Any] | None = None,
-        num_nodes: int | Mapping[str, int] | None = None,
-        node_data: Mapping[str, Any] | None = None,
-        edge_data: Mapping[Any, Any] | None = None,
-        member_offsets: ArrayLike | None = None,
-        member_data: Mapping[str, Any] | None = None,
         if_exists: IfExists = "replace",
+        on_progress: Progress | None = None,
+        **options: Unpack[GraphOptions],
     ) -> Graph:
-        """Upload a graph whose edge i runs from `src[i]` to `dst[i]`.
+        """Upload a graph whose edge i runs from `src[i]` to `dst[i]`, and return once it is stored.
 
-        For a typed graph give `edges={(src_type, relation, dst_type): (src, dst)}` instead, and
-        `num_nodes`, `node_data` and `edge_data` by type. `member_offsets` cuts the nodes of a
-        collection into member graphs. With `if_exists="reuse"`, a graph that
-        already has the name is returned as it is, and nothing is uploaded.
+        `src` alone may be a SciPy matrix with a row for each source. For a typed graph give
+        `edges={(src_type, relation, dst_type): (src, dst)}` instead, and `num_nodes`, `keys`,
+        `node_data` and `edge_data` by type. With `if_exists="reuse"`, a graph that already has the
+        name is returned as it is, and nothing is uploaded.
         """
-        if if_exists == "reuse":
-            with contextlib.suppress(NotFound):
-                return self.graph(name)
-        if (src is None, dst is None) != (edges is not None,) * 2:
-            raise InvalidRequest("Give src and dst, or for a typed graph give edges alone.")
-        body: Message = {"if_exists": if_exists, **as_arrays(member_offsets=member_offsets)}
-        if member_data is not None:
-            body["member_data"] = as_columns("member_data", member_data)
-        if num_nodes is not None:
-            body["num_nodes"] = dict(num_nodes) if isinstance(num_nodes, Mapping) else num_nodes
-        data = {"node_data": node_data, "edge_data": edge_data}
-        if edges is None:
-            body |= {"src": as_edge_ends("src", src), "dst": as_edge_ends("dst", dst)}
-            body |= {field: as_columns(field, columns) for field, columns in data.items()}
-        else:
-            body["edges"] = {
-                type_name(kind): [as_edge_ends(f"edges[{kind!r}]", end) for end in ends]
-                for kind, ends in as_mapping("edges", edges, "{edge_type: (src, dst)}").items()
-            }
-            for field, by_type in data.items():
-                given = as_mapping(field, by_type, "{type: {'x': array}}")
-                body[field] = {
-                    type_name(t): as_columns(f"{field}[{t!r}]", c) for t, c in given.items()
-                }
-        return self._graph_from("PUT", _path(name), body)
+        if standing := self._standing(name, if_exists):
+            return standing
+        message = upload_message(src, dst, **options) | {"if_exists": if_exists}
+        return self._graph_from("PUT", _path(name), Layout(message, on_progress))
+
+    def load_graph(
+        self,
+        name: str,
+        path: Any,
+        *,
+        if_exists: IfExists = "replace",
+        verbose: bool = False,
+        **options: Any,
+    ) -> Graph:
+        """Read a graph from its files, here in the client, and upload it.
+
+        `graphtap.files.options.ReadOptions` has the options. `verbose` shows a progress bar, then a
+        summary of what was read.
+        """
+        from graphtap import display
+        from graphtap.files.graph_files import read_graph
+
+        if standing := self._standing(name, if_exists):
+            return standing
+        with display.loading(verbose) as on_progress:
+            arrays, notes = read_graph(path, **options)
+            graph = self.create_graph(name, if_exists=if_exists, on_progress=on_progress, **arrays)
+        if verbose:
+            display.describe(graph, notes)
+        return graph
+
+    def from_pyg(self, name: str, data: Any, **options: Any) -> Graph:
+        """Upload a PyG `Data` or `HeteroData`, with its node and edge attributes as columns."""
+        return self.create_graph(name, **converters.from_pyg(data) | options)
+
+    def from_networkx(self, name: str, graph: Any, **options: Any) -> Graph:
+        """Upload a NetworkX graph. Its nodes become keys, and its attributes columns."""
+        return self.create_graph(name, **converters.from_networkx(graph) | options)
 
 
 def _path(name: str) -> str:

@@ -1,9 +1,11 @@
 """A private server in a child process. It is the same server that `graphtap serve` runs."""
 
 import os
+import shutil
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 import weakref
 from typing import Any
@@ -18,11 +20,13 @@ def local(*, shared_memory: bool = True, **settings: Any) -> Client:
     """Start a server on a free loopback port, and return a client once it is ready.
 
     `settings` are those of `graphtap serve`, such as `device="cpu"`. The server stops when the
-    client is closed or this process ends.
+    client is closed or this process ends. Its graphs go with it, unless you name a `data_dir`.
     """
     with socket.create_server(("127.0.0.1", 0), backlog=1024) as listener:
         settings = {"log_level": "warning", **settings}
         settings |= {"parent_socket": listener.fileno(), "parent_pid": os.getpid()}
+        if "data_dir" not in settings:
+            settings |= {"data_dir": tempfile.mkdtemp(prefix="graphtap-"), "temporary": True}
         options = [f"--{name.replace('_', '-')}={value}" for name, value in settings.items()]
         server = subprocess.Popen(
             [*SERVER_COMMAND, *options],
@@ -33,7 +37,7 @@ def local(*, shared_memory: bool = True, **settings: Any) -> Client:
         client = Client(
             f"http://127.0.0.1:{listener.getsockname()[1]}", shared_memory=shared_memory
         )
-    client._on_close = weakref.finalize(client, _stop, server, os.getpid())
+    client._on_close = weakref.finalize(client, _stop, server, os.getpid(), settings)
     while server.poll() is None:
         try:
             client.connection.send("GET", "/readyz")
@@ -43,7 +47,7 @@ def local(*, shared_memory: bool = True, **settings: Any) -> Client:
     raise Unavailable("The local server did not start; it has written the reason to stderr.")
 
 
-def _stop(server: subprocess.Popen[bytes], parent: int) -> None:
+def _stop(server: subprocess.Popen[bytes], parent: int, settings: dict[str, Any]) -> None:
     if os.getpid() == parent:
         server.terminate()
         try:
@@ -51,3 +55,5 @@ def _stop(server: subprocess.Popen[bytes], parent: int) -> None:
         except subprocess.TimeoutExpired:
             server.kill()
             server.wait()
+        if settings.get("temporary"):  # The server removes it, unless it was killed.
+            shutil.rmtree(settings["data_dir"], ignore_errors=True)

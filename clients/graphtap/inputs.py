@@ -1,14 +1,14 @@
 """Turning what users pass into the fields of a request."""
 
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from graphtap.protocol.arrays import DTYPE_CODES, AnyArray
+from graphtap.protocol.arrays import DTYPE_CODES, DTYPES, AnyArray
 from graphtap.protocol.errors import InvalidRequest
-from graphtap.protocol.frames import Converted
 
 EdgeType: TypeAlias = str | tuple[str, str, str]  # A relation's name is enough if it is unique.
 Ids: TypeAlias = ArrayLike | None
@@ -21,6 +21,8 @@ def as_array(name: str, value: Any) -> AnyArray:
     """Anything that `numpy.asarray` takes, or a torch tensor on any device."""
     if hasattr(value, "detach"):
         value = value.detach().cpu()
+        if str(value.dtype) == "torch.bfloat16":  # torch cannot hand this one to NumPy.
+            return np.asarray(value.view(sys.modules["torch"].int16)).view(DTYPES["BF16"])
     try:
         array = np.asarray(value)
     except (TypeError, ValueError) as error:
@@ -58,26 +60,12 @@ def as_arrays(**given: Any) -> dict[str, AnyArray]:
     return {name: as_array(name, value) for name, value in given.items() if value is not None}
 
 
-def as_edge_ends(name: str, value: Any) -> AnyArray | Converted:
-    """Ids for an upload, sent in 32 bits where they fit."""
-    ids = as_array(name, value)
-    wide = ids.dtype.kind in "iu" and ids.dtype.itemsize == 8 and ids.ndim == 1 and ids.size
-    if wide and 0 <= np.bitwise_or.reduce(ids) < 2**31:
-        return Converted(ids, np.dtype(np.int32))
-    return ids
-
-
 def as_mapping(name: str, value: Any, example: str) -> Mapping[Any, Any]:
     if value is not None and not isinstance(value, Mapping):
         raise InvalidRequest(
             f"{name} must be a dict such as {example}, got {type(value).__name__}."
         )
     return value or {}
-
-
-def as_columns(name: str, columns: Any) -> dict[str, AnyArray]:
-    given = as_mapping(name, columns, "{'x': array}")
-    return {key: as_array(f"{name}[{key!r}]", value) for key, value in given.items()}
 
 
 def type_name(kind: EdgeType) -> str:

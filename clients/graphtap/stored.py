@@ -1,18 +1,21 @@
 """What a graph's handle knows, and the calls on it that give arrays."""
 
-from typing import TYPE_CHECKING, Any, Literal, overload
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, Literal, Self, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from graphtap.batch import Index, split_edge_type
 from graphtap.connection import Reply
-from graphtap.inputs import EdgeType, Ids, Nodes, as_arrays, as_ids, split_type, type_name
+from graphtap.inputs import EdgeType, Ids, Nodes, as_arrays, as_ids, as_lists, split_type, type_name
+from graphtap.protocol import text
 from graphtap.protocol.arrays import AnyArray
 from graphtap.protocol.errors import InvalidRequest
-from graphtap.protocol.frames import Message
+from graphtap.protocol.frames import Layout, Message
 from graphtap.protocol.requests import Direction, Reduction
-from graphtap.protocol.schema import GraphInfo, Schema
+from graphtap.protocol.schema import GraphInfo, Schema, Summary
+from graphtap.uploads import as_columns, names_message
 
 if TYPE_CHECKING:
     import scipy.sparse
@@ -69,6 +72,46 @@ class StoredGraph:
         """Rows of a node column or an edge column."""
         rows = as_ids("ids", ids, self._count(on, type))
         return self._values("take", name=name, ids=rows, on=on, type=self._type(on, type))
+
+    def nodes(self, where: Mapping[str, Any] | None = None, *, type: str | None = None) -> Index:
+        """The ids of the nodes whose columns have the given value, or one of a list of values."""
+        wanted = {name: as_lists(value) for name, value in (where or {}).items()}
+        return self._values("nodes", where=wanted, node_type=type)
+
+    def ids(self, keys: Any, *, type: str | None = None) -> Index:
+        """The ids of the nodes with these keys. In a graph without keys, a key is an id."""
+        return self._values("ids", keys=names_message("keys", keys), node_type=type)
+
+    def keys(self, ids: Ids = None, *, type: str | None = None) -> list[Any]:
+        """The nodes' own ids, as they were given: strings or integers."""
+        chosen = as_ids("ids", ids, self._count("nodes", type))
+        return text.from_reply(self._call("keys", {"ids": chosen, "node_type": type}).message)
+
+    def categories(
+        self,
+        name: str,
+        *,
+        on: Literal["nodes", "edges", "members"] = "nodes",
+        type: EdgeType | None = None,
+    ) -> list[str]:
+        """What the codes of a text column stand for. The code -1 is a missing value."""
+        fields = {"name": name, "on": on, "type": type and type_name(type)}
+        return text.from_reply(self._call("categories", fields).message)
+
+    def summary(self) -> Summary:
+        """Self-loops, duplicates, isolated nodes and in-degrees."""
+        return Summary(**self._call("summary", {}).message)
+
+    def with_node_data(self, columns: Mapping[str, Any], *, type: str | None = None) -> Self:
+        """Store a new version with these columns added or replaced. It shares all the rest."""
+        fields = {
+            "node_data": as_columns("columns", columns),
+            "node_type": type,
+            "version": self.version,
+        }
+        path = f"/v1/graphs/{self.name}/with_node_data"
+        response = self.client.connection.send("POST", path, Layout(fields))
+        return self.__class__(self.client, GraphInfo.model_validate_json(response.content))
 
     def edge_ids(
         self, src: ArrayLike, dst: ArrayLike, *, edge_type: EdgeType | None = None

@@ -59,21 +59,27 @@ def scatter_ends(
     offsets: Array,
     neighbors: Array,
     edge_ids: Array,
+    mirrored: bool,
     owners: Array,
     others: Array,
 ) -> None:
     node = 0
     for i in range(start + first_row(), stop, row_step()):
         node = segment_of(offsets, i, node)
-        owners[u64(edge_ids[i])] = node
-        others[u64(edge_ids[i])] = neighbors[i]
+        if not mirrored or neighbors[i] <= node:
+            owners[u64(edge_ids[i])] = node
+            others[u64(edge_ids[i])] = neighbors[i]
 
 
-def edge_list(device: Device, adjacency: Adjacency, count: int) -> tuple[Array, Array]:
+def edge_list(
+    device: Device, adjacency: Adjacency, count: int, mirrored: bool
+) -> tuple[Array, Array]:
     """Undo `group_edges`: the owners and the other ends, in edge id order."""
     dtype = np.dtype(adjacency.neighbors.dtype)
     owners, others = device.empty(count, dtype), device.empty(count, dtype)
-    device.launch(scatter_ends, len(adjacency.neighbors), *adjacency, owners, others, cost=4)
+    device.launch(
+        scatter_ends, len(adjacency.neighbors), *adjacency, mirrored, owners, others, cost=4
+    )
     return owners, others
 
 

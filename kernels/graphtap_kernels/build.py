@@ -1,18 +1,19 @@
 """Building a graph from edge lists, with every check that uploaded arrays need."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from graphtap_kernels.adjacency import group_edges
+from graphtap_kernels.adjacency import group_both_ways, group_edges
 from graphtap_kernels.checks import check_ids, check_integers, check_same_length, check_sizes
 from graphtap_kernels.devices.base import Device, index_dtype
 from graphtap_kernels.errors import InvalidInput
 from graphtap_kernels.graph import EDGE, NODE, EdgeSet, EdgeType, Graph, Members, NodeSet
+from graphtap_kernels.names import Names
 from graphtap_kernels.portable import HostArray
 
-Columns = dict[str, HostArray]
+Columns = dict[str, Any]  # Arrays, or pairs of codes and their stored categories.
 MOST_NODES = 2**39
 
 
@@ -27,6 +28,10 @@ class EdgeLists:
     typed: bool = False
     member_offsets: HostArray | None = None
     member_data: Columns = field(default_factory=dict)
+    keys: dict[str, HostArray] = field(default_factory=dict)
+    undirected: bool = False
+    coalesce: bool = False
+    add_reverse: bool = False
 
     def label(self, name: str, kind: object) -> str:
         return f"{kind} {name}" if self.typed else name
@@ -40,11 +45,19 @@ def parse_edge_type(name: str) -> EdgeType:
     return EdgeType(src, relation, dst)
 
 
+def _values(column: Any) -> HostArray:
+    values: HostArray = column[0] if isinstance(column, tuple) else column
+    return values
+
+
 def count_nodes(lists: EdgeLists) -> dict[str, int]:
     """As declared, else the rows of a type's data, else its highest id plus one."""
-    counts = {t: len(next(iter(data.values()))) for t, data in lists.node_data.items() if data}
+    counts = {
+        t: len(_values(next(iter(data.values())))) for t, data in lists.node_data.items() if data
+    }
     if lists.member_offsets is not None and len(lists.member_offsets):
         counts.setdefault(NODE, int(check_integers("member_offsets", lists.member_offsets)[-1]))
+    counts |= {t: len(Names(keys).values) for t, keys in lists.keys.items() if t not in counts}
     counts |= lists.num_nodes
     implied = dict.fromkeys(lists.node_data, 0)
     for edge_type, ends in lists.edges.items():
@@ -61,13 +74,44 @@ def count_nodes(lists: EdgeLists) -> dict[str, int]:
     return dict(sorted((implied | counts).items()))
 
 
-def place_columns(device: Device, name: str, columns: Columns, rows: int, of: str) -> Columns:
-    for key, values in columns.items():
+def place_columns(
+    device: Device, name: str, columns: Columns, rows: int, of: str, kept: HostArray | None = None
+) -> dict[str, Any]:
+    """The `data` and `categories` of a set of nodes, edges or members."""
+    data, categories = {}, {}
+    for key, column in sorted(columns.items(), key=lambda item: item[0]):
+        values = _values(column)
         if len(values) != rows:
             raise InvalidInput(
                 f"{name}[{key!r}] has {len(values)} rows, but there are {rows} {of}."
             )
-    return {key: device.upload(values) for key, values in sorted(columns.items())}
+        if isinstance(column, tuple):
+            categories[key] = Names(column[1])
+            categories[key].check(f"categories of {key!r}")
+        data[key] = device.upload(values if kept is None else values[kept])
+    return {"data": data, "categories": categories}
+
+
+def with_node_data(graph: Graph, added: dict[str, Columns], host: Device) -> Graph:
+    """The graph with columns added or replaced. Those are left on the host."""
+    nodes = dict(graph.nodes)
+    for node_type, columns in added.items():
+        old = nodes[graph.node_type(node_type)]
+        new = place_columns(host, "node_data", columns, old.count, "nodes")
+        kept = {key: names for key, names in old.categories.items() if key not in columns}
+        nodes[node_type] = replace(
+            old, data=old.data | new["data"], categories=kept | new["categories"]
+        )
+    return replace(graph, nodes=nodes)
+
+
+def _first_of_each_pair(src: HostArray, dst: HostArray, undirected: bool) -> HostArray:
+    if undirected:
+        src, dst = np.minimum(src, dst), np.maximum(src, dst)
+    order = np.lexsort((src, dst))
+    first = np.ones(len(order), bool)
+    first[1:] = (np.diff(src[order]) != 0) | (np.diff(dst[order]) != 0)
+    return np.sort(order[first])
 
 
 def _members(device: Device, lists: EdgeLists, num_nodes: int) -> Members | None:
@@ -89,7 +133,7 @@ def _members(device: Device, lists: EdgeLists, num_nodes: int) -> Members | None
             "the whole collection, and every edge stays within its member."
         )
     data = place_columns(device, "member_data", lists.member_data, count, "members")
-    return Members(count, offsets, data)
+    return Members(count, offsets, **data)
 
 
 def build_graph(device: Device, lists: EdgeLists, id_dtype: np.dtype[Any] | None = None) -> Graph:
@@ -100,18 +144,44 @@ def build_graph(device: Device, lists: EdgeLists, id_dtype: np.dtype[Any] | None
     nodes = {}
     for node_type, count in counts.items():
         name, data = lists.label("node_data", node_type), lists.node_data.get(node_type, {})
-        nodes[node_type] = NodeSet(count, place_columns(device, name, data, count, "nodes"))
+        keys = Names(lists.keys[node_type]) if node_type in lists.keys else None
+        if keys:
+            keys.check(lists.label("keys", node_type), count)
+        nodes[node_type] = NodeSet(
+            count, keys=keys, **place_columns(device, name, data, count, "nodes")
+        )
 
-    edges = {}
-    for number, (edge_type, (src, dst)) in enumerate(lists.edges.items()):
+    edges: dict[EdgeType, EdgeSet] = {}
+    reverses = {}
+    for edge_type, (src, dst) in lists.edges.items():
         src_name, dst_name, name = (lists.label(n, edge_type) for n in ("src", "dst", "edge_data"))
         src = check_ids(src_name, src, counts[edge_type.src]).astype(id_dtype, copy=False)
         dst = check_ids(dst_name, dst, counts[edge_type.dst]).astype(id_dtype, copy=False)
         check_same_length(**{src_name: src, dst_name: dst})
-        data = place_columns(device, name, lists.edge_data.get(edge_type, {}), len(src), "edges")
-        ends = device.upload(dst), device.upload(src)
-        edges[edge_type] = EdgeSet(
-            number, len(src), group_edges(device, *ends, counts[edge_type.dst]), data
+        undirected = lists.undirected and edge_type.src == edge_type.dst
+        if lists.undirected and not undirected and not lists.add_reverse:
+            raise InvalidInput(
+                f"{edge_type} joins two node types, so undirected needs add_reverse."
+            )
+        kept = _first_of_each_pair(src, dst, undirected) if lists.coalesce else None
+        columns = place_columns(
+            device, name, lists.edge_data.get(edge_type, {}), len(src), "edges", kept
+        )
+        src, dst = (device.upload(ids if kept is None else ids[kept]) for ids in (src, dst))
+        incoming = (
+            group_both_ways(device, src, dst, counts[edge_type.dst])
+            if undirected
+            else group_edges(device, dst, src, counts[edge_type.dst])
+        )
+        edges[edge_type] = EdgeSet(len(edges), len(src), incoming, undirected=undirected, **columns)
+        if lists.add_reverse and not undirected:
+            reverses[edge_type] = group_edges(device, src, dst, counts[edge_type.src])
+    for forward, incoming in reverses.items():
+        backward = EdgeType(forward.dst, f"rev_{forward.relation}", forward.src)
+        if backward in edges:
+            raise InvalidInput(f"add_reverse would add {backward}, which the graph already has.")
+        edges[backward] = replace(
+            edges[forward], number=len(edges), incoming=incoming, reverse_of=forward
         )
     members = None if lists.typed else _members(device, lists, counts[NODE])
     return Graph(device, nodes, edges, lists.typed, id_dtype, members)

@@ -1,16 +1,17 @@
 """A graph on a device. It never changes; further indexes are built when first needed."""
 
 import threading
-from collections.abc import Callable, Hashable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeVar, cast
 
 import numpy as np
 
 from graphtap_kernels.adjacency import Adjacency, edge_list, group_both_ways, group_edges
-from graphtap_kernels.checks import unknown
+from graphtap_kernels.checks import check_scalars, unknown
 from graphtap_kernels.devices.base import Device
 from graphtap_kernels.errors import InvalidInput
+from graphtap_kernels.names import Names
 from graphtap_kernels.portable import Array, HostArray
 
 Direction = Literal["in", "out", "both"]
@@ -37,6 +38,8 @@ EDGE = EdgeType(NODE, "edge", NODE)
 class NodeSet:
     count: int
     data: dict[str, Array]
+    categories: dict[str, Names] = field(default_factory=dict)  # For the columns that hold codes.
+    keys: Names | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +48,9 @@ class EdgeSet:
     count: int
     incoming: Adjacency
     data: dict[str, Array]  # Rows in edge id order.
+    categories: dict[str, Names] = field(default_factory=dict)
+    undirected: bool = False  # Each edge is listed under both of its ends, with one id.
+    reverse_of: EdgeType | None = None  # The type whose ids and data this one shares.
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +58,7 @@ class Members:
     count: int
     offsets: HostArray  # Member m is the nodes offsets[m]:offsets[m + 1].
     data: dict[str, Array]
+    categories: dict[str, Names] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,37 +88,6 @@ class Graph:
             self.nodes[self.node_type(name)] if on == "nodes" else self.edges[self.edge_type(name)]
         )
 
-    def arrays(self) -> Iterator[tuple[tuple[str, ...], Array]]:
-        """Every array that makes up the graph, under a path that says what it is."""
-        for node_type, nodes in self.nodes.items():
-            for name, values in nodes.data.items():
-                yield ("node_data", node_type, name), values
-        for edge_type, edges in self.edges.items():
-            for name, values in edges.incoming._asdict().items():
-                yield ("adjacency", str(edge_type), name), values
-            for name, values in edges.data.items():
-                yield ("edge_data", str(edge_type), name), values
-        if self.members:
-            yield ("members", "", "offsets"), self.members.offsets
-            for name, values in self.members.data.items():
-                yield ("member_data", "", name), values
-
-    def to(self, device: Device) -> "Graph":
-        """This graph, which must be in host memory, on another device."""
-
-        def move(columns: dict[str, Array]) -> dict[str, Array]:
-            return {name: device.upload(values) for name, values in columns.items()}
-
-        nodes = {t: replace(each, data=move(each.data)) for t, each in self.nodes.items()}
-        edges = {
-            t: replace(
-                each, incoming=Adjacency(**move(each.incoming._asdict())), data=move(each.data)
-            )
-            for t, each in self.edges.items()
-        }
-        members = self.members and replace(self.members, data=move(self.members.data))
-        return replace(self, device=device, nodes=nodes, edges=edges, members=members)
-
     def index(self, key: Hashable, build: Callable[..., Index], *arguments: Any) -> Index:
         """Build an index once. Only those who need this very index wait for it."""
         if key not in self._indexes:
@@ -120,15 +96,19 @@ class Graph:
                     self._indexes[key] = build(*arguments)
         return cast(Index, self._indexes[key])
 
+    def ends(self, edge_type: EdgeType) -> tuple[Array, Array]:
+        """Sources and destinations by edge id. An undirected edge starts at its lower end."""
+        edges = self.edges[edge_type]
+        dst, src = edge_list(self.device, edges.incoming, edges.count, edges.undirected)
+        return src, dst
+
     def adjacency(self, edge_type: EdgeType, direction: Direction) -> Adjacency:
-        incoming = self.edges[edge_type].incoming
-        if direction == "in":
-            return incoming
+        if direction == "in" or self.edges[edge_type].undirected:
+            return self.edges[edge_type].incoming
 
         def build() -> Adjacency:
-            dst, src = edge_list(self.device, incoming, self.edges[edge_type].count)
             group = group_edges if direction == "out" else group_both_ways
-            return group(self.device, src, dst, self.nodes[edge_type.src].count)
+            return group(self.device, *self.ends(edge_type), self.nodes[edge_type.src].count)
 
         return self.index((edge_type, direction), build)
 
@@ -162,3 +142,12 @@ def column(columns: dict[str, Array], name: str, kind: str) -> Array:
 def check_column(types: Mapping[Any, NodeSet | EdgeSet], name: str, kind: str) -> None:
     """At least one type must have the column."""
     column({key: None for items in types.values() for key in items.data}, name, kind)
+
+
+def number_column(items: NodeSet | EdgeSet, name: str) -> Array:
+    """A column of quantities, one for each row."""
+    if name in items.categories:
+        raise InvalidInput(f"The column {name!r} holds text, not numbers.")
+    return check_scalars(
+        name, column(items.data, name, "node" if isinstance(items, NodeSet) else "edge")
+    )

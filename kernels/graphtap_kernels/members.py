@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from graphtap_kernels.adjacency import edge_list
 from graphtap_kernels.checks import check_ids, offsets_of
 from graphtap_kernels.errors import InvalidInput
 from graphtap_kernels.gather import take
@@ -28,8 +27,7 @@ def _edges_by_member(graph: Graph, node_offsets: HostArray) -> tuple[HostArray, 
     device = graph.device
     member_of = device.empty(int(node_offsets[-1]), graph.id_dtype)
     number_rows(device, device.upload(node_offsets), member_of)
-    edges = graph.edges[EDGE]
-    dst, _ = edge_list(device, edges.incoming, edges.count)
+    _, dst = graph.ends(EDGE)
     offsets, order = device.group(take(device, member_of, dst), len(node_offsets) - 1)
     return device.download(offsets), order
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from graphtap_kernels import lookups, members, reindex
+from graphtap_kernels import lookups, members, reindex, summary
 from graphtap_kernels.aggregators.attention import AttentionAggregator, Options
 from graphtap_kernels.aggregators.mean import MeanAggregator
 from graphtap_kernels.build import EdgeLists, build_graph
@@ -85,6 +85,7 @@ def _look_up(graph: Graph) -> None:
     _finish(device, lookups.edge_ids(graph, EDGE, nodes, nodes))
     _finish(device, lookups.degrees(graph, EDGE, "in", nodes))
     _finish(device, reindex.reindex(device, ids, [ids], [ids + 1]))
+    summary.summarize(graph)
     members.member_rows(graph, "edges", NUM_NODES, ids)
 
 

@@ -1,5 +1,5 @@
 """The routes. Importing a module of operations registers them."""
 
-from graphtap_server.routes import ops, sampling, stored, subgraphs
+from graphtap_server.routes import names, ops, sampling, stored, subgraphs
 
-__all__ = ["ops", "sampling", "stored", "subgraphs"]
+__all__ = ["names", "ops", "sampling", "stored", "subgraphs"]

@@ -1,6 +1,7 @@
 """Neighbour sampling."""
 
 import secrets
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from graphtap_kernels.sampling.plan import Plan, fanouts_by_type
 from graphtap_kernels.sampling.pre_aggregate import neighbor_data
 from graphtap_server.operations import operation
 from graphtap_server.routes.batch_reply import BatchReply, as_json, batch_offsets
+from graphtap_server.routes.names import ids_of
 from graphtap_server.settings import Settings
 
 
@@ -32,7 +34,10 @@ def _random_seeds(given: int | list[int] | None, count: int) -> HostArray:
 def sample(graph: Graph, request: requests.Sample, settings: Settings) -> Message:
     """Sample the seeds' neighbourhoods: one batch, or one for every `batch_size` seeds."""
     seed_type, reply = graph.node_type(request.node_type), BatchReply(graph, request)
-    ids = check_ids("seeds", request.seeds, graph.nodes[seed_type].count)
+    if (request.seeds is None) == (request.keys is None):
+        raise InvalidRequest("Give either seeds or keys.")
+    given: Any = request.seeds if request.keys is None else ids_of(graph, seed_type, request.keys)
+    ids = check_ids("seeds", given, graph.nodes[seed_type].count)
     for name in request.seed_data:
         column(graph.nodes[seed_type].data, name, "node")
     for name in request.pre_aggregate:

@@ -6,8 +6,8 @@ from graphtap.protocol import requests
 from graphtap.protocol.errors import InvalidRequest
 from graphtap.protocol.frames import Message
 from graphtap_kernels import gather, lookups
-from graphtap_kernels.checks import check_ids, check_same_length, check_scalars, whole_numbers
-from graphtap_kernels.graph import Graph, column
+from graphtap_kernels.checks import check_ids, check_same_length, whole_numbers
+from graphtap_kernels.graph import Graph, column, number_column
 from graphtap_kernels.members import member_rows
 from graphtap_kernels.portable import Array, HostArray
 from graphtap_kernels.segments.reduce import reduce_segments
@@ -18,9 +18,9 @@ from graphtap_server.operations import operation
 from graphtap_server.settings import Settings
 
 
-def _table(graph: Graph, request: requests.OnColumn, name: str | None = None) -> Array:
+def _table(graph: Graph, request: requests.OnColumn) -> Array:
     data = graph.items(request.on, request.type).data
-    return column(data, request.name if name is None else name, request.on[:-1])
+    return column(data, request.name, request.on[:-1])
 
 
 def _nodes(graph: Graph, name: str, ids: HostArray, node_type: str) -> Array:
@@ -97,6 +97,6 @@ def readout(graph: Graph, request: requests.Readout, settings: Settings) -> Mess
         return {"values": softmax_segments(device, table, offsets, index)}
     weights = None
     if request.weight_attr is not None:
-        weights = check_scalars(request.weight_attr, _table(graph, request, request.weight_attr))
+        weights = number_column(graph.items(request.on, request.type), request.weight_attr)
         weights = weights if index is None else gather.take(device, weights, index)
     return {"values": reduce_segments(device, table, offsets, reduce, index, weights)}

@@ -31,6 +31,12 @@ class VersionGone(GraphtapError):
     code, status = "version_gone", 410
 
 
+class Damaged(GraphtapError):
+    """The graph's files cannot be read. Load it again, or delete it."""
+
+    code, status = "damaged", 500
+
+
 class TooLarge(GraphtapError):
     """The request or its reply is past a limit, which the message names."""
 

@@ -5,7 +5,7 @@ message (`node_data/x`); the other fields are JSON text under `__metadata__.fiel
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from graphtap.protocol.arrays import DTYPE_CODES, DTYPES, AnyArray
 from graphtap.protocol.errors import InvalidRequest, TooLarge
 
 Message = dict[str, Any]
+Progress = Callable[[int, int], None]  # Bytes sent, and bytes in all.
 
 LENGTH_BYTES = 8
 ALIGNMENT = 64
@@ -40,18 +41,19 @@ class Entry(NamedTuple):
 class Converted(NamedTuple):
     """An array to be sent as another dtype, converted piece by piece."""
 
-    source: AnyArray
+    source: Any  # An array, or a SciPy CSR array to be sent dense.
     dtype: np.dtype[Any]
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self.source.shape
+        return tuple(self.source.shape)
 
 
 class Layout:
     """A message's frame, planned. An array is anything with a `shape` and a `dtype`."""
 
-    def __init__(self, message: Message) -> None:
+    def __init__(self, message: Message, on_progress: Progress | None = None) -> None:
+        self._on_progress = on_progress
         arrays: dict[str, Any] = {}
         fields = to_json(_pull_arrays(message, "", arrays)).decode()
         header: dict[str, Any] = {"__metadata__": {"fields": fields}}
@@ -78,10 +80,16 @@ class Layout:
         for entry, array in self.arrays:
             source = array.source if isinstance(array, Converted) else np.atleast_1d(array)
             if entry.end > entry.begin:
-                rows = max(PIECE_BYTES * len(source) // (entry.end - entry.begin), 1)
-                for row in range(0, len(source), rows):
-                    piece = np.ascontiguousarray(source[row : row + rows], entry.dtype)
+                rows = max(PIECE_BYTES * source.shape[0] // (entry.end - entry.begin), 1)
+                for row in range(0, source.shape[0], rows):
+                    part = source[row : row + rows]
+                    dense = part if isinstance(part, np.ndarray) else part.toarray()
+                    piece = np.ascontiguousarray(dense, entry.dtype)
                     yield piece.reshape(-1).view(np.uint8).data
+                    if self._on_progress:
+                        self._on_progress(
+                            entry.begin + row * piece[0].nbytes + piece.nbytes, self.size
+                        )
 
 
 def _pull_arrays(value: Any, path: str, arrays: dict[str, Any]) -> Any:
@@ -199,7 +207,14 @@ def decode(frame: AnyArray) -> Message:
 class Reader:
     """Reads a frame as it streams in. Each array gets its own memory, and is written once."""
 
-    def __init__(self, limit: int, setting: str, length: int | None = None) -> None:
+    def __init__(
+        self,
+        limit: int,
+        setting: str,
+        length: int | None = None,
+        allocate: Callable[..., AnyArray] = np.empty,
+    ) -> None:
+        self._allocate = allocate
         self._limit, self._setting, self._length = limit, setting, length
         self._head = bytearray()
         self._message: Message | None = None
@@ -233,7 +248,7 @@ class Reader:
         if self._size > self._limit:
             raise body_too_large(self._limit, self._setting)
         for entry in reversed(entries):
-            array = np.empty(entry.shape, entry.dtype)
+            array = self._allocate(entry.shape, entry.dtype)
             _put(self._message, entry.name, array)
             self._unfilled.append(array.reshape(-1).view(np.uint8))
 

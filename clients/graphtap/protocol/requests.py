@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag
 
 from graphtap.protocol.arrays import ArrayField
 from graphtap.protocol.errors import InvalidRequest
+from graphtap.protocol.text import ColumnField, NamesField
 
 MOST_HOPS = 32
 
@@ -15,7 +16,7 @@ Count = Annotated[int, Field(ge=0, lt=2**39)]
 Positive = Annotated[int, Field(ge=1, lt=2**39)]
 RandomSeed = Annotated[int, Field(ge=0, lt=2**64)]
 Fanouts = Annotated[list[Annotated[int, Field(ge=-1, lt=2**31)]], Field(max_length=MOST_HOPS)]
-Columns = dict[Name, ArrayField]
+Columns = dict[Name, ColumnField]
 Direction = Literal["in", "out", "both"]
 Reduction = Literal["sum", "mean", "sqrt_n", "max", "min"]
 IfExists = Literal["replace", "reuse", "error"]
@@ -41,6 +42,8 @@ class Model(BaseModel):
 
 class Upload(Model):
     if_exists: IfExists = "replace"
+    undirected: bool = Field(False, description="Each edge also runs back, with the same id.")
+    coalesce: bool = Field(False, description="Keep only the first of parallel edges.")
 
 
 class CreateGraph(Upload):
@@ -51,6 +54,7 @@ class CreateGraph(Upload):
     num_nodes: Count | None = Field(None, description="Default: as the data and the ids imply.")
     node_data: Columns = Field(default_factory=dict)
     edge_data: Columns = Field(default_factory=dict)
+    keys: NamesField | None = Field(None, description="Each node's own id: text or an integer.")
     member_offsets: ArrayField | None = Field(None, description="Cuts the nodes into members.")
     member_data: Columns = Field(default_factory=dict)
 
@@ -62,6 +66,8 @@ class CreateTypedGraph(Upload):
     num_nodes: dict[Name, Count] = Field(default_factory=dict)
     node_data: dict[Name, Columns] = Field(default_factory=dict)
     edge_data: dict[str, Columns] = Field(default_factory=dict)
+    keys: dict[Name, NamesField] = Field(default_factory=dict)
+    add_reverse: bool = Field(False, description="Add a type rev_<relation> for each edge type.")
 
 
 def _kind_of_graph(body: Any) -> str:
@@ -88,7 +94,8 @@ class WithColumns(OnGraph):
 
 
 class Sample(WithColumns):
-    seeds: ArrayField
+    seeds: ArrayField | None = None
+    keys: NamesField | None = Field(None, description="The seeds by key, in place of `seeds`.")
     node_type: str | None = Field(None, description="The seeds' type, in a typed graph.")
     num_neighbors: Annotated[
         Annotated[Fanouts, Tag(PLAIN)] | Annotated[dict[str, Fanouts], Tag(KEYED)], _BY_SHAPE
@@ -165,3 +172,32 @@ class EdgeIds(OnEdgeType):
 class Degrees(OnEdgeType):
     nodes: ArrayField | None = Field(None, description="Default: all of them.")
     direction: Direction = "in"
+
+
+class OnNodeType(OnGraph):
+    node_type: str | None = None
+
+
+class WithNodeData(OnNodeType):
+    node_data: Columns
+
+
+class Ids(OnNodeType):
+    keys: NamesField
+
+
+class Keys(OnNodeType):
+    ids: ArrayField
+
+
+Wanted = str | int | float | bool
+
+
+class Nodes(OnNodeType):
+    where: dict[str, Wanted | list[Wanted]] = Field(description="A value, or several, by column.")
+
+
+class Categories(OnGraph):
+    name: str
+    on: Literal["nodes", "edges", "members"] = "nodes"
+    type: str | None = None

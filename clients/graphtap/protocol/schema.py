@@ -10,11 +10,14 @@ class Reply(BaseModel):
 class Column(Reply):
     dtype: str
     shape: tuple[int, ...]  # Of one row.
+    categorical: bool = False
 
 
 class TypeSchema(Reply):
     count: int
     columns: dict[str, Column]
+    has_keys: bool = False
+    undirected: bool = False
 
 
 class Schema(Reply):
@@ -32,10 +35,20 @@ class GraphInfo(Schema):
     num_nodes: int
     num_edges: int
     bytes: int
+    placement: str  # The device's name, or "mapped" when it is served from its files.
+
+
+class Summary(Reply):
+    self_loops: int
+    duplicates: int  # Edges that repeat an earlier one's type, source and destination.
+    isolated: int
+    max_in_degree: int
+    in_degree_histogram: list[int]  # Nodes with in-degree 0, 1, 2-3, 4-7 and so on.
 
 
 class GraphList(Reply):
     graphs: list[GraphInfo]
+    damaged: dict[str, str]  # Stored graphs that cannot be served, and why.
 
 
 class PoolStatus(Reply):

@@ -86,7 +86,7 @@ class CpuDevice(Device):
 
     def group(self, keys: Array, count: int) -> tuple[Array, Array]:
         offsets = np.zeros(count + 2, np.int64)
-        order = np.empty(len(keys), index_dtype(len(keys)))
+        order = self.empty(len(keys), index_dtype(len(keys)))
         cpu_sort.counting_sort(keys, offsets, order)
         return offsets[:-1], order
 

@@ -1,7 +1,7 @@
 """Edges among a frontier's own nodes.
 
-Most neighbours are outside. A table of marks by low bits, small enough to stay in the cache, turns away
-nearly all of those, and the id map's cap settles the rest.
+Most neighbours are outside. A table of marks by low bits, small enough to stay in the cache, turns
+away nearly all of those, and the id map's cap settles the rest.
 """
 
 import numpy as np

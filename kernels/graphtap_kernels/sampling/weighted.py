@@ -10,10 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from graphtap_kernels.adjacency import Adjacency, keep_entries
-from graphtap_kernels.checks import check_scalars
 from graphtap_kernels.errors import InvalidInput
 from graphtap_kernels.floats import convert
-from graphtap_kernels.graph import Direction, EdgeType, Graph
+from graphtap_kernels.graph import Direction, EdgeSet, EdgeType, Graph, NodeSet, number_column
 from graphtap_kernels.hashing import branch, unit
 from graphtap_kernels.intrinsics import AHEAD, first_row, i64, prefetch, row_step, u64
 from graphtap_kernels.portable import Array, helper, kernel
@@ -30,8 +29,8 @@ class Weights(NamedTuple):
     sums: Array  # float64, in that order, starting afresh in each row.
 
 
-def _checked(graph: Graph, column: Array, label: str) -> Array:
-    column = check_scalars(label, column)
+def _checked(graph: Graph, items: NodeSet | EdgeSet, label: str) -> Array:
+    column = number_column(items, label)
     values = graph.device.download(column)
     with np.errstate(invalid="ignore"):
         good = np.isfinite(values) & (values >= 0)
@@ -63,9 +62,7 @@ class Weighting(NamedTuple):
             (graph.nodes[self.node_type], self.node_column, adjacency.neighbors),
         ):
             if name is not None:
-                column = graph.index(
-                    ("weights", items, name), _checked, graph, items.data[name], name
-                )
+                column = graph.index(("weights", items, name), _checked, graph, items, name)
                 factors.append(convert(graph.device, column, FLOAT64, index))
         if len(factors) == 2:
             graph.device.launch(multiply_items, len(factors[0]), factors[1], factors[0])

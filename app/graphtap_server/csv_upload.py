@@ -1,0 +1,59 @@
+"""A graph sent as a `text/csv` body. It goes through the reader that the client uses."""
+
+import tempfile
+from collections.abc import Callable
+from typing import Any
+
+from fastapi import Request
+from pydantic import ConfigDict, TypeAdapter
+
+from graphtap.protocol import frames
+from graphtap.protocol.errors import InvalidRequest
+from graphtap.protocol.requests import IfExists, Model
+from graphtap_server import bodies
+from graphtap_server.service import Service
+
+CSV = "text/csv"
+
+
+class Query(Model):
+    """Only the options that name no file."""
+
+    model_config = ConfigDict(strict=False)
+
+    source: str | None = None
+    target: str | None = None
+    relation: str | None = None
+    columns: str | None = None
+    header: bool | None = None
+    delimiter: str | None = None
+    decimal: str | None = None
+    date_format: str | None = None
+    undirected: bool = False
+    coalesce: bool = False
+    add_reverse: bool = False
+    if_exists: IfExists = "replace"
+
+
+async def receive(request: Request, service: Service) -> Callable[[], Any]:
+    options = dict(bodies.validate(TypeAdapter(Query), dict(request.query_params)))
+    options["columns"] = options["columns"] and options["columns"].split(",")
+    if_exists, limit = options.pop("if_exists"), service.settings.max_graph_bytes
+    file = tempfile.TemporaryFile(dir=service.library.store.staging)  # noqa: SIM115
+    async for chunk in request.stream():
+        file.write(chunk)
+        if file.tell() > limit:
+            raise frames.body_too_large(limit, "max_graph_bytes")
+
+    def read() -> Any:
+        from graphtap.files.graph_files import read_message
+
+        with file:  # Nameless, so that a kill leaves nothing behind.
+            file.flush()
+            path = f"/dev/fd/{file.fileno()}"
+            try:
+                return read_message(path, **options) | {"if_exists": if_exists}
+            except InvalidRequest as error:
+                raise InvalidRequest(str(error).replace(path, "The body")) from None
+
+    return read

@@ -1,0 +1,131 @@
+"""Changes to the set of graphs, kept the same on disk and in the catalog. One thread runs them."""
+
+import logging
+from dataclasses import replace
+
+from graphtap.protocol.errors import AlreadyExists, NotFound, VersionGone
+from graphtap.protocol.requests import IfExists
+from graphtap.protocol.schema import GraphInfo
+from graphtap_kernels import build, parts
+from graphtap_kernels.devices.base import Device
+from graphtap_kernels.devices.cpu import CpuDevice
+from graphtap_kernels.portable import HostArray
+from graphtap_server.catalog import Catalog, Served
+from graphtap_server.settings import Settings
+from graphtap_server.spill import SpillingDevice
+from graphtap_server.storage import Manifest, Store, Unreadable
+
+log = logging.getLogger("graphtap")
+
+
+class Library:
+    def __init__(
+        self, catalog: Catalog, settings: Settings, device: Device, host: CpuDevice
+    ) -> None:
+        self._catalog, self._budget = catalog, settings.memory_bytes
+        self._device, self._host = device, host
+        self.store = Store(settings.data_dir, durable=not settings.temporary)
+        self._spilling = SpillingDevice(settings.threads, self.store.staging)
+        self._seen: dict[str, str] = {}
+
+    def _fits(self, size: int) -> bool:
+        return self._catalog.bytes_in_memory() + size <= self._budget
+
+    def builder(self, upload_bytes: int) -> CpuDevice:
+        """Where an upload is received and indexed, which takes up to twice its size."""
+        return self._host if self._fits(2 * upload_bytes) else self._spilling
+
+    def refresh(self) -> None:
+        """Take in the stored graphs, and what other servers on the same folder have changed."""
+        try:
+            with self.store.locked():
+                if not self._catalog.opened.is_set():
+                    self.store.tidy()
+                self._catch_up()
+        except Exception:
+            log.exception("The data folder cannot be read.")
+        self._catalog.opened.set()
+
+    def _catch_up(self) -> None:
+        stored = self.store.current_versions()
+        for name in self._seen.keys() - stored.keys():
+            self._catalog.remove(name)
+        for name, version in sorted(stored.items() - self._seen.items()):
+            try:
+                self._serve(name, self.store.manifest(name, version), None, check=True)
+            except (Unreadable, MemoryError) as error:
+                reason = f"Graph {name!r} cannot be served: {error}."
+                log.error("%s", reason)
+                self._catalog.remove(name, reason)
+        self._seen = stored
+
+    def _serve(
+        self,
+        name: str,
+        manifest: Manifest,
+        arrays: dict[parts.Place, HostArray] | None,
+        check: bool = False,
+    ) -> GraphInfo:
+        on_host, fits = self._device is self._host, self._fits(manifest.bytes)
+        if arrays is None or not fits:
+            arrays = self.store.read(name, manifest, not (fits and on_host), check)
+        graph = parts.put_together(self._device, manifest.outline, arrays)
+        return self._put(Served.of(name, graph, manifest, on_host and not fits))
+
+    def _put(self, served: Served) -> GraphInfo:
+        self._catalog.put(served)
+        self._seen[served.info.name] = served.info.version
+        return served.info
+
+    def create(
+        self, name: str, lists: build.EdgeLists, if_exists: IfExists, builder: CpuDevice
+    ) -> GraphInfo:
+        with self.store.locked():
+            self._catch_up()
+            current = self._catalog.current(name)
+            if if_exists == "error" and name in self._seen:
+                raise AlreadyExists(f"Graph {name!r} already exists, and if_exists is 'error'.")
+            if if_exists == "reuse" and current:
+                return current.info
+            graph = build.build_graph(builder, lists)
+            arrays = parts.arrays(graph)
+            manifest = self.store.write(name, parts.outline(graph), arrays)
+            if current and current.info.version == manifest.version:
+                return current.info
+            return self._serve(name, manifest, arrays if builder is self._host else None)
+
+    def with_node_data(
+        self, name: str, version: str | None, node_type: str | None, columns: build.Columns
+    ) -> GraphInfo:
+        with self.store.locked():
+            self._catch_up()
+            base = self._catalog.get(name)
+            if version not in (None, base.info.version):
+                raise VersionGone(
+                    f"Graph {name!r} is now at version {base.info.version}, and a change to "
+                    "version "
+                    f"{version!r} would undo that. Look the graph up again."
+                )
+            node_type = base.graph.node_type(node_type)
+            graph = build.with_node_data(base.graph, {node_type: columns}, self._host)
+
+            def is_new(place: parts.Place) -> bool:
+                return place[:2] == ("nodes", node_type) and place[3] in columns
+
+            added = {place: array for place, array in parts.arrays(graph).items() if is_new(place)}
+            dropped = {each.place for each in base.manifest.arrays if is_new(each.place)}
+            manifest = self.store.write(name, base.manifest.outline, added, base.manifest, dropped)
+            if base.info.placement == "mapped":
+                return self._serve(name, manifest, None)
+            nodes = graph.nodes[node_type]
+            moved = {key: self._device.upload(nodes.data[key]) for key in columns}
+            graph.nodes[node_type] = replace(nodes, data=nodes.data | moved)
+            return self._put(Served.of(name, graph, manifest, mapped=False))
+
+    def delete(self, name: str) -> None:
+        with self.store.locked():
+            self._catch_up()
+            if name not in self._seen:
+                raise NotFound(f"There is no graph {name!r}.")
+            self.store.delete(name)
+            self._catch_up()

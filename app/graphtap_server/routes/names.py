@@ -1,0 +1,77 @@
+"""Keys, categories, and selecting nodes by their values."""
+
+from typing import Any
+
+import numpy as np
+
+from graphtap.protocol import requests, text
+from graphtap.protocol.errors import InvalidRequest
+from graphtap.protocol.frames import Message
+from graphtap_kernels.checks import check_ids, check_scalars, unknown
+from graphtap_kernels.graph import Graph, column
+from graphtap_kernels.names import Names
+from graphtap_kernels.portable import HostArray
+from graphtap_kernels.summary import summarize
+from graphtap_server.operations import operation
+from graphtap_server.settings import Settings
+
+
+def ids_of(graph: Graph, node_type: str, keys: HostArray) -> HostArray:
+    own, given = graph.nodes[node_type], Names(keys).values
+    if own.keys:
+        return own.keys.numbers(given, "key")
+    if len(given) and given.dtype == object:
+        raise InvalidRequest("This graph has no keys but its ids, which are integers.")
+    return check_ids("keys", given, own.count)
+
+
+def _as_lists(_: Any, reply: Message) -> Message:
+    return {"values": text.from_reply(reply)}
+
+
+@operation({"keys": [2, 0]})
+def ids(graph: Graph, request: requests.Ids, settings: Settings) -> Message:
+    """The ids of the nodes with these keys, as `values`."""
+    return {"values": ids_of(graph, graph.node_type(request.node_type), request.keys)}
+
+
+@operation({"ids": [2, 0]}, _as_lists)
+def keys(graph: Graph, request: requests.Keys, settings: Settings) -> Message:
+    """The nodes' keys, as `values`. In a graph without keys, a key is an id."""
+    own = graph.nodes[graph.node_type(request.node_type)]
+    found = check_ids("ids", request.ids, own.count)
+    found = own.keys.values[found] if own.keys else found
+    return {"values": text.pack(found.tolist()) if found.dtype == object else found}
+
+
+@operation({"name": "split"}, _as_lists)
+def categories(graph: Graph, request: requests.Categories, settings: Settings) -> Message:
+    """What the codes of a text column stand for, as `values`."""
+    items = graph.members if request.on == "members" else graph.items(request.on, request.type)
+    known = items.categories if items else {}
+    if request.name not in known:
+        raise unknown("text column", request.name, known)
+    return {"values": {"json": known[request.name].stored}}
+
+
+@operation({"where": {"split": "train"}})
+def nodes(graph: Graph, request: requests.Nodes, settings: Settings) -> Message:
+    """The ids of the nodes that match on every column, as `values`."""
+    own = graph.nodes[graph.node_type(request.node_type)]
+    chosen = np.ones(own.count, bool)
+    for name, given in request.where.items():
+        values = graph.device.download(check_scalars(name, column(own.data, name, "node")))
+        wanted: Any = given if isinstance(given, list) else [given]
+        if name in own.categories:
+            wanted = own.categories[name].numbers(wanted, f"{name} category")
+        elif any(isinstance(each, str) for each in wanted):
+            raise InvalidRequest(f"The column {name!r} holds numbers, not text.")
+        is_float = values.dtype.kind not in "biu"  # So that 0.1 finds the float32 0.1.
+        chosen &= np.isin(values, np.array(wanted, values.dtype if is_float else None))
+    return {"values": np.flatnonzero(chosen)}
+
+
+@operation({})
+def summary(graph: Graph, request: requests.OnGraph, settings: Settings) -> Message:
+    """Self-loops, duplicates, isolated nodes and a histogram of in-degrees."""
+    return graph.index("summary", summarize, graph)

@@ -1,0 +1,60 @@
+"""What people see in a terminal while a graph loads, and about a graph."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.filesize import decimal
+from rich.progress import Progress
+
+from graphtap.graph import Graph
+from graphtap.protocol import frames
+
+console = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
+BAR = 40
+
+
+def printable(text: str) -> str:
+    """Names come from users, and must not steer the terminal."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+@contextmanager
+def loading(shown: bool) -> Iterator[frames.Progress]:
+    with Progress(
+        console=console, transient=True, disable=not (shown and console.is_terminal)
+    ) as bar:
+        task = bar.add_task("Reading", total=None)
+
+        def on_progress(sent: int, total: int) -> None:
+            step = "Uploading" if sent < total else "Indexing and storing"
+            bar.update(task, description=step, completed=sent, total=total)
+
+        yield on_progress
+
+
+def describe(graph: Graph, notes: Sequence[str] = (), histogram: bool = False) -> None:
+    info, summary = graph.info, graph.summary()
+    where = "mapped from disk" if info.placement == "mapped" else f"on {info.placement}"
+    lines = [*notes, f"{info.name}: version {info.version}, {decimal(info.bytes)} {where}"]
+    lines.append(
+        f"{info.num_nodes:,} nodes, {info.num_edges:,} edges, {summary.self_loops:,} self-loops, "
+        f"{summary.duplicates:,} duplicates, {summary.isolated:,} isolated nodes"
+    )
+    members = {"": info.members} if info.members else {}
+    for kind, types in (("nodes", info.nodes), ("edges", info.edges), ("members", members)):
+        for name, schema in types.items():
+            traits = f" of type {name}" * info.typed + ", with keys" * schema.has_keys
+            lines.append(
+                f"  {schema.count:,} {kind}{traits}{', each both ways' * schema.undirected}"
+            )
+            for key, column in schema.columns.items():
+                dtype = "categories" if column.categorical else column.dtype
+                lines.append(f"    {key}: {dtype} {list(column.shape) or ''}".rstrip())
+    if histogram and summary.in_degree_histogram:
+        lines.append(f"In-degree (at most {summary.max_in_degree:,}):")
+        for power, count in enumerate(summary.in_degree_histogram):
+            span = str(power) if power < 2 else f"{2 ** (power - 1):,}-{2**power - 1:,}"
+            bar = "#" * -(-BAR * count // max(summary.in_degree_histogram))
+            lines.append(f"{span:>20} {count:>12,} {bar}")
+    console.print("\n".join(map(printable, lines)))

@@ -1,0 +1,88 @@
+"""A graph taken apart into a description and arrays, and put together again on any device.
+
+This is the stored form, so a change here needs a new format version.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from graphtap_kernels.adjacency import Adjacency
+from graphtap_kernels.devices.base import Device
+from graphtap_kernels.graph import EdgeSet, EdgeType, Graph, Members, NodeSet
+from graphtap_kernels.names import Names
+from graphtap_kernels.portable import Array, HostArray
+
+Outline = dict[str, Any]
+Place = tuple[str, str, str, str]  # nodes, edges or members; the type; the array's role; its name
+
+
+def outline(graph: Graph) -> Outline:
+    return {
+        "typed": graph.typed,
+        "id_dtype": graph.id_dtype.name,
+        "nodes": [[node_type, nodes.count] for node_type, nodes in graph.nodes.items()],
+        "edges": [
+            [
+                list(edge_type),
+                edges.count,
+                edges.undirected,
+                edges.reverse_of and list(edges.reverse_of),
+            ]
+            for edge_type, edges in graph.edges.items()
+        ],
+        "members": graph.members.count if graph.members else None,
+    }
+
+
+def arrays(graph: Graph) -> dict[Place, Array]:
+    found: dict[Place, Array] = {}
+
+    def add_columns(kind: str, name: str, items: NodeSet | EdgeSet | Members) -> None:
+        found.update({(kind, name, "data", key): values for key, values in items.data.items()})
+        found.update({(kind, name, "categories", k): v.stored for k, v in items.categories.items()})
+
+    for node_type, nodes in graph.nodes.items():
+        add_columns("nodes", node_type, nodes)
+        if nodes.keys:
+            found["nodes", node_type, "keys", ""] = nodes.keys.stored
+    for edge_type, edges in graph.edges.items():
+        for key, values in edges.incoming._asdict().items():
+            found["edges", str(edge_type), "incoming", key] = values
+        if edges.reverse_of is None:
+            add_columns("edges", str(edge_type), edges)
+    if graph.members:
+        add_columns("members", "", graph.members)
+        found["members", "", "offsets", ""] = graph.members.offsets
+    return dict(sorted(found.items(), key=lambda item: item[0]))
+
+
+def put_together(device: Device, shape: Outline, parts: dict[Place, HostArray]) -> Graph:
+    roles: dict[tuple[str, str, str], dict[str, Array]] = {}
+    for (kind, name, role, key), values in parts.items():
+        on_device = role in ("data", "incoming")
+        roles.setdefault((kind, name, role), {})[key] = (
+            device.upload(values) if on_device else values
+        )
+
+    def columns(kind: str, name: str) -> dict[str, Any]:
+        names = {k: Names(v) for k, v in roles.get((kind, name, "categories"), {}).items()}
+        return {"data": roles.get((kind, name, "data"), {}), "categories": names}
+
+    nodes, edges, members = {}, {}, None
+    for name, count in shape["nodes"]:
+        keys = roles.get(("nodes", name, "keys"))
+        nodes[name] = NodeSet(
+            count, keys=Names(keys[""]) if keys else None, **columns("nodes", name)
+        )
+    for number, (triple, count, undirected, forward) in enumerate(shape["edges"]):
+        edge_type, reverse_of = EdgeType(*triple), forward and EdgeType(*forward)
+        incoming = Adjacency(**roles["edges", str(edge_type), "incoming"])
+        data = columns("edges", str(reverse_of or edge_type))
+        edges[edge_type] = EdgeSet(
+            number, count, incoming, undirected=undirected, reverse_of=reverse_of, **data
+        )
+    if shape["members"] is not None:
+        offsets = roles["members", "", "offsets"][""]
+        members = Members(shape["members"], offsets, **columns("members", ""))
+    return Graph(device, nodes, edges, shape["typed"], np.dtype(shape["id_dtype"]), members)
