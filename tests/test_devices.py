@@ -24,14 +24,22 @@ OPTIONS = [
     {"replace": True, "direction": "out"},
     {"expand": "all", "direction": "both"},
     {"disjoint": True},
+    {"weight_attr": "w", "max_nodes": 20_000},
+    {"time_attr": "w", "seed_time": np.linspace(0, 1, 1000), "time_window": 0.5},
+    {"strategy": "labor"},
 ]
 
 
 def batches(client):
     x = np.random.default_rng(0).random((50_000, 20), np.float32)
-    graph = create(client, *skewed_edges(50_000, 1_000_000), node_data={"x": x})
+    columns = {"node_data": {"x": x}, "edge_data": {"w": x.ravel()[:300_000]}}
+    graph = create(client, *skewed_edges(50_000, 300_000), **columns)
     shared = {"random_seed": 2**63 + 5, "return_e_id": True, "node_data": ["x"]}
-    return [graph.sample(range(0, 4000, 4), [60, 4], **shared, **each) for each in OPTIONS]
+    found = [graph.sample(range(0, 4000, 4), [60, 4], **shared, **each) for each in OPTIONS]
+    links = graph.split_edges([0.999, 0.001], random_seed=1)[1]
+    found.append(graph.sample_links(links, [5, 5], negatives=2, **shared))
+    walks = graph.random_walk(range(500), 9, p=0.01, q=3, weight_attr="w", random_seed=1)
+    return [*found, graphtap.Batch({"walks": walks})]
 
 
 @pytest.mark.parametrize("variant", ["cpu-wide", "emulated", "emulated-wide", "cuda"])

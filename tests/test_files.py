@@ -70,6 +70,7 @@ SPELLINGS = {
     "comments": "# from, to\n% more\n" + CLEAN,
     "sep line": "sep=;\n" + CLEAN.replace(",", ";"),
     "letter case": CLEAN.replace("source,target", "FROM,To"),
+    "trailing separator": CLEAN.replace("\n", ",\n"),
     "quoted": "".join('"' + line.replace(",", '","') + '"\n' for line in CLEAN.splitlines()),
     "day first": dates(CLEAN, "{d}.{m}.2024"),
     "month first": dates(CLEAN, "{m}/{d}/2024"),

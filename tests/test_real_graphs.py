@@ -112,3 +112,53 @@ def test_collections(cpu, data):
         )
     )
     assert counts == {"train": 1210, "valid": 151, "test": 152}
+
+
+def test_typed_sampling_and_walks_on_acm(client, data):
+    files = {
+        ("paper", "by", "author"): data / "acm/pa.txt",
+        ("paper", "on", "subject"): data / "acm/ps.txt",
+    }
+    graph = client.load_graph("real", files, add_reverse=True)
+    batch = graph.sample(("paper", range(60)), {"rev_by": [10, 10], "*": [5, 5]}, return_e_id=True)
+    paper, author = np.loadtxt(files["paper", "by", "author"], int)[batch["rev_by"].e_id].T
+    assert len(paper) > 100
+    assert batch["author"].n_id[batch["rev_by"].edge_index[0]].tolist() == author.tolist()
+    walks = graph.random_walk(range(99), 4, metapath=["on", "rev_on"])
+    assert (walks[:, 1] == walks[:, 3]).all()
+
+
+def test_temporal_links_on_bitcoin_otc(client, data):
+    path = data / "bitcoin-otc/soc-sign-bitcoinotc.csv.gz"
+    graph = client.load_graph("real", path, columns=["source", "target", "rating", "time"])
+    _, test = graph.split_edges([0.98, 0.02], by="time")
+    options = {"time_attr": "time", "strategy": "last", "edge_data": ["time"], "negatives": 1}
+    for batch in graph.link_loader(test, [5, 5], batch_size=256, **options):
+        now = batch.edge_label_time[batch.batch[batch.edge_index[1]]]
+        assert (batch.edge_data["time"] < now).all()
+        assert len(now) > 1000
+
+
+def test_triplets_on_wn18rr(client, data):
+    graph = client.load_graph(
+        "real", data / "wn18rr/train.txt", columns=["head", "relation", "tail"], add_reverse=True
+    )
+    options = {"edge_type": "_hypernym", "negatives": 3, "mode": "triplet", "return_e_id": True}
+    batch = graph.sample_links(range(500), [3, 3], **options)
+    assert min(batch["_hypernym"].e_id.min(), batch["rev__hypernym"].e_id.min()) >= 500
+    src, wrong = (
+        batch["node"].n_id[rows].ravel() for rows in (batch.src_index, batch.dst_neg_index)
+    )
+    assert (graph.edge_ids(src.repeat(3), wrong, edge_type="_hypernym") == -1).all()
+
+
+def test_views_labor_and_node2vec_on_facebook(client, data):
+    graph = client.load_graph("real", data / f"{FACEBOOK}_edges.csv", undirected=True)
+    _, test = graph.split_edges([0.9, 0.1], random_seed=0)
+    seen, options = graph.view(exclude_edges=test), {"return_e_id": True, "random_seed": 0}
+    plain, labor = (
+        seen.sample(range(500), [10, 10], strategy=s, **options) for s in ("uniform", "labor")
+    )
+    assert len(labor.n_id) < 0.9 * len(plain.n_id)
+    taken = seen.random_walk(range(500), 20, p=0.5, q=2, **options)[1]
+    assert not np.isin(np.concatenate([plain.e_id, labor.e_id, taken.ravel()]), test).any()

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from graphtap.protocol.errors import Damaged, NotFound, Unavailable, VersionGone
@@ -110,13 +111,21 @@ class Catalog:
 
     def remove(self, name: str, damage: str | None = None) -> None:
         with self._lock:
-            self._current.pop(name, None)
+            if last := self._current.pop(name, None):
+                self._replaced[name, last.info.version] = last
             self._damaged.pop(name, None)
-            self._replaced = {key: old for key, old in self._replaced.items() if key[0] != name}
+            self._keep_replaced(lambda old: old.info.name != name)
             if damage:
                 self._damaged[name] = damage
 
     def sweep(self) -> None:
         oldest = time.monotonic() - self._replaced_seconds
         with self._lock:
-            self._replaced = {k: old for k, old in self._replaced.items() if old.last_used > oldest}
+            self._keep_replaced(lambda old: old.last_used > oldest)
+
+    def _keep_replaced(self, is_kept: Callable[[Served], bool]) -> None:
+        for key, old in list(self._replaced.items()):
+            if not is_kept(old):
+                self._replaced.pop(
+                    key
+                ).graph.views.clear()  # They and the graph refer to each other.

@@ -7,13 +7,26 @@ from typing import Any, TypeVar, get_type_hints
 from fastapi import Request, Response
 from pydantic import TypeAdapter
 
+from graphtap.protocol.errors import ViewGone
 from graphtap.protocol.frames import Message
+from graphtap.protocol.requests import OnGraph
+from graphtap_kernels.graph import Graph
 from graphtap_server import bodies
 from graphtap_server.replies import respond
 from graphtap_server.service import Service
 from graphtap_server.settings import Settings
 
 Handler = TypeVar("Handler", bound=Callable[[Any, Any, Settings], Message])
+
+
+def _graph(service: Service, name: str, body: OnGraph) -> Graph:
+    graph = service.catalog.get(name, body.version).graph
+    if body.view is None:
+        return graph
+    if not (view := graph.views.get(body.view)):
+        raise ViewGone(f"The view {body.view!r} is no longer kept. Ask for it again.")
+    graph.keep_view(body.view, view)
+    return view
 
 
 @dataclass(frozen=True)
@@ -31,7 +44,7 @@ class Operation:
 
             def work() -> Response:
                 body = bodies.validate(self.model, message())
-                target = service.catalog.get(name, body.version).graph if name else service.device
+                target = _graph(service, name, body) if name else service.device
                 result = self.handler(target, body, service.settings)
                 return respond(service, result, accept, lambda reply: self.for_json(body, reply))
 

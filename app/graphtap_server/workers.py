@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from graphtap_kernels.devices.base import Device
+from graphtap_kernels.graph import this_thread
 
 Result = TypeVar("Result")
 Job = tuple[Callable[[], Any], asyncio.Future[Any]]
@@ -21,8 +22,12 @@ class Workers:
         self._lock = threading.Lock()
         self._jobs: deque[Job] = deque()
         self._asleep: list[threading.Lock] = []
+        self._name = name
         for _ in range(count):
-            threading.Thread(target=self._serve, name=name, daemon=True).start()
+            self._add_thread()
+
+    def _add_thread(self) -> None:
+        threading.Thread(target=self._serve, name=self._name, daemon=True).start()
 
     def run(self, work: Callable[[], Result]) -> asyncio.Future[Result]:
         future = asyncio.get_running_loop().create_future()
@@ -35,7 +40,17 @@ class Workers:
     def _serve(self) -> None:
         alarm = threading.Lock()
         alarm.acquire()
-        while True:
+        replaced = False
+
+        def step_aside() -> None:
+            """An index takes long, so a new thread takes over and this one ends with its job."""
+            nonlocal replaced
+            if not replaced:
+                replaced = True
+                self._add_thread()
+
+        this_thread.before_waiting = step_aside
+        while not replaced:
             with self._lock:
                 jobs = [self._jobs.popleft()] if self._jobs else []
                 if not jobs:

@@ -61,6 +61,17 @@ class Batch:
     """With `max_nodes`: whether a node was turned away."""
     neighbor_data: dict[str, AnyArray]
     """With `pre_aggregate`: for each of `n_id`, its sampled neighbours' rows, reduced."""
+    seed_time: AnyArray
+    """With `time_attr`: for each seed as given, the time that it sees up to."""
+    edge_label_index: Index
+    """In a link batch: [2, L] rows of `n_id`, the links as given and then their negatives."""
+    edge_label: AnyArray
+    """For each of those, its label or 1, and 0 for a negative."""
+    edge_label_time: AnyArray
+    src_index: Index
+    """In triplet mode, with `dst_pos_index` and `dst_neg_index`: rows of `n_id`."""
+    dst_pos_index: Index
+    dst_neg_index: Index
     ptr: Index
     """From `members`: the offsets that cut `n_id` into members."""
     member_data: dict[str, AnyArray]

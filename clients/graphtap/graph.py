@@ -1,54 +1,33 @@
 """A handle on one version of a graph."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
-from typing import Any, Literal, TypedDict, Unpack, overload
+from typing import Any, Unpack, overload
 
 import numpy as np
 
 from graphtap.batch import Batch, Index
-from graphtap.inputs import ColumnNames, Fanouts, Ids, Nodes, as_ids, as_lists, split_type
+from graphtap.inputs import Fanouts, Ids, Nodes, as_array, as_ids, split_type
 from graphtap.loader import Loader, LoaderOptions
+from graphtap.options import (
+    ColumnOptions,
+    LinkLoaderOptions,
+    LinkOptions,
+    MemberLoaderOptions,
+    MemberOptions,
+    NodeLoaderOptions,
+    SampleOptions,
+    request_fields,
+)
 from graphtap.protocol import batches
 from graphtap.protocol.arrays import AnyArray
 from graphtap.protocol.errors import InvalidRequest
 from graphtap.protocol.frames import Message
-from graphtap.protocol.requests import Direction, Reduction
-from graphtap.stored import StoredGraph
+from graphtap.traversals import Traversals
 
 
-class ColumnOptions(TypedDict, total=False):
-    return_e_id: bool
-    node_data: ColumnNames
-    edge_data: ColumnNames
-
-
-class SampleOptions(ColumnOptions, total=False):
-    replace: bool
-    direction: Direction
-    expand: Literal["new", "all"]
-    disjoint: bool
-    seed_data: Sequence[str]
-    weight_attr: str | None
-    node_weight_attr: str | None
-    max_nodes: int | None
-    pre_aggregate: Sequence[str] | Mapping[str, Reduction]
-
-
-class MemberOptions(ColumnOptions, total=False):
-    member_data: Sequence[str]
-
-
-class NodeLoaderOptions(SampleOptions, LoaderOptions, total=False):
-    pass
-
-
-class MemberLoaderOptions(MemberOptions, LoaderOptions, total=False):
-    pass
-
-
-class Graph(StoredGraph):
-    """One version of a graph. Here are the calls that give batches; `StoredGraph` has the rest."""
+class Graph(Traversals):
+    """One version of a graph. Here are the calls that give batches; its bases have the rest."""
 
     def _batches(self, method: str, fields: Message) -> tuple[list[Batch], int]:
         reply = self._call(method, fields)
@@ -70,7 +49,7 @@ class Graph(StoredGraph):
         `random_seed` gives the same batch, on any device.
         """
         node_type, ids = self._nodes("seeds", seeds)
-        fields = _fields(options, SampleOptions, num_neighbors=num_neighbors)
+        fields = request_fields(options, SampleOptions, num_neighbors=num_neighbors)
         fields |= {"seeds": ids, "node_type": node_type, "random_seed": random_seed}
         return self._batches("sample", fields)[0][0]
 
@@ -79,13 +58,58 @@ class Graph(StoredGraph):
     ) -> Loader:
         """Batches of `sample` over all of `seeds`, an epoch for each pass."""
         node_type, ids = self._nodes("seeds", seeds)
-        fields = _fields(
+        fields = request_fields(
             options, NodeLoaderOptions, num_neighbors=num_neighbors, node_type=node_type
         )
         return self._loader("sample", {"seeds": ids}, fields)
 
+    def _links(self, edges: Ids, fields: Message) -> dict[str, AnyArray]:
+        """Take the links out of the options, as edge ids or as pairs."""
+        fields["edge_type"], pairs = (
+            self._type("edges", fields.get("edge_type")),
+            fields.pop("pairs", None),
+        )
+        labels = fields.get("labels")
+        if labels is not None and fields.get("negatives") and labels.size and labels.min() == 0:
+            fields["labels"] = (
+                labels.astype(np.result_type(labels, np.int16)) + 1
+            )  # As in PyG: 0 is for negatives.
+        if pairs is None:
+            return {"edges": as_ids("edges", edges, self._count("edges", fields["edge_type"]))}
+        if edges is not None or len(pairs) != 2:
+            raise InvalidRequest("Give edge ids, or pairs of shape [2, N], but not both.")
+        return {"src": as_array("pairs", pairs[0]), "dst": as_array("pairs", pairs[1])}
+
+    def sample_links(
+        self,
+        edges: Ids = None,
+        num_neighbors: Fanouts = (),
+        *,
+        random_seed: int | None = None,
+        **options: Unpack[LinkOptions],
+    ) -> Batch:
+        """Sample around links, given as edge ids or `pairs=`, and around their `negatives`.
+
+        The links and their reverses are hidden before the draw, unless `hide_targets` is False.
+        """
+        fields = request_fields(
+            options, LinkOptions, num_neighbors=num_neighbors, random_seed=random_seed
+        )
+        links = self._links(edges, fields)
+        return self._batches("sample_links", fields | links)[0][0]
+
+    def link_loader(
+        self, edges: Ids = None, num_neighbors: Fanouts = (), **options: Unpack[LinkLoaderOptions]
+    ) -> Loader:
+        """Batches of `sample_links` over all the links, an epoch for each pass."""
+        fields = request_fields(options, LinkLoaderOptions, num_neighbors=num_neighbors)
+        return self._loader("sample_links", self._links(edges, fields), fields)
+
     def _loader(self, method: str, inputs: dict[str, AnyArray], fields: Message) -> Loader:
+        inputs |= {name: fields.pop(name) for name in ("seed_time", "labels") if name in fields}
         (name, first), *_ = inputs.items()
+        if len({array.shape[:1] for array in inputs.values()}) > 1:
+            raise InvalidRequest(f"{' and '.join(inputs)} must be equally long.")
         if first.ndim != 1:
             raise InvalidRequest(
                 f"{name} must be a flat array of integers, got shape {first.shape}."
@@ -122,30 +146,18 @@ class Graph(StoredGraph):
         count = self._count("nodes", node_type)
         sets = [as_ids("nodes", each, count) for each in (nodes if many else [nodes])]
         filled = [ids for ids in sets if ids.size] or sets
-        fields = _fields(options, ColumnOptions, nodes=np.concatenate(filled), node_type=node_type)
+        fields = request_fields(
+            options, ColumnOptions, nodes=np.concatenate(filled), node_type=node_type
+        )
         batches = self._batches("subgraph", fields | {"sizes": np.array(list(map(len, sets)))})[0]
         return batches if many else batches[0]
 
     def members(self, ids: Ids = None, **options: Unpack[MemberOptions]) -> Batch:
         """Members of a collection as one graph, with `batch` and `ptr` to tell them apart."""
         chosen = {"ids": as_ids("ids", ids, self.num_members)}
-        return self._batches("members", _fields(options, MemberOptions, **chosen))[0][0]
+        return self._batches("members", request_fields(options, MemberOptions, **chosen))[0][0]
 
     def member_loader(self, ids: Ids = None, **options: Unpack[MemberLoaderOptions]) -> Loader:
         """Batches of `members` over all of `ids`, an epoch for each pass."""
         chosen = {"ids": as_ids("ids", ids, self.num_members)}
-        return self._loader("members", chosen, _fields(options, MemberLoaderOptions))
-
-
-def _fields(options: Any, allowed: type, **more: Any) -> Message:
-    """Options as request fields. Only lists and dicts need any care."""
-    known = allowed.__annotations__
-    for name in options.keys() - known.keys():
-        raise InvalidRequest(f"{name}: there is no such option. Options: {', '.join(known)}.")
-    fields = {**options, **more}
-    for name in ("node_data", "edge_data", "seed_data", "member_data", "num_neighbors"):
-        if name in fields:
-            fields[name] = as_lists(fields[name])
-    if not isinstance(fields.get("pre_aggregate", {}), Mapping):
-        fields["pre_aggregate"] = dict.fromkeys(as_lists(fields["pre_aggregate"]), "mean")
-    return fields
+        return self._loader("members", chosen, request_fields(options, MemberLoaderOptions))

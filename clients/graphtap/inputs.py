@@ -88,3 +88,8 @@ def as_lists(value: Any) -> Any:
     if isinstance(value, str):
         return [value]
     return list(value) if isinstance(value, Iterable) else value
+
+
+def dtype_name(dtype: Any) -> str | None:
+    """From a name, a NumPy dtype or a torch dtype."""
+    return None if dtype is None else getattr(dtype, "__name__", str(dtype)).removeprefix("torch.")

@@ -1,5 +1,7 @@
 """What a graph's handle knows, and the calls on it that give arrays."""
 
+import contextlib
+import copy
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Literal, Self, overload
 
@@ -8,10 +10,20 @@ from numpy.typing import ArrayLike
 
 from graphtap.batch import Index, split_edge_type
 from graphtap.connection import Reply
-from graphtap.inputs import EdgeType, Ids, Nodes, as_arrays, as_ids, as_lists, split_type, type_name
+from graphtap.inputs import (
+    EdgeType,
+    Ids,
+    Nodes,
+    as_arrays,
+    as_ids,
+    as_lists,
+    dtype_name,
+    split_type,
+    type_name,
+)
 from graphtap.protocol import text
 from graphtap.protocol.arrays import AnyArray
-from graphtap.protocol.errors import InvalidRequest
+from graphtap.protocol.errors import InvalidRequest, Overloaded, ViewGone
 from graphtap.protocol.frames import Layout, Message
 from graphtap.protocol.requests import Direction, Reduction
 from graphtap.protocol.schema import GraphInfo, Schema, Summary
@@ -22,6 +34,8 @@ if TYPE_CHECKING:
 
     from graphtap.client import Client
 
+VIEW_TRIES = 8
+
 On = Literal["nodes", "edges"]
 
 
@@ -31,6 +45,8 @@ class StoredGraph:
         self.name, self.version = info.name, info.version
         self.num_nodes, self.num_edges = info.num_nodes, info.num_edges
         self.num_members = info.members.count if info.members else 1
+        self._view: str | None = None
+        self._excluded: dict[str, AnyArray] = {}
 
     @property
     def schema(self) -> Schema:
@@ -42,7 +58,37 @@ class StoredGraph:
 
     def _call(self, method: str, fields: Message) -> Reply:
         path = f"/v1/graphs/{self.name}/{method}"
-        return self.client.connection.call(path, fields | {"version": self.version})
+        fields = fields | {"version": self.version}
+        if self._view is None:
+            return self.client.connection.call(path, fields)
+        for _ in range(VIEW_TRIES):
+            with contextlib.suppress(ViewGone):
+                return self.client.connection.call(path, fields | {"view": self._view})
+            self._register_view()
+        raise Overloaded("The server keeps dropping this view: too many are in use at once.")
+
+    def _register_view(self) -> None:
+        fields = {"exclude_edges": self._excluded, "version": self.version}
+        reply = self.client.connection.call(f"/v1/graphs/{self.name}/view", fields).message
+        self._view, self.num_edges = reply["view"], reply["num_edges"]
+
+    def view(self, *, exclude_edges: Any) -> Self:
+        """The graph without some edges, given as ids or as ids by edge type.
+
+        Edge ids stay the same, and negatives are still checked against the whole graph.
+        """
+        made = copy.copy(self)
+        made._excluded = dict(self._excluded)
+        by_type = exclude_edges if isinstance(exclude_edges, Mapping) else {None: exclude_edges}
+        for kind, given in by_type.items():
+            name, ids = (
+                self._type("edges", kind),
+                as_ids("exclude_edges", given, self._count("edges", kind)),
+            )
+            parts = [part for part in (made._excluded.get(name, ids[:0]), ids) if part.size]
+            made._excluded[name] = np.concatenate(parts or [ids])
+        made._register_view()
+        return made
 
     def _values(self, method: str, **fields: Any) -> AnyArray:
         values: AnyArray = self._call(method, fields).message["values"]
@@ -67,11 +113,19 @@ class StoredGraph:
         return node_type, as_ids(name, ids, self._count("nodes", node_type))
 
     def take(
-        self, name: str, ids: Ids = None, *, on: On = "nodes", type: EdgeType | None = None
+        self,
+        name: str,
+        ids: Ids = None,
+        *,
+        on: On = "nodes",
+        type: EdgeType | None = None,
+        dtype: Any = None,
     ) -> AnyArray:
         """Rows of a node column or an edge column."""
         rows = as_ids("ids", ids, self._count(on, type))
-        return self._values("take", name=name, ids=rows, on=on, type=self._type(on, type))
+        return self._values(
+            "take", name=name, ids=rows, dtype=dtype_name(dtype), on=on, type=self._type(on, type)
+        )
 
     def nodes(self, where: Mapping[str, Any] | None = None, *, type: str | None = None) -> Index:
         """The ids of the nodes whose columns have the given value, or one of a list of values."""

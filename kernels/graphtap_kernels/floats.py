@@ -107,6 +107,15 @@ def pending_as(device: Device, table: Array, index: Array | None, dtype: np.dtyp
     return Pending(shape, dtype, fill)
 
 
+def pending_rows(
+    device: Device, table: Array, index: Array, dtype: np.dtype[Any] | None
+) -> Pending:
+    """`table[index]`, as `dtype` if it is given and the table holds floats."""
+    return pending_as(
+        device, table, index, dtype if dtype is not None and is_float(table.dtype) else table.dtype
+    )
+
+
 def convert(
     device: Device, table: Array, dtype: np.dtype[Any], index: Array | None = None
 ) -> Array:

@@ -7,14 +7,26 @@ from typing import Any, Literal, NamedTuple, TypeVar, cast
 
 import numpy as np
 
-from graphtap_kernels.adjacency import Adjacency, edge_list, group_both_ways, group_edges
+from graphtap_kernels.adjacency import (
+    Adjacency,
+    edge_list,
+    group_both_ways,
+    group_edges,
+    keep_entries,
+)
 from graphtap_kernels.checks import check_scalars, unknown
 from graphtap_kernels.devices.base import Device
 from graphtap_kernels.errors import InvalidInput
+from graphtap_kernels.gather import take
 from graphtap_kernels.names import Names
 from graphtap_kernels.portable import Array, HostArray
 
 Direction = Literal["in", "out", "both"]
+MOST_VIEWS = 8
+
+# A thread may set `before_waiting`, to be called before it builds an index or waits for one.
+this_thread = threading.local()
+
 Index = TypeVar("Index")
 Type = TypeVar("Type")
 Value = TypeVar("Value")
@@ -69,6 +81,9 @@ class Graph:
     typed: bool
     id_dtype: np.dtype[Any]
     members: Members | None = None
+    whole: "Graph | None" = None  # In a view: the graph that it is a view of,
+    visible: dict[EdgeType, Array] = field(default_factory=dict)  # and a flag for each edge id.
+    views: dict[str, "Graph"] = field(default_factory=dict, init=False)  # The latest used last.
     _indexes: dict[Hashable, Any] = field(default_factory=dict, init=False)
     _building: dict[Hashable, threading.Lock] = field(default_factory=dict, init=False)
 
@@ -91,6 +106,7 @@ class Graph:
     def index(self, key: Hashable, build: Callable[..., Index], *arguments: Any) -> Index:
         """Build an index once. Only those who need this very index wait for it."""
         if key not in self._indexes:
+            getattr(this_thread, "before_waiting", lambda: None)()
             with self._building.setdefault(key, threading.Lock()):
                 if key not in self._indexes:
                     self._indexes[key] = build(*arguments)
@@ -102,7 +118,22 @@ class Graph:
         dst, src = edge_list(self.device, edges.incoming, edges.count, edges.undirected)
         return src, dst
 
+    def keep_view(self, name: str, view: "Graph") -> None:
+        self.views.pop(name, None)
+        self.views[name] = view
+        for oldest in list(self.views)[:-MOST_VIEWS]:
+            self.views.pop(oldest, None)
+
+    def _visible_part(self, edge_type: EdgeType, adjacency: Adjacency) -> Adjacency:
+        flags = take(self.device, self.visible[edge_type], adjacency.edge_ids)
+        return keep_entries(self.device, adjacency, flags)
+
     def adjacency(self, edge_type: EdgeType, direction: Direction) -> Adjacency:
+        if self.whole:
+            adjacency = self.whole.adjacency(edge_type, direction)
+            if edge_type not in self.visible:
+                return adjacency
+            return self.index(("visible", id(adjacency)), self._visible_part, edge_type, adjacency)
         if direction == "in" or self.edges[edge_type].undirected:
             return self.edges[edge_type].incoming
 

@@ -6,7 +6,8 @@ from graphtap_kernels.intrinsics import high_product, i64, u64
 from graphtap_kernels.portable import helper
 
 GOLDEN = u64(0x9E3779B97F4A7C15)
-NEIGHBORS, DROPOUT = range(2)  # Purposes: the first coordinate of every draw.
+# Purposes: the first coordinate of every draw.
+NEIGHBORS, DROPOUT, LAYER, NEGATIVES, SPLITS, WALKS = range(6)
 
 
 @helper

@@ -62,6 +62,17 @@ def column_step() -> int:
     return 1
 
 
+def _gpu_tile_rows() -> int:
+    return 1
+
+
+@on_gpu(_gpu_tile_rows)
+@helper
+def tile_rows() -> int:
+    """How many rows a thread takes at once, where it interleaves their cache misses."""
+    return 64
+
+
 @helper
 def width_of(table: Array) -> Any:
     return table.shape[1] + 0  # On the GPU a shape is ptrdiff_t, which `min` cannot mix with int64.

@@ -38,8 +38,11 @@ def summarize(graph: Graph) -> dict[str, Any]:
     device, loops, duplicates, histogram, most = graph.device, 0, 0, np.zeros(64, np.int64), 0
     sends = {name: device.zeros(nodes.count, np.int8) for name, nodes in graph.nodes.items()}
     degrees = {name: np.zeros(nodes.count, np.int64) for name, nodes in graph.nodes.items()}
-    for edge_type, edges in graph.edges.items():
-        (offsets, neighbors, _), rows = edges.incoming, graph.nodes[edge_type.dst].count
+    for edge_type in graph.edges:
+        (offsets, neighbors, _), rows = (
+            graph.adjacency(edge_type, "in"),
+            graph.nodes[edge_type.dst].count,
+        )
         counts, order = device.empty((2, rows), np.int64), device.sort_rows(offsets, neighbors)
         arguments = offsets, neighbors, order, sends[edge_type.src], counts
         device.launch(survey_rows, rows, *arguments, cost=len(order) // max(rows, 1))

@@ -14,12 +14,16 @@ from graphtap_kernels.devices.base import Device
 from graphtap_kernels.floats import HALVES, pending_as
 from graphtap_kernels.gather import Pending, take
 from graphtap_kernels.graph import EDGE, NODE, Graph
+from graphtap_kernels.links import splits
+from graphtap_kernels.links.batches import LinkBatches, Targets
 from graphtap_kernels.sampling.assemble import edge_fields, node_fields, seed_fields
 from graphtap_kernels.sampling.hops import Sample, Seeds
 from graphtap_kernels.sampling.plan import Plan
+from graphtap_kernels.sampling.temporal import Clock
 from graphtap_kernels.segments.softmax import softmax_segments
 from graphtap_kernels.segments.sparse import reduce_sparse
 from graphtap_kernels.segments.topk import SHORTEST_CHUNK, topk_segments
+from graphtap_kernels.walks.walk import Walks
 
 Steps = Iterator[tuple[str, Callable[[], Any]]]
 NUM_NODES = 200  # Enough that a lone seed takes the id map's hash table, and many its dense one.
@@ -27,8 +31,8 @@ NUM_NODES = 200  # Enough that a lone seed takes the id map's hash table, and ma
 
 def _graph(device: Device, id_dtype: type) -> Graph:
     ids = np.arange(NUM_NODES)
-    columns = {"w": (ids % 7).astype(np.float32)}
-    lists = EdgeLists({EDGE: (ids, ids[::-1])}, {}, {NODE: columns}, {EDGE: columns})
+    columns: dict[str, Any] = {"w": (ids % 7).astype(np.float32)}
+    lists = EdgeLists({EDGE: (ids, ids[::-1])}, {}, {NODE: columns}, {EDGE: columns | {"t": ids}})
     lists.member_offsets = np.array([0, NUM_NODES])
     return build_graph(device, lists, np.dtype(id_dtype))
 
@@ -50,6 +54,10 @@ def further(device: Device, id_dtype: type = np.int32, floats: type = np.float32
     yield "capped sampling", partial(_sample, graph, 1, max_nodes=1)
     yield "subgraphs", partial(_sample, graph, NUM_NODES, strategy="induced")
     yield "weighted sampling", partial(_sample, graph, 9, weight_attr="w", node_weight_attr="w")
+    yield "LABOR", partial(_sample, graph, 1, strategy="labor")
+    yield "temporal sampling", partial(_sample_in_time, graph)
+    yield "links", partial(_links, graph)
+    yield "walks", partial(_walk, graph)
     yield "look-ups", partial(_look_up, graph)
     yield "segments", partial(_segments, device, id_dtype, floats)
     yield "aggregators", partial(_aggregate, device, floats)
@@ -69,6 +77,23 @@ def _sample(graph: Graph, num_seeds: int, **options: Any) -> None:
     sample = Sample(graph, plan, seeds, np.zeros(1, np.uint64))
     _finish(graph.device, node_fields(sample, NODE, []), seed_fields(sample, NODE, []))
     _finish(graph.device, edge_fields(sample, EDGE, [], return_e_id=True))
+
+
+def _sample_in_time(graph: Graph) -> None:
+    clock = Clock(graph, "t", np.zeros(1, np.int64), np.array([0, 1]), None)
+    _sample(graph, 1, clock=clock, disjoint=True, strategy="last")
+
+
+def _links(graph: Graph) -> None:
+    one = np.ones(1, np.int64)
+    view = splits.without_edges(graph, {EDGE: splits.split_edges(graph, EDGE, [1], 0, None)[0][:1]})
+    targets = Targets(EDGE, one, one, np.array([0, 1]), None, None, None, None)
+    _sample(view, 2, hidden=LinkBatches(view, targets, "binary", 1, one).hidden(False))
+
+
+def _walk(graph: Graph) -> None:
+    ids, visits = (graph.device.empty((1, 1), np.int64) for _ in range(2))
+    Walks(graph, [EDGE], 2, 0, p=2).most_visited(np.ones(1, np.int64), 1, 1, ids, visits)
 
 
 def _gather(device: Device, id_dtype: type, dtypes: list[type]) -> None:

@@ -3,6 +3,7 @@
 from collections import Counter
 
 import numpy as np
+from scipy.stats import chi2, poisson
 
 ORDINARY = ("node", "edge", "node")
 
@@ -80,3 +81,15 @@ def assert_same(one, other):
     """Two batches, field for field."""
     fields = [{k: v for k, v in b.to_dict().items() if k != "input_id"} for b in (one, other)]
     np.testing.assert_equal(*fields)
+
+
+def assert_follows(outcomes, chances):
+    """A chi-square test of rows against exact probabilities. Rare outcomes are pooled."""
+    counts = Counter(map(tuple, np.asarray(outcomes).tolist()))
+    assert counts.keys() <= chances.keys()
+    seen = np.array([counts[outcome] for outcome in chances])
+    expected = np.array(list(chances.values())) * len(outcomes)
+    rare = expected < 10
+    assert poisson.sf(seen[rare].sum() - 1, expected[rare].sum()) > 1e-4
+    statistic = ((seen - expected)[~rare] ** 2 / expected[~rare]).sum()
+    assert chi2.sf(statistic, max((~rare).sum() - 1, 1)) > 1e-4

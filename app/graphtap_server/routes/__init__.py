@@ -1,5 +1,5 @@
 """The routes. Importing a module of operations registers them."""
 
-from graphtap_server.routes import names, ops, sampling, stored, subgraphs
+from graphtap_server.routes import links, names, ops, sampling, stored, subgraphs, walks
 
-__all__ = ["names", "ops", "sampling", "stored", "subgraphs"]
+__all__ = ["links", "names", "ops", "sampling", "stored", "subgraphs", "walks"]

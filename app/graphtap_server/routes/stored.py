@@ -7,6 +7,7 @@ from graphtap.protocol.errors import InvalidRequest
 from graphtap.protocol.frames import Message
 from graphtap_kernels import gather, lookups
 from graphtap_kernels.checks import check_ids, check_same_length, whole_numbers
+from graphtap_kernels.floats import pending_rows
 from graphtap_kernels.graph import Graph, column, number_column
 from graphtap_kernels.members import member_rows
 from graphtap_kernels.portable import Array, HostArray
@@ -33,7 +34,8 @@ def take(graph: Graph, request: requests.Take, settings: Settings) -> Message:
     """Rows of a node column or an edge column, as `values`."""
     table = _table(graph, request)
     ids = graph.device.upload(check_ids("ids", request.ids, len(table), request.on))
-    return {"values": gather.pending_take(graph.device, table, ids)}
+    dtype = None if request.dtype is None else np.dtype(request.dtype)
+    return {"values": pending_rows(graph.device, table, ids, dtype)}
 
 
 @operation({"src": [1, 0], "dst": [0, 2]})

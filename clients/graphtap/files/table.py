@@ -3,6 +3,7 @@
 import csv
 import glob
 import gzip
+import logging
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -17,6 +18,8 @@ from graphtap.files import headers
 from graphtap.files.options import IdColumn, ReadOptions, fault
 from graphtap.protocol.arrays import AnyArray
 from graphtap.protocol.text import Coded
+
+log = logging.getLogger("graphtap")
 
 PEEKED_LINES = 400
 WHITESPACE = " "
@@ -41,6 +44,10 @@ def explained(path: Path) -> Iterator[None]:
         raise fault(path, "the file is not UTF-8 text. Save it as UTF-8.") from None
     except (duckdb.Error, csv.Error, OSError, EOFError) as error:
         reason = re.split("Possible|The search space|LINE 1", str(error))[0]
+        if "when sniffing" in reason:
+            reason = (
+                "its rows cannot be told apart. Does it mix line endings, or leave a quote open?"
+            )
         raise fault(path, " ".join(reason.split())[:600]) from None
 
 
@@ -79,6 +86,13 @@ class Table:
                 self.path, f"there are {len(self.names)} columns, but columns= names {len(names)}."
             )
         self.names = list(names or self.names)
+        last = len(self.names) - 1
+        if (
+            last > 0
+            and self.names[last] == f"column{last}"
+            and not self.row(f"FROM t WHERE c{last} IS NOT NULL LIMIT 1")
+        ):
+            del self.names[last]  # A separator ends each row.
         self.types = [row[1] for row in self._db.execute("DESCRIBE t").fetchall()]
 
     def _open(
@@ -182,7 +196,12 @@ class Table:
         for kind in ("BIGINT", "UBIGINT"):
             if not any(self._strays(c, kind) for c in columns):
                 return [self.array(f"c{c}::{kind}") for c in columns]
-        return self.coded(*columns)
+        coded = self.coded(*columns)
+        some = coded[0].texts[:: len(coded[0].texts) // 1000 + 1]
+        if sum(map(headers.is_number, some)) > len(some) / 2 and not all(map(str.isdigit, some)):
+            odd = next(text for text in some if not text.isdigit())
+            log.warning("%s: ids are kept as text, because of %r.", self.path.name, odd)
+        return coded
 
     def _strays(self, c: int, kind: str) -> bool:
         same = f"TRY_CAST(c{c} AS {kind}){'::VARCHAR' * (self.types[c] == 'VARCHAR')} = c{c}"

@@ -1,5 +1,6 @@
 """What a table's column holds: numbers, booleans, times, vectors or categories."""
 
+import logging
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,8 @@ import numpy as np
 from graphtap.files.options import fault
 from graphtap.files.table import Table
 from graphtap.protocol.arrays import AnyArray
+
+log = logging.getLogger("graphtap")
 
 MISSING = "('', 'na', 'n/a', '#n/a', 'null', 'none', 'nan', '-')"
 DAYS = [
@@ -96,8 +99,8 @@ def _from_text(table: Table, c: int) -> Any:
 
     readings = {}
     for mark, other in ((".", ","), (",", ".")):
-        whole = rf"(\d*|[1-9]\d{{0,2}}([{other} ]\d{{3}})+)"
-        number = f"replace(replace(replace({value}, ' ', ''), '{other}', ''), '{mark}', '.')"
+        whole = rf"(\d*|[1-9]\d{{0,2}}([{other} \x{{a0}}\x{{202f}}]\d{{3}})+)"
+        number = f"replace(regexp_replace({value}, '[{other}\\pZ]', '', 'g'), '{mark}', '.')"
         shaped = all_match(rf"(?i)[-+]?({whole}([{mark}]\d*)?(e[-+]?\d+)?|inf(inity)?)")
         if (
             options.decimal in (None, mark)
@@ -135,7 +138,5 @@ def _from_text(table: Table, c: int) -> Any:
         return times[0]
     if table.row(f"SELECT avg((TRY_CAST(c{c} AS DOUBLE) IS NOT NULL)::INT) > 0.5 FROM t")[0]:
         odd = stray(f"TRY_CAST(c{c} AS DOUBLE) IS NOT NULL") or sample
-        options.notes.append(
-            f"{table.path.name}: column {name!r} is read as text, because of {odd[0]!r}"
-        )
+        log.warning("%s: column %r is read as text, because of %r.", table.path.name, name, odd[0])
     return table.coded(c)[0]

@@ -20,14 +20,23 @@ ROWS = {
     "seed_data": "distinct seeds",
     "seed_index": "seeds",
     "member_data": "seeds",
+    "seed_time": "seeds",
+    "src_index": "seeds",
+    "dst_pos_index": "seeds",
+    "dst_neg_index": "seeds",
+    "edge_label": "links",
+    "edge_label_time": "links",
     "ptr": "seeds and one",
 }
+PAIRS = {"edge_index": "edges", "edge_label_index": "links"}  # A [2, rows] block for each batch.
 
 
 def split(reply: Message, keep: Keep = lambda array: array) -> list[Message]:
     """One message for each batch, with its arrays passed through `keep`."""
     num_seeds = reply.pop("num_seeds").tolist()
     sizes = {"seeds": num_seeds}
+    if "num_links" in reply:
+        sizes["links"] = reply.pop("num_links").tolist()
     if "ptr" in reply:
         sizes["seeds and one"] = [count + 1 for count in num_seeds]
     if "nodes" not in reply:
@@ -71,9 +80,11 @@ def _split_part(part: Message, sizes: dict[str, list[int]], keep: Keep) -> list[
         return [dict(zip(columns, row, strict=True)) for row in rows]
 
     for name, value in part.items():
-        if name == "edge_index":
+        if name in PAIRS:
             flat = value.reshape(-1)
-            fields[name] = [keep(flat[2 * a : 2 * b].reshape(2, b - a)) for a, b in spans["edges"]]
+            fields[name] = [
+                keep(flat[2 * a : 2 * b].reshape(2, b - a)) for a, b in spans[PAIRS[name]]
+            ]
         elif isinstance(value, dict):
             fields[name] = by_batch({key: cut(array, ROWS[name]) for key, array in value.items()})
         else:

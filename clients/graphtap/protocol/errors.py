@@ -31,6 +31,12 @@ class VersionGone(GraphtapError):
     code, status = "version_gone", 410
 
 
+class ViewGone(GraphtapError):
+    """The server no longer holds a view. The SDK makes it again."""
+
+    code, status = "view_gone", 410
+
+
 class Damaged(GraphtapError):
     """The graph's files cannot be read. Load it again, or delete it."""
 

@@ -19,6 +19,7 @@ Fanouts = Annotated[list[Annotated[int, Field(ge=-1, lt=2**31)]], Field(max_leng
 Columns = dict[Name, ColumnField]
 Direction = Literal["in", "out", "both"]
 Reduction = Literal["sum", "mean", "sqrt_n", "max", "min"]
+FloatType = Literal["float16", "bfloat16", "float32", "float64"]
 IfExists = Literal["replace", "reuse", "error"]
 
 # Tags choose a union's branch, so that an error speaks of that branch alone.
@@ -85,6 +86,7 @@ ColumnNames = Annotated[
 
 class OnGraph(Model):
     version: str | None = Field(None, description="Default: the current version.")
+    view: str | None = Field(None, description="From `view`: work without its excluded edges.")
 
 
 class WithColumns(OnGraph):
@@ -93,10 +95,12 @@ class WithColumns(OnGraph):
     edge_data: ColumnNames = Field(default_factory=list)
 
 
-class Sample(WithColumns):
-    seeds: ArrayField | None = None
-    keys: NamesField | None = Field(None, description="The seeds by key, in place of `seeds`.")
-    node_type: str | None = Field(None, description="The seeds' type, in a typed graph.")
+class Timed(Model):
+    time_attr: str | None = Field(None, description="A node or edge column of times.")
+    seed_time: ArrayField | None = Field(None, description="Only what is strictly before is seen.")
+
+
+class Sampling(WithColumns, Timed):
     num_neighbors: Annotated[
         Annotated[Fanouts, Tag(PLAIN)] | Annotated[dict[str, Fanouts], Tag(KEYED)], _BY_SHAPE
     ] = Field(description="Fan-outs from the seeds outwards; -1 takes every neighbour.")
@@ -118,6 +122,17 @@ class Sample(WithColumns):
     pre_aggregate: dict[str, Reduction] = Field(
         default_factory=dict, description="Node columns to reduce, in place of the last hop."
     )
+    strategy: Literal["uniform", "last", "labor"] = "uniform"
+    time_window: (
+        Annotated[int, Field(ge=0)] | Annotated[float, Field(ge=0, allow_inf_nan=False)] | None
+    ) = None
+    dtype: FloatType | None = Field(None, description="Convert float columns to this.")
+
+
+class Sample(Sampling):
+    seeds: ArrayField | None = None
+    keys: NamesField | None = Field(None, description="The seeds by key, in place of `seeds`.")
+    node_type: str | None = Field(None, description="The seeds' type, in a typed graph.")
     seed_data: list[str] = Field(default_factory=list)
 
 
@@ -142,6 +157,7 @@ class OnColumn(OnGraph):
 
 class Take(OnColumn):
     ids: ArrayField
+    dtype: FloatType | None = None
 
 
 class StoredSegmentReduce(OnColumn):

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from graphtap_kernels.checks import offsets_of
-from graphtap_kernels.gather import Pending, pending_ids, pending_take
+from graphtap_kernels.floats import pending_rows
+from graphtap_kernels.gather import Pending, pending_ids
 from graphtap_kernels.graph import EdgeType
 from graphtap_kernels.intrinsics import column_step, first_column, first_row, row_step, u64
 from graphtap_kernels.portable import Array, HostArray, kernel
@@ -83,7 +84,7 @@ def edge_fields(
 def _rows(
     sample: Sample, data: dict[str, Array], names: Sequence[str], ids: Array
 ) -> dict[str, Pending]:
-    return {name: pending_take(sample.device, data[name], ids) for name in names}
+    return {name: pending_rows(sample.device, data[name], ids, sample.plan.dtype) for name in names}
 
 
 def _ids_and_owners(sample: Sample, keys: Array) -> tuple[Array, Array | None]:

@@ -25,6 +25,8 @@ class Frontier(NamedTuple):
     streams: Array  # uint64 [rows]: the hash of each row's random seed, hop and key
     offsets: HostArray  # [batches + 1]
     first_position: HostArray  # [batches]: where in its batch's nodes each batch's rows start
+    random_seeds: Array
+    hop: int
 
 
 @kernel
@@ -64,7 +66,7 @@ def open_frontier(
     keys, streams = device.empty(rows, np.int64), device.empty(rows, np.uint64)
     places = device.upload(starts), device.upload(offsets)
     device.launch(list_frontier, rows, reached.values, *places, random_seeds, hop, keys, streams)
-    return Frontier(keys, streams, offsets, first)
+    return Frontier(keys, streams, offsets, first, random_seeds, hop)
 
 
 @kernel

@@ -47,7 +47,7 @@ class Sample:
     def __init__(
         self, graph: Graph, plan: Plan, seeds: dict[str, Seeds], random_seeds: HostArray
     ) -> None:
-        plan.check(graph)
+        plan.check(graph, list(seeds))
         self.graph, self.plan, self.device = graph, plan, graph.device
         self.batches = len(random_seeds)
         self._random_seeds = self.device.upload(random_seeds.astype(np.uint64, copy=False))
@@ -114,7 +114,7 @@ class Sample:
             frontier = frontiers.get(edge_type.dst)
             if fanouts[hop] and frontier and len(frontier.keys):
                 room = Room(self._edges_left, self.plan.max_edges)
-                picks = pick_edges(self.graph, self.plan, edge_type, hop, frontier, room)
+                picks = pick_edges(self.graph, self.plan, edge_type, frontier, room)
                 self._edges_left -= len(picks.neighbors)
                 drawn[edge_type] = frontier, picks
         return drawn

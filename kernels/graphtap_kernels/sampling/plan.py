@@ -1,11 +1,17 @@
 """What to sample, as data."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
 
 from graphtap_kernels.errors import InvalidInput
 from graphtap_kernels.graph import Direction, EdgeType, Graph, by_type, check_column
+
+if TYPE_CHECKING:
+    from graphtap_kernels.sampling.hiding import Hidden
+    from graphtap_kernels.sampling.temporal import Clock
 
 ALL = -1  # As a fan-out: every neighbour.
 
@@ -18,11 +24,14 @@ class Plan:
     expand: Literal["new", "all"] = "new"
     disjoint: bool = False
     edge_ids: bool = False
-    strategy: Literal["uniform", "induced"] = "uniform"
+    strategy: Literal["uniform", "last", "labor", "induced"] = "uniform"
     weight_attr: str | None = None
     node_weight_attr: str | None = None
+    clock: "Clock | None" = None
+    hidden: "dict[EdgeType, Hidden]" = field(default_factory=dict)
     max_nodes: int | None = None
     pre_aggregate: bool = False  # The last hop's edges are drawn, but its nodes are not added.
+    dtype: np.dtype[Any] | None = None  # For the float columns that are gathered.
     max_edges: int = 2**30  # Over all the batches of a call.
 
     @property
@@ -33,7 +42,25 @@ class Plan:
     def kept_hops(self) -> int:
         return self.hops - self.pre_aggregate
 
-    def check(self, graph: Graph) -> None:
+    def check(self, graph: Graph, seed_types: list[str]) -> None:
+        given = {
+            "replace": self.replace,
+            "weights": self.weight_attr is not None or self.node_weight_attr is not None,
+            "time_attr": self.clock is not None,
+            "disjoint": self.disjoint,
+        }
+        meaningless = {"labor": list(given), "last": ["replace", "weights"]}.get(self.strategy, [])
+        for option in meaningless:
+            if given[option]:
+                raise InvalidInput(f"strategy={self.strategy!r} has no meaning with {option}.")
+        if self.strategy == "last" and not self.clock:
+            raise InvalidInput("strategy='last' needs time_attr.")
+        is_reached = any(edge_type.dst in seed_types for edge_type in graph.edges)
+        if self.hops and not is_reached and self.direction == "in" and self.strategy != "induced":
+            raise InvalidInput(
+                f"No edge type leads into {' or '.join(seed_types)}, so the seeds can have no "
+                "neighbours. Create the graph with add_reverse=True."
+            )
         if self.kept_hops < 0:
             raise InvalidInput("pre_aggregate needs at least one hop.")
         for name, kind, types in (

@@ -1,7 +1,6 @@
 """Reducing each node's sampled neighbours on the server, so that the last hop never travels."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
@@ -17,7 +16,6 @@ def neighbor_data(
     sample: Sample,
     edge_type: EdgeType,
     reductions: Mapping[str, Reduction],
-    dtype: np.dtype[Any] | None,
 ) -> dict[str, Pending]:
     """A row for each node of the edge type's destination: what a first layer would aggregate."""
     device, nodes = sample.device, sample.keys[edge_type.dst]
@@ -32,7 +30,9 @@ def neighbor_data(
     neighbors = interleave(device, parts)[0].values if parts else None
     data, offsets = sample.graph.nodes[edge_type.src].data, offsets_of(counts)
     return {
-        name: reduce_segments(device, data[name], offsets, reduce, neighbors, dtype=dtype)
+        name: reduce_segments(
+            device, data[name], offsets, reduce, neighbors, dtype=sample.plan.dtype
+        )
         for name, reduce in reductions.items()
         if name in data
     }

@@ -52,14 +52,22 @@ class Weighting(NamedTuple):
 
     edge_type: EdgeType
     edge_column: str | None
-    node_type: str
     node_column: str | None
+
+    @classmethod
+    def of(
+        cls, graph: Graph, edge_type: EdgeType, edge_column: str | None, node_column: str | None
+    ) -> "Weighting | None":
+        """In a typed graph, a type without the column is unweighted."""
+        on_edges = edge_column if edge_column in graph.edges[edge_type].data else None
+        on_nodes = node_column if node_column in graph.nodes[edge_type.src].data else None
+        return None if on_edges is on_nodes is None else cls(edge_type, on_edges, on_nodes)
 
     def of_entries(self, graph: Graph, adjacency: Adjacency) -> Array:
         factors = []
         for items, name, index in (
             (graph.edges[self.edge_type], self.edge_column, adjacency.edge_ids),
-            (graph.nodes[self.node_type], self.node_column, adjacency.neighbors),
+            (graph.nodes[self.edge_type.src], self.node_column, adjacency.neighbors),
         ):
             if name is not None:
                 column = graph.index(("weights", items, name), _checked, graph, items, name)
@@ -75,11 +83,16 @@ def flag_positive(start: int, stop: int, weights: Array, flags: Array) -> None:
         flags[i] = weights[i] > 0
 
 
-def positive_adjacency(graph: Graph, weighting: Weighting, direction: Direction) -> Adjacency:
+def positive_adjacency(
+    graph: Graph, edge_type: EdgeType, direction: Direction, weighting: Weighting | None
+) -> Adjacency:
     """Without the edges of weight zero, so that no strategy has to think of them."""
 
+    adjacency = graph.adjacency(edge_type, direction)
+    if weighting is None:
+        return adjacency
+
     def build() -> Adjacency:
-        adjacency = graph.adjacency(weighting.edge_type, direction)
         flags = graph.device.empty(len(adjacency.neighbors), np.int8)
         graph.device.launch(
             flag_positive, len(flags), weighting.of_entries(graph, adjacency), flags
@@ -108,7 +121,7 @@ def weigh(graph: Graph, weighting: Weighting, adjacency: Adjacency) -> Weights:
 
 
 def stored_weights(graph: Graph, weighting: Weighting, direction: Direction) -> Weights:
-    adjacency = positive_adjacency(graph, weighting, direction)
+    adjacency = positive_adjacency(graph, weighting.edge_type, direction, weighting)
     return graph.index(("sums", weighting, direction), weigh, graph, weighting, adjacency)
 
 

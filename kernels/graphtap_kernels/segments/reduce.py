@@ -211,4 +211,8 @@ def reduce_segments(
         _fold(device, rows, index, factors, offsets, op, scales, as_rows(out))
 
     result = Pending((len(offsets) - 1, *table.shape[1:]), working, fill)
-    return cast(device, result, dtype or table.dtype) if is_float(working) else result
+    return (
+        cast(device, result, table.dtype if dtype is None else dtype)
+        if is_float(working)
+        else result
+    )

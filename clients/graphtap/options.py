@@ -1,0 +1,81 @@
+"""The keyword options of the calls that give batches. docs/sampling.md explains each."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, TypedDict
+
+from numpy.typing import ArrayLike
+
+from graphtap.inputs import ColumnNames, EdgeType, as_array, as_lists, dtype_name
+from graphtap.loader import LoaderOptions
+from graphtap.protocol.errors import InvalidRequest
+from graphtap.protocol.frames import Message
+from graphtap.protocol.requests import Direction, Reduction
+
+
+class ColumnOptions(TypedDict, total=False):
+    return_e_id: bool
+    node_data: ColumnNames
+    edge_data: ColumnNames
+
+
+class SamplingOptions(ColumnOptions, total=False):
+    replace: bool
+    direction: Direction
+    expand: Literal["new", "all"]
+    disjoint: bool
+    strategy: Literal["uniform", "last", "labor"]
+    weight_attr: str | None
+    node_weight_attr: str | None
+    time_attr: str | None
+    seed_time: ArrayLike | None
+    time_window: float | None
+    max_nodes: int | None
+    pre_aggregate: Sequence[str] | Mapping[str, Reduction]
+    dtype: Any
+
+
+class SampleOptions(SamplingOptions, total=False):
+    seed_data: Sequence[str]
+
+
+class LinkOptions(SamplingOptions, total=False):
+    pairs: Any
+    labels: ArrayLike | None
+    edge_type: EdgeType | None
+    negatives: float
+    mode: Literal["binary", "triplet"]
+    hide_targets: bool
+
+
+class MemberOptions(ColumnOptions, total=False):
+    member_data: Sequence[str]
+
+
+class NodeLoaderOptions(SampleOptions, LoaderOptions, total=False):
+    pass
+
+
+class LinkLoaderOptions(LinkOptions, LoaderOptions, total=False):
+    pass
+
+
+class MemberLoaderOptions(MemberOptions, LoaderOptions, total=False):
+    pass
+
+
+def request_fields(options: Any, allowed: type, **more: Any) -> Message:
+    """Options as the fields of a request. None stands for the default."""
+    known = allowed.__annotations__
+    for name in options.keys() - known.keys():
+        raise InvalidRequest(f"{name}: there is no such option. Options: {', '.join(known)}.")
+    fields = {name: value for name, value in {**options, **more}.items() if value is not None}
+    for name, value in fields.items():
+        if name.endswith("_data") or name in ("num_neighbors", "pre_aggregate"):
+            fields[name] = as_lists(value)
+        elif name in ("seed_time", "labels"):
+            fields[name] = as_array(name, value)
+        elif name == "dtype":
+            fields[name] = dtype_name(value)
+    if isinstance(fields.get("pre_aggregate"), list):
+        fields["pre_aggregate"] = dict.fromkeys(fields["pre_aggregate"], "mean")
+    return fields

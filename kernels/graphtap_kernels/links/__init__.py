@@ -1,0 +1,1 @@
+"""Link prediction: negatives, splits, and batches around target edges."""

@@ -1,0 +1,87 @@
+"""LABOR (Balin and Çatalyürek, 2023): every row ranks its neighbours by the same random numbers.
+
+Each row alone is still a uniform sample, but rows agree on whom they pick, so a batch reaches fewer
+nodes. This is the variant with an exact fan-out: a row keeps its lowest numbers.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from graphtap_kernels.hashing import LAYER, branch
+from graphtap_kernels.intrinsics import first_row, i64, prefetch, row_step, u64
+from graphtap_kernels.portable import Array, helper, kernel
+from graphtap_kernels.ragged import segment_of
+from graphtap_kernels.sampling.rows import Rows
+
+PLACE_BITS = 32  # A ticket is a neighbour's random number, above the edge's place in its row.
+PLACE_MASK = (1 << PLACE_BITS) - 1
+NO_LIMIT = 2**63 - 1
+
+
+@helper
+def push(heap: Array, first: int, size: int, ticket: Any) -> None:
+    """Replace the top of a max-heap with a lower ticket."""
+    slot = 0
+    while 2 * slot + 1 < size:
+        child = 2 * slot + 1
+        child += i64(heap[u64(first + min(child + 1, size - 1))] > heap[u64(first + child)])
+        if heap[u64(first + child)] <= ticket:
+            break
+        heap[u64(first + slot)] = heap[u64(first + child)]
+        slot = child
+    heap[u64(first + slot)] = ticket
+
+
+@kernel
+def draw_layer(
+    start: int,
+    stop: int,
+    random_seeds: Array,
+    batches: Array,
+    hop: int,
+    neighbors: Array,
+    begins: Array,
+    degrees: Array,
+    offsets: Array,
+    heaps: Array,
+    picks: Array,
+) -> None:
+    batch = 0
+    for row in range(start + first_row(), stop, row_step()):
+        soon = min(row + 2, stop - 1)
+        for ahead in range(0, min(degrees[soon] + 15, 512), 16):
+            prefetch(neighbors, begins[soon] + ahead)
+        batch = segment_of(batches, row, batch)
+        stream = branch(branch(random_seeds[batch], LAYER), hop)
+        out = offsets[row]
+        count = offsets[row + 1] - out
+        begin = i64(begins[row])
+        degree = i64(degrees[row])
+        expected = 2 * count + 2  # Tickets above their likely range never touch the heap.
+        while count < degree and count > 0:
+            limit = (NO_LIMIT // degree) * expected if expected < degree else NO_LIMIT
+            for slot in range(count):
+                heaps[u64(out + slot)] = limit
+            worst = limit
+            for place in range(degree):
+                number = branch(stream, neighbors[u64(begin + place)]) >> u64(PLACE_BITS + 1)
+                ticket = (i64(number) << PLACE_BITS) | place
+                if ticket < worst:
+                    push(heaps, out, count, ticket)
+                    worst = heaps[u64(out)]
+            if worst < limit:
+                break
+            expected *= 4
+        for slot in range(count):
+            place = slot if count == degree else heaps[u64(out + slot)] & PLACE_MASK
+            picks[u64(out + slot)] = begin + place
+
+
+def draw(rows: Rows, offsets: Array, total: int) -> Array:
+    device, frontier = rows.device, rows.frontier
+    heaps, picks = device.empty(total, np.int64), device.empty(total, rows.begins.dtype)
+    streams = frontier.random_seeds, device.upload(frontier.offsets), frontier.hop
+    arguments = rows.adjacency.neighbors, rows.begins, rows.degrees, offsets, heaps, picks
+    device.launch(draw_layer, len(rows.begins), *streams, *arguments, cost=200)
+    return picks

@@ -1,0 +1,1 @@
+"""Random walks along outgoing edges."""

@@ -1,0 +1,201 @@
+"""The kernels of one round, in which every walker proposes a step and takes it or not.
+
+Each is a flat pass over the walkers, so that their cache misses overlap. A walker's draws hash its
+position, its step and its attempt, so it does not matter how far the others have come.
+"""
+
+from typing import Any
+
+from graphtap_kernels.hashing import WALKS, below, branch, unit
+from graphtap_kernels.intrinsics import AHEAD, first_row, i64, prefetch, row_step, u64
+from graphtap_kernels.lookups import find_entry
+from graphtap_kernels.portable import Array, helper, kernel
+from graphtap_kernels.sampling.weighted import draw_rank, prefetch_sums
+
+HERE, BEFORE, STEP, ATTEMPT, ENTRY, BITS = range(6)  # The rows of the walkers' state.
+DONE, RESTART = -1, -2  # In place of an entry.
+MOST_ATTEMPTS = 48  # Then a node2vec step weighs its whole row.
+
+
+@kernel
+def begin_walks(start: int, stop: int, starts: Array, state: Array, nodes: Array) -> None:
+    for w in range(start + first_row(), stop, row_step()):
+        state[HERE, w] = starts[w]
+        state[BEFORE, w] = -1
+        state[STEP, w] = 0
+        state[ATTEMPT, w] = 0
+        nodes[w, 0] = starts[w]
+
+
+@kernel
+def propose(
+    start: int,
+    stop: int,
+    random_seed: Array,
+    restart_prob: float,
+    offsets: Array,
+    order: Array,
+    sums: Array,
+    state: Array,
+) -> None:
+    root = branch(random_seed[0], WALKS)
+    for w in range(start + first_row(), stop, row_step()):
+        prefetch(offsets, state[HERE, u64(min(w + AHEAD, stop - 1))])
+        soon = state[HERE, u64(min(w + 4, stop - 1))]
+        if len(sums) and soon >= 0:
+            prefetch_sums(sums, offsets[soon], offsets[soon + 1] - offsets[soon])
+        here = state[HERE, u64(w)]
+        entry = DONE
+        if here >= 0:
+            attempt = state[ATTEMPT, u64(w)]
+            bits = branch(branch(root, w), (state[STEP, u64(w)] << 8) | attempt)
+            state[BITS, u64(w)] = i64(bits)
+            begin = offsets[u64(here)]
+            degree = offsets[u64(here + 1)] - begin
+            if restart_prob > 0 and attempt == 0 and unit(branch(bits, 0)) < restart_prob:
+                entry = RESTART
+            elif degree > 0 and len(sums):
+                entry = order[draw_rank(sums, begin, begin + degree - 1, bits)]
+            elif degree > 0:
+                entry = begin + below(bits, degree)
+        state[ENTRY, u64(w)] = entry
+
+
+@kernel
+def ask_about_proposals(
+    start: int,
+    stop: int,
+    p: float,
+    q: float,
+    neighbors: Array,
+    sorted_offsets: Array,
+    state: Array,
+    targets: Array,
+    begins: Array,
+    counts: Array,
+) -> None:
+    """Set up a search of the previous node's row, where its answer would decide the step."""
+    for w in range(start + first_row(), stop, row_step()):
+        prefetch(neighbors, state[ENTRY, u64(min(w + AHEAD, stop - 1))])
+        prefetch(sorted_offsets, state[BEFORE, u64(min(w + AHEAD, stop - 1))])
+        before = state[BEFORE, u64(w)]
+        begins[u64(w)] = 0
+        counts[u64(w)] = 0
+        targets[u64(w)] = 0
+        if state[ENTRY, u64(w)] >= 0 and before >= 0:
+            height = height_of(state[BITS, u64(w)], p, q)
+            targets[u64(w)] = neighbors[u64(state[ENTRY, u64(w)])]
+            begins[u64(w)] = sorted_offsets[u64(before)]
+            degree = sorted_offsets[u64(before + 1)] - sorted_offsets[u64(before)]
+            counts[u64(w)] = degree * i64((height < 1) != (height < 1 / q))
+
+
+@helper
+def height_of(bits: Any, p: float, q: float) -> Any:
+    """A proposal stands if its bias is above this."""
+    return unit(branch(bits, 1)) * max(1.0, max(1 / p, 1 / q))
+
+
+@helper
+def weigh_whole_row(
+    offsets: Array,
+    neighbors: Array,
+    order: Array,
+    sums: Array,
+    near: Array,
+    near_ids: Array,
+    here: Any,
+    before: Any,
+    p: float,
+    q: float,
+    bits: Any,
+) -> Any:
+    """An exact node2vec step, by reservoir sampling. No product is added, so none can be fused."""
+    total = 0.0
+    chosen = offsets[here]
+    for rank in range(offsets[here], offsets[here + 1]):
+        entry = i64(order[rank]) if len(sums) else rank
+        weight = 1.0
+        if len(sums):
+            weight = sums[rank] - (sums[rank - 1] if rank > offsets[here] else 0.0)
+        is_near = find_entry(near, near_ids, before, neighbors[entry]) >= 0
+        weight = weight / (p if neighbors[entry] == before else (1.0 if is_near else q))
+        total += weight
+        chosen = entry if unit(branch(bits, rank - offsets[here] + 2)) * total < weight else chosen
+    return chosen
+
+
+@kernel
+def judge_proposals(
+    start: int,
+    stop: int,
+    p: float,
+    q: float,
+    offsets: Array,
+    neighbors: Array,
+    order: Array,
+    sums: Array,
+    near: Array,
+    near_ids: Array,
+    targets: Array,
+    found: Array,
+    state: Array,
+) -> None:
+    """Count an attempt for each proposal that falls, and clear the count of each that stands."""
+    for w in range(start + first_row(), stop, row_step()):
+        before = state[BEFORE, u64(w)]
+        if state[ENTRY, u64(w)] >= 0 and before >= 0:
+            height = height_of(state[BITS, u64(w)], p, q)
+            target = targets[u64(w)]
+            is_near = False
+            if (height < 1) != (height < 1 / q) and found[u64(w)] < near[u64(before + 1)]:
+                is_near = near_ids[u64(found[u64(w)])] == target
+            bias = 1 / p if target == before else (1.0 if is_near else 1 / q)
+            attempt = (state[ATTEMPT, u64(w)] + 1) * i64(height >= bias)
+            if attempt == MOST_ATTEMPTS:
+                here = state[HERE, w]
+                state[ENTRY, w] = weigh_whole_row(
+                    offsets,
+                    neighbors,
+                    order,
+                    sums,
+                    near,
+                    near_ids,
+                    here,
+                    before,
+                    p,
+                    q,
+                    state[BITS, w],
+                )
+                attempt = 0
+            state[ATTEMPT, u64(w)] = attempt
+
+
+@kernel
+def take_steps(
+    start: int,
+    stop: int,
+    neighbors: Array,
+    edge_ids: Array,
+    state: Array,
+    nodes: Array,
+    edges: Array,
+    walking: Array,
+) -> None:
+    length = nodes.shape[1] - 1
+    for w in range(start + first_row(), stop, row_step()):
+        prefetch(neighbors, state[ENTRY, u64(min(w + AHEAD, stop - 1))])
+        entry = state[ENTRY, u64(w)]
+        step = state[STEP, u64(w)]
+        if step < length and state[ATTEMPT, u64(w)] == 0:
+            node = -1
+            if entry != DONE:
+                node = nodes[u64(w), 0] if entry == RESTART else i64(neighbors[u64(entry)])
+            nodes[u64(w), u64(step + 1)] = node
+            if len(edges):
+                edges[u64(w), u64(step)] = i64(edge_ids[u64(entry)]) if entry >= 0 else -1
+            state[BEFORE, u64(w)] = state[HERE, u64(w)] if entry >= 0 else -1
+            state[HERE, u64(w)] = node if step + 1 < length else -1
+            state[STEP, u64(w)] = step + 1
+        if state[STEP, u64(w)] < length:
+            walking[0] = 1

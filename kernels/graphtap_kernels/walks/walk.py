@@ -1,0 +1,155 @@
+"""Walks, and the nodes that they visit most."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import count
+
+import numpy as np
+
+from graphtap_kernels.bisect import advance_to
+from graphtap_kernels.errors import InvalidInput
+from graphtap_kernels.graph import EdgeType, Graph, check_column
+from graphtap_kernels.intrinsics import first_row, row_step
+from graphtap_kernels.lookups import sorted_adjacency
+from graphtap_kernels.portable import Array, HostArray, kernel
+from graphtap_kernels.sampling import weighted
+from graphtap_kernels.segments.topk import smallest
+from graphtap_kernels.walks import steps
+
+ROUNDS_PER_CHECK = 8
+
+
+@dataclass(frozen=True)
+class Walks:
+    graph: Graph
+    metapath: Sequence[EdgeType]  # Taken in turn, again and again.
+    length: int
+    random_seed: int
+    p: float = 1.0
+    q: float = 1.0
+    restart_prob: float = 0.0
+    weight_attr: str | None = None
+
+    def __post_init__(self) -> None:
+        path = self.metapath
+        for step in range(min(self.length - 1, len(path))):
+            if path[step].dst != (following := path[(step + 1) % len(path)]).src:
+                raise InvalidInput(f"In a metapath, {following} cannot follow {path[step]}.")
+        leaves_type = len(path) > 1 or path[0].src != path[0].dst
+        if leaves_type and (self.restart_prob or (self.p, self.q) != (1, 1)):
+            raise InvalidInput("p, q and restart_prob have no meaning along a metapath.")
+        if self.weight_attr is not None:
+            check_column(self.graph.edges, self.weight_attr, "edge")
+
+    def _arrays(self, edge_type: EdgeType) -> tuple[Array, ...]:
+        """An edge type's adjacency, then its weight order and sums, which may be empty."""
+        graph = self.graph
+        weighting = weighted.Weighting.of(graph, edge_type, self.weight_attr, None)
+        adjacency = weighted.positive_adjacency(graph, edge_type, "out", weighting)
+        if weighting:
+            return *adjacency, *weighted.stored_weights(graph, weighting, "out")
+        return *adjacency, adjacency.edge_ids[:0], graph.device.empty(0, np.float64)
+
+    def run(self, starts: Array, nodes: Array, edges: Array | None = None) -> None:
+        """Fill [walks, length + 1] nodes and, if given, [walks, length] edge ids."""
+        device, walkers, biased = self.graph.device, len(starts), (self.p, self.q) != (1, 1)
+        edges = device.empty((0, 0), np.int64) if edges is None else edges
+        seed = device.upload(np.array([self.random_seed], np.uint64))
+        state, legs = device.empty((6, walkers), np.int64), list(map(self._arrays, self.metapath))
+        device.launch(steps.begin_walks, walkers, starts, state, nodes)
+        for turn in count() if biased else range(self.length):
+            offsets, neighbors, edge_ids, order, sums = legs[turn % len(legs)]
+            device.launch(
+                steps.propose, walkers, seed, self.restart_prob, offsets, order, sums, state, cost=4
+            )
+            if biased:
+                self._judge(offsets, neighbors, order, sums, state)
+            walking = device.zeros(1, np.int8)
+            device.launch(
+                steps.take_steps, walkers, neighbors, edge_ids, state, nodes, edges, walking, cost=4
+            )
+            if biased and turn % ROUNDS_PER_CHECK == 0 and not device.download(walking)[0]:
+                break
+
+    def _judge(
+        self, offsets: Array, neighbors: Array, order: Array, sums: Array, state: Array
+    ) -> None:
+        """node2vec, by rejection."""
+        device, walkers = self.graph.device, state.shape[1]
+        near, near_ids, _ = sorted_adjacency(self.graph, self.metapath[0], "out")
+        targets, found, counts = (device.empty(walkers, np.int64) for _ in range(3))
+        device.launch(
+            steps.ask_about_proposals,
+            walkers,
+            self.p,
+            self.q,
+            neighbors,
+            near,
+            state,
+            targets,
+            found,
+            counts,
+            cost=4,
+        )
+        advance_to(device, near_ids, targets, found, counts)
+        arrays = offsets, neighbors, order, sums, near, near_ids, targets, found, state
+        device.launch(steps.judge_proposals, walkers, self.p, self.q, *arrays, cost=4)
+
+    def most_visited(
+        self, starts: HostArray, walks_each: int, k: int, ids: Array, visits: Array
+    ) -> None:
+        """[starts, k] other nodes at the metapath's ends, the most visited first."""
+        device, stride = self.graph.device, len(self.metapath)
+        nodes = device.empty((len(starts) * walks_each, self.length + 1), np.int64)
+        self.run(device.upload(starts.repeat(walks_each)), nodes)
+        is_loop = self.metapath[0].src == self.metapath[-1].dst
+        seen = device.empty((len(nodes), self.length // stride), np.int64)
+        device.launch(list_visits, len(nodes), nodes, stride, is_loop, seen)
+        seen, size = seen.reshape(-1), walks_each * seen.shape[1]
+        offsets = np.arange(len(starts) + 1) * size
+        order, keys = (
+            device.sort_rows(device.upload(offsets), seen),
+            device.empty(len(seen), np.int64),
+        )
+        device.launch(count_visits, len(starts), seen, order, size, keys, cost=size)
+        best = smallest(device, keys, offsets, k)
+        device.launch(
+            write_visited, len(best), best, seen, order, keys, ids.reshape(-1), visits.reshape(-1)
+        )
+
+
+@kernel
+def list_visits(
+    start: int, stop: int, nodes: Array, stride: int, is_loop: bool, out: Array
+) -> None:
+    for w in range(start + first_row(), stop, row_step()):
+        for visit in range(out.shape[1]):
+            node = nodes[w, (visit + 1) * stride]
+            out[w, visit] = -1 if is_loop and node == nodes[w, 0] else node
+
+
+@kernel
+def count_visits(start: int, stop: int, seen: Array, order: Array, size: int, keys: Array) -> None:
+    """Minus the length of each run of one node, at the run's start; elsewhere 0."""
+    for row in range(start + first_row(), stop, row_step()):
+        first = row * size
+        for i in range(row * size, (row + 1) * size):
+            first = first if seen[order[i]] == seen[order[first]] else i
+            keys[i] = 0
+            keys[first] -= 1 if seen[order[i]] >= 0 else 0
+
+
+@kernel
+def write_visited(
+    start: int,
+    stop: int,
+    best: Array,
+    seen: Array,
+    order: Array,
+    keys: Array,
+    ids: Array,
+    visits: Array,
+) -> None:
+    for i in range(start + first_row(), stop, row_step()):
+        visits[i] = -keys[best[i]] if best[i] >= 0 else 0
+        ids[i] = seen[order[best[i]]] if visits[i] else -1
