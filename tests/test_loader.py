@@ -1,5 +1,7 @@
 import multiprocessing
+import pickle
 import threading
+from itertools import islice
 
 import numpy as np
 import pytest
@@ -98,3 +100,40 @@ def test_a_pass_that_began_before_a_fork_fails_at_once(graph):
     child.join(30)
     assert child.exitcode == 0
     assert len(list(batches)) == 99
+
+
+@pytest.mark.parametrize(
+    ("even", "steps", "seeds"),
+    [("pad", [2] * 4, 4097), ("drop", [1] * 4, 4096), ("none", [2, 1, 1, 1], 4097)],
+)
+def test_ranks_share_an_epoch(graph, even, steps, seeds):
+    options = {"batch_size": 1024, "shuffle": True, "random_seed": 0, "world_size": 4, "even": even}
+    ranks = [
+        list(graph.loader(np.zeros(4097, int), [1], rank=rank, **options)) for rank in range(4)
+    ]
+    batches = [batch for own in ranks for batch in own]
+    real = np.concatenate([batch.input_id[~batch.is_padding] for batch in batches])
+    assert (list(map(len, ranks)), len(real), len(set(real))) == (steps, seeds, seeds)
+    assert len({batch.random_seed for batch in batches}) == len(batches)
+
+
+def test_ranks_need_one_random_seed_to_shuffle(graph):
+    with pytest.raises(graphtap.InvalidRequest, match="shuffle differently"):
+        graph.loader(SEEDS, [1], shuffle=True, rank=0, world_size=2)
+
+
+@pytest.mark.parametrize("taken", [0, 3, 10])
+def test_a_resumed_loader_gives_the_batches_that_were_to_come(graph, taken):
+    loader = graph.loader(SEEDS, [2], batch_size=10, shuffle=True)
+    list(loader)
+    batches = iter(loader)
+    list(islice(batches, taken))
+    resumed = pickle.loads(pickle.dumps(graph)).loader(SEEDS, [2], batch_size=10, shuffle=True)
+    resumed.load_state_dict(loader.state_dict())
+    resumed.set_epoch(1)
+    for expected, got in zip([*batches, *loader], [*resumed, *resumed], strict=True):
+        assert_same(expected, got)
+    with pytest.raises(graphtap.InvalidRequest, match="another loader: inputs"):
+        graph.loader(SEEDS[::-1], [2], batch_size=10, shuffle=True).load_state_dict(
+            loader.state_dict()
+        )

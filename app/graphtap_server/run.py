@@ -17,6 +17,7 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from graphtap_kernels.devices import DeviceUnavailable
 from graphtap_server.app import create_app
+from graphtap_server.gate import is_loopback
 from graphtap_server.service import Service
 from graphtap_server.settings import Settings
 
@@ -73,6 +74,9 @@ def run(settings: Settings) -> None:
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     log.setLevel(settings.log_level.upper())
     reuse_freed_memory()
+    is_exposed = settings.parent_socket is None and not is_loopback(settings.host)
+    if is_exposed and not (settings.token or settings.allow_anonymous):
+        sys.exit(f"Listening on {settings.host} needs GRAPHTAP_TOKEN, or --allow-anonymous=true.")
     try:
         listener = _listen(settings)
     except OSError as error:

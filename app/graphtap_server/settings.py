@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 import platformdirs
-from pydantic import ByteSize, Field, PositiveFloat, PositiveInt
+from pydantic import ByteSize, Field, PositiveFloat, PositiveInt, SecretStr
 from pydantic_settings import BaseSettings, CliSuppress, SettingsConfigDict
 
 from graphtap.protocol.wire import DEFAULT_PORT
@@ -40,6 +40,10 @@ class Settings(BaseSettings):
     """The address to listen on."""
     port: int = Field(DEFAULT_PORT, ge=0, le=65535)
     """The port to listen on."""
+    token: SecretStr | None = None
+    """What clients must present. Prefer GRAPHTAP_TOKEN: other users can see a command line."""
+    allow_anonymous: bool = False
+    """Serve anyone who can connect, on any address, without a token."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
     """Where graphs live; auto takes a GPU if one works."""
     data_dir: Path = Field(default_factory=lambda: platformdirs.user_data_path("graphtap"))

@@ -57,6 +57,10 @@ class Batch:
     input_id: Index | None = None
     """From a loader: for each seed as given, its position in the loader's input."""
 
+    is_padding: NDArray[np.bool_]
+    """From a loader: for each seed as given, whether it only evens out the ranks."""
+    edge_type: tuple[str, str, str]
+    """In a link batch: the links' type."""
     truncated: bool = False
     """With `max_nodes`: whether a node was turned away."""
     neighbor_data: dict[str, AnyArray]
@@ -122,6 +126,12 @@ class Batch:
         by_type = [_blocks(self[t[0]], self[t], self[t[2]]) for t in self.edge_types]
         layers = zip(*by_type, strict=True)
         return [dict(zip(self.edge_types, layer, strict=True)) for layer in layers]
+
+    def to_pyg(self, device: Any = None) -> Any:
+        """As the `Data` or `HeteroData` of PyG's loaders. On the CPU no array is copied."""
+        from graphtap.pyg.data import to_pyg
+
+        return to_pyg(self, device)
 
     def to_dict(self) -> Message:
         """The attributes by name, as the HTTP API gives them."""

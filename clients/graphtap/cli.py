@@ -2,6 +2,7 @@
 
 import os
 import sys
+from functools import partial
 from typing import Annotated, Any
 
 import typer
@@ -39,13 +40,26 @@ def _integers(text: str, option: str) -> list[int]:
         raise typer.BadParameter(f"expected integers, got {text!r}", param_hint=option) from None
 
 
-@app.command(
+# These read their own options, which their settings classes declare.
+passing_on = partial(
+    app.command,
     context_settings={"allow_extra_args": True, "ignore_unknown_options": True},
     add_help_option=False,
 )
+
+
+@passing_on()
 def serve(context: typer.Context) -> None:
     """Run the server."""
     os.execv(sys.executable, [*SERVER_COMMAND, *context.args])
+
+
+@passing_on()
+def train(context: typer.Context) -> None:
+    """Train a GNN on one of the server's graphs."""
+    from graphtap.training.command import main
+
+    main(context.args)
 
 
 app.command()(load)
@@ -128,6 +142,18 @@ def demo(
     from graphtap.demo.run import run
 
     run(console, nodes, epochs)
+
+
+@app.command()
+def generate(
+    name: Name, nodes: Annotated[int, typer.Option(min=100)] = 100_000, url: Url = None
+) -> None:
+    """Store the demo's graph, with features x and classes y, unless the name is taken."""
+    from graphtap.demo.communities import planted
+
+    src, dst, x, y = planted(nodes)
+    client = graphtap.connect(url)
+    describe(client.create_graph(name, src, dst, node_data={"x": x, "y": y}, if_exists="reuse"))
 
 
 def main() -> None:

@@ -25,7 +25,12 @@ class Client:
     """Safe to share between threads, and to fork or pickle: each process connects anew."""
 
     def __init__(
-        self, url: str | None = None, *, timeout: float | None = 300.0, shared_memory: bool = True
+        self,
+        url: str | None = None,
+        *,
+        token: str | None = None,
+        timeout: float | None = 300.0,
+        shared_memory: bool = True,
     ) -> None:
         url = url or os.environ.get("GRAPHTAP_URL") or f"http://127.0.0.1:{DEFAULT_PORT}"
         self.url = (url if "://" in url else f"http://{url}").rstrip("/")
@@ -34,7 +39,10 @@ class Client:
                 raise httpx.InvalidURL("it must start with http:// or https://")
         except httpx.InvalidURL as error:
             raise InvalidRequest(f"{url!r} is not a server's URL: {error}.") from None
-        self._options = timeout, shared_memory
+        token = (os.environ.get("GRAPHTAP_TOKEN") if token is None else token) or None
+        if token and not (token.isascii() and token.isprintable()):
+            raise InvalidRequest("A token must be printable ASCII, with no line break.")
+        self._options = token, timeout, shared_memory
         self._connection: Connection | None = None
         self._on_close: Callable[[], Any] | None = None
 
@@ -172,11 +180,16 @@ def _path(name: str) -> str:
 
 
 def connect(
-    url: str | None = None, *, timeout: float | None = 300.0, shared_memory: bool = True
+    url: str | None = None,
+    *,
+    token: str | None = None,
+    timeout: float | None = 300.0,
+    shared_memory: bool = True,
 ) -> Client:
     """A client for the server at `url`, `GRAPHTAP_URL` or this machine's default port.
 
+    `token` defaults to `GRAPHTAP_TOKEN`.
     `timeout` is the longest silence, in seconds, that a request waits out. Large replies from a
     server on the same host arrive in shared memory, unless `shared_memory` is False.
     """
-    return Client(url, timeout=timeout, shared_memory=shared_memory)
+    return Client(url, token=token, timeout=timeout, shared_memory=shared_memory)

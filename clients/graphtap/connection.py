@@ -38,10 +38,12 @@ class Reply(NamedTuple):
 
 
 class Connection:
-    def __init__(self, url: str, timeout: float | None, shared_memory: bool) -> None:
+    def __init__(
+        self, url: str, token: str | None, timeout: float | None, shared_memory: bool
+    ) -> None:
         self.pid = os.getpid()
         self.replies: Counter[str] = Counter()
-        self._url = url
+        self._url, self._credentials = url, {"authorization": f"Bearer {token}"} if token else {}
         self._shared, self._private = SharedBuffers(), PrivateBuffers()
         self._share_after = 0.0 if shared_memory else float("inf")
         transport = Transport(httpx.URL(url), self._private.allocate)
@@ -54,7 +56,7 @@ class Connection:
     ) -> httpx.Response:
         if self._closed.is_set():
             raise GraphtapError("This client is closed.")
-        headers = {"accept": accept}
+        headers = {"accept": accept, **self._credentials}
         content: bytes | Iterable[bytes] | None = None
         if body is not None:
             headers |= {"content-type": FRAME, "content-length": str(body.size)}

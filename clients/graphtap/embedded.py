@@ -27,15 +27,19 @@ def local(*, shared_memory: bool = True, **settings: Any) -> Client:
         settings |= {"parent_socket": listener.fileno(), "parent_pid": os.getpid()}
         if "data_dir" not in settings:
             settings |= {"data_dir": tempfile.mkdtemp(prefix="graphtap-"), "temporary": True}
+        token = settings.pop("token", os.environ.get("GRAPHTAP_TOKEN", ""))
         options = [f"--{name.replace('_', '-')}={value}" for name, value in settings.items()]
         server = subprocess.Popen(
             [*SERVER_COMMAND, *options],
             stdin=subprocess.DEVNULL,
+            env=os.environ | {"GRAPHTAP_TOKEN": token},
             pass_fds=[listener.fileno()],
             start_new_session=True,  # Ctrl-C in a notebook is not meant for it.
         )
         client = Client(
-            f"http://127.0.0.1:{listener.getsockname()[1]}", shared_memory=shared_memory
+            f"http://127.0.0.1:{listener.getsockname()[1]}",
+            token=token,
+            shared_memory=shared_memory,
         )
     client._on_close = weakref.finalize(client, _stop, server, os.getpid(), settings)
     while server.poll() is None:

@@ -1,12 +1,13 @@
 """A handle on one version of a graph."""
 
+import zlib
 from collections.abc import Sequence
 from functools import partial
 from typing import Any, Unpack, overload
 
 import numpy as np
 
-from graphtap.batch import Batch, Index
+from graphtap.batch import Batch, Index, split_edge_type
 from graphtap.inputs import Fanouts, Ids, Nodes, as_array, as_ids, split_type
 from graphtap.loader import Loader, LoaderOptions
 from graphtap.options import (
@@ -32,7 +33,10 @@ class Graph(Traversals):
     def _batches(self, method: str, fields: Message) -> tuple[list[Batch], int]:
         reply = self._call(method, fields)
         expand = fields.get("expand", "new")
-        return [Batch(one, expand) for one in batches.split(reply.message, reply.keep)], reply.size
+        found = [Batch(one, expand) for one in batches.split(reply.message, reply.keep)]
+        for batch in found if "edge_type" in fields else ():
+            batch.edge_type = split_edge_type(fields["edge_type"])
+        return found, reply.size
 
     def sample(
         self,
@@ -66,7 +70,7 @@ class Graph(Traversals):
     def _links(self, edges: Ids, fields: Message) -> dict[str, AnyArray]:
         """Take the links out of the options, as edge ids or as pairs."""
         fields["edge_type"], pairs = (
-            self._type("edges", fields.get("edge_type")),
+            self.full_type("edges", fields.get("edge_type")),
             fields.pop("pairs", None),
         )
         labels = fields.get("labels")
@@ -116,7 +120,13 @@ class Graph(Traversals):
             )
         own = {name: fields.pop(name) for name in LoaderOptions.__annotations__ if name in fields}
         copies = {name: array.copy() for name, array in inputs.items()}
-        return Loader(partial(self._fetch, method, fields, copies), len(first), **own)
+        if own.get("output") == "pyg":
+            from graphtap.pyg.data import resolve_device
+
+            fields.setdefault("return_e_id", method != "members")
+            own |= {"device": resolve_device(own["device"])} if "device" in own else {}
+        checksum = zlib.crc32(b"".join(array.tobytes() for array in copies.values()))
+        return Loader(partial(self._fetch, method, fields, copies), len(first), checksum, **own)
 
     def _fetch(
         self,

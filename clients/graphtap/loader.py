@@ -1,22 +1,18 @@
 """Epochs of batches. The server keeps no iterator: shuffling and prefetching happen here."""
 
-import operator
 import os
-import secrets
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from typing import Any, TypedDict, TypeVar
-
-import numpy as np
+from typing import Any, Literal, TypedDict, TypeVar
 
 from graphtap.batch import Batch, Index
+from graphtap.epochs import Even, Schedule, at_least
 from graphtap.protocol.errors import GraphtapError, InvalidRequest, TooLarge
 
 # Given input positions, the batch size and each batch's random seed: batches, and their bytes.
 Fetch = Callable[[Index, int, list[int]], tuple[list[Batch], int]]
-
 Result = TypeVar("Result")
 
 BYTES_PER_REQUEST = 64 << 20  # Enough that the request's own cost no longer shows.
@@ -28,13 +24,13 @@ class LoaderOptions(TypedDict, total=False):
     shuffle: bool
     random_seed: int | None
     drop_last: bool
+    rank: int | None
+    world_size: int | None
+    even: Even
     prefetch: int
-
-
-def _at_least(name: str, value: int, lowest: int) -> int:
-    if not isinstance(value, int | np.integer) or value < lowest:
-        raise InvalidRequest(f"{name} must be an integer of at least {lowest}, got {value!r}.")
-    return operator.index(value)
+    output: Literal["batch", "pyg"]
+    device: Any
+    transform: Callable[[Any], Any] | None
 
 
 class Loader:
@@ -47,78 +43,106 @@ class Loader:
         self,
         fetch: Fetch,
         num_inputs: int,
+        inputs_checksum: int,
         *,
-        batch_size: int = 1,
-        shuffle: bool = False,
-        random_seed: int | None = None,
-        drop_last: bool = False,
         prefetch: int = 4,
+        output: str = "batch",
+        device: Any = None,
+        transform: Callable[[Any], Any] | None = None,
+        **schedule: Any,
     ) -> None:
-        self._fetch, self._num_inputs = fetch, num_inputs
-        self.batch_size = _at_least("batch_size", batch_size, 1)
-        self.shuffle, self.drop_last = shuffle, drop_last
-        self.prefetch = _at_least("prefetch", prefetch, 0)
-        chosen = secrets.randbits(53) if random_seed is None else random_seed
-        self.random_seed = _at_least("random_seed", chosen, 0)
-        self.epoch = 0
+        if output not in ("batch", "pyg") or (device is not None and output != "pyg"):
+            raise InvalidRequest('output is "batch" or "pyg", and device needs "pyg".')
+        self._fetch, self._inputs, self._schedule = (
+            fetch,
+            inputs_checksum,
+            Schedule(num_inputs, **schedule),
+        )
+        self._output, self._device, self.transform = output, device, transform
+        self.batch_size, self.prefetch = (
+            self._schedule.batch_size,
+            at_least("prefetch", prefetch, 0),
+        )
+        self.epoch = 0  # Of the next pass, which leaves out its first `_skip` batches.
+        self._skip = 0
+        self._position = (
+            0,
+            0,
+        )  # The epoch that a resumed run goes on with, and its batches so far.
         self._batches_per_request, self._most_per_request = 1, MOST_BATCHES_PER_REQUEST
 
+    @property
+    def random_seed(self) -> int:
+        return self._schedule.random_seed
+
     def __len__(self) -> int:
-        whole, rest = divmod(self._num_inputs, self.batch_size)
-        return whole + (rest > 0 and not self.drop_last)
+        return len(self._schedule)
 
     def set_epoch(self, epoch: int) -> None:
         """Choose the epoch that the next pass gives."""
-        self.epoch = _at_least("epoch", epoch, 0)
+        if at_least("epoch", epoch, 0) != self.epoch:
+            self.epoch, self._skip = int(epoch), 0
+        self._position = self.epoch, self._skip
 
-    def __iter__(self) -> Iterator[Batch]:
-        self.epoch += 1
-        return self._batches(self.epoch - 1)
+    def state_dict(self) -> dict[str, Any]:
+        """Counts the batches that were handed out, not those that were prefetched."""
+        epoch, consumed = self._position
+        return self._schedule.shared() | {
+            "inputs": self._inputs,
+            "epoch": epoch,
+            "consumed": consumed,
+        }
 
-    def _plan(self, epoch: int) -> tuple[Index, list[int]]:
-        """The inputs' order and each batch's random seed, from streams that NumPy keeps fixed."""
-        bits = np.random.PCG64(np.random.SeedSequence(self.random_seed, spawn_key=[epoch]))
-        order = np.arange(self._num_inputs)
-        if self.shuffle:
-            np.random.RandomState(bits.jumped()).shuffle(order)
-        return order, (bits.random_raw(len(self)) >> 11).tolist()
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """The next pass goes on where the saved loader was."""
+        for name, value in self.state_dict().items():
+            if name not in ("random_seed", "epoch", "consumed") and state.get(name) != value:
+                raise InvalidRequest(
+                    f"The state is of another loader: {name} was {state.get(name)}, not {value}."
+                )
+        self._schedule.random_seed = state["random_seed"]
+        self._position = self.epoch, self._skip = state["epoch"], state["consumed"]
 
-    def _request(self, positions: Index, random_seeds: list[int]) -> deque[Batch]:
+    def __iter__(self) -> Iterator[Any]:
+        self._schedule.check_ranks_agree(self.epoch, self._inputs)
+        self._position = self.epoch, self._skip
+        self.epoch, self._skip = self.epoch + 1, 0
+        return self._batches(*self._position)
+
+    def _request(self, plan: tuple[Index, Any, list[int]], begin: int, end: int) -> deque[Any]:
+        (order, padding, random_seeds), size = plan, self.batch_size
         try:
-            batches, size = self._fetch(positions, self.batch_size, random_seeds)
+            batches, reply_bytes = self._fetch(
+                order[begin * size : end * size], size, random_seeds[begin:end]
+            )
         except TooLarge:  # The server's limits are for a request; each batch may still fit.
-            if not (half := len(random_seeds) // 2):
+            if not (half := (end - begin) // 2):
                 raise
             self._most_per_request = min(self._most_per_request, half)
-            first, second = np.split(positions, [half * self.batch_size])
-            return self._request(first, random_seeds[:half]) + self._request(
-                second, random_seeds[half:]
-            )
-        for number, batch in enumerate(batches):
-            batch.input_id = positions[number * self.batch_size :][: self.batch_size].copy()
+            return self._request(plan, begin, begin + half) + self._request(plan, begin + half, end)
+        for number, batch in enumerate(batches, begin):
+            own = slice(number * size, (number + 1) * size)
+            batch.input_id, batch.is_padding = order[own].copy(), padding[own]
         # Grow by steps: a few batches say little about the size of the rest.
-        fitting = min(BYTES_PER_REQUEST * len(batches) // size, 16 * len(batches))
+        fitting = min(BYTES_PER_REQUEST * len(batches) // reply_bytes, 16 * len(batches))
         if len(batches) >= self._batches_per_request or fitting < len(batches):
             self._batches_per_request = max(fitting, 1)
-        return deque(batches)
+        return deque(
+            (batch.to_pyg(self._device) for batch in batches) if self._output == "pyg" else batches
+        )
 
-    def _requests(self, epoch: int) -> Iterator[tuple[Index, list[int]]]:
-        order, random_seeds = self._plan(epoch)
-        begin = 0
-        while begin < len(self):
-            # Towards the end requests shrink, so that every worker stays busy to the last.
-            share = -(-(len(self) - begin) // 2) if self.prefetch else 1
-            end = begin + min(self._batches_per_request, self._most_per_request, share)
-            yield order[begin * self.batch_size : end * self.batch_size], random_seeds[begin:end]
-            begin = end
-
-    def _batches(self, epoch: int) -> Iterator[Batch]:
-        requests, pid = self._requests(epoch), os.getpid()
-        in_flight: deque[Future[deque[Batch]]] = deque()
+    def _batches(self, epoch: int, consumed: int) -> Iterator[Any]:
+        plan, pid, requested = self._schedule.plan(epoch), os.getpid(), consumed
+        in_flight: deque[Future[deque[Any]]] = deque()
 
         def top_up(count: int) -> None:
-            while len(in_flight) < count and (request := next(requests, None)):
-                in_flight.append(_in_background(self._request, *request))
+            nonlocal requested
+            while len(in_flight) < count and (left := len(plan[2]) - requested) > 0:
+                # Towards the end requests shrink, so that every worker stays busy to the last.
+                share = -(-left // 2) if self.prefetch else 1
+                begin = requested
+                requested += min(self._batches_per_request, self._most_per_request, share)
+                in_flight.append(_in_background(self._request, plan, begin, requested))
 
         top_up(max(self.prefetch, 1))
         while in_flight:
@@ -127,8 +151,11 @@ class Loader:
             ready = in_flight.popleft().result()
             top_up(self.prefetch)
             while ready:
-                yield ready.popleft()
+                consumed += 1
+                self._position = epoch, consumed
+                yield self.transform(ready.popleft()) if self.transform else ready.popleft()
             top_up(1)
+        self._position = self.epoch, self._skip
 
 
 def _in_background(work: Callable[..., Result], *arguments: Any) -> Future[Result]:

@@ -82,7 +82,7 @@ class StoredGraph:
         by_type = exclude_edges if isinstance(exclude_edges, Mapping) else {None: exclude_edges}
         for kind, given in by_type.items():
             name, ids = (
-                self._type("edges", kind),
+                self.full_type("edges", kind),
                 as_ids("exclude_edges", given, self._count("edges", kind)),
             )
             parts = [part for part in (made._excluded.get(name, ids[:0]), ids) if part.size]
@@ -94,7 +94,7 @@ class StoredGraph:
         values: AnyArray = self._call(method, fields).message["values"]
         return values
 
-    def _type(self, on: On, kind: EdgeType | None) -> str:
+    def full_type(self, on: On, kind: EdgeType | None) -> str:
         """A node type's or an edge type's full name. None stands for the only one."""
         name, types = kind and type_name(kind), getattr(self.info, on)
         if name in types:
@@ -106,7 +106,7 @@ class StoredGraph:
         return str(matches[0])
 
     def _count(self, on: On, kind: EdgeType | None) -> int:
-        return int(getattr(self.info, on)[self._type(on, kind)].count)
+        return int(getattr(self.info, on)[self.full_type(on, kind)].count)
 
     def _nodes(self, name: str, nodes: Nodes) -> tuple[str | None, AnyArray]:
         node_type, ids = split_type(nodes)
@@ -124,7 +124,12 @@ class StoredGraph:
         """Rows of a node column or an edge column."""
         rows = as_ids("ids", ids, self._count(on, type))
         return self._values(
-            "take", name=name, ids=rows, dtype=dtype_name(dtype), on=on, type=self._type(on, type)
+            "take",
+            name=name,
+            ids=rows,
+            dtype=dtype_name(dtype),
+            on=on,
+            type=self.full_type(on, type),
         )
 
     def nodes(self, where: Mapping[str, Any] | None = None, *, type: str | None = None) -> Index:
@@ -171,14 +176,14 @@ class StoredGraph:
         self, src: ArrayLike, dst: ArrayLike, *, edge_type: EdgeType | None = None
     ) -> Index:
         """The id of the first edge from each `src` to its `dst`, or -1."""
-        kind = self._type("edges", edge_type)
+        kind = self.full_type("edges", edge_type)
         return self._values("edge_ids", edge_type=kind, **as_arrays(src=src, dst=dst))
 
     def degrees(
         self, nodes: Ids = None, *, direction: Direction = "in", edge_type: EdgeType | None = None
     ) -> Index:
         """How many edges each node can draw from, so with `both` a self-loop counts once."""
-        kind = self._type("edges", edge_type)
+        kind = self.full_type("edges", edge_type)
         count = self._count("nodes", split_edge_type(kind)[0 if direction == "out" else 2])
         ids = None if nodes is None else as_ids("nodes", nodes, count)
         return self._values("degrees", nodes=ids, direction=direction, edge_type=kind)
@@ -187,7 +192,7 @@ class StoredGraph:
         """A float32 one for each edge, in the row of its source. Nothing is sorted or merged."""
         import scipy.sparse
 
-        reply = self._call("adjacency", {"edge_type": self._type("edges", edge_type)}).message
+        reply = self._call("adjacency", {"edge_type": self.full_type("edges", edge_type)}).message
         ones = np.ones(len(reply["indices"]), np.float32)
         return scipy.sparse.csr_array(
             (ones, reply["indices"], reply["indptr"]), tuple(reply["shape"])
@@ -206,7 +211,7 @@ class StoredGraph:
     ) -> AnyArray:
         """Reduce a column's rows `indices`, by their sorted `segment_ids`."""
         arrays = as_arrays(indices=indices, segment_ids=segment_ids)
-        column = {"name": name, "on": on, "type": self._type(on, type)}
+        column = {"name": name, "on": on, "type": self.full_type(on, type)}
         return self._values(
             "segment_reduce", reduce=reduce, num_segments=num_segments, **arrays, **column
         )
@@ -235,6 +240,6 @@ class StoredGraph:
         values and indices as `ops.segment_topk` does. `softmax` gives the members' rows in turn.
         """
         ids = None if members is None else as_ids("members", members, self.num_members)
-        fields = {"name": name, "reduce": reduce, "on": on, "type": self._type(on, type)}
+        fields = {"name": name, "reduce": reduce, "on": on, "type": self.full_type(on, type)}
         reply = self._call("readout", options | fields | {"members": ids}).message
         return (reply["values"], reply["indices"]) if reduce == "topk" else reply["values"]

@@ -24,7 +24,7 @@ class Traversals(StoredGraph):
     def _walk(self, method: str, starts: Nodes, options: WalkOptions, **more: Any) -> Message:
         node_type, ids = split_type(starts)
         given: Sequence[EdgeType | None] = options.get("metapath") or [None]
-        metapath = [self._type("edges", each) for each in given]
+        metapath = [self.full_type("edges", each) for each in given]
         chosen = as_ids("starts", ids, self._count("nodes", split_edge_type(metapath[0])[0]))
         fields = {"starts": chosen, "node_type": node_type, "metapath": metapath}
         return self._call(method, {**options, **more, **fields}).message
@@ -84,7 +84,7 @@ class Traversals(StoredGraph):
         fields = {"amount": amount, "random_seed": random_seed, "time_attr": time_attr}
         arrays = as_arrays(sources=sources, seed_time=seed_time)
         return self._values(
-            "negatives", edge_type=self._type("edges", edge_type), **fields, **arrays
+            "negatives", edge_type=self.full_type("edges", edge_type), **fields, **arrays
         )
 
     def split_edges(
@@ -97,4 +97,6 @@ class Traversals(StoredGraph):
     ) -> list[Index]:
         """Sets of edge ids: at random, or from early to late `by` a column of times."""
         fields = {"fractions": as_lists(fractions), "random_seed": random_seed, "by": by}
-        return list(self._values("split_edges", edge_type=self._type("edges", edge_type), **fields))
+        return list(
+            self._values("split_edges", edge_type=self.full_type("edges", edge_type), **fields)
+        )

@@ -79,7 +79,10 @@ def check_batch(batch, edges, seeds, fanouts, *, allowed=None, **options):
 
 def assert_same(one, other):
     """Two batches, field for field."""
-    fields = [{k: v for k, v in b.to_dict().items() if k != "input_id"} for b in (one, other)]
+    fields = [
+        {k: v for k, v in b.to_dict().items() if k not in ("input_id", "is_padding")}
+        for b in (one, other)
+    ]
     np.testing.assert_equal(*fields)
 
 

@@ -1,0 +1,144 @@
+"""A graph on the server as PyG's remote backend, for its stock loaders."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch_geometric import data as pyg_data
+from torch_geometric import sampler as pyg_sampler
+
+from graphtap.batch import Batch, split_edge_type
+from graphtap.graph import Graph
+from graphtap.inputs import Fanouts, as_array, type_name
+from graphtap.protocol.errors import InvalidRequest
+from graphtap.pyg.data import tensor
+
+
+def _read_only(*_: Any) -> bool:
+    raise InvalidRequest("A graph is immutable. Use graph.with_node_data for a new version.")
+
+
+class FeatureStore(pyg_data.FeatureStore):  # type: ignore[misc]
+    """PyG fetches every listed column for each batch; `columns` lists only some."""
+
+    _put_tensor = _remove_tensor = _read_only
+
+    def __init__(self, graph: Graph, columns: list[str] | None = None) -> None:
+        super().__init__()
+        self.graph, self._columns = graph, columns
+
+    def get_all_tensor_attrs(self) -> list[Any]:
+        return [
+            pyg_data.TensorAttr(node_type if self.graph.info.typed else None, name)
+            for node_type, schema in self.graph.info.nodes.items()
+            for name in schema.columns
+            if self._columns is None or name in self._columns
+        ]
+
+    def _get_tensor_size(self, attr: Any) -> tuple[int, ...]:
+        schema = self.graph.info.nodes[attr.group_name or "node"]
+        return schema.count, *schema.columns[attr.attr_name].shape
+
+    def _get_tensor(self, attr: Any) -> Any:
+        index = attr.index
+        if isinstance(index, slice):
+            index = range(self._get_tensor_size(attr)[0])[index]
+        rows = tensor(
+            self.graph.take(
+                attr.attr_name, [index] if isinstance(index, int) else index, type=attr.group_name
+            )
+        )
+        return rows[0] if isinstance(index, int) else rows
+
+
+class GraphStore(pyg_data.GraphStore):  # type: ignore[misc]
+    _put_edge_index = _remove_edge_index = _read_only
+
+    def __init__(self, graph: Graph) -> None:
+        super().__init__()
+        self.graph = graph
+
+    def get_all_edge_attrs(self) -> list[Any]:
+        info = self.graph.info
+        return [
+            pyg_data.EdgeAttr(
+                kind if info.typed else None,
+                "coo",
+                size=tuple(info.nodes[t].count for t in kind[::2]),
+            )
+            for kind in map(split_edge_type, info.edges)
+        ]
+
+    def _get_edge_index(self, attr: Any) -> Any:
+        """In edge id order. An undirected edge comes both ways, one after the other."""
+        if attr.layout.value != "coo":
+            return None
+        name = type_name(attr.edge_type or ("node", "edge", "node"))
+        kind = split_edge_type(name)
+        batch = self.graph.sample(kind[2], {"*": [0], name: [-1]}, return_e_id=True)
+        src, edges, dst = (
+            (batch[kind[0]], batch[kind], batch[kind[2]]) if batch.node_types else [batch] * 3
+        )
+        rows = edges.edge_index[:, np.argsort(np.asarray(edges.e_id), kind="stable")]
+        return tensor(src.n_id[rows[0]]), tensor(dst.n_id[rows[1]])
+
+
+class Sampler(pyg_sampler.BaseSampler):  # type: ignore[misc]
+    """Takes the options of `graph.sample`. Its random seeds come from torch's generator."""
+
+    def __init__(self, graph: Graph, num_neighbors: Fanouts, **options: Any) -> None:
+        self.graph, self._fanouts, self._options = graph, num_neighbors, options
+
+    def _request(self, index: Any) -> dict[str, Any]:
+        fresh = {"random_seed": int(torch.randint(2**53, ())), "seed_time": index.time}
+        return self._options | fresh | {"return_e_id": True}
+
+    def sample_from_nodes(self, index: Any, **_: Any) -> Any:
+        seeds, options = as_array("seeds", index.node), self._request(index)
+        if len(np.unique(seeds)) < len(seeds):  # PyG counts on a row for each seed as given.
+            options["disjoint"] = True
+        batch = self.graph.sample(
+            (index.input_type, seeds) if index.input_type else seeds, self._fanouts, **options
+        )
+        return _output(batch, (index.input_id, index.time))
+
+    def sample_from_edges(self, index: Any, neg_sampling: Any = None) -> Any:
+        options: Any = self._request(index) | {
+            "pairs": (index.row, index.col),
+            "labels": index.label,
+        }
+        names = ["edge_label_index", "edge_label", "edge_label_time"]
+        if neg_sampling is not None:
+            if neg_sampling.src_weight is not None or neg_sampling.dst_weight is not None:
+                raise InvalidRequest("Negatives are drawn uniformly, and take no weights.")
+            options |= {"negatives": neg_sampling.amount, "mode": neg_sampling.mode.value}
+            if neg_sampling.is_triplet():
+                names = ["src_index", "dst_pos_index", "dst_neg_index", "seed_time"]
+        batch = self.graph.sample_links(None, self._fanouts, edge_type=index.input_type, **options)
+        found = [vars(batch).get(name) for name in names]
+        return _output(
+            batch, (index.input_id, *(None if each is None else tensor(each) for each in found))
+        )
+
+
+def _output(batch: Batch, metadata: Any) -> Any:
+    def collect(types: list[Any], read: Any) -> Any:
+        values = {kind: read(batch[kind]) for kind in types} if types else {None: read(batch)}
+        values = {
+            k: tensor(v) if isinstance(v, np.ndarray) else v
+            for k, v in values.items()
+            if v is not None
+        }
+        return values or None if types else values.get(None)
+
+    nodes, edges = batch.node_types, batch.edge_types
+    return (pyg_sampler.HeteroSamplerOutput if nodes else pyg_sampler.SamplerOutput)(
+        node=collect(nodes, lambda part: part.n_id),
+        row=collect(edges, lambda part: part.edge_index[0]),
+        col=collect(edges, lambda part: part.edge_index[1]),
+        edge=collect(edges, lambda part: part.e_id),
+        batch=collect(nodes, lambda part: part.batch),
+        num_sampled_nodes=collect(nodes, lambda part: part.num_sampled_nodes),
+        num_sampled_edges=collect(edges, lambda part: part.num_sampled_edges),
+        metadata=metadata,
+    )

@@ -1,0 +1,20 @@
+"""Run by torchrun: each rank writes down the seeds that it got, and what it was refused."""
+
+import json
+import sys
+from pathlib import Path
+
+import torch.distributed
+
+import graphtap
+
+torch.distributed.init_process_group("gloo")
+rank, graph = torch.distributed.get_rank(), graphtap.connect().graph(sys.argv[1])
+loader = graph.loader(range(101), [2], batch_size=10, shuffle=True)
+seen = {"epochs": [[b.input_id[~b.is_padding].tolist() for b in loader] for _ in range(2)]}
+try:
+    iter(graph.loader(range(101), [2], shuffle=True, random_seed=rank))
+except graphtap.InvalidRequest as error:
+    seen["refusal"] = str(error)
+Path(sys.argv[2], f"{rank}.json").write_text(json.dumps(seen))
+torch.distributed.destroy_process_group()

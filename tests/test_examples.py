@@ -1,0 +1,25 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+MARKS = {"node": 0.9, "link": 0.55, "typed": 0.9, "temporal": 1, "graph_classification": 0.9}
+
+
+@pytest.mark.parametrize("script", sorted(EXAMPLES.glob("*.py")), ids=lambda path: path.stem)
+def test_scripts_learn(script):
+    if "import torch" in script.read_text():
+        pytest.importorskip("torch_geometric")
+    assert (
+        float(subprocess.check_output([sys.executable, script]).split()[-1]) >= MARKS[script.stem]
+    )
+
+
+def test_curl_alone(cpu, monkeypatch):
+    monkeypatch.setenv("GRAPHTAP_URL", cpu.url)
+    monkeypatch.setenv("no_proxy", "*")
+    output = subprocess.check_output(["bash", EXAMPLES / "curl.sh"], text=True)
+    assert '"age":[28,45,31]' in output
+    assert '["bob","ann","cy"]' in output
