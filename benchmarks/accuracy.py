@@ -74,7 +74,7 @@ JOBS = {
     ),
     "facebook-pages, links": Job(
         _facebook,
-        PLAIN | {"task": "link", "fanouts": [10, 5], "batch_size": 1024, "epochs": 1},
+        PLAIN | {"task": "link", "fanouts": [10, 5], "batch_size": 1024, "epochs": 2},
         0.945,
     ),
 }

@@ -4,7 +4,9 @@ import os
 import shutil
 import tempfile
 import time
+import timeit
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,9 +21,8 @@ CSV_EDGES = 20_000_000
 
 
 def _seconds(call: Callable[[], Any]) -> float:
-    started = time.perf_counter()
-    call()
-    return time.perf_counter() - started
+    """The best of three: a virtual machine's first touch of a page can outweigh all the work."""
+    return min(timeit.repeat(call, number=1, repeat=3))
 
 
 def _to_csc(src: np.ndarray, dst: np.ndarray, nodes: int) -> Any:
@@ -48,11 +49,10 @@ def _from_arrays(bench: Bench, folder: Path) -> None:
         with bench.server(data_dir=folder / "data") as client:
             idle, nodes = _peak_bytes(client.status().pid), data.n // share
             ends = [ids[: len(ids) // share] % nodes if share > 1 else ids for ids in (src, dst)]
-            started = time.perf_counter()
-            size = client.create_graph("g", *ends, node_data={"x": x[:nodes]}).info.bytes
-            took[share], peak[share] = (
-                time.perf_counter() - started,
-                _peak_bytes(client.status().pid),
+            create = partial(client.create_graph, "g", *ends, node_data={"x": x[:nodes]})
+            size, peak[share] = create().info.bytes, _peak_bytes(client.status().pid)
+            took[share] = min(
+                timeit.repeat(create, partial(client.delete_graph, "g"), number=1, repeat=3)
             )
     floor = _seconds(lambda: _to_csc(src, dst, data.n)) + _seconds(
         lambda: _write_and_sync(folder / "bytes", size)

@@ -13,7 +13,7 @@ from graphtap_kernels.adjacency import Adjacency, keep_entries
 from graphtap_kernels.errors import InvalidInput
 from graphtap_kernels.floats import convert
 from graphtap_kernels.graph import Direction, EdgeSet, EdgeType, Graph, NodeSet, number_column
-from graphtap_kernels.hashing import branch, unit
+from graphtap_kernels.hashing import below, branch, unit
 from graphtap_kernels.intrinsics import AHEAD, first_row, i64, prefetch, row_step, u64
 from graphtap_kernels.portable import Array, helper, kernel
 from graphtap_kernels.ragged import first_above
@@ -138,6 +138,14 @@ def prefetch_sums(sums: Array, begin: Any, degree: Any) -> None:
         prefetch(sums, begin + i)
 
 
+@helper
+def likely_tries(sums: Array, begin: Any, degree: Any, count: Any) -> Any:
+    """For rejection, which reads one place a try; 0 where weights are too uneven for it to pay."""
+    if count == 0 or sums[u64(begin + degree - 1)] * 6 < degree:
+        return 0
+    return i64(count * degree / sums[u64(begin + degree - 1)]) + 2
+
+
 @kernel
 def draw_weighted(
     start: int,
@@ -154,8 +162,16 @@ def draw_weighted(
 ) -> None:
     """Places in the weight order; a row that is taken whole keeps its own order, as `~entry`."""
     for row in range(start + first_row(), stop, row_step()):
-        soon = min(row + 3, stop - 1)
-        prefetch_sums(sums, begins[soon], i64(degrees[soon]))
+        later = min(row + 12, stop - 1)
+        prefetch(sums, begins[later] + degrees[later] - 1)
+        soon = min(row + 4, stop - 1)
+        tries = likely_tries(sums, begins[soon], degrees[soon], offsets[soon + 1] - offsets[soon])
+        stream = branch(streams[soon], salt)
+        for attempt in range(min(tries, 64)):
+            prefetch(sums, begins[soon] + below(branch(stream, attempt), degrees[soon]))
+        if not tries:
+            prefetch_sums(sums, begins[soon], i64(degrees[soon]))
+
         out = offsets[row]
         count = offsets[row + 1] - out
         begin = i64(begins[row])
@@ -165,20 +181,26 @@ def draw_weighted(
             for draw in range(count):
                 picks[u64(out + draw)] = ~(begin + draw)
             continue
-        # These searches do not wait for each other. Most stand, and repeats are drawn again.
-        for draw in range(count):
-            picks[u64(out + draw)] = draw_rank(sums, begin, top, branch(stream, draw))
-        if not replace:
-            start_row(sets, out, count)
-            attempt = count
-            for draw in range(count):
-                pick = i64(picks[u64(out + draw)])
-                while is_drawn(picks, sets, out, count, draw, pick):
-                    while is_drawn(picks, sets, out, count, draw, top):
-                        top -= 1
-                    pick = draw_rank(sums, begin, top, branch(stream, attempt))
-                    attempt += 1
-                note_drawn(picks, sets, out, count, draw, pick)
+        distinct = 0 if replace else count
+        start_row(sets, out, distinct)
+        tries = 3 * likely_tries(sums, begin, degrees[row], count)
+        draw = 0
+        attempt = 0
+        while draw < count:
+            bits = branch(stream, attempt)
+            stands = True
+            if attempt < tries:  # By rejection: the heaviest edge weighs 1.
+                pick = begin + below(bits, degrees[row])
+                weight = sums[u64(pick)] - (sums[u64(pick - 1)] if pick > begin else 0.0)
+                stands = unit((bits << u64(32)) | u64(1 << 31)) < weight
+            else:
+                while not replace and is_drawn(picks, sets, out, count, draw, top):
+                    top -= 1
+                pick = draw_rank(sums, begin, top, bits)
+            if stands and (replace or not is_drawn(picks, sets, out, count, draw, pick)):
+                note_drawn(picks, sets, out, distinct, draw, pick)
+                draw += 1
+            attempt += 1
 
 
 @kernel

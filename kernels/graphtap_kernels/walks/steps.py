@@ -41,8 +41,8 @@ def propose(
     root = branch(random_seed[0], WALKS)
     for w in range(start + first_row(), stop, row_step()):
         prefetch(offsets, state[HERE, u64(min(w + AHEAD, stop - 1))])
-        soon = state[HERE, u64(min(w + 4, stop - 1))]
-        if len(sums) and soon >= 0:
+        if len(sums):
+            soon = max(state[HERE, u64(min(w + 4, stop - 1))], i64(0))
             prefetch_sums(sums, offsets[soon], offsets[soon + 1] - offsets[soon])
         here = state[HERE, u64(w)]
         entry = DONE
