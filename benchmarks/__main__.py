@@ -10,7 +10,16 @@ from pathlib import Path
 
 from benchmarks.harness import Bench
 
-SUITES = ["sampling", "operations", "samplers", "loading", "training", "accuracy"]
+SUITES = [
+    "sampling",
+    "operations",
+    "samplers",
+    "loading",
+    "training",
+    "accuracy",
+    "clients",
+    "soak",
+]
 
 parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
 parser.add_argument("suites", nargs="*", help=f"any of {', '.join(SUITES)}; default: the first")

@@ -32,3 +32,19 @@ def test_a_web_page_cannot_reach_a_server_with_no_token(cpu, headers, status):
 
 def test_another_address_needs_a_token():
     assert "needs GRAPHTAP_TOKEN" in run("serve", "--host", "0.0.0.0", fails=True)
+
+
+def test_a_read_only_token_changes_nothing():
+    with servers.start(token="admin", read_token="reader") as admin:
+        admin.create_graph("g", [1], [0])
+        reader = graphtap.connect(admin.url, token="reader")
+        graph = reader.graph("g")
+        assert graph.sample([0], [1]).n_id.tolist() == [0, 1]
+        for change in (
+            lambda: reader.create_graph("g", [0], [0]),
+            lambda: reader.delete_graph("g"),
+            lambda: graph.with_node_data({"x": [1, 2]}),
+        ):
+            with pytest.raises(graphtap.Unauthorized, match="read-only"):
+                change()
+        assert admin.graph("g").version == graph.version

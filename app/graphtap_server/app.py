@@ -19,7 +19,7 @@ from graphtap_kernels.errors import InvalidInput, LimitExceeded
 from graphtap_server import openapi
 from graphtap_server.gate import Gate
 from graphtap_server.operations import OPERATIONS
-from graphtap_server.routes import graphs, status
+from graphtap_server.routes import graphs, pages, status
 from graphtap_server.service import Service
 
 log = logging.getLogger("graphtap")
@@ -70,6 +70,7 @@ def create_app(service: Service) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
         redirect_slashes=False,
         redoc_url=None,
+        docs_url=None,  # Ours needs no CDN.
     )
     for kind in (GraphtapError, HTTPException, MemoryError, OSError, *_KINDS, Exception):
         app.add_exception_handler(kind, _error_reply)
@@ -87,4 +88,5 @@ def create_app(service: Service) -> FastAPI:
             route_class_override=_DirectRoute,
         )
     status.add_routes(app.router, service)
+    pages.add_routes(app.router)
     return app

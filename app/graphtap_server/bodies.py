@@ -1,12 +1,14 @@
 """Reading a request's body, JSON or frame, into its model."""
 
-from collections.abc import Callable
+import asyncio
+from collections.abc import AsyncIterator, Callable
 from typing import Any, TypeVar
 
 import numpy as np
 from fastapi import Request
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import from_json
+from starlette.requests import ClientDisconnect
 
 from graphtap.protocol import frames
 from graphtap.protocol.errors import InvalidRequest
@@ -19,6 +21,20 @@ Body = TypeVar("Body")
 
 def media_type(request: Request) -> str:
     return request.headers.get("content-type", "").partition(";")[0].strip().lower()
+
+
+async def chunks(request: Request, settings: Settings) -> AsyncIterator[bytes]:
+    """The body's pieces. A sender that stalls would otherwise keep its place in the queue."""
+    message: Any = {"more_body": True}
+    while message.get("more_body"):
+        try:
+            async with asyncio.timeout(settings.stall_seconds):
+                message = await request.receive()
+        except TimeoutError:
+            raise InvalidRequest("The body stopped arriving (the setting stall_seconds).") from None
+        if message["type"] == "http.disconnect":
+            raise ClientDisconnect
+        yield message.get("body", b"")
 
 
 async def receive(
@@ -37,11 +53,11 @@ async def receive(
         raise frames.body_too_large(limit, setting)
     if kind == FRAME:
         reader = frames.Reader(limit, setting, length, allocate)
-        async for chunk in request.stream():
+        async for chunk in chunks(request, settings):
             reader.feed(chunk)
         return reader.finish
     text = bytearray()
-    async for chunk in request.stream():
+    async for chunk in chunks(request, settings):
         text += chunk
         if len(text) > limit:
             raise frames.body_too_large(limit, setting)

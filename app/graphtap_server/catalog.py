@@ -60,11 +60,13 @@ class Catalog:
         if not self.opened.is_set():
             raise Unavailable("The server is still reading its stored graphs.")
 
+    def infos(self) -> list[GraphInfo]:
+        with self._lock:
+            return [self._current[name].info for name in sorted(self._current)]
+
     def listing(self) -> GraphList:
         self._check_opened()
-        with self._lock:
-            graphs = [self._current[name].info for name in sorted(self._current)]
-            return GraphList(graphs=graphs, damaged=self._damaged)
+        return GraphList(graphs=self.infos(), damaged=dict(self._damaged))
 
     def get(self, name: str, version: str | None = None) -> Served:
         with self._lock:

@@ -40,7 +40,7 @@ async def receive(request: Request, service: Service) -> Callable[[], Any]:
     options["columns"] = options["columns"] and options["columns"].split(",")
     if_exists, limit = options.pop("if_exists"), service.settings.max_graph_bytes
     file = tempfile.TemporaryFile(dir=service.library.store.staging)  # noqa: SIM115
-    async for chunk in request.stream():
+    async for chunk in bodies.chunks(request, service.settings):
         file.write(chunk)
         if file.tell() > limit:
             raise frames.body_too_large(limit, "max_graph_bytes")

@@ -3,7 +3,7 @@
 import logging
 from dataclasses import replace
 
-from graphtap.protocol.errors import AlreadyExists, NotFound, VersionGone
+from graphtap.protocol.errors import AlreadyExists, NotFound, TooLarge, VersionGone
 from graphtap.protocol.requests import IfExists
 from graphtap.protocol.schema import GraphInfo
 from graphtap_kernels import build, parts
@@ -26,6 +26,7 @@ class Library:
         self._device, self._host = device, host
         self.store = Store(settings.data_dir, durable=not settings.temporary)
         self._spilling = SpillingDevice(settings.threads, self.store.staging)
+        self._most_nodes = settings.max_graph_nodes
         self._seen: dict[str, str] = {}
 
     def _fits(self, size: int) -> bool:
@@ -77,6 +78,19 @@ class Library:
         self._seen[served.info.name] = served.info.version
         return served.info
 
+    def _check_size(self, lists: build.EdgeLists) -> None:
+        """A few bytes can declare a billion nodes, and every edge type keeps an offset for each."""
+        counts = build.count_nodes(lists)
+        ends = [t for kind in lists.edges for t in (kind.dst, *[kind.src] * lists.add_reverse)]
+        if (rows := sum(counts[node_type] for node_type in ends)) > self._most_nodes or sum(
+            counts.values()
+        ) > self._most_nodes:
+            raise TooLarge(
+                f"The graph has {max(rows, sum(counts.values())):,} nodes, counted once for each "
+                f"edge type that leads to them, but the limit is {self._most_nodes:,} (the setting "
+                "max_graph_nodes)."
+            )
+
     def create(
         self, name: str, lists: build.EdgeLists, if_exists: IfExists, builder: CpuDevice
     ) -> GraphInfo:
@@ -87,6 +101,7 @@ class Library:
                 raise AlreadyExists(f"Graph {name!r} already exists, and if_exists is 'error'.")
             if if_exists == "reuse" and current:
                 return current.info
+            self._check_size(lists)
             graph = build.build_graph(builder, lists)
             arrays = parts.arrays(graph)
             manifest = self.store.write(name, parts.outline(graph), arrays)

@@ -1,15 +1,19 @@
 """Declaring an operation. Its body, reply, limits and documentation all come from here."""
 
+import time
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar, get_type_hints
 
 from fastapi import Request, Response
 from pydantic import TypeAdapter
+from starlette.requests import ClientDisconnect
 
 from graphtap.protocol.errors import ViewGone
 from graphtap.protocol.frames import Message
 from graphtap.protocol.requests import OnGraph
+from graphtap_kernels.allowance import allowance
 from graphtap_kernels.graph import Graph
 from graphtap_server import bodies
 from graphtap_server.replies import respond
@@ -38,17 +42,33 @@ class Operation:
     for_json: Callable[[Any, Message], Any]
 
     def endpoint(self, service: Service) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        settings = service.settings
+
         async def run(request: Request) -> Response:
-            message = await bodies.receive(request, service.settings, "max_body_bytes")
-            name, accept = request.path_params.get("name"), request.headers.get("accept", "")
+            headers, (transport, lane) = request.headers, request.scope["state"]["connection"]
+            name, accept = request.path_params.get("name"), headers.get("accept", "")
 
             def work() -> Response:
-                body = bodies.validate(self.model, message())
-                target = _graph(service, name, body) if name else service.device
-                result = self.handler(target, body, service.settings)
-                return respond(service, result, accept, lambda reply: self.for_json(body, reply))
+                if transport.is_closing():
+                    service.metrics.dropped.inc()
+                    raise ClientDisconnect
+                started = time.thread_time()
+                try:
+                    with allowance(settings.max_request_bytes):
+                        body = bodies.validate(self.model, message())
+                        target = _graph(service, name, body) if name else service.device
+                        result = self.handler(target, body, settings)
+                        return respond(service, result, accept, partial(self.for_json, body))
+                finally:
+                    lane.last_seconds = time.thread_time() - started
 
-            return await service.workers.run(work)
+            size = min(
+                int(headers.get("content-length", settings.max_body_bytes)), settings.max_body_bytes
+            )
+            express = lane.is_express(size)
+            with service.admission.admit(size, express):
+                message = await bodies.receive(request, settings, "max_body_bytes")
+                return await (service.express if express else service.workers).run(work)
 
         return run
 

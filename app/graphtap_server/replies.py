@@ -1,5 +1,6 @@
 """Writing an operation's result as JSON, as a frame on the socket, or into shared memory."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -50,22 +51,35 @@ def _write(device: Device, layout: Layout, frame: HostArray) -> HostArray:
 def respond(
     service: Service, result: Message, accept: str, for_json: Callable[[Message], Any]
 ) -> Response:
-    layout = Layout(result)
+    layout, sent = Layout(result), service.metrics.bytes
+    for entry, _ in layout.arrays:
+        if entry.name.rpartition("/")[2] == "edge_index":
+            service.metrics.edges.inc(math.prod(entry.shape) // 2)
     if FRAME not in accept:
         limit = service.settings.max_json_bytes
-        if layout.size > limit:
+        # An empty array's other axes still become lists.
+        lists = sum(
+            math.prod(n or 1 for n in e.shape)
+            for e, _ in layout.arrays
+            if 0 in e.shape[1:] and e.shape[0]
+        )
+        if layout.size + 8 * lists > limit:
             raise TooLarge(
                 f"The reply holds {layout.size:,} bytes of arrays, past the limit of {limit:,} "
                 f"for JSON (the setting max_json_bytes). Ask for a frame: Accept: {FRAME}."
             )
         message = frames.decode(_write(service.device, layout, np.empty(layout.size, np.uint8)))
         text = to_json(for_json(message), fallback=to_lists, inf_nan_mode="strings")
+        sent.labels("json").inc(len(text))
         return BufferResponse(memoryview(text), JSON)
     if layout.size < LARGE_REPLY:
         frame = _write(service.device, layout, np.empty(layout.size, np.uint8))
+        sent.labels("socket").inc(layout.size)
         return BufferResponse(frame.data, FRAME)
     loan = service.pool.borrow(layout.size)
     _write(service.device, layout, loan.frame)
     if LEASE in accept and (lease := service.pool.lease(loan)):
+        sent.labels("shared_memory").inc(layout.size)
         return Response(to_json(lease._asdict()), media_type=LEASE)
+    sent.labels("socket").inc(layout.size)
     return BufferResponse(loan.frame.data, FRAME)

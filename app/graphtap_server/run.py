@@ -16,6 +16,8 @@ import uvicorn
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from graphtap_kernels.devices import DeviceUnavailable
+from graphtap_server import logs
+from graphtap_server.admission import Lane
 from graphtap_server.app import create_app
 from graphtap_server.gate import is_loopback
 from graphtap_server.service import Service
@@ -35,14 +37,24 @@ def reuse_freed_memory() -> None:
 
 
 def _protocol(stall_seconds: float) -> type[HttpToolsProtocol]:
-    class CutsOffStalledReaders(HttpToolsProtocol):
-        """A reply that is not being read would hold its buffer for ever."""
+    class Protocol(HttpToolsProtocol):
+        """Shows a request its connection, and cuts off a reader that stalls."""
 
         _stall: asyncio.TimerHandle | None = None
 
         def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
             super().connection_made(transport)
-            transport.set_write_buffer_limits(0)  # Pause as soon as anything is left unsent.
+            self._connection = transport, Lane()
+            transport.set_write_buffer_limits(1, 0)  # Pause as soon as anything is left unsent.
+
+        def on_message_begin(self) -> None:
+            super().on_message_begin()
+            self.scope["state"]["connection"] = self._connection
+
+        def on_message_complete(self) -> None:
+            super().on_message_complete()
+            if not self.pipeline:
+                self.flow.resume_reading()  # Or a client that hangs up would go unnoticed.
 
         def pause_writing(self) -> None:
             super().pause_writing()
@@ -53,7 +65,7 @@ def _protocol(stall_seconds: float) -> type[HttpToolsProtocol]:
             if self._stall:
                 self._stall.cancel()
 
-    return CutsOffStalledReaders
+    return Protocol
 
 
 def _listen(settings: Settings) -> socket.socket:
@@ -71,11 +83,10 @@ def _stop_with(parent: int) -> None:
 
 
 def run(settings: Settings) -> None:
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    log.setLevel(settings.log_level.upper())
+    logs.configure(settings.log_level)
     reuse_freed_memory()
     is_exposed = settings.parent_socket is None and not is_loopback(settings.host)
-    if is_exposed and not (settings.token or settings.allow_anonymous):
+    if is_exposed and not (settings.token or settings.read_token or settings.allow_anonymous):
         sys.exit(f"Listening on {settings.host} needs GRAPHTAP_TOKEN, or --allow-anonymous=true.")
     try:
         listener = _listen(settings)
@@ -87,7 +98,11 @@ def run(settings: Settings) -> None:
         sys.exit(str(error))
     except OSError as error:
         sys.exit(f"Cannot keep graphs in {settings.data_dir}: {error.strerror}. See --data-dir.")
-    log.info("Listening on http://%s:%d", *listener.getsockname()[:2])
+    log.info(
+        "Listening on %s://%s:%d",
+        "https" if settings.tls_cert else "http",
+        *listener.getsockname()[:2],
+    )
     config = uvicorn.Config(
         create_app(service),
         http=_protocol(settings.stall_seconds),
@@ -97,6 +112,10 @@ def run(settings: Settings) -> None:
         proxy_headers=False,
         server_header=False,
         timeout_keep_alive=75,
+        ssl_certfile=settings.tls_cert,
+        ssl_keyfile=settings.tls_key,
     )
     gc.freeze()  # Else each full collection walks all of Numba and FastAPI, holding the GIL.
+    for stop in (signal.SIGINT, signal.SIGTERM):  # uvicorn raises the signal again once it is done.
+        signal.signal(stop, lambda *_: os._exit(0))  # A compiler thread may still be running.
     uvicorn.Server(config).run([listener])

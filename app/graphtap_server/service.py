@@ -13,8 +13,10 @@ from typing import Any
 from graphtap_kernels import warm_up
 from graphtap_kernels.devices import open_device
 from graphtap_kernels.devices.cpu import CpuDevice
+from graphtap_server.admission import Admission
 from graphtap_server.catalog import Catalog
 from graphtap_server.library import Library
+from graphtap_server.metrics import Metrics
 from graphtap_server.pool import ReplyPool
 from graphtap_server.settings import Settings
 from graphtap_server.workers import Workers
@@ -34,6 +36,19 @@ class Service:
         self.pool = ReplyPool(settings.reply_pool_bytes, settings.lease_seconds)
         self.ready = self.warm = False
         self.workers = Workers(self.device, settings.threads, "graphtap-worker")
+        # Short requests have threads of their own, so they never queue behind long ones.
+        self.express = Workers(self.device, settings.threads, "graphtap-express")
+        self.admission, self.metrics = Admission(settings), Metrics(self.catalog.infos)
+        self.metrics.watch(
+            "queued_requests", "Waiting or running", lambda: sum(self.admission.requests.values())
+        )
+        self.metrics.watch("queued_bytes", "Their bodies", lambda: self.admission.bytes)
+        self.metrics.watch(
+            "reply_pool_bytes", "Reply buffers", lambda: self.pool.status().held_bytes
+        )
+        self.metrics.watch(
+            "refused_leases", "Fall-backs to the socket", lambda: self.pool.status().refused_leases
+        )
         # Changes to the catalog take turns, and stay out of the way of operations.
         self.loader = Workers(self.device, 1, "graphtap-load")
 

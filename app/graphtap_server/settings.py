@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 import platformdirs
-from pydantic import ByteSize, Field, PositiveFloat, PositiveInt, SecretStr
+from pydantic import ByteSize, Field, FilePath, PositiveFloat, PositiveInt, SecretStr
 from pydantic_settings import BaseSettings, CliSuppress, SettingsConfigDict
 
 from graphtap.protocol.wire import DEFAULT_PORT
@@ -42,6 +42,12 @@ class Settings(BaseSettings):
     """The port to listen on."""
     token: SecretStr | None = None
     """What clients must present. Prefer GRAPHTAP_TOKEN: other users can see a command line."""
+    read_token: SecretStr | None = None
+    """A second token, which cannot create, change or delete a graph."""
+    tls_cert: FilePath | None = None
+    """A certificate chain, to serve HTTPS."""
+    tls_key: FilePath | None = None
+    """Its private key."""
     allow_anonymous: bool = False
     """Serve anyone who can connect, on any address, without a token."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
@@ -55,14 +61,26 @@ class Settings(BaseSettings):
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     """The least severe messages to log."""
 
-    reply_pool_bytes: ByteSize = Field("4GiB")  # type: ignore[assignment]
-    """Memory for replies of 1 MiB or more, and so also the largest reply."""
+    reply_pool_bytes: ByteSize = Field(
+        default_factory=lambda: ByteSize(min(_usable_memory() // 4, 4 << 30))
+    )
+    """Memory for replies of 1 MiB or more, and so the largest reply; by default up to 4 GiB."""
     max_body_bytes: ByteSize = Field("1GiB")  # type: ignore[assignment]
     """The largest frame that an operation accepts."""
     max_json_bytes: ByteSize = Field("64MiB")  # type: ignore[assignment]
     """The largest JSON request, and the most array data in a JSON reply."""
     max_graph_bytes: ByteSize = Field("1TiB")  # type: ignore[assignment]
     """The largest upload."""
+    max_graph_nodes: PositiveInt = Field(default_factory=lambda: _usable_memory() // 48)
+    """The most nodes in a graph; by default one for every 48 bytes of memory."""
+    max_request_bytes: ByteSize = Field(
+        default_factory=lambda: ByteSize(min(_usable_memory() // 8, 8 << 30))
+    )
+    """One request's working memory; by default an eighth of memory, up to 8 GiB."""
+    max_queued_requests: PositiveInt = 512
+    """Operations that may wait or run in each lane; more are refused."""
+    max_queued_bytes: ByteSize = Field("2GiB")  # type: ignore[assignment]
+    """The bodies of those operations, together."""
     max_sampled_edges: int = Field(2**27, ge=1, le=2**29)
     """The most edges that one request may sample."""
 

@@ -31,6 +31,7 @@ class Client:
         token: str | None = None,
         timeout: float | None = 300.0,
         shared_memory: bool = True,
+        retry_seconds: float = 60.0,
     ) -> None:
         url = url or os.environ.get("GRAPHTAP_URL") or f"http://127.0.0.1:{DEFAULT_PORT}"
         self.url = (url if "://" in url else f"http://{url}").rstrip("/")
@@ -42,7 +43,7 @@ class Client:
         token = (os.environ.get("GRAPHTAP_TOKEN") if token is None else token) or None
         if token and not (token.isascii() and token.isprintable()):
             raise InvalidRequest("A token must be printable ASCII, with no line break.")
-        self._options = token, timeout, shared_memory
+        self._options = token, timeout, shared_memory, retry_seconds
         self._connection: Connection | None = None
         self._on_close: Callable[[], Any] | None = None
 
@@ -185,11 +186,15 @@ def connect(
     token: str | None = None,
     timeout: float | None = 300.0,
     shared_memory: bool = True,
+    retry_seconds: float = 60.0,
 ) -> Client:
     """A client for the server at `url`, `GRAPHTAP_URL` or this machine's default port.
 
-    `token` defaults to `GRAPHTAP_TOKEN`.
+    `token` defaults to `GRAPHTAP_TOKEN`. An operation that finds the server busy or away is tried
+    again, with backoff, for `retry_seconds`.
     `timeout` is the longest silence, in seconds, that a request waits out. Large replies from a
     server on the same host arrive in shared memory, unless `shared_memory` is False.
     """
-    return Client(url, token=token, timeout=timeout, shared_memory=shared_memory)
+    return Client(
+        url, token=token, timeout=timeout, shared_memory=shared_memory, retry_seconds=retry_seconds
+    )

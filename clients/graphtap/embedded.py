@@ -28,11 +28,13 @@ def local(*, shared_memory: bool = True, **settings: Any) -> Client:
         if "data_dir" not in settings:
             settings |= {"data_dir": tempfile.mkdtemp(prefix="graphtap-"), "temporary": True}
         token = settings.pop("token", os.environ.get("GRAPHTAP_TOKEN", ""))
+        secrets = {"GRAPHTAP_TOKEN": token}  # Other users can see a command line.
+        secrets["GRAPHTAP_READ_TOKEN"] = settings.pop("read_token", "")
         options = [f"--{name.replace('_', '-')}={value}" for name, value in settings.items()]
         server = subprocess.Popen(
             [*SERVER_COMMAND, *options],
             stdin=subprocess.DEVNULL,
-            env=os.environ | {"GRAPHTAP_TOKEN": token},
+            env=os.environ | secrets,
             pass_fds=[listener.fileno()],
             start_new_session=True,  # Ctrl-C in a notebook is not meant for it.
         )

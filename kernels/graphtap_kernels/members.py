@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from graphtap_kernels.allowance import reserve
 from graphtap_kernels.checks import check_ids, offsets_of
 from graphtap_kernels.errors import InvalidInput
 from graphtap_kernels.gather import take
@@ -20,6 +21,7 @@ def spans(offsets: HostArray, chosen: HostArray) -> tuple[HostArray, HostArray]:
     """The rows of the chosen segments, one after another, and the offsets that cut them."""
     sizes = offsets[chosen + 1] - offsets[chosen]
     cuts = offsets_of(sizes)
+    reserve(48 * int(cuts[-1]))
     return np.arange(cuts[-1]) + np.repeat(offsets[chosen] - cuts[:-1], sizes), cuts
 
 

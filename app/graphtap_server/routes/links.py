@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from graphtap.protocol import link_requests as requests
-from graphtap.protocol.errors import InvalidRequest, TooLarge
+from graphtap.protocol.errors import InvalidRequest
 from graphtap.protocol.frames import Message
+from graphtap_kernels.allowance import reserve
 from graphtap_kernels.checks import check_ids, check_same_length
 from graphtap_kernels.graph import EdgeType, Graph, by_type
 from graphtap_kernels.links import splits
@@ -20,13 +21,6 @@ from graphtap_server.operations import operation
 from graphtap_server.routes.batch_reply import BatchReply, as_json, batch_offsets
 from graphtap_server.routes.sampling import fill_reply, plan_of, random_seeds_of, seed_times_of
 from graphtap_server.settings import Settings
-
-
-def _check_count(count: float, settings: Settings) -> None:
-    if count > settings.max_sampled_edges // 8:  # Each takes about eight edges' memory.
-        raise TooLarge(
-            f"{count:,.0f} negatives are more than an eighth of the setting max_sampled_edges."
-        )
 
 
 def _ends(graph: Graph, edge_type: EdgeType, request: requests.SampleLinks) -> list[Any]:
@@ -60,7 +54,6 @@ def sample_links(graph: Graph, request: requests.SampleLinks, settings: Settings
         )
     if request.labels is not None:
         check_same_length(links=src, labels=request.labels)
-    _check_count(len(src) * request.negatives, settings)
     offsets = batch_offsets(len(src), request.batch_size)
     random_seeds = random_seeds_of(request.random_seed, len(offsets) - 1)
     when = seed_times_of(graph, request, len(src), graph.edges[edge_type], edge_ids)
@@ -93,7 +86,7 @@ def negatives(graph: Graph, request: requests.Negatives, settings: Settings) -> 
     """For each source, `amount` other nodes that it has no edge to, as `values`."""
     edge_type = graph.edge_type(request.edge_type)
     sources = check_ids("sources", request.sources, graph.nodes[edge_type.src].count)
-    _check_count(len(sources) * request.amount, settings)
+    reserve(100 * len(sources) * request.amount)
     when = seed_times_of(graph, request, len(sources))
     seeds, repeated = random_seeds_of(request.random_seed, 1), sources.repeat(request.amount)
     when = None if when is None else when.repeat(request.amount)

@@ -3,7 +3,9 @@
 import os
 from importlib.metadata import version
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Response
+from fastapi.responses import PlainTextResponse
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from graphtap.protocol.errors import Unavailable
 from graphtap.protocol.schema import Status
@@ -36,6 +38,11 @@ def add_routes(router: APIRouter, service: Service) -> None:
             warm=service.warm,
             reply_pool=service.pool.status(),
         )
+
+    @router.get("/metrics", response_class=PlainTextResponse)
+    async def metrics() -> Response:
+        """Prometheus metrics."""
+        return Response(generate_latest(service.metrics.registry), media_type=CONTENT_TYPE_LATEST)
 
     @router.post("/v1/release", status_code=204)
     async def release() -> None:

@@ -1,5 +1,6 @@
 """Arrays as fields of a message: the dtypes that can travel, and their JSON form."""
 
+import math
 from typing import Annotated, Any, TypeAlias
 
 import ml_dtypes
@@ -18,6 +19,7 @@ DTYPES: dict[str, np.dtype[Any]] = {
     **{f"C{8 * n}": np.dtype(f"<c{n}") for n in (8, 16)},
 }
 DTYPE_CODES = {dtype: code for code, dtype in DTYPES.items()}
+MOST_EMPTY_ITEMS = 2**22  # Such a shape costs no bytes to send, but work may follow it.
 _BY_NAME = {dtype.name: dtype for dtype in DTYPES.values()}
 
 
@@ -73,6 +75,8 @@ def from_message(value: Any) -> AnyArray:
     array = _untyped(array) if isinstance(array, list) else array
     if array.ndim == 0:
         raise ValueError("expected an array, not a single number")
+    if not array.size and math.prod(n or 1 for n in array.shape) > MOST_EMPTY_ITEMS:
+        raise ValueError(f"an empty array's other axes may span at most {MOST_EMPTY_ITEMS:,} items")
     return array
 
 

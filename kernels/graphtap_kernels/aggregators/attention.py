@@ -7,6 +7,7 @@ import numpy as np
 
 from graphtap_kernels.aggregators.dense import Activation, Dense
 from graphtap_kernels.aggregators.edge_attention import EdgeAttention, Edges
+from graphtap_kernels.allowance import reserve
 from graphtap_kernels.checks import check_ids
 from graphtap_kernels.devices.base import Device, index_dtype
 from graphtap_kernels.errors import InvalidInput
@@ -28,6 +29,7 @@ class Options:
 def _per_head(vectors: HostArray) -> HostArray:
     """[H, O] as a block-diagonal [H, H * O], so that one product scores every head."""
     heads, width = vectors.shape
+    reserve(heads * vectors.nbytes)
     blocks = np.zeros((heads, heads, width), vectors.dtype)
     blocks[range(heads), range(heads)] = vectors
     return blocks.reshape(heads, heads * width)
@@ -105,6 +107,7 @@ class AttentionAggregator:
         rows = device.upload(x.astype(dense.dtype, copy=False).reshape(-1, x.shape[-1]))
         self._step = 1 if options.in_dropout else self._heads  # Each head drops its own inputs.
         self._groups = []
+        reserve(4096 * self._heads)
         for first in range(0, self._heads, self._step):
             own = {name: each[first : first + self._step] for name, each in parameters.items()}
             self._groups.append(_Heads(dense, edges, rows, own, options, first))

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from graphtap_kernels.allowance import allocate
 from graphtap_kernels.devices import cpu_sort, cpu_stream
 from graphtap_kernels.devices.base import Device, index_dtype
 from graphtap_kernels.devices.cpu_id_map import IdMap
@@ -38,10 +39,10 @@ class CpuDevice(Device):
             self._working.discard(threading.get_ident())
 
     def empty(self, shape: int | tuple[int, ...], dtype: DTypeLike) -> Array:
-        return np.empty(shape, dtype)
+        return allocate(np.empty, shape, dtype)
 
     def zeros(self, shape: int | tuple[int, ...], dtype: DTypeLike) -> Array:
-        return np.zeros(shape, dtype)
+        return allocate(np.zeros, shape, dtype)
 
     def upload(self, array: HostArray) -> Array:
         return np.ascontiguousarray(array)
@@ -85,7 +86,7 @@ class CpuDevice(Device):
         return offsets
 
     def group(self, keys: Array, count: int) -> tuple[Array, Array]:
-        offsets = np.zeros(count + 2, np.int64)
+        offsets = self.zeros(count + 2, np.int64)
         order = self.empty(len(keys), index_dtype(len(keys)))
         cpu_sort.counting_sort(keys, offsets, order)
         return offsets[:-1], order

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from graphtap_kernels.allowance import allocate
 from graphtap_kernels.hashing import slot_of
 from graphtap_kernels.intrinsics import AHEAD, i64, prefetch, u64
 from graphtap_kernels.portable import Array, cpu_function, helper
@@ -25,16 +26,16 @@ class IdMap(threading.local):
 
     def merge(self, known: Ragged, found: Ragged, bound: int | None) -> tuple[Ragged, Array]:
         total = len(known.values) + len(found.values)
-        keys = np.empty(total, known.values.dtype)
+        keys = allocate(np.empty, total, known.values.dtype)
         offsets = np.empty(len(known.offsets), np.int64)
-        positions = np.empty(len(found.values), np.int32)
+        positions = allocate(np.empty, len(found.values), np.int32)
         arrays = (*known, *found, keys, offsets, positions)
         if bound is not None and bound * (len(offsets) - 1) <= DENSE_ENTRIES_PER_KEY * total:
             if len(self.table) < bound or self.floor + total >= 2**32:
                 self.table, self.floor = np.zeros(bound, np.uint32), 1
             self.floor = _merge_dense(*arrays, self.table, self.floor)
         else:
-            table = np.empty(_largest_table(known.offsets, found.offsets), np.int32)
+            table = allocate(np.empty, _largest_table(known.offsets, found.offsets), np.int32)
             _merge_hashed(*arrays, table)
         return Ragged(keys[: offsets[-1]], offsets), positions
 

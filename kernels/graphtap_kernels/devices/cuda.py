@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from graphtap_kernels.allowance import allocate
 from graphtap_kernels.devices import cuda_id_map
 from graphtap_kernels.devices.base import Device, index_dtype
 from graphtap_kernels.gather import Pending, take
@@ -31,10 +32,10 @@ class CudaDevice(Device):
         return card
 
     def empty(self, shape: int | tuple[int, ...], dtype: DTypeLike) -> Array:
-        return self._cupy.empty(shape, dtype)
+        return allocate(self._cupy.empty, shape, dtype)
 
     def zeros(self, shape: int | tuple[int, ...], dtype: DTypeLike) -> Array:
-        return self._cupy.zeros(shape, dtype)
+        return allocate(self._cupy.zeros, shape, dtype)
 
     def upload(self, array: HostArray) -> Array:
         # cupy.asarray would stage a copy in pinned memory, and its pool would keep that.

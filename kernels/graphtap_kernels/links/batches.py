@@ -4,6 +4,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from graphtap_kernels.allowance import reserve
 from graphtap_kernels.checks import offsets_of, places_in
 from graphtap_kernels.graph import EdgeType, Graph
 from graphtap_kernels.links.negatives import ANY, negatives
@@ -58,6 +59,9 @@ class LinkBatches:
         cuts, sizes = targets.offsets, np.diff(targets.offsets)
         counts = np.ceil(np.round(sizes * amount, 6)).astype(np.int64)
         self._extra = extra = offsets_of(counts)
+        reserve(
+            int(extra[-1]) * (200 + (0 if targets.labels is None else targets.labels[:1].nbytes))
+        )
         turn = places_in(extra)
         own = turn % sizes.repeat(counts) if self._binary else turn // max(int(amount), 1)
         positive = own + cuts[:-1].repeat(counts)  # The positive that each negative goes with.

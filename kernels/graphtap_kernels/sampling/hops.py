@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from graphtap_kernels.allowance import reserve
 from graphtap_kernels.checks import places_in
 from graphtap_kernels.errors import InvalidInput
 from graphtap_kernels.graph import EdgeType, Graph
@@ -50,6 +51,7 @@ class Sample:
         plan.check(graph, list(seeds))
         self.graph, self.plan, self.device = graph, plan, graph.device
         self.batches = len(random_seeds)
+        reserve(64 * self.batches * (plan.hops + 2) * (len(graph.nodes) + len(graph.edges)))
         self._random_seeds = self.device.upload(random_seeds.astype(np.uint64, copy=False))
         self._edges_left = plan.max_edges
         self._key_dtype = np.dtype(np.int64) if plan.disjoint else graph.id_dtype

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from graphtap_kernels.allowance import reserve
 from graphtap_kernels.devices.base import Device
 from graphtap_kernels.errors import InvalidInput
 from graphtap_kernels.gather import Pending, as_words, pending_take, prefetch_row
@@ -162,6 +163,7 @@ def topk_segments(
 
     @cache
     def ranking() -> tuple[Array, HostArray]:
+        reserve(32 * len(columns) * segments)
         starts = (np.arange(len(columns))[:, None] * rows + offsets[:-1]).ravel()
         keys = sort_keys(device, table, index, columns, descending)
         return smallest(device, keys, np.append(starts, len(keys)), k), starts
