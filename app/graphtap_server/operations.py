@@ -13,6 +13,7 @@ from starlette.requests import ClientDisconnect
 from graphtap.protocol.errors import ViewGone
 from graphtap.protocol.frames import Message
 from graphtap.protocol.requests import OnGraph
+from graphtap.protocol.wire import BULK_HEADER
 from graphtap_kernels.allowance import allowance
 from graphtap_kernels.graph import Graph
 from graphtap_server import bodies
@@ -65,7 +66,7 @@ class Operation:
             size = min(
                 int(headers.get("content-length", settings.max_body_bytes)), settings.max_body_bytes
             )
-            express = lane.is_express(size)
+            express = lane.is_express(size) and BULK_HEADER not in headers
             with service.admission.admit(size, express):
                 message = await bodies.receive(request, settings, "max_body_bytes")
                 return await (service.express if express else service.workers).run(work)

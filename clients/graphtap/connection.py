@@ -19,7 +19,7 @@ from graphtap.protocol import frames
 from graphtap.protocol.arrays import AnyArray
 from graphtap.protocol.errors import BY_CODE, GraphtapError, InvalidRequest, Overloaded, Unavailable
 from graphtap.protocol.frames import Layout, Message
-from graphtap.protocol.wire import FRAME, LARGE_REPLY, LEASE, RELEASE_HEADER, Lease
+from graphtap.protocol.wire import BULK_HEADER, FRAME, LARGE_REPLY, LEASE, RELEASE_HEADER, Lease
 from graphtap.transport import CookielessClient, Transport
 
 log = logging.getLogger("graphtap")
@@ -71,6 +71,8 @@ class Connection:
         if body is not None:
             headers |= {"content-type": FRAME, "content-length": str(body.size)}
             content = b"".join(body) if body.size < LARGE_REPLY else cast(Iterable[bytes], body)
+        if body is not None and body.is_bulk:
+            headers[BULK_HEADER] = "1"
         if released := self._shared.take_released():
             headers[RELEASE_HEADER] = ",".join(released)
         request = httpx.Request(method, _parse(self._url + path), headers=headers, content=content)

@@ -53,7 +53,7 @@ class Layout:
     """A message's frame, planned. An array is anything with a `shape` and a `dtype`."""
 
     def __init__(self, message: Message, on_progress: Progress | None = None) -> None:
-        self._on_progress = on_progress
+        self._on_progress, self.is_bulk = on_progress, "batch_size" in message
         arrays: dict[str, Any] = {}
         fields = to_json(_pull_arrays(message, "", arrays)).decode()
         header: dict[str, Any] = {"__metadata__": {"fields": fields}}

@@ -8,6 +8,7 @@ JSON = "application/json"
 FRAME = "application/vnd.graphtap.frame"
 LEASE = "application/vnd.graphtap.lease+json"
 RELEASE_HEADER = "graphtap-release"
+BULK_HEADER = "graphtap-bulk"  # Keeps a prefetch out of the lane for short requests.
 
 LARGE_REPLY = 1 << 20  # Smaller replies are not worth a pooled or shared buffer.
 
