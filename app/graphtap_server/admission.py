@@ -7,7 +7,7 @@ from graphtap.protocol.errors import Overloaded
 from graphtap_server.settings import Settings
 
 SMALL_BODY = 256 << 10
-SHORT_SECONDS = 0.004
+SHORT_SECONDS = 0.02  # Of CPU time. High enough that a hiccup does not send a client to the back.
 
 
 class Lane:

@@ -2,7 +2,6 @@
 
 import os
 import threading
-import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
@@ -18,7 +17,6 @@ Result = TypeVar("Result")
 
 BYTES_PER_REQUEST = 64 << 20  # Enough that the request's own cost no longer shows.
 MOST_BATCHES_PER_REQUEST = 256
-BUSY_SECONDS = 0.5
 
 
 class LoaderOptions(TypedDict, total=False):
@@ -112,7 +110,7 @@ class Loader:
         return self._batches(*self._position)
 
     def _request(self, plan: tuple[Index, Any, list[int]], begin: int, end: int) -> deque[Any]:
-        (order, padding, random_seeds), size, started = plan, self.batch_size, time.monotonic()
+        (order, padding, random_seeds), size = plan, self.batch_size
         try:
             batches, reply_bytes = self._fetch(
                 order[begin * size : end * size], size, random_seeds[begin:end]
@@ -127,8 +125,6 @@ class Loader:
             batch.input_id, batch.is_padding = order[own].copy(), padding[own]
         # Grow by steps: a few batches say little about the size of the rest.
         fitting = min(BYTES_PER_REQUEST * len(batches) // reply_bytes, 16 * len(batches))
-        if time.monotonic() - started > BUSY_SECONDS:  # Many clients' large replies crowd the pool.
-            fitting = min(fitting, len(batches) // 2)
         if len(batches) >= self._batches_per_request or fitting < len(batches):
             self._batches_per_request = max(fitting, 1)
         return deque(
