@@ -70,12 +70,12 @@ def request_fields(options: Any, allowed: type, **more: Any) -> Message:
         raise InvalidRequest(f"{name}: there is no such option. Options: {', '.join(known)}.")
     fields = {name: value for name, value in {**options, **more}.items() if value is not None}
     for name, value in fields.items():
-        if name.endswith("_data") or name in ("num_neighbors", "pre_aggregate"):
+        if name.endswith("_data") or name == "num_neighbors":
             fields[name] = as_lists(value)
+        elif name == "pre_aggregate" and not isinstance(value, Mapping):
+            fields[name] = dict.fromkeys(as_lists(value), "mean")
         elif name in ("seed_time", "labels"):
             fields[name] = as_array(name, value)
         elif name == "dtype":
             fields[name] = dtype_name(value)
-    if isinstance(fields.get("pre_aggregate"), list):
-        fields["pre_aggregate"] = dict.fromkeys(fields["pre_aggregate"], "mean")
     return fields
