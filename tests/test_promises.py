@@ -20,11 +20,15 @@ from prometheus_client.parser import text_string_to_metric_families
 import graphtap
 from graphtap.protocol.frames import Layout
 from graphtap.protocol.wire import FRAME
+from graphtap_kernels.allowance import Crowd, reserve
+from graphtap_kernels.errors import Crowded
 from support import servers
 from support.cli import GRAPHTAP
 from support.graphs import create, skewed_edges, stars
 from support.oracle import assert_same
 from support.servers import eventually
+
+MB = 1 << 20
 
 
 @contextmanager
@@ -257,3 +261,57 @@ def test_metrics_count_what_is_served(cpu):
     )
     assert metric(cpu.url, "graph_bytes", graph=graph.name) == graph.info.bytes
     assert metric(cpu.url, "reply_bytes_total", transport="shared_memory") > 24 * 200_000
+
+
+def test_requests_that_fit_one_at_a_time_take_turns():
+    crowd, holding, done = Crowd(each=MB, together=MB), threading.Event(), threading.Event()
+
+    def hold():
+        with crowd.request():
+            reserve(0.6 * MB)
+            holding.set()
+            done.wait()
+
+    with ThreadPoolExecutor() as threads:
+        threads.submit(hold)
+        holding.wait()
+        try:
+            with pytest.raises(Crowded), crowd.request():
+                reserve(0.6 * MB)
+        finally:
+            done.set()
+    with crowd.request():
+        reserve(0.6 * MB)
+
+
+def test_indexes_count_against_the_memory_budget():
+    edges = skewed_edges(1000, 1_000_000)  # 8 MB stored, and as much for each index.
+    with servers.start(memory_bytes="30MB") as client:
+        server, graph = psutil.Process(client.status().pid), create(client, *edges)
+
+        def spilled():
+            return sum("/staging/" in each.path for each in server.memory_maps(grouped=False))
+
+        assert (graph.info.placement, spilled()) == ("cpu", 0)
+        assert graph.degrees(direction="out").tolist() == np.bincount(edges[0]).tolist()
+        assert spilled() == 0
+        assert graph.degrees(direction="both").sum() == 2_000_000 - (edges[0] == edges[1]).sum()
+        assert graph.edge_ids(*(ends[:1] for ends in edges)).tolist() == [0]
+        assert spilled() > 0
+        assert create(client, *edges).info.placement == "mapped"
+
+
+def test_loaders_ask_for_less_when_many_share_the_pool():
+    with servers.start(reply_pool_bytes="128MiB") as client:
+        graph = create(client, [], [], node_data={"x": np.ones((100, 256), np.float32)})
+        seeds, options = np.zeros(128 * 1024, int), {"batch_size": 1024, "disjoint": True}
+
+        def requests_for_an_epoch():
+            before = sum(client.replies.values())
+            assert sum(1 for _ in graph.loader(seeds, [], node_data=["x"], **options)) == 128
+            return sum(client.replies.values()) - before
+
+        alone = requests_for_an_epoch()
+        others = [graph.take("x", seeds[:1024]) for _ in range(40)]
+        assert requests_for_an_epoch() > 2 * alone
+        del others

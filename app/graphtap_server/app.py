@@ -13,9 +13,16 @@ from fastapi.routing import APIRoute
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from graphtap.protocol.errors import GraphtapError, InvalidRequest, NotFound, Overloaded, TooLarge
+from graphtap.protocol.errors import (
+    GraphtapError,
+    InvalidRequest,
+    NotFound,
+    Overloaded,
+    TooLarge,
+    Unauthorized,
+)
 from graphtap.protocol.schema import Error
-from graphtap_kernels.errors import InvalidInput, LimitExceeded
+from graphtap_kernels.errors import Crowded, InvalidInput, LimitExceeded
 from graphtap_server import openapi
 from graphtap_server.gate import Gate
 from graphtap_server.operations import OPERATIONS
@@ -29,6 +36,7 @@ _KINDS: dict[type[Exception], type[GraphtapError]] = {
     RequestValidationError: InvalidRequest,
     ClientDisconnect: InvalidRequest,
     LimitExceeded: TooLarge,
+    Crowded: Overloaded,
 }
 
 
@@ -50,6 +58,8 @@ async def _error_reply(request: Request, error: Exception) -> Response:
         error = GraphtapError("The server failed on this request; its log has the details.")
     if isinstance(error, Overloaded):
         headers["retry-after"] = "1"
+    if isinstance(error, Unauthorized):
+        headers["www-authenticate"] = "Bearer"
     return JSONResponse({"code": error.code, "message": str(error)}, code or error.status, headers)
 
 
@@ -75,7 +85,7 @@ def create_app(service: Service) -> FastAPI:
     for kind in (GraphtapError, HTTPException, MemoryError, OSError, *_KINDS, Exception):
         app.add_exception_handler(kind, _error_reply)
     app.add_middleware(Gate, service)
-    graphs.add_routes(app.router, service)
+    app.include_router(graphs.routes(service))
     for each in OPERATIONS:
         app.router.add_api_route(
             each.path,

@@ -60,22 +60,17 @@ class Gate:
         is_admin, is_reader = (
             token and secrets.compare_digest(given, token) for token in (self._admin, self._reader)
         )
-        changes = scope["method"] not in ("GET", "POST") or scope["path"].rstrip().endswith(
-            "/with_node_data"
-        )
-        if is_admin or (is_reader and not changes):
+        scope["state"]["read_only"] = not is_admin
+        if is_admin or is_reader:
             return None
-        return (
-            "This token is read-only."
-            if is_reader
-            else "The token is missing or wrong. Pass token=, or set GRAPHTAP_TOKEN."
-        )
+        return "The token is missing or wrong. Pass token=, or set GRAPHTAP_TOKEN."
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
         app, headers, started = self._app, dict(scope["headers"]), time.perf_counter()
         request_id, status = f"{random.getrandbits(64):016x}", 500
+        scope["state"]["read_only"] = False
         if reason := self._refusal(scope, headers):
             body = {"code": Unauthorized.code, "message": reason}
             app = JSONResponse(body, Unauthorized.status, {"www-authenticate": "Bearer"})
@@ -96,8 +91,7 @@ class Gate:
 
     def _record(self, scope: Scope, request_id: str, status: int, seconds: float) -> None:
         route = getattr(scope.get("route"), "path", "other")
-        self._service.metrics.requests.labels(route, status).inc()
-        self._service.metrics.seconds.labels(route).observe(seconds)
+        self._service.metrics.count_request(route, status, seconds)
         is_routine = (status < 400 and scope["method"] in ("GET", "POST")) or route == "/readyz"
         level = logging.DEBUG if is_routine else logging.ERROR if status == 500 else logging.INFO
         if log.isEnabledFor(level):

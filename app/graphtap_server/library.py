@@ -2,17 +2,21 @@
 
 import logging
 from dataclasses import replace
+from functools import partial
+
+import numpy as np
 
 from graphtap.protocol.errors import AlreadyExists, NotFound, TooLarge, VersionGone
 from graphtap.protocol.requests import IfExists
 from graphtap.protocol.schema import GraphInfo
 from graphtap_kernels import build, parts
+from graphtap_kernels.allowance import Account, Make, charging
 from graphtap_kernels.devices.base import Device
 from graphtap_kernels.devices.cpu import CpuDevice
 from graphtap_kernels.portable import HostArray
+from graphtap_server import spill
 from graphtap_server.catalog import Catalog, Served
 from graphtap_server.settings import Settings
-from graphtap_server.spill import SpillingDevice
 from graphtap_server.storage import Manifest, Store, Unreadable
 
 log = logging.getLogger("graphtap")
@@ -25,16 +29,21 @@ class Library:
         self._catalog, self._budget = catalog, settings.memory_bytes
         self._device, self._host = device, host
         self.store = Store(settings.data_dir, durable=not settings.temporary)
-        self._spilling = SpillingDevice(settings.threads, self.store.staging)
+        self._spill = host.indexes.overflow = partial(spill.zeros, self.store.staging)
         self._most_nodes = settings.max_graph_nodes
         self._seen: dict[str, str] = {}
 
-    def _fits(self, size: int) -> bool:
-        return self._catalog.bytes_in_memory() + size <= self._budget
+    def _room(self) -> int:
+        """For indexes and further graphs. Indexes past it are built in files."""
+        room = self._host.indexes.limit = self._budget - self._catalog.bytes_in_memory()
+        return room
 
-    def builder(self, upload_bytes: int) -> CpuDevice:
+    def _fits(self, size: int) -> bool:
+        return self._host.indexes.used + size <= self._room()
+
+    def allocator(self, upload_bytes: int) -> Make:
         """Where an upload is received and indexed, which takes up to twice its size."""
-        return self._host if self._fits(2 * upload_bytes) else self._spilling
+        return np.empty if self._fits(2 * upload_bytes) else self._spill
 
     def refresh(self) -> None:
         """Take in the stored graphs, and what other servers on the same folder have changed."""
@@ -45,6 +54,7 @@ class Library:
                 self._catch_up()
         except Exception:
             log.exception("The data folder cannot be read.")
+        self._room()
         self._catalog.opened.set()
 
     def _catch_up(self) -> None:
@@ -76,6 +86,7 @@ class Library:
     def _put(self, served: Served) -> GraphInfo:
         self._catalog.put(served)
         self._seen[served.info.name] = served.info.version
+        self._room()
         return served.info
 
     def _check_size(self, lists: build.EdgeLists) -> None:
@@ -92,7 +103,7 @@ class Library:
             )
 
     def create(
-        self, name: str, lists: build.EdgeLists, if_exists: IfExists, builder: CpuDevice
+        self, name: str, lists: build.EdgeLists, if_exists: IfExists, allocator: Make
     ) -> GraphInfo:
         with self.store.locked():
             self._catch_up()
@@ -102,12 +113,14 @@ class Library:
             if if_exists == "reuse" and current:
                 return current.info
             self._check_size(lists)
-            graph = build.build_graph(builder, lists)
+            spills = allocator is self._spill
+            with charging(Account(0, allocator) if spills else Account()):
+                graph = build.build_graph(self._host, lists)
             arrays = parts.arrays(graph)
             manifest = self.store.write(name, parts.outline(graph), arrays)
             if current and current.info.version == manifest.version:
                 return current.info
-            return self._serve(name, manifest, arrays if builder is self._host else None)
+            return self._serve(name, manifest, None if spills else arrays)
 
     def with_node_data(
         self, name: str, version: str | None, node_type: str | None, columns: build.Columns

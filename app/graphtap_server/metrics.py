@@ -1,6 +1,7 @@
 """Prometheus metrics. Label values are route templates and graph names, never raw paths."""
 
 from collections.abc import Callable, Iterator
+from functools import cache
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 from prometheus_client.core import GaugeMetricFamily
@@ -27,14 +28,22 @@ class Metrics:
         self.registry = own = CollectorRegistry()
         ProcessCollector(registry=own)
         own.register(_GraphSizes(graphs))
-        self.requests = Counter("graphtap_requests", "Requests", ["route", "status"], registry=own)
+        requests = Counter("graphtap_requests", "Requests", ["route", "status"], registry=own)
         buckets = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30)
-        self.seconds = Histogram(
+        seconds = Histogram(
             "graphtap_request_seconds", "Latency", ["route"], buckets=buckets, registry=own
         )
         self.edges = Counter("graphtap_edges", "Edges served in batches", registry=own)
-        self.bytes = Counter("graphtap_reply_bytes", "Bytes served", ["transport"], registry=own)
+        sent = Counter("graphtap_reply_bytes", "Bytes served", ["transport"], registry=own)
         self.dropped = Counter("graphtap_dropped", "Requests whose client had gone", registry=own)
+        # Looking labels up costs more than counting.
+        self._of_route = cache(lambda r, status: (requests.labels(r, status), seconds.labels(r)))
+        self.bytes = cache(sent.labels)
+
+    def count_request(self, route: str, status: int, seconds: float) -> None:
+        count, latency = self._of_route(route, status)
+        count.inc()
+        latency.observe(seconds)
 
     def watch(self, name: str, meaning: str, read: Callable[[], float]) -> None:
         Gauge(f"graphtap_{name}", meaning, registry=self.registry).set_function(read)

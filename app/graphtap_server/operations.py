@@ -13,8 +13,7 @@ from starlette.requests import ClientDisconnect
 from graphtap.protocol.errors import ViewGone
 from graphtap.protocol.frames import Message
 from graphtap.protocol.requests import OnGraph
-from graphtap.protocol.wire import BULK_HEADER
-from graphtap_kernels.allowance import allowance
+from graphtap.protocol.wire import ADVICE_HEADER, BULK_HEADER
 from graphtap_kernels.graph import Graph
 from graphtap_server import bodies
 from graphtap_server.replies import respond
@@ -55,7 +54,7 @@ class Operation:
                     raise ClientDisconnect
                 started = time.thread_time()
                 try:
-                    with allowance(settings.max_request_bytes):
+                    with service.crowd.request():
                         body = bodies.validate(self.model, message())
                         target = _graph(service, name, body) if name else service.device
                         result = self.handler(target, body, settings)
@@ -69,7 +68,10 @@ class Operation:
             express = lane.is_express(size) and BULK_HEADER not in headers
             with service.admission.admit(size, express):
                 message = await bodies.receive(request, settings, "max_body_bytes")
-                return await (service.express if express else service.workers).run(work)
+                response = await (service.express if express else service.workers).run(work)
+            if BULK_HEADER in headers:
+                response.raw_headers.append((ADVICE_HEADER.encode(), b"%d" % service.advice()))
+            return response
 
         return run
 

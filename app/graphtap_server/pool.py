@@ -81,6 +81,13 @@ class ReplyPool:
                 refused_leases=self._refused,
             )
 
+    def fair_share(self, waiting: int) -> int:
+        """A size of reply at which the leases would all fit, with room to spare.
+
+        A loader keeps about four requests waiting, so those tell of leases still to come.
+        """
+        return int(self._budget * LEASED_SHARE * 0.8) // max(len(self._leases), waiting // 4, 1)
+
     def borrow(self, size: int) -> Loan:
         if size > self._budget:
             raise TooLarge(

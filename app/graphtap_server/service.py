@@ -11,6 +11,7 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 from graphtap_kernels import warm_up
+from graphtap_kernels.allowance import Crowd
 from graphtap_kernels.devices import open_device
 from graphtap_kernels.devices.cpu import CpuDevice
 from graphtap_server.admission import Admission
@@ -34,6 +35,7 @@ class Service:
         self.catalog = Catalog(settings.replaced_seconds)
         self.library = Library(self.catalog, settings, self.device, self.host)
         self.pool = ReplyPool(settings.reply_pool_bytes, settings.lease_seconds)
+        self.crowd = Crowd(settings.max_request_bytes, 2 * settings.max_request_bytes)
         self.ready = self.warm = False
         self.workers = Workers(self.device, settings.threads, "graphtap-worker")
         # Short requests have threads of their own, so they never queue behind long ones.
@@ -51,6 +53,11 @@ class Service:
         )
         # Changes to the catalog take turns, and stay out of the way of operations.
         self.loader = Workers(self.device, 1, "graphtap-load")
+
+    def advice(self) -> int:
+        """The size of reply that a loader should aim for now."""
+        waiting = sum(self.admission.requests.values())
+        return min(self.device.worthwhile_bytes(), self.pool.fair_share(waiting))
 
     def _compile(self, steps: warm_up.Steps) -> None:
         for name, step in steps:

@@ -76,7 +76,7 @@ class Settings(BaseSettings):
     max_request_bytes: ByteSize = Field(
         default_factory=lambda: ByteSize(min(_usable_memory() // 8, 8 << 30))
     )
-    """One request's working memory; by default an eighth of memory, up to 8 GiB."""
+    """One request's working memory, and half of all requests'; by default an eighth of memory."""
     max_queued_requests: PositiveInt = 512
     """Operations that may wait or run in each lane; more are refused."""
     max_queued_bytes: ByteSize = Field("2GiB")  # type: ignore[assignment]

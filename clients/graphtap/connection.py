@@ -19,7 +19,15 @@ from graphtap.protocol import frames
 from graphtap.protocol.arrays import AnyArray
 from graphtap.protocol.errors import BY_CODE, GraphtapError, InvalidRequest, Overloaded, Unavailable
 from graphtap.protocol.frames import Layout, Message
-from graphtap.protocol.wire import BULK_HEADER, FRAME, LARGE_REPLY, LEASE, RELEASE_HEADER, Lease
+from graphtap.protocol.wire import (
+    ADVICE_HEADER,
+    BULK_HEADER,
+    FRAME,
+    LARGE_REPLY,
+    LEASE,
+    RELEASE_HEADER,
+    Lease,
+)
 from graphtap.transport import CookielessClient, Transport
 
 log = logging.getLogger("graphtap")
@@ -35,6 +43,7 @@ MOST_PINNED = 32  # An array that is kept holds on to at most this many times it
 class Reply(NamedTuple):
     message: Message
     size: int
+    advice: int  # The size that the server would like replies to have.
 
     def keep(self, array: AnyArray) -> AnyArray:
         """Copy a small array out, so that keeping it does not keep the whole reply."""
@@ -122,7 +131,11 @@ class Connection:
                 if may_share and self.replies["fallback"] == 1:
                     log.info("Large replies from %s are coming through the socket.", self._url)
         try:
-            return Reply(frames.decode(frame), len(frame))
+            return Reply(
+                frames.decode(frame),
+                len(frame),
+                int(response.headers.get(ADVICE_HEADER, LARGE_REPLY)),
+            )
         except InvalidRequest as error:
             raise Unavailable(f"The reply from {self._url} is damaged. {error}") from None
 

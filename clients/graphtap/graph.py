@@ -30,13 +30,13 @@ from graphtap.traversals import Traversals
 class Graph(Traversals):
     """One version of a graph. Here are the calls that give batches; its bases have the rest."""
 
-    def _batches(self, method: str, fields: Message) -> tuple[list[Batch], int]:
+    def _batches(self, method: str, fields: Message) -> tuple[list[Batch], float]:
         reply = self._call(method, fields)
         expand = fields.get("expand", "new")
         found = [Batch(one, expand) for one in batches.split(reply.message, reply.keep)]
         for batch in found if "edge_type" in fields else ():
             batch.edge_type = split_edge_type(fields["edge_type"])
-        return found, reply.size
+        return found, reply.size / reply.advice
 
     def sample(
         self,
@@ -136,7 +136,7 @@ class Graph(Traversals):
         positions: Index,
         batch_size: int,
         random_seeds: list[int],
-    ) -> tuple[list[Batch], int]:
+    ) -> tuple[list[Batch], float]:
         chosen = {name: array[positions] for name, array in inputs.items()}
         cuts: Message = {"batch_size": batch_size}
         if method != "members":

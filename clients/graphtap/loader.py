@@ -11,11 +11,11 @@ from graphtap.batch import Batch, Index
 from graphtap.epochs import Even, Schedule, at_least
 from graphtap.protocol.errors import GraphtapError, InvalidRequest, TooLarge
 
-# Given input positions, the batch size and each batch's random seed: batches, and their bytes.
-Fetch = Callable[[Index, int, list[int]], tuple[list[Batch], int]]
+# Given input positions, the batch size and each batch's random seed: batches, and how
+# large their reply was beside the size that the server advises.
+Fetch = Callable[[Index, int, list[int]], tuple[list[Batch], float]]
 Result = TypeVar("Result")
 
-BYTES_PER_REQUEST = 64 << 20  # Enough that the request's own cost no longer shows.
 MOST_BATCHES_PER_REQUEST = 256
 
 
@@ -65,10 +65,8 @@ class Loader:
         )
         self.epoch = 0  # Of the next pass, which leaves out its first `_skip` batches.
         self._skip = 0
-        self._position = (
-            0,
-            0,
-        )  # The epoch that a resumed run goes on with, and its batches so far.
+        # The epoch that a resumed run goes on with, and its batches so far.
+        self._position = 0, 0
         self._batches_per_request, self._most_per_request = 1, MOST_BATCHES_PER_REQUEST
 
     @property
@@ -112,7 +110,7 @@ class Loader:
     def _request(self, plan: tuple[Index, Any, list[int]], begin: int, end: int) -> deque[Any]:
         (order, padding, random_seeds), size = plan, self.batch_size
         try:
-            batches, reply_bytes = self._fetch(
+            batches, fullness = self._fetch(
                 order[begin * size : end * size], size, random_seeds[begin:end]
             )
         except TooLarge:  # The server's limits are for a request; each batch may still fit.
@@ -124,7 +122,7 @@ class Loader:
             own = slice(number * size, (number + 1) * size)
             batch.input_id, batch.is_padding = order[own].copy(), padding[own]
         # Grow by steps: a few batches say little about the size of the rest.
-        fitting = min(BYTES_PER_REQUEST * len(batches) // reply_bytes, 16 * len(batches))
+        fitting = min(int(len(batches) / fullness), 16 * len(batches))
         if len(batches) >= self._batches_per_request or fitting < len(batches):
             self._batches_per_request = max(fitting, 1)
         return deque(
@@ -149,11 +147,13 @@ class Loader:
             if os.getpid() != pid:
                 raise GraphtapError("This pass began before a fork. Iterate over the loader anew.")
             ready = in_flight.popleft().result()
-            top_up(self.prefetch)
+            top_up(min(self.prefetch, 1))
             while ready:
                 consumed += 1
                 self._position = epoch, consumed
                 yield self.transform(ready.popleft()) if self.transform else ready.popleft()
+                # By now the last reply is dropped, so its release travels with this request.
+                top_up(self.prefetch)
             top_up(1)
         self._position = self.epoch, self._skip
 

@@ -1,4 +1,4 @@
-"""How much working memory the current thread's request may still ask for."""
+"""How much memory the current thread may still ask for."""
 
 import math
 import threading
@@ -10,52 +10,93 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from graphtap_kernels.errors import LimitExceeded
+from graphtap_kernels.errors import Crowded, LimitExceeded
 
 SMALLEST_COUNTED = 1 << 16
+Make = Callable[[Any, DTypeLike], Any]
 
 
-class _Account:
-    def __init__(self, limit: float) -> None:
-        self.limit, self.used = limit, 0.0
+class Account:
+    """Bytes in use, against a limit. Past it, arrays come from `overflow` or are refused."""
+
+    def __init__(self, limit: float = math.inf, overflow: Make | None = None) -> None:
+        self.limit, self.overflow, self.used = limit, overflow, 0.0
 
     def charge(self, size: float) -> None:
         self.used += size
 
+    def check(self, size: float) -> None:
+        if self.used + size > self.limit:
+            raise LimitExceeded(
+                f"This request would need more than {self.limit:,.0f} bytes of working memory (the "
+                "setting max_request_bytes). Ask for less at once."
+            )
+
 
 class _Current(threading.local):
-    account = _Account(math.inf)
+    account = Account()
+    crowd: "Crowd | None" = None
 
 
 _current = _Current()
 
 
 @contextmanager
-def allowance(limit: float) -> Iterator[None]:
-    before, _current.account = _current.account, _Account(limit)
+def charging(account: Account, crowd: "Crowd | None" = None) -> Iterator[None]:
+    before = _current.account, _current.crowd
+    _current.account, _current.crowd = account, crowd
     try:
         yield
     finally:
-        _current.account = before
+        _current.account, _current.crowd = before
+
+
+class Crowd:
+    """The requests that are running. Each has a limit, and together they have another."""
+
+    def __init__(self, each: float, together: float) -> None:
+        self._each, self._together = each, together
+        self._accounts: set[Account] = set()
+
+    def check(self, size: float) -> None:
+        if sum(account.used for account in self._accounts.copy()) + size > self._together:
+            raise Crowded("Other requests are using the working memory (max_request_bytes).")
+
+    @contextmanager
+    def request(self) -> Iterator[None]:
+        self._accounts.add(account := Account(self._each))
+        try:
+            with charging(account, self):
+                yield
+        except MemoryError as error:
+            if len(self._accounts) > 1:
+                raise Crowded("Other requests are using the device's memory.") from error
+            raise
+        finally:
+            self._accounts.remove(account)
 
 
 def reserve(size: float) -> None:
     """Call before a host allocation that a small request could make huge."""
-    account = _current.account
-    account.charge(size)
-    if account.used > account.limit:
-        raise LimitExceeded(
-            f"This request would need more than {account.limit:,.0f} bytes of working memory (the "
-            "setting max_request_bytes). Ask for less at once."
-        )
+    _current.account.check(size)
+    if _current.crowd and size >= SMALLEST_COUNTED:
+        _current.crowd.check(size)
+    _current.account.charge(size)
 
 
-def allocate(make: Callable[..., Any], shape: int | tuple[int, ...], dtype: DTypeLike) -> Any:
+def allocate(make: Make, shape: int | tuple[int, ...], dtype: DTypeLike) -> Any:
     """An array that counts against the allowance for as long as it lives."""
     size = (math.prod(shape) if isinstance(shape, tuple) else shape) * np.dtype(dtype).itemsize
     if size < SMALLEST_COUNTED:
         return make(shape, dtype)
+    account = _current.account
+    if account.overflow and account.used + size > account.limit:
+        return account.overflow(shape, dtype)
     reserve(size)
-    array = make(shape, dtype)
-    weakref.finalize(array, _current.account.charge, -size)
+    try:
+        array = make(shape, dtype)
+    except MemoryError:
+        account.charge(-size)
+        raise
+    weakref.finalize(array, account.charge, -size)
     return array

@@ -7,3 +7,7 @@ class InvalidInput(ValueError):
 
 class LimitExceeded(Exception):
     """The input is valid, but its result would be larger than allowed."""
+
+
+class Crowded(Exception):
+    """Other requests hold the memory that this one needs. It may fit later."""

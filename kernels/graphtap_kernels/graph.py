@@ -1,6 +1,5 @@
 """A graph on a device. It never changes; further indexes are built when first needed."""
 
-import math
 import threading
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
@@ -15,7 +14,7 @@ from graphtap_kernels.adjacency import (
     group_edges,
     keep_entries,
 )
-from graphtap_kernels.allowance import allowance
+from graphtap_kernels.allowance import charging
 from graphtap_kernels.checks import check_scalars, unknown
 from graphtap_kernels.devices.base import Device
 from graphtap_kernels.errors import InvalidInput
@@ -109,7 +108,7 @@ class Graph:
         """Build an index once. Only those who need this very index wait for it."""
         if key not in self._indexes:
             getattr(this_thread, "before_waiting", lambda: None)()
-            with self._building.setdefault(key, threading.Lock()), allowance(math.inf):
+            with self._building.setdefault(key, threading.Lock()), charging(self.device.indexes):
                 if key not in self._indexes:
                     self._indexes[key] = build(*arguments)
         return cast(Index, self._indexes[key])

@@ -18,6 +18,7 @@ from types import SimpleNamespace
 import numpy as np
 from cupyx.jit import _compile, _cuda_types
 
+from graphtap_kernels.devices.base import Device
 from graphtap_kernels.devices.cuda import CudaDevice
 from graphtap_kernels.portable import for_gpu
 
@@ -126,6 +127,7 @@ class EmulatedDevice(CudaDevice):
     """The real CUDA device, with NumPy behind its few CuPy calls."""
 
     def __init__(self):
+        Device.__init__(self)
         names = (
             "zeros",
             "arange",

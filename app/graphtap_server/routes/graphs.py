@@ -2,9 +2,10 @@
 
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Path, Request
+from fastapi import APIRouter, Depends, Path, Request
 from pydantic import TypeAdapter
 
+from graphtap.protocol.errors import Unauthorized
 from graphtap.protocol.requests import (
     AnyGraph,
     CreateGraph,
@@ -13,6 +14,7 @@ from graphtap.protocol.requests import (
     check_graph_name,
 )
 from graphtap.protocol.schema import GraphInfo, GraphList
+from graphtap_kernels.allowance import Make
 from graphtap_kernels.build import EdgeLists, parse_edge_type
 from graphtap_kernels.graph import EDGE, NODE, by_type, find_edge_type
 from graphtap_server import bodies, csv_upload, openapi
@@ -49,8 +51,17 @@ def _edge_lists(body: CreateGraph | CreateTypedGraph) -> EdgeLists:
     return lists
 
 
-def add_routes(router: APIRouter, service: Service) -> None:
-    library = service.library
+async def _check_access(request: Request) -> None:
+    if request.method != "GET" and request.state.read_only:
+        raise Unauthorized("This token is read-only.")
+
+
+def routes(service: Service) -> APIRouter:
+    router, library = APIRouter(dependencies=[Depends(_check_access)]), service.library
+
+    def allocator_for(request: Request) -> Make:
+        return library.allocator(int(request.headers.get("content-length", 0)))
+
     upload = openapi.request_body(UPLOAD, EXAMPLE)
     upload["requestBody"]["content"][csv_upload.CSV] = {"example": "src,dst\nann,bob\n"}
 
@@ -58,17 +69,15 @@ def add_routes(router: APIRouter, service: Service) -> None:
     async def create_graph(name: GraphName, request: Request) -> GraphInfo:
         """Create a graph, or swap in a new version of it. It is on disk before the reply."""
         check_graph_name(name)
-        builder = library.builder(int(request.headers.get("content-length", 0)))
+        allocator = allocator_for(request)
         if bodies.media_type(request) == csv_upload.CSV:
             message = await csv_upload.receive(request, service)
         else:
-            message = await bodies.receive(
-                request, service.settings, "max_graph_bytes", builder.empty
-            )
+            message = await bodies.receive(request, service.settings, "max_graph_bytes", allocator)
 
         def create() -> GraphInfo:
             body = bodies.validate(UPLOAD, message())
-            return library.create(name, _edge_lists(body), body.if_exists, builder)
+            return library.create(name, _edge_lists(body), body.if_exists, allocator)
 
         return await service.loader.run(create)
 
@@ -77,7 +86,9 @@ def add_routes(router: APIRouter, service: Service) -> None:
     @router.post("/v1/graphs/{name}/with_node_data", openapi_extra=more)
     async def with_node_data(name: GraphName, request: Request) -> GraphInfo:
         """Make a new version with node columns added or replaced. It shares all the rest."""
-        message = await bodies.receive(request, service.settings, "max_graph_bytes")
+        message = await bodies.receive(
+            request, service.settings, "max_graph_bytes", allocator_for(request)
+        )
 
         def change() -> GraphInfo:
             body = bodies.validate(MORE_DATA, message())
@@ -99,3 +110,5 @@ def add_routes(router: APIRouter, service: Service) -> None:
     async def delete_graph(name: GraphName) -> None:
         """Delete a graph, with every version of it."""
         await service.loader.run(lambda: library.delete(name))
+
+    return router

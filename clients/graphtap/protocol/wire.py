@@ -10,6 +10,7 @@ LEASE = "application/vnd.graphtap.lease+json"
 RELEASE_HEADER = "graphtap-release"
 BULK_HEADER = "graphtap-bulk"  # Keeps a prefetch out of the lane for short requests.
 
+ADVICE_HEADER = "graphtap-advice"  # On a bulk reply: how many bytes the next should aim for.
 LARGE_REPLY = 1 << 20  # Smaller replies are not worth a pooled or shared buffer.
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from graphtap_kernels.allowance import Account
 from graphtap_kernels.gather import Pending, take_items, take_rows
 from graphtap_kernels.portable import Array, HostArray, Kernel
 from graphtap_kernels.ragged import Ragged
@@ -20,9 +21,16 @@ def index_dtype(count: int) -> np.dtype[Any]:
 class Device(ABC):
     name: str
 
+    def __init__(self) -> None:
+        self.indexes = Account()  # What graphs build on first use.
+
     @abstractmethod
     def working(self) -> AbstractContextManager[Any]:
         """Surrounds one thread's work on one request."""
+
+    def worthwhile_bytes(self) -> int:
+        """Results this large hide the cost of starting their kernels."""
+        return 64 << 20
 
     @abstractmethod
     def empty(self, shape: int | tuple[int, ...], dtype: DTypeLike) -> Array: ...

@@ -25,6 +25,7 @@ class CpuDevice(Device):
     name = "cpu"
 
     def __init__(self, threads: int = 1) -> None:
+        super().__init__()
         self._threads = threads
         self._helpers = ThreadPoolExecutor(threads, "graphtap-kernel")
         self._working: set[int] = set()
@@ -81,7 +82,7 @@ class CpuDevice(Device):
                 helper.result()
 
     def prefix_sum(self, counts: Array) -> Array:
-        offsets = np.empty(len(counts) + 1, np.int64)
+        offsets = self.empty(len(counts) + 1, np.int64)
         _running_total(counts, offsets)
         return offsets
 

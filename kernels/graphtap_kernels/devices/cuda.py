@@ -24,6 +24,7 @@ class CudaDevice(Device):
     def __init__(self) -> None:
         import cupy
 
+        super().__init__()
         self._cupy = cupy
         self._card = cupy.cuda.runtime.getDevice()
 
