@@ -37,7 +37,7 @@ def _use_column(device, dtype):
 @pytest.fixture(scope="module")
 def launched():
     device = EmulatedDevice()
-    with pytest.MonkeyPatch.context() as patch:
+    with pytest.MonkeyPatch.context() as patch, device.working():
         for edge_dtype in (np.int32, np.int64):
             patch.setattr(cuda, "index_dtype", lambda count, dtype=edge_dtype: np.dtype(dtype))
             for id_dtype in {np.int32, edge_dtype}:
@@ -46,8 +46,8 @@ def launched():
                 steps += warm_up.further(device, id_dtype, np.float64)
                 for _, step in steps:
                     step()
-    for dtype in DTYPES.values():
-        _use_column(device, dtype)
+        for dtype in DTYPES.values():
+            _use_column(device, dtype)
     return sorted(device.launched, key=lambda launch: (launch[0].name, list(map(str, launch[1]))))
 
 

@@ -47,7 +47,7 @@ async def _error_reply(request: Request, error: Exception) -> Response:
         kind = NotFound if code == 404 else InvalidRequest
         error = kind(f"{error.detail}: {request.method} {request.scope['path']}. See /docs.")
     elif isinstance(error, MemoryError):
-        error = TooLarge("The server does not have the memory for this request.")
+        error = TooLarge("The server does not have the memory for this request. Ask for less.")
     elif isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
         error = TooLarge("The server's disk has no room for this graph.")
     elif type(error) in _KINDS:

@@ -6,8 +6,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from graphtap.protocol.errors import Damaged, NotFound, Unavailable, VersionGone
-from graphtap.protocol.schema import Column, GraphInfo, GraphList, TypeSchema
+from graphtap.protocol.schema import ArrayPlace, Column, GraphInfo, GraphList, TypeSchema
+from graphtap_kernels import parts
 from graphtap_kernels.graph import EdgeSet, Graph, Members, NodeSet
+from graphtap_kernels.placement import halves
 from graphtap_server.storage import Manifest
 
 
@@ -28,10 +30,25 @@ class Served:
     graph: Graph
     manifest: Manifest
     info: GraphInfo
+    mapped: bool  # Whether its host arrays are mapped files.
+    gpu_room: int = 0  # What the GPU had left when it was placed.
     last_used: float = field(default_factory=time.monotonic)
 
     @classmethod
-    def of(cls, name: str, graph: Graph, manifest: Manifest, mapped: bool) -> "Served":
+    def of(
+        cls, name: str, graph: Graph, manifest: Manifest, mapped: bool, gpu_room: int
+    ) -> "Served":
+        placed, arrays = parts.arrays(graph), []
+        for stored in manifest.arrays:
+            on_gpu, on_host = halves(placed[stored.place])
+            arrays.append(
+                ArrayPlace(
+                    name="/".join(filter(None, stored.place)),
+                    bytes=stored.bytes,
+                    gpu_bytes=on_gpu[0].nbytes if on_gpu else 0,
+                    host=("mapped" if mapped else "memory") if on_host else None,
+                )
+            )
         info = GraphInfo(
             name=name,
             version=manifest.version,
@@ -42,9 +59,10 @@ class Served:
             num_nodes=sum(nodes.count for nodes in graph.nodes.values()),
             num_edges=sum(len(edges.incoming.neighbors) for edges in graph.edges.values()),
             bytes=manifest.bytes,
-            placement="mapped" if mapped else graph.device.name,
+            placement="mapped" if mapped and graph.device.name == "cpu" else graph.device.name,
+            arrays=arrays,
         )
-        return cls(graph, manifest, info)
+        return cls(graph, manifest, info, mapped, gpu_room)
 
 
 class Catalog:
@@ -90,24 +108,27 @@ class Catalog:
     def current(self, name: str) -> Served | None:
         return self._current.get(name)
 
-    def bytes_in_memory(self) -> int:
-        """Versions of a graph share the arrays that they have in common."""
+    def bytes_in_use(self) -> tuple[int, int]:
+        """On the GPU, and in host memory. Versions of a graph may share arrays."""
         with self._lock:
             kept = [*self._current.values(), *self._replaced.values()]
-        sizes = {
-            (served.info.name, stored.sha256): stored.bytes
-            for served in kept
-            if served.info.placement == "cpu"
-            for stored in served.manifest.arrays
-        }
-        return sum(sizes.values())
+        gpu: dict[int, int] = {}
+        host: dict[int, int] = {}
+        for served in kept:
+            for array in parts.arrays(served.graph).values():
+                on_gpu, on_host = halves(array)
+                gpu |= {id(each): each.nbytes for each in on_gpu}
+                host |= {id(each): each.nbytes for each in on_host if not served.mapped}
+        return sum(gpu.values()), sum(host.values())
 
     def put(self, served: Served) -> None:
         name = served.info.name
         with self._lock:
             if previous := self._current.get(name):
                 self._replaced[name, previous.info.version] = previous
-            self._replaced.pop((name, served.info.version), None)
+            self._keep_replaced(
+                lambda old: (old.info.name, old.info.version) != (name, served.info.version)
+            )
             self._damaged.pop(name, None)
             self._current[name] = served
 
@@ -128,6 +149,5 @@ class Catalog:
     def _keep_replaced(self, is_kept: Callable[[Served], bool]) -> None:
         for key, old in list(self._replaced.items()):
             if not is_kept(old):
-                self._replaced.pop(
-                    key
-                ).graph.views.clear()  # They and the graph refer to each other.
+                del self._replaced[key]
+                old.graph.views.clear()  # They and the graph refer to each other.

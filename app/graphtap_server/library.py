@@ -1,7 +1,6 @@
 """Changes to the set of graphs, kept the same on disk and in the catalog. One thread runs them."""
 
 import logging
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -9,10 +8,11 @@ import numpy as np
 from graphtap.protocol.errors import AlreadyExists, NotFound, TooLarge, VersionGone
 from graphtap.protocol.requests import IfExists
 from graphtap.protocol.schema import GraphInfo
-from graphtap_kernels import build, parts
+from graphtap_kernels import build, parts, placement
 from graphtap_kernels.allowance import Account, Make, charging
 from graphtap_kernels.devices.base import Device
 from graphtap_kernels.devices.cpu import CpuDevice
+from graphtap_kernels.far import FarColumn
 from graphtap_kernels.portable import HostArray
 from graphtap_server import spill
 from graphtap_server.catalog import Catalog, Served
@@ -31,12 +31,18 @@ class Library:
         self.store = Store(settings.data_dir, durable=not settings.temporary)
         self._spill = host.indexes.overflow = partial(spill.zeros, self.store.staging)
         self._most_nodes = settings.max_graph_nodes
+        budget = settings.gpu_memory_bytes
+        self._gpu_budget = device.free_bytes() * 7 // 10 if budget is None else budget
+        self._gpu_room_before = self._gpu_budget
         self._seen: dict[str, str] = {}
 
     def _room(self) -> int:
         """For indexes and further graphs. Indexes past it are built in files."""
-        room = self._host.indexes.limit = self._budget - self._catalog.bytes_in_memory()
+        room = self._host.indexes.limit = self._budget - self._catalog.bytes_in_use()[1]
         return room
+
+    def _gpu_room(self) -> int:
+        return self._gpu_budget - self._catalog.bytes_in_use()[0]
 
     def _fits(self, size: int) -> bool:
         return self._host.indexes.used + size <= self._room()
@@ -52,10 +58,23 @@ class Library:
                 if not self._catalog.opened.is_set():
                     self.store.tidy()
                 self._catch_up()
+                self._use_freed_gpu_memory()
         except Exception:
             log.exception("The data folder cannot be read.")
         self._room()
         self._catalog.opened.set()
+
+    def _use_freed_gpu_memory(self) -> None:
+        """Give it back, or to a graph that was placed while the GPU was fuller."""
+        if self._gpu_room() > self._gpu_room_before:
+            self._device.release()
+            for served in filter(None, map(self._catalog.current, self._seen)):
+                is_short = served.graph.device is self._host or any(
+                    isinstance(array, FarColumn) for array in parts.arrays(served.graph).values()
+                )
+                if is_short and self._gpu_room() > 1.25 * served.gpu_room:
+                    self._serve(served.info.name, served.manifest, None)
+        self._gpu_room_before = self._gpu_room()
 
     def _catch_up(self) -> None:
         stored = self.store.current_versions()
@@ -77,16 +96,24 @@ class Library:
         arrays: dict[parts.Place, HostArray] | None,
         check: bool = False,
     ) -> GraphInfo:
-        on_host, fits = self._device is self._host, self._fits(manifest.bytes)
-        if arrays is None or not fits:
-            arrays = self.store.read(name, manifest, not (fits and on_host), check)
-        graph = parts.put_together(self._device, manifest.outline, arrays)
-        return self._put(Served.of(name, graph, manifest, on_host and not fits))
+        mapped, room, device = not self._fits(manifest.bytes), self._gpu_room(), self._device
+        if arrays is None or mapped:
+            arrays = self.store.read(name, manifest, mapped, check)
+        if device is not self._host:
+            try:
+                with device.working():
+                    arrays = placement.place(device, self._host, manifest.outline, arrays, room)
+            except MemoryError as error:
+                log.warning("Graph %r is served by the CPU: %s.", name, error)
+                device = self._host
+        graph = parts.put_together(device, manifest.outline, arrays)
+        return self._put(Served.of(name, graph, manifest, mapped, room))
 
     def _put(self, served: Served) -> GraphInfo:
         self._catalog.put(served)
         self._seen[served.info.name] = served.info.version
         self._room()
+        self._gpu_room_before = min(self._gpu_room_before, self._gpu_room())
         return served.info
 
     def _check_size(self, lists: build.EdgeLists) -> None:
@@ -143,12 +170,18 @@ class Library:
             added = {place: array for place, array in parts.arrays(graph).items() if is_new(place)}
             dropped = {each.place for each in base.manifest.arrays if is_new(each.place)}
             manifest = self.store.write(name, base.manifest.outline, added, base.manifest, dropped)
-            if base.info.placement == "mapped":
+            if base.mapped:
                 return self._serve(name, manifest, None)
-            nodes = graph.nodes[node_type]
-            moved = {key: self._device.upload(nodes.data[key]) for key in columns}
-            graph.nodes[node_type] = replace(nodes, data=nodes.data | moved)
-            return self._put(Served.of(name, graph, manifest, mapped=False))
+            nodes, room = graph.nodes[node_type], self._gpu_room()
+            if graph.device is not self._host:
+                with graph.device.working():
+                    for key in columns:
+                        rows = nodes.data[key]
+                        nodes.data[key] = placement.place_column(
+                            graph.device, self._host, rows, room
+                        )
+                        room -= rows.nbytes
+            return self._put(Served.of(name, graph, manifest, False, base.gpu_room))
 
     def delete(self, name: str) -> None:
         with self.store.locked():
@@ -157,3 +190,4 @@ class Library:
                 raise NotFound(f"There is no graph {name!r}.")
             self.store.delete(name)
             self._catch_up()
+            self._use_freed_gpu_memory()

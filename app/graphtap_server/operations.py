@@ -23,8 +23,7 @@ from graphtap_server.settings import Settings
 Handler = TypeVar("Handler", bound=Callable[[Any, Any, Settings], Message])
 
 
-def _graph(service: Service, name: str, body: OnGraph) -> Graph:
-    graph = service.catalog.get(name, body.version).graph
+def _view(graph: Graph, body: OnGraph) -> Graph:
     if body.view is None:
         return graph
     if not (view := graph.views.get(body.view)):
@@ -47,6 +46,7 @@ class Operation:
         async def run(request: Request) -> Response:
             headers, (transport, lane) = request.headers, request.scope["state"]["connection"]
             name, accept = request.path_params.get("name"), headers.get("accept", "")
+            is_bulk = BULK_HEADER in headers
 
             def work() -> Response:
                 if transport.is_closing():
@@ -54,24 +54,29 @@ class Operation:
                     raise ClientDisconnect
                 started = time.thread_time()
                 try:
-                    with service.crowd.request():
-                        body = bodies.validate(self.model, message())
-                        target = _graph(service, name, body) if name else service.device
-                        result = self.handler(target, body, settings)
-                        return respond(service, result, accept, partial(self.for_json, body))
+                    body = bodies.validate(self.model, message())
+                    graph = service.catalog.get(name, body.version).graph if name else None
+                    device = graph.device if graph else service.device
+                    with service.crowd.request(), device.working():
+                        result = self.handler(
+                            _view(graph, body) if graph else device, body, settings
+                        )
+                        response = respond(
+                            service, device, result, accept, partial(self.for_json, body)
+                        )
+                    if is_bulk:
+                        response.headers[ADVICE_HEADER] = str(service.advice(device))
+                    return response
                 finally:
                     lane.last_seconds = time.thread_time() - started
 
             size = min(
                 int(headers.get("content-length", settings.max_body_bytes)), settings.max_body_bytes
             )
-            express = lane.is_express(size) and BULK_HEADER not in headers
+            express = lane.is_express(size) and not is_bulk
             with service.admission.admit(size, express):
                 message = await bodies.receive(request, settings, "max_body_bytes")
-                response = await (service.express if express else service.workers).run(work)
-            if BULK_HEADER in headers:
-                response.raw_headers.append((ADVICE_HEADER.encode(), b"%d" % service.advice()))
-            return response
+                return await (service.express if express else service.workers).run(work)
 
         return run
 

@@ -14,6 +14,7 @@ import secrets
 import threading
 import time
 import weakref
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +26,7 @@ from graphtap_kernels.portable import HostArray
 
 log = logging.getLogger("graphtap")
 
+Pin = Callable[[HostArray], Callable[[], None] | None]
 LEASED_SHARE = 0.75  # The rest of the budget keeps socket replies moving.
 STALE_SECONDS = 10.0  # When room is short, a lease this old is abandoned early.
 LONGEST_WAIT = 10.0
@@ -34,7 +36,7 @@ MOST_BUFFERS = 256  # Each costs two file descriptors.
 class Buffer:
     """Nameless memory, so that a kill leaves nothing behind. Only its owner can open it."""
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, pin: Pin) -> None:
         self.size, self.since = size, time.monotonic()
         self.name = secrets.token_hex(16)
         self.fd: int | None = None
@@ -43,6 +45,8 @@ class Buffer:
         except (AttributeError, OSError) as error:  # No memfd on this system, or no room in it.
             log.debug("A reply buffer cannot be shared: %s", error)
             self.memory = mmap.mmap(-1, size, mmap.MAP_PRIVATE)
+        if unpin := pin(np.frombuffer(self.memory, np.uint8)):
+            weakref.finalize(self, unpin).atexit = False
 
     def _shareable(self) -> mmap.mmap:
         fd = os.memfd_create(f"graphtap-{self.name}", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
@@ -64,8 +68,8 @@ class Loan(NamedTuple):
 
 
 class ReplyPool:
-    def __init__(self, budget: int, lease_seconds: float) -> None:
-        self._budget, self._lease_seconds = budget, lease_seconds
+    def __init__(self, budget: int, lease_seconds: float, pin: Pin) -> None:
+        self._budget, self._lease_seconds, self._pin = budget, lease_seconds, pin
         self._changed = threading.Condition()  # Re-entrant, as finalizers need.
         self._idle: list[Buffer] = []  # Oldest first, like the leases.
         self._leases: dict[str, Buffer] = {}
@@ -98,7 +102,7 @@ class ReplyPool:
         buffer = self._reuse_or_reserve(size, capacity)
         if buffer is None:
             try:
-                buffer = Buffer(capacity)
+                buffer = Buffer(capacity, self._pin)
             except OSError as error:
                 with self._changed:
                     self._held -= capacity

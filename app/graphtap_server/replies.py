@@ -45,11 +45,16 @@ def _write(device: Device, layout: Layout, frame: HostArray) -> HostArray:
             device.deliver(array, entry.view(frame))
         else:
             entry.view(frame)[...] = array
+    device.finish()
     return frame
 
 
 def respond(
-    service: Service, result: Message, accept: str, for_json: Callable[[Message], Any]
+    service: Service,
+    device: Device,
+    result: Message,
+    accept: str,
+    for_json: Callable[[Message], Any],
 ) -> Response:
     layout, sent = Layout(result), service.metrics.bytes
     for entry, _ in layout.arrays:
@@ -68,16 +73,16 @@ def respond(
                 f"The reply holds {layout.size:,} bytes of arrays, past the limit of {limit:,} "
                 f"for JSON (the setting max_json_bytes). Ask for a frame: Accept: {FRAME}."
             )
-        message = frames.decode(_write(service.device, layout, np.empty(layout.size, np.uint8)))
+        message = frames.decode(_write(device, layout, np.empty(layout.size, np.uint8)))
         text = to_json(for_json(message), fallback=to_lists, inf_nan_mode="strings")
         sent("json").inc(len(text))
         return BufferResponse(memoryview(text), JSON)
     if layout.size < LARGE_REPLY:
-        frame = _write(service.device, layout, np.empty(layout.size, np.uint8))
+        frame = _write(device, layout, np.empty(layout.size, np.uint8))
         sent("socket").inc(layout.size)
         return BufferResponse(frame.data, FRAME)
     loan = service.pool.borrow(layout.size)
-    _write(service.device, layout, loan.frame)
+    _write(device, layout, loan.frame)
     if LEASE in accept and (lease := service.pool.lease(loan)):
         sent("shared_memory").inc(layout.size)
         return Response(to_json(lease._asdict()), media_type=LEASE)

@@ -6,13 +6,14 @@ import os
 import shutil
 import threading
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from typing import Any
 
 from graphtap_kernels import warm_up
 from graphtap_kernels.allowance import Crowd
 from graphtap_kernels.devices import open_device
+from graphtap_kernels.devices.base import Device
 from graphtap_kernels.devices.cpu import CpuDevice
 from graphtap_server.admission import Admission
 from graphtap_server.catalog import Catalog
@@ -34,12 +35,12 @@ class Service:
         )
         self.catalog = Catalog(settings.replaced_seconds)
         self.library = Library(self.catalog, settings, self.device, self.host)
-        self.pool = ReplyPool(settings.reply_pool_bytes, settings.lease_seconds)
+        self.pool = ReplyPool(settings.reply_pool_bytes, settings.lease_seconds, self.device.pin)
         self.crowd = Crowd(settings.max_request_bytes, 2 * settings.max_request_bytes)
         self.ready = self.warm = False
-        self.workers = Workers(self.device, settings.threads, "graphtap-worker")
+        self.workers = Workers(settings.threads, "graphtap-worker")
         # Short requests have threads of their own, so they never queue behind long ones.
-        self.express = Workers(self.device, settings.threads, "graphtap-express")
+        self.express = Workers(settings.threads, "graphtap-express")
         self.admission, self.metrics = Admission(settings), Metrics(self.catalog.infos)
         self.metrics.watch(
             "queued_requests", "Waiting or running", lambda: sum(self.admission.requests.values())
@@ -52,28 +53,33 @@ class Service:
             "refused_leases", "Fall-backs to the socket", lambda: self.pool.status().refused_leases
         )
         # Changes to the catalog take turns, and stay out of the way of operations.
-        self.loader = Workers(self.device, 1, "graphtap-load")
+        self.loader = Workers(1, "graphtap-load")
 
-    def advice(self) -> int:
+    def advice(self, device: Device) -> int:
         """The size of reply that a loader should aim for now."""
         waiting = sum(self.admission.requests.values())
-        return min(self.device.worthwhile_bytes(), self.pool.fair_share(waiting))
+        return min(device.worthwhile_bytes(), self.pool.fair_share(waiting))
 
-    def _compile(self, steps: warm_up.Steps) -> None:
+    def _compile(self, device: Device, steps: Callable[[Device], warm_up.Steps]) -> None:
+        with device.working():
+            self._run_steps(steps(device))
+
+    def _run_steps(self, steps: warm_up.Steps) -> None:
         for name, step in steps:
             started = time.perf_counter()
-            with self.device.working():
-                step()
+            step()
             if (took := time.perf_counter() - started) > 0.5:
                 log.info("Compiled %s in %.1f s; later starts will find it cached.", name, took)
 
     def _warm_up(self) -> None:
         try:
-            self._compile(warm_up.essential(self.device))
+            self._compile(self.device, warm_up.essential)
             self.catalog.opened.wait()
             self.ready = True
             log.info("Ready on %s.", self.device.name)
-            self._compile(warm_up.further(self.device))
+            self._compile(self.device, warm_up.further)
+            if self.host is not self.device:  # For what does not fit on the GPU.
+                self._compile(self.host, warm_up.essential)
             self.warm = True
         except Exception:
             log.exception("The kernels do not run on this device.")

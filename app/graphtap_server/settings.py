@@ -50,8 +50,10 @@ class Settings(BaseSettings):
     """Its private key."""
     allow_anonymous: bool = False
     """Serve anyone who can connect, on any address, without a token."""
-    device: Literal["auto", "cpu", "cuda"] = "auto"
-    """Where graphs live; auto takes a GPU if one works."""
+    device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:\d{1,4})?)$")
+    """Where graphs live: cpu, cuda, cuda:N, or auto, which takes a GPU if one works."""
+    gpu_memory_bytes: ByteSize | None = None
+    """Graphs past this much GPU memory stay on the host; by default 70% of what is free."""
     data_dir: Path = Field(default_factory=lambda: platformdirs.user_data_path("graphtap"))
     """Where graphs are stored; by default in the user's data folder."""
     memory_bytes: ByteSize = Field(default_factory=lambda: ByteSize(_usable_memory() * 6 // 10))

@@ -7,7 +7,6 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from graphtap_kernels.devices.base import Device
 from graphtap_kernels.graph import this_thread
 
 Result = TypeVar("Result")
@@ -17,8 +16,7 @@ Job = tuple[Callable[[], Any], asyncio.Future[Any]]
 class Workers:
     """The thread that finished last is woken first, as its caches are still warm."""
 
-    def __init__(self, device: Device, count: int, name: str) -> None:
-        self._device = device
+    def __init__(self, count: int, name: str) -> None:
         self._lock = threading.Lock()
         self._jobs: deque[Job] = deque()
         self._asleep: list[threading.Lock] = []
@@ -62,8 +60,7 @@ class Workers:
 
     def _do(self, work: Callable[[], Any], future: asyncio.Future[Any]) -> None:
         try:
-            with self._device.working():
-                outcome = future.set_result, work()
+            outcome = future.set_result, work()
         except Exception as error:
             outcome = future.set_exception, error
         with contextlib.suppress(RuntimeError):  # The loop has closed.

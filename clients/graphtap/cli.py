@@ -83,11 +83,11 @@ def list_graphs(url: Url = None, as_json: AsJson = False) -> None:
 
 @app.command()
 def info(name: Name, url: Url = None, as_json: AsJson = False) -> None:
-    """Describe a graph: its counts, columns, memory and degrees."""
+    """Describe a graph: its counts, columns, degrees, and where each array lives."""
     graph = graphtap.connect(url).graph(name)
     if as_json:
         return _print_json(dict(graph.info) | dict(graph.summary()))
-    describe(graph, histogram=True)
+    describe(graph, details=True)
 
 
 @app.command()

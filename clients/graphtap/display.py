@@ -9,6 +9,7 @@ from rich.progress import Progress
 
 from graphtap.graph import Graph
 from graphtap.protocol import frames
+from graphtap.protocol.schema import ArrayPlace
 
 console = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
 BAR = 40
@@ -33,7 +34,15 @@ def loading(shown: bool) -> Iterator[frames.Progress]:
         yield on_progress
 
 
-def describe(graph: Graph, notes: Sequence[str] = (), histogram: bool = False) -> None:
+def _where(array: ArrayPlace) -> str:
+    host = {"memory": "in host memory", "mapped": "mapped from disk", "shards": "in the shards"}
+    if array.host is None:
+        return "on the GPU"
+    part = f", with {array.gpu_bytes / array.bytes:.0%} on the GPU" if array.gpu_bytes else ""
+    return host[array.host] + part
+
+
+def describe(graph: Graph, notes: Sequence[str] = (), details: bool = False) -> None:
     info, summary = graph.info, graph.summary()
     where = "mapped from disk" if info.placement == "mapped" else f"on {info.placement}"
     lines = [*notes, f"{info.name}: version {info.version}, {decimal(info.bytes)} {where}"]
@@ -51,7 +60,9 @@ def describe(graph: Graph, notes: Sequence[str] = (), histogram: bool = False) -
             for key, column in schema.columns.items():
                 dtype = "categories" if column.categorical else column.dtype
                 lines.append(f"    {key}: {dtype} {list(column.shape) or ''}".rstrip())
-    if histogram and summary.in_degree_histogram:
+    if details:
+        lines += ["Arrays:", *(f"  {a.name}: {decimal(a.bytes)}, {_where(a)}" for a in info.arrays)]
+    if details and summary.in_degree_histogram:
         lines.append(f"In-degree (at most {summary.max_in_degree:,}):")
         for power, count in enumerate(summary.in_degree_histogram):
             span = str(power) if power < 2 else f"{2 ** (power - 1):,}-{2**power - 1:,}"

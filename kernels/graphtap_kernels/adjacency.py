@@ -1,13 +1,15 @@
 """Compressed adjacency: for each node, the other ends and the ids of its edges."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from graphtap_kernels.devices.base import Device
+from graphtap_kernels.far import pieces
 from graphtap_kernels.gather import take
 from graphtap_kernels.intrinsics import first_row, row_step, u64
-from graphtap_kernels.portable import Array, kernel
+from graphtap_kernels.portable import Array, HostArray, kernel
 from graphtap_kernels.ragged import flagged, segment_of
 
 
@@ -92,3 +94,13 @@ def keep_entries(device: Device, adjacency: Adjacency, flags: Array) -> Adjacenc
     return Adjacency(
         take(device, ranks, offsets), take(device, neighbors, kept), take(device, edge_ids, kept)
     )
+
+
+def in_pieces(device: Device, adjacency: Adjacency) -> Iterator[tuple[HostArray, ...]]:
+    """The entries' owners, neighbours and edge ids on the host, some millions at a time."""
+    offsets = device.download(adjacency.offsets)
+    for piece in pieces(len(adjacency.neighbors)):
+        first, last = np.searchsorted(offsets, [piece.start, piece.stop - 1], side="right")
+        sizes = np.diff(offsets[first - 1 : last + 1].clip(piece.start, piece.stop))
+        owners = np.arange(first - 1, last, dtype=adjacency.neighbors.dtype).repeat(sizes)
+        yield owners, *(device.download(entries[piece]) for entries in adjacency[1:])

@@ -14,7 +14,7 @@ from graphtap_kernels.names import Names
 from graphtap_kernels.portable import HostArray
 
 Columns = dict[str, Any]  # Arrays, or pairs of codes and their stored categories.
-MOST_NODES = 2**39
+MOST_NODES = 2**39 - 1
 
 
 @dataclass

@@ -1,6 +1,5 @@
 """Gathering rows into another float type. Kernels see half floats as 16-bit integers."""
 
-from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -8,14 +7,14 @@ import ml_dtypes
 import numpy as np
 
 from graphtap_kernels.devices.base import Device
+from graphtap_kernels.far import FarColumn
 from graphtap_kernels.gather import Pending, as_rows, pending_take, row_at
-from graphtap_kernels.intrinsics import column_step, first_column, first_row, row_step, u64
+from graphtap_kernels.intrinsics import column_step, first_column, first_row, i32, row_step, u64
 from graphtap_kernels.portable import Array, helper, kernel
 
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 HALVES = (np.dtype(np.float16), BFLOAT16)
 FLOAT32 = np.dtype(np.float32)
-i32: Callable[[Any], Any] = np.int32  # Numba widens to 64 bits, which would halve the vectors.
 
 
 def is_float(dtype: np.dtype[Any]) -> bool:
@@ -79,11 +78,15 @@ def cast_rows(start: int, stop: int, table: Array, index: Array, itemsize: int, 
 @cache
 def _all_values(device: Device, half: np.dtype[Any]) -> Array:
     with np.errstate(invalid="ignore"):
-        return device.upload(np.arange(1 << 16, dtype=np.uint16).view(half).astype(np.float32))
+        values = device.upload(np.arange(1 << 16, dtype=np.uint16).view(half).astype(np.float32))
+    device.finish()
+    return values
 
 
 def pending_as(device: Device, table: Array, index: Array | None, dtype: np.dtype[Any]) -> Pending:
     """`table[index].astype(dtype)`; with no index, every row."""
+    if isinstance(table, FarColumn):
+        return table.take(index, dtype)
     if index is not None and table.dtype == dtype:
         return pending_take(device, table, index)
     shape = (len(table if index is None else index), *table.shape[1:])

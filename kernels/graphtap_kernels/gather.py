@@ -18,7 +18,7 @@ from graphtap_kernels.intrinsics import (
     u64,
     width_of,
 )
-from graphtap_kernels.portable import Array, helper, kernel
+from graphtap_kernels.portable import Array, HostArray, helper, kernel
 
 if TYPE_CHECKING:
     from graphtap_kernels.devices.base import Device
@@ -32,6 +32,7 @@ class Pending(NamedTuple):
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
     fill: Callable[[Array], None]
+    direct: Callable[[HostArray], None] | None = None  # A shorter way into host memory.
 
 
 @kernel
@@ -94,6 +95,21 @@ def pending_take(device: "Device", table: Array, index: Array) -> Pending:
             device.take(as_words(table), index, as_words(out))
 
     return Pending(shape, table.dtype, fill)
+
+
+@kernel
+def put_rows(start: int, stop: int, values: Array, places: Array, out: Array) -> None:
+    for i in range(start + first_row(), stop, row_step()):
+        row = u64(places[u64(i)])
+        for column in range(first_column(), out.shape[1], column_step()):
+            out[row, u64(column)] = values[u64(i), u64(column)]
+
+
+def put(device: "Device", values: Array, places: Array, out: Array) -> None:
+    """`out[places] = values`, for any dtype and trailing shape."""
+    if values.size:
+        words = as_words(values)
+        device.launch(put_rows, len(words), words, places, as_words(out), columns=words.shape[1])
 
 
 @kernel

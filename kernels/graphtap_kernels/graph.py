@@ -18,6 +18,7 @@ from graphtap_kernels.allowance import charging
 from graphtap_kernels.checks import check_scalars, unknown
 from graphtap_kernels.devices.base import Device
 from graphtap_kernels.errors import InvalidInput
+from graphtap_kernels.far import FarColumn
 from graphtap_kernels.gather import take
 from graphtap_kernels.names import Names
 from graphtap_kernels.portable import Array, HostArray
@@ -104,13 +105,19 @@ class Graph:
             self.nodes[self.node_type(name)] if on == "nodes" else self.edges[self.edge_type(name)]
         )
 
+    def first_row(self, node_type: str) -> int:
+        """The node that the adjacencies' row 0 belongs to."""
+        return 0
+
     def index(self, key: Hashable, build: Callable[..., Index], *arguments: Any) -> Index:
         """Build an index once. Only those who need this very index wait for it."""
         if key not in self._indexes:
             getattr(this_thread, "before_waiting", lambda: None)()
             with self._building.setdefault(key, threading.Lock()), charging(self.device.indexes):
                 if key not in self._indexes:
-                    self._indexes[key] = build(*arguments)
+                    built = build(*arguments)
+                    self.device.finish()
+                    self._indexes[key] = built
         return cast(Index, self._indexes[key])
 
     def ends(self, edge_type: EdgeType) -> tuple[Array, Array]:
@@ -180,6 +187,8 @@ def number_column(items: NodeSet | EdgeSet, name: str) -> Array:
     """A column of quantities, one for each row."""
     if name in items.categories:
         raise InvalidInput(f"The column {name!r} holds text, not numbers.")
-    return check_scalars(
-        name, column(items.data, name, "node" if isinstance(items, NodeSet) else "edge")
-    )
+    values = column(items.data, name, "node" if isinstance(items, NodeSet) else "edge")
+    if isinstance(values, FarColumn):
+        check_scalars(name, values.rows)
+        return values
+    return check_scalars(name, values)

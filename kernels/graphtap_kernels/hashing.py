@@ -31,6 +31,15 @@ def below(bits: Any, bound: Any) -> Any:
 
 
 @helper
+def below32(bits: Any, bound: Any) -> Any:
+    """`below`, for a bound that fits in 32 bits. Its products vectorise."""
+    half = u64(32)
+    low = u64(0xFFFFFFFF)
+    factor = u64(bound) & low
+    return i64(((bits >> half) * factor + (((bits & low) * factor) >> half)) >> half)
+
+
+@helper
 def unit(bits: Any) -> Any:
     """A float64 in [0, 1)."""
     return i64(bits >> u64(11)) * 2.0**-53

@@ -20,6 +20,7 @@ jit: Any = None  # `for_gpu` binds this to cupyx.jit, which a CPU-only install l
 AHEAD = 64  # How many items ahead a loop prefetches.
 u64: Callable[[Any], Any] = np.uint64  # As an index, it also skips Numba's test for negatives.
 i64: Callable[[Any], Any] = np.int64
+i32: Callable[[Any], Any] = np.int32  # Numba widens to 64 bits, which would halve the vectors.
 
 
 def _gpu_first_row() -> Any:

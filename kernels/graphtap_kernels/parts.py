@@ -11,7 +11,7 @@ from graphtap_kernels.adjacency import Adjacency
 from graphtap_kernels.devices.base import Device
 from graphtap_kernels.graph import EdgeSet, EdgeType, Graph, Members, NodeSet
 from graphtap_kernels.names import Names
-from graphtap_kernels.portable import Array, HostArray
+from graphtap_kernels.portable import Array
 
 Outline = dict[str, Any]
 Place = tuple[str, str, str, str]  # nodes, edges or members; the type; the array's role; its name
@@ -57,13 +57,11 @@ def arrays(graph: Graph) -> dict[Place, Array]:
     return dict(sorted(found.items(), key=lambda item: item[0]))
 
 
-def put_together(device: Device, shape: Outline, parts: dict[Place, HostArray]) -> Graph:
+def put_together(device: Device, shape: Outline, parts: dict[Place, Array]) -> Graph:
+    """The topology and the columns are on `device` already."""
     roles: dict[tuple[str, str, str], dict[str, Array]] = {}
     for (kind, name, role, key), values in parts.items():
-        on_device = role in ("data", "incoming")
-        roles.setdefault((kind, name, role), {})[key] = (
-            device.upload(values) if on_device else values
-        )
+        roles.setdefault((kind, name, role), {})[key] = values
 
     def columns(kind: str, name: str) -> dict[str, Any]:
         names = {k: Names(v) for k, v in roles.get((kind, name, "categories"), {}).items()}

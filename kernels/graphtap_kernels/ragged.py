@@ -23,6 +23,16 @@ class Ragged(NamedTuple):
         return sizes
 
 
+class Padded(NamedTuple):
+    """A ragged array whose sizes only the device knows so far. Junk may follow its values."""
+
+    values: Array
+    offsets: Array
+
+    def settled(self, offsets: HostArray) -> Ragged:
+        return Ragged(self.values[: int(offsets[-1])], offsets)
+
+
 @helper
 def first_above(values: Array, begin: Any, end: Any, target: Any) -> Any:
     """The first position in sorted `values[begin:end]` that holds more than `target`, or `end`."""
@@ -42,6 +52,18 @@ def segment_of(offsets: Array, position: Any, earlier: Any) -> Any:
     if position < offsets[u64(earlier + 1)]:
         return i64(earlier)
     return first_above(offsets, earlier + 1, len(offsets), position) - 1
+
+
+@helper
+def padded_segment_of(offsets: Array, position: Any, earlier: Any) -> Any:
+    """Likewise, with padding counted to the last segment."""
+    return min(segment_of(offsets, position, earlier), i64(len(offsets)) - 2)
+
+
+@kernel
+def subtract_items(start: int, stop: int, values: Array, amounts: Array, out: Array) -> None:
+    for i in range(start + first_row(), stop, row_step()):
+        out[u64(i)] = values[u64(i)] - amounts[u64(i)]
 
 
 @kernel

@@ -28,7 +28,7 @@ def _merge(device: Device, name: str, known: HostArray, found: HostArray) -> tup
         for ids in (known, found)
     ]
     merged, positions = device.merge(parts[0], parts[1], bits + 1 if bits >= 0 else None)
-    return merged.values, positions
+    return merged.settled(device.download(merged.offsets)).values, positions
 
 
 def reindex(

@@ -7,6 +7,7 @@ import numpy as np
 
 from graphtap_kernels.checks import check_integers, unknown
 from graphtap_kernels.errors import InvalidInput
+from graphtap_kernels.far import on_host, pieces
 from graphtap_kernels.floats import is_float
 from graphtap_kernels.graph import EdgeSet, Graph, NodeSet, number_column
 from graphtap_kernels.portable import HostArray
@@ -14,23 +15,28 @@ from graphtap_kernels.portable import HostArray
 LOWEST, HIGHEST = -(2**63), 2**63 - 1
 
 
-def checked(name: str, times: HostArray) -> HostArray:
-    """As int64 or float64, never narrowed."""
+def checked(name: str, times: HostArray, first: int = 0) -> HostArray:
+    """As int64 or float64, never narrowed. `first` is the position of `times[0]` in `name`."""
     if times.ndim != 1 or not is_float(times.dtype):
         return check_integers(name, times).astype(np.int64, copy=False)
     times = times.astype(np.float64, copy=False)
     if np.isnan(times).any():
         raise InvalidInput(
-            f"{name}[{np.isnan(times).argmax()}] is missing (NaN), but needs a time."
+            f"{name}[{first + np.isnan(times).argmax()}] is missing (NaN), but needs a time."
         )
     return times
 
 
-def stored(graph: Graph, items: NodeSet | EdgeSet, name: str) -> HostArray:
-    def read() -> HostArray:
-        return checked(name, graph.device.download(number_column(items, name)))
+def _stored(graph: Graph, items: NodeSet | EdgeSet, name: str) -> HostArray:
+    values = on_host(graph.device, number_column(items, name)).reshape(-1)
+    for piece in pieces(len(values)):
+        checked(name, values[piece], piece.start)
+    return values
 
-    return graph.index(("times", items, name), read)
+
+def of(graph: Graph, items: NodeSet | EdgeSet, name: str, ids: HostArray | slice) -> HostArray:
+    """The times of some nodes or edges."""
+    return checked(name, graph.index(("times", items, name), _stored, graph, items, name)[ids])
 
 
 def are_floats(graph: Graph, name: str) -> bool:

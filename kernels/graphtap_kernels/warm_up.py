@@ -12,7 +12,7 @@ from graphtap_kernels.aggregators.mean import MeanAggregator
 from graphtap_kernels.build import EdgeLists, build_graph
 from graphtap_kernels.devices.base import Device
 from graphtap_kernels.floats import HALVES, pending_as
-from graphtap_kernels.gather import Pending, take
+from graphtap_kernels.gather import Pending, put, take
 from graphtap_kernels.graph import EDGE, NODE, Graph
 from graphtap_kernels.links import splits
 from graphtap_kernels.links.batches import LinkBatches, Targets
@@ -42,6 +42,7 @@ def essential(device: Device, id_dtype: type = np.int32) -> Steps:
     graph = _graph(device, id_dtype)
     yield "sampling", partial(_sample, graph, 1)
     yield "sampling", partial(_sample, graph, NUM_NODES)
+    yield "sampling", partial(_sample, graph, 1, replace=True)
     yield "gathers", partial(_gather, device, id_dtype, [np.int32, np.int64])
 
 
@@ -101,7 +102,8 @@ def _gather(device: Device, id_dtype: type, dtypes: list[type]) -> None:
         index = device.upload(np.zeros(2, index_dtype))
         for dtype in dtypes:
             for width in (1, 2, 1 << 18):
-                take(device, device.upload(np.zeros((1, width), dtype)), index)
+                rows = take(device, device.upload(np.zeros((1, width), dtype)), index)
+            put(device, rows[:1], device.upload(np.zeros(1, np.int64)), rows)
 
 
 def _look_up(graph: Graph) -> None:

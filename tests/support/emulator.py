@@ -1,11 +1,10 @@
 """The CUDA device without a GPU.
 
 Kernels are the CUDA that CuPy generates, built by g++ and run thread by thread in shuffled order,
-with bounds checks. That proves types, indexing and independence of order, and nothing about races,
-streams or speed. It reaches into CuPy's private modules, which the product may not.
+with bounds checks. That proves types, indexing and independence of order, and nothing about races
+or speed. It reaches into CuPy's private modules, which the product may not.
 """
 
-import contextlib
 import ctypes
 import hashlib
 import os
@@ -13,77 +12,17 @@ import subprocess
 import tempfile
 from functools import cache
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 from cupyx.jit import _compile, _cuda_types
 
-from graphtap_kernels.devices.base import Device
 from graphtap_kernels.devices.cuda import CudaDevice
 from graphtap_kernels.portable import for_gpu
+from support.card import Card, DeviceArray
 
 PRELUDE = Path(__file__).with_suffix(".hpp").read_text()
 LIBRARIES = Path(__file__).parents[2] / ".pytest_cache/emulator"
 MOST_BLOCKS = 3  # So that threads have to stride.
-
-
-class DeviceArray:
-    """Allows only what is cheap and safe on a CuPy array; it never passes for a NumPy one."""
-
-    def __init__(self, host):
-        assert isinstance(host, np.ndarray), "reading one item would be a hidden synchronisation"
-        self.host = host
-        self.shape, self.dtype, self.ndim = host.shape, host.dtype, host.ndim
-        self.size, self.nbytes = host.size, host.nbytes
-
-    def __array__(self, *args, **kwargs):
-        raise TypeError("a device array was used on the host")
-
-    def __len__(self):
-        return len(self.host)
-
-    def __getitem__(self, index):
-        return DeviceArray(self.host[index if isinstance(index, int | slice) else index.host])
-
-    @property
-    def T(self):
-        return DeviceArray(self.host.T)
-
-    def reshape(self, *shape):
-        return DeviceArray(self.host.reshape(*shape))
-
-    def view(self, dtype):
-        return DeviceArray(self.host.view(dtype))
-
-    def astype(self, dtype, copy=True):
-        return DeviceArray(self.host.astype(dtype, copy=copy))
-
-    def set(self, array):
-        assert (array.shape, array.dtype) == (self.shape, self.dtype)
-        self.host[...] = array
-
-    def get(self, out=None):
-        if out is None:
-            return self.host.copy()
-        assert (out.shape, out.dtype) == (self.shape, self.dtype)
-        out[...] = self.host
-        return out
-
-
-def _on_device(function):
-    def call(*arrays, out=None, **options):
-        hosts = [a if isinstance(a, int | tuple | type | np.dtype) else a.host for a in arrays]
-        return DeviceArray(
-            function(*hosts, **options, **({} if out is None else {"out": out.host}))
-        )
-
-    return call
-
-
-def _junk(shape, dtype):
-    array = np.empty(shape, dtype)
-    array.reshape(-1).view(np.uint8)[:] = 0x7B
-    return DeviceArray(array)
 
 
 def type_of(argument):
@@ -124,31 +63,18 @@ def _pack(argument):
 
 
 class EmulatedDevice(CudaDevice):
-    """The real CUDA device, with NumPy behind its few CuPy calls."""
+    """The real CUDA device, with a model of CuPy behind it."""
 
-    def __init__(self):
-        Device.__init__(self)
-        names = (
-            "zeros",
-            "arange",
-            "cumsum",
-            "argsort",
-            "searchsorted",
-            "matmul",
-            "ascontiguousarray",
-        )
-        self._cupy = SimpleNamespace(
-            **{name: _on_device(getattr(np, name)) for name in names},
-            empty=_junk,
-            cuda=SimpleNamespace(Device=contextlib.nullcontext),
-        )
-        self._card = 0
+    def __init__(self, name="cuda", memory=8 << 30):
+        self.card = Card(memory)
+        super().__init__(name, self.card.cupy())
         self._rng = np.random.default_rng(0)
         self.launched = set()
 
     def _run(self, kernel, blocks, block, arguments):
         types = tuple(map(type_of, arguments))
         self.launched.add((kernel, types))
+        self.card.work_on(*[each for each in arguments if isinstance(each, DeviceArray)])
         blocks = min(blocks, MOST_BLOCKS)
         order = self._rng.permutation(blocks * block[0] * block[1])
         values = [_pack(argument) for argument in arguments]

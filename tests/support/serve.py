@@ -13,7 +13,9 @@ if "emulated" in variant:
     sys.path.insert(0, str(Path(__file__).parents[1]))
     from support.emulator import EmulatedDevice
 
-    devices.CudaDevice = EmulatedDevice
+    devices._open_cuda = lambda name: EmulatedDevice(
+        name, (64 if "small" in variant else 8192) << 20
+    )
 if "wide" in variant:  # As if the graph had more than 2^31 nodes and edges.
     for module in (build, devices.cpu, devices.cuda):
         module.index_dtype = lambda count: np.dtype(np.int64)

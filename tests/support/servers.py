@@ -14,12 +14,15 @@ _numbers = itertools.count()
 
 
 def start(variant="cpu", **settings):
-    """A local server. The variant is `cpu`, `cuda` or `emulated`, with `-wide` for 64-bit ids."""
+    """A local server. The variant is `cpu`, `cuda` or `emulated`.
+
+    `-wide` gives it 64-bit ids, and `-small` an emulated GPU of 64 MiB.
+    """
     if "emulated" in variant:
         pytest.importorskip("cupy", reason="the emulated GPU needs the test-cuda extra")
     command = (sys.executable, "-P", str(Path(__file__).with_name("serve.py")), variant)
     with mock.patch("graphtap.embedded.SERVER_COMMAND", command):
-        return graphtap.local(device="cpu" if "cpu" in variant else "cuda", **settings)
+        return graphtap.local(**{"device": "cpu" if "cpu" in variant else "cuda"} | settings)
 
 
 def fresh_name():

@@ -8,6 +8,7 @@ from graphtap.protocol import requests, text
 from graphtap.protocol.errors import InvalidRequest
 from graphtap.protocol.frames import Message
 from graphtap_kernels.checks import check_ids, check_scalars, unknown
+from graphtap_kernels.far import on_host
 from graphtap_kernels.graph import Graph, column
 from graphtap_kernels.names import Names
 from graphtap_kernels.portable import HostArray
@@ -60,7 +61,7 @@ def nodes(graph: Graph, request: requests.Nodes, settings: Settings) -> Message:
     own = graph.nodes[graph.node_type(request.node_type)]
     chosen = np.ones(own.count, bool)
     for name, given in request.where.items():
-        values = graph.device.download(check_scalars(name, column(own.data, name, "node")))
+        values = check_scalars(name, on_host(graph.device, column(own.data, name, "node")))
         wanted: Any = given if isinstance(given, list) else [given]
         if name in own.categories:
             wanted = own.categories[name].numbers(wanted, f"{name} category")

@@ -54,7 +54,7 @@ def seed_times_of(
         raise InvalidRequest(
             f"The seeds have no time {request.time_attr!r} of their own: give seed_time."
         )
-    return np.asarray(times.stored(graph, own, request.time_attr)[ids])
+    return times.of(graph, own, request.time_attr, ids)
 
 
 def plan_of(

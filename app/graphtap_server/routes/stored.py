@@ -7,6 +7,8 @@ from graphtap.protocol.errors import InvalidRequest
 from graphtap.protocol.frames import Message
 from graphtap_kernels import gather, lookups
 from graphtap_kernels.checks import check_ids, check_same_length, whole_numbers
+from graphtap_kernels.devices.base import Device
+from graphtap_kernels.far import FarColumn, on_host
 from graphtap_kernels.floats import pending_rows
 from graphtap_kernels.graph import Graph, column, number_column
 from graphtap_kernels.members import member_rows
@@ -91,14 +93,33 @@ def readout(graph: Graph, request: requests.Readout, settings: Settings) -> Mess
     if request.weight_attr is not None and reduce not in ("sum", "mean"):
         raise InvalidRequest(f"weight_attr goes with 'sum' and 'mean', not with {reduce!r}.")
     offsets, index = member_rows(graph, request.on, len(table), request.members)
-    if reduce == "topk":
-        options = request.k or 1, request.by, request.descending
-        values, indices = topk_segments(device, table, offsets, *options, index)
-        return {"values": values, "indices": indices}
-    if reduce == "softmax":
-        return {"values": softmax_segments(device, table, offsets, index)}
     weights = None
     if request.weight_attr is not None:
         weights = number_column(graph.items(request.on, request.type), request.weight_attr)
-        weights = weights if index is None else gather.take(device, weights, index)
-    return {"values": reduce_segments(device, table, offsets, reduce, index, weights)}
+    if not isinstance(far := table, FarColumn):
+        if isinstance(weights, FarColumn):
+            weights = device.upload(weights.rows)
+        return _read_out(device, table, offsets, index, weights, request)
+    # A column that does not fit on the device is reduced where it is.
+    index, weights = (None if a is None else on_host(device, a) for a in (index, weights))
+    results = _read_out(far.host, far.rows, offsets, index, weights, request)
+    return {name: pending._replace(direct=pending.fill) for name, pending in results.items()}
+
+
+def _read_out(
+    device: Device,
+    table: Array,
+    offsets: HostArray,
+    index: Array | None,
+    weights: Array | None,
+    request: requests.Readout,
+) -> dict[str, gather.Pending]:
+    if request.reduce == "topk":
+        options = request.k or 1, request.by, request.descending
+        values, indices = topk_segments(device, table, offsets, *options, index)
+        return {"values": values, "indices": indices}
+    if request.reduce == "softmax":
+        return {"values": softmax_segments(device, table, offsets, index)}
+    if weights is not None and index is not None:
+        weights = gather.take(device, weights, index)
+    return {"values": reduce_segments(device, table, offsets, request.reduce, index, weights)}

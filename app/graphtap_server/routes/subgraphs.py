@@ -8,7 +8,7 @@ from graphtap.protocol import requests
 from graphtap.protocol.errors import InvalidRequest
 from graphtap.protocol.frames import Message
 from graphtap_kernels.checks import check_ids, check_sizes, places_in
-from graphtap_kernels.gather import pending_take
+from graphtap_kernels.floats import pending_rows
 from graphtap_kernels.graph import EDGE, NODE, Graph, column
 from graphtap_kernels.members import check_members, spans
 from graphtap_kernels.reindex import refuse_repeats
@@ -60,5 +60,5 @@ def members(graph: Graph, request: requests.Members, settings: Settings) -> Mess
     reply.fill(Sample(graph, plan, {NODE: seeds}, np.zeros(len(batches) - 1)))
     ends = cuts[1:] - np.repeat(seeds.offsets[:-1], np.diff(batches))
     index = graph.device.upload(ids)
-    data = {name: pending_take(graph.device, table, index) for name, table in tables.items()}
+    data = {name: pending_rows(graph.device, table, index, None) for name, table in tables.items()}
     return reply.message(batches, ptr=np.insert(ends, batches[:-1], 0), member_data=data)

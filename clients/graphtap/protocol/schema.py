@@ -29,6 +29,13 @@ class Schema(Reply):
     members: TypeSchema | None = None
 
 
+class ArrayPlace(Reply):
+    name: str  # Such as `nodes/paper/data/x`.
+    bytes: int
+    gpu_bytes: int
+    host: str | None  # Where the whole is kept unless the GPU has it: memory, mapped or shards.
+
+
 class GraphInfo(Schema):
     name: str
     version: str
@@ -36,6 +43,7 @@ class GraphInfo(Schema):
     num_edges: int
     bytes: int
     placement: str  # The device's name, or "mapped" when it is served from its files.
+    arrays: list[ArrayPlace] = []
 
 
 class Summary(Reply):

@@ -16,14 +16,21 @@ class DeviceUnavailable(RuntimeError):
     """The device that was asked for cannot run a kernel."""
 
 
+def _open_cuda(name: str) -> Device:
+    import cupy
+
+    return CudaDevice(name, cupy)
+
+
 def open_device(name: str, threads: int) -> Device:
-    """Open `cpu`, `cuda` or `auto`. A GPU counts only once a kernel has run on it."""
+    """Open `cpu`, `cuda`, `cuda:N` or `auto`. A GPU counts only once a kernel has run on it."""
     if name != "cpu":
         try:
-            device = CudaDevice()
-            reverse = device.upload(np.array([2, 1, 0]))
-            if device.download(take(device, reverse, reverse)).tolist() != [0, 1, 2]:
-                raise RuntimeError("a test kernel gave a wrong result")
+            device = _open_cuda("cuda" if name == "auto" else name)
+            with device.working():
+                reverse = device.upload(np.array([2, 1, 0]))
+                if device.download(take(device, reverse, reverse)).tolist() != [0, 1, 2]:
+                    raise RuntimeError("a test kernel gave a wrong result")
             return device
         except Exception as error:
             reason = f"{type(error).__name__}: {error}"

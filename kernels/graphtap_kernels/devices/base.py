@@ -1,6 +1,7 @@
 """The primitives that each device provides. Operations never ask which device they are on."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -10,7 +11,7 @@ from numpy.typing import DTypeLike
 from graphtap_kernels.allowance import Account
 from graphtap_kernels.gather import Pending, take_items, take_rows
 from graphtap_kernels.portable import Array, HostArray, Kernel
-from graphtap_kernels.ragged import Ragged
+from graphtap_kernels.ragged import Padded, Ragged
 
 
 def index_dtype(count: int) -> np.dtype[Any]:
@@ -27,6 +28,22 @@ class Device(ABC):
     @abstractmethod
     def working(self) -> AbstractContextManager[Any]:
         """Surrounds one thread's work on one request."""
+
+    def finish(self) -> None:
+        """Wait for this thread's kernels and deliveries, as it must before others use them."""
+        return
+
+    def free_bytes(self) -> int:
+        """Of the memory that the device has apart from the host's."""
+        return 0
+
+    def release(self) -> None:
+        """Give memory that is only cached back to the system."""
+        return
+
+    def pin(self, memory: HostArray) -> Callable[[], None] | None:
+        """Speed up deliveries into `memory`. The result must be called before that is freed."""
+        return None
 
     def worthwhile_bytes(self) -> int:
         """Results this large hide the cost of starting their kernels."""
@@ -51,12 +68,22 @@ class Device(ABC):
         """The array on the host. It may share memory with `array`."""
 
     @abstractmethod
+    def fetch(self, arrays: Sequence[Array]) -> list[HostArray]:
+        """Download flat arrays of one type, with a single wait."""
+
     def read(self, array: Array, positions: HostArray) -> HostArray:
         """A few items of a flat array, on the host."""
+        return self.download(array[self.upload(positions)])
+
+    def deliver(self, pending: Pending, out: HostArray) -> None:
+        """Compute a result into host memory. It has arrived once `finish` returns."""
+        if pending.direct:
+            pending.direct(out)
+        else:
+            self._deliver(pending, out)
 
     @abstractmethod
-    def deliver(self, pending: Pending, out: HostArray) -> None:
-        """Compute a result into host memory."""
+    def _deliver(self, pending: Pending, out: HostArray) -> None: ...
 
     @abstractmethod
     def launch(
@@ -90,7 +117,7 @@ class Device(ABC):
     ) -> Array: ...
 
     @abstractmethod
-    def merge(self, known: Ragged, found: Ragged, bound: int | None) -> tuple[Ragged, Array]:
+    def merge(self, known: Ragged, found: Ragged, bound: int | None) -> tuple[Padded, Array]:
         """The id map. In each segment, append the new keys of `found` to the distinct `known`.
 
         New keys come in order of first appearance. Also returns each found key's position in its

@@ -1,7 +1,7 @@
 """The CPU device: NumPy arrays and Numba."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
@@ -15,7 +15,7 @@ from graphtap_kernels.devices.base import Device, index_dtype
 from graphtap_kernels.devices.cpu_id_map import IdMap
 from graphtap_kernels.gather import Pending
 from graphtap_kernels.portable import Array, HostArray, Kernel, cpu_function
-from graphtap_kernels.ragged import Ragged
+from graphtap_kernels.ragged import Padded, Ragged
 
 STEPS_PER_PIECE = 400_000  # Less than this is over before another thread has woken.
 PIECES_PER_THREAD = 4  # Evens out rows of unequal cost.
@@ -51,10 +51,10 @@ class CpuDevice(Device):
     def download(self, array: Array) -> HostArray:
         return np.asarray(array)
 
-    def read(self, array: Array, positions: HostArray) -> HostArray:
-        return np.asarray(array[positions])
+    def fetch(self, arrays: Sequence[Array]) -> list[HostArray]:
+        return list(arrays)
 
-    def deliver(self, pending: Pending, out: HostArray) -> None:
+    def _deliver(self, pending: Pending, out: HostArray) -> None:
         pending.fill(out)
 
     def launch(
@@ -111,7 +111,7 @@ class CpuDevice(Device):
         with np.errstate(all="ignore"):
             return np.matmul(a, b, out=self.empty((len(a), b.shape[1]), a.dtype))
 
-    def merge(self, known: Ragged, found: Ragged, bound: int | None) -> tuple[Ragged, Array]:
+    def merge(self, known: Ragged, found: Ragged, bound: int | None) -> tuple[Padded, Array]:
         return self._id_map.merge(known, found, bound)
 
     def take(self, table: Array, index: Array, out: Array) -> None:

@@ -9,7 +9,7 @@ from graphtap_kernels.allowance import allocate
 from graphtap_kernels.hashing import slot_of
 from graphtap_kernels.intrinsics import AHEAD, i64, prefetch, u64
 from graphtap_kernels.portable import Array, cpu_function, helper
-from graphtap_kernels.ragged import Ragged
+from graphtap_kernels.ragged import Padded, Ragged
 
 # A dense table is used while it has at most this many entries per key, so its memory still
 # follows the batch and not the graph.
@@ -24,7 +24,7 @@ class IdMap(threading.local):
         self.table = np.zeros(0, np.uint32)
         self.floor = 1
 
-    def merge(self, known: Ragged, found: Ragged, bound: int | None) -> tuple[Ragged, Array]:
+    def merge(self, known: Ragged, found: Ragged, bound: int | None) -> tuple[Padded, Array]:
         total = len(known.values) + len(found.values)
         keys = allocate(np.empty, total, known.values.dtype)
         offsets = np.empty(len(known.offsets), np.int64)
@@ -37,7 +37,7 @@ class IdMap(threading.local):
         else:
             table = allocate(np.empty, _largest_table(known.offsets, found.offsets), np.int32)
             _merge_hashed(*arrays, table)
-        return Ragged(keys[: offsets[-1]], offsets), positions
+        return Padded(keys[: offsets[-1]], offsets), positions
 
 
 @cpu_function

@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 
 from graphtap_kernels.devices.base import Device
-from graphtap_kernels.gather import take
 from graphtap_kernels.hashing import slot_of
 from graphtap_kernels.intrinsics import first_row, row_step
 from graphtap_kernels.portable import Array, kernel
-from graphtap_kernels.ragged import Ragged, interleave, segment_of
+from graphtap_kernels.ragged import Padded, Ragged, interleave, segment_of
 
 jit: Any = None  # Bound to cupyx.jit by `for_gpu`. These kernels never run on the CPU.
 EMPTY = -1
@@ -78,7 +77,7 @@ def number_found(
         out[i] = ranks[first] - merged_offsets[segment]
 
 
-def merge(device: Device, known: Ragged, found: Ragged) -> tuple[Ragged, Array]:
+def merge(device: Device, known: Ragged, found: Ragged) -> tuple[Padded, Array]:
     (keys, host_offsets), (_, found_starts) = interleave(device, [known, found])
     count, offsets = len(keys), device.upload(host_offsets)
     table = device.empty(2 * count, np.int32)
@@ -88,10 +87,9 @@ def merge(device: Device, known: Ragged, found: Ragged) -> tuple[Ragged, Array]:
     device.launch(find_firsts, count, table, firsts, is_first)
 
     ranks = device.prefix_sum(is_first)
-    merged_offsets = take(device, ranks, offsets)
+    merged_offsets = ranks[offsets]
     merged, positions = device.empty(count, keys.dtype), device.empty(len(found.values), np.int32)
     device.launch(keep_firsts, count, keys, ranks, merged)
     places = device.upload(found.offsets), device.upload(found_starts)
     device.launch(number_found, len(positions), *places, firsts, ranks, merged_offsets, positions)
-    host_offsets = device.download(merged_offsets)
-    return Ragged(merged[: int(host_offsets[-1])], host_offsets), positions
+    return Padded(merged, merged_offsets), positions

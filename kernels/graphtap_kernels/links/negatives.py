@@ -1,96 +1,46 @@
 """Negatives: uniform draws among the pairs of distinct nodes that no edge joins."""
 
-from typing import Any, NamedTuple
+from functools import lru_cache, partial
+from typing import NamedTuple
 
 import numpy as np
 
 from graphtap_kernels import times
+from graphtap_kernels.adjacency import in_pieces
 from graphtap_kernels.checks import places_in
 from graphtap_kernels.errors import InvalidInput
 from graphtap_kernels.graph import EdgeType, Graph
 from graphtap_kernels.hashing import NEGATIVES, below, branch
-from graphtap_kernels.intrinsics import first_row, i64, row_step
-from graphtap_kernels.lookups import find_entry, sorted_adjacency
-from graphtap_kernels.portable import Array, HostArray, helper, kernel
+from graphtap_kernels.intrinsics import first_row, row_step
+from graphtap_kernels.lookups import edge_ids
+from graphtap_kernels.portable import Array, HostArray, kernel
 
-TRIES = 64  # After this many, so few pairs are free that counting them is quicker.
+# Tries in each round. After the last, so few pairs are free that listing them is quicker.
+ROUNDS = range(0, 2), range(2, 8), range(8, 24), range(24, 64)
 ANY = -1  # As a source: draw that too.
 
 
-@helper
-def nth(order: Array, rank: Any) -> Any:
-    return i64(order[rank]) if len(order) else i64(rank)
-
-
-@helper
-def is_free(offsets: Array, neighbors: Array, loops: bool, src: Any, dst: Any) -> Any:
-    return (src != dst or not loops) and find_entry(offsets, neighbors, dst, src) < 0
-
-
-@helper
-def choose_free(
-    offsets: Array, neighbors: Array, loops: bool, src: Any, order: Array, limit: Any, bits: Any
-) -> Any:
-    """One of the free destinations, by reservoir sampling; -1 if there is none."""
-    chosen = -1
-    free = 0
-    for rank in range(limit):
-        if is_free(offsets, neighbors, loops, src, nth(order, rank)):
-            free += 1
-            chosen = nth(order, rank) if below(branch(bits, rank), free) == 0 else chosen
-    return chosen
-
-
 @kernel
-def draw_negatives(
+def propose_pairs(
     start: int,
     stop: int,
-    offsets: Array,
-    neighbors: Array,
-    loops: bool,
     random_seeds: Array,
     places: Array,
-    src_order: Array,
-    dst_order: Array,
     limits: Array,
-    pairs: Array,
-    failed: Array,
+    first_try: int,
+    src: Array,
+    dst: Array,
 ) -> None:
-    """Negative i is drawn from the first `limits[side, i]` nodes of each side's order."""
+    """Ranks below `limits[side, i]`, as [negatives, tries]."""
     for i in range(start + first_row(), stop, row_step()):
         stream = branch(branch(random_seeds[i], NEGATIVES), places[i])
-        given = pairs[0, i]
-        sources = limits[0, i] if given == ANY else 1
-        pairs[1, i] = -1
-        for attempt in range(TRIES if sources > 0 and limits[1, i] > 0 else 0):
-            src = (
-                nth(src_order, below(branch(stream, 2 * attempt), sources))
-                if given == ANY
-                else given
-            )
-            dst = nth(dst_order, below(branch(stream, 2 * attempt + 1), limits[1, i]))
-            if is_free(offsets, neighbors, loops, src, dst):
-                pairs[0, i] = src
-                pairs[1, i] = dst
-                break
-        turn = 0
-        while pairs[1, i] < 0 and turn < sources and not failed[0]:
-            rank = below(branch(stream, 2 * TRIES), sources) + turn
-            src = (
-                nth(src_order, rank if rank < sources else rank - sources)
-                if given == ANY
-                else given
-            )
-            bits = branch(stream, 2 * TRIES + 1)
-            pairs[0, i] = src
-            pairs[1, i] = choose_free(offsets, neighbors, loops, src, dst_order, limits[1, i], bits)
-            turn += 1
-        if pairs[1, i] < 0:
-            failed[0] = 1
+        for turn in range(src.shape[1]):
+            src[i, turn] = below(branch(stream, 2 * (first_try + turn)), limits[0, i])
+            dst[i, turn] = below(branch(stream, 2 * (first_try + turn) + 1), limits[1, i])
 
 
 class Births(NamedTuple):
-    order: Array  # The nodes, from the first to exist to the last.
+    order: HostArray  # The nodes, from the first to exist to the last.
     keys: HostArray  # When, in that order.
 
 
@@ -99,16 +49,94 @@ def _births(graph: Graph, node_type: str, column: str) -> Births:
     nodes, as_floats = graph.nodes[node_type], times.are_floats(graph, column)
     timed = [t for t, edges in graph.edges.items() if column in edges.data and node_type in t[::2]]
     if column in nodes.data:
-        keys = times.keys(times.stored(graph, nodes, column), as_floats)
+        keys = times.keys(times.of(graph, nodes, column, slice(None)), as_floats)
     else:
         keys = np.full(nodes.count, times.HIGHEST if timed else times.LOWEST)
         for edge_type in timed:
-            when = times.keys(times.stored(graph, graph.edges[edge_type], column), as_floats)
-            for end_type, ends in zip(edge_type[::2], graph.ends(edge_type), strict=True):
-                if end_type == node_type:
-                    np.minimum.at(keys, graph.device.download(ends), when)
+            edges = graph.edges[edge_type]
+            for dst, src, ids in in_pieces(graph.device, edges.incoming):
+                when = times.keys(times.of(graph, edges, column, ids), as_floats)
+                for end_type, ends in zip(edge_type[::2], (src, dst), strict=True):
+                    if end_type == node_type:
+                        np.minimum.at(keys, ends, when)
     order = np.argsort(keys, kind="stable")
-    return Births(graph.device.upload(order), keys[order])
+    return Births(order, keys[order])
+
+
+class _Search:
+    """Negative i is drawn from the first `limits[side, i]` nodes of each side's order."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        edge_type: EdgeType,
+        sources: HostArray,
+        offsets: HostArray,
+        random_seeds: HostArray,
+    ) -> None:
+        self._graph, self._edge_type, self._sources = graph, edge_type, sources
+        self._seeds = np.repeat(random_seeds.astype(np.uint64), np.diff(offsets))
+        self._places = places_in(offsets)
+        self.orders: list[HostArray | None] = [None, None]
+        counts = [[graph.nodes[node_type].count] for node_type in edge_type[::2]]
+        self.limits = np.repeat(counts, len(sources), 1)
+        self.pairs = np.full((2, len(sources)), -1)
+
+    def _nodes(self, side: int, ranks: HostArray) -> HostArray:
+        order = self.orders[side]
+        return ranks if order is None else order[ranks]
+
+    def _are_free(self, src: HostArray, dst: HostArray) -> HostArray:
+        device, edge_type = self._graph.device, self._edge_type
+        ends = (device.upload(ids.reshape(-1)) for ids in (src, dst))
+        found = device.download(device.compute(edge_ids(self._graph, edge_type, *ends)))
+        is_loop = (src == dst) & (edge_type.src == edge_type.dst)
+        return np.asarray((found.reshape(src.shape) < 0) & ~is_loop)
+
+    def _ranks(self, which: HostArray, limits: HostArray, tries: range) -> list[HostArray]:
+        device = self._graph.device
+        ranks = [device.empty((len(which), len(tries)), np.int64) for _ in range(2)]
+        arguments = map(device.upload, (self._seeds[which], self._places[which], limits))
+        device.launch(propose_pairs, len(which), *arguments, tries.start, *ranks, cost=len(tries))
+        return [r.reshape(len(which), -1) for r in device.fetch([r.reshape(-1) for r in ranks])]
+
+    def guess(self, tries: range) -> None:
+        """Each negative that is still missing takes the first of these tries that is free."""
+        has_source = (self._sources != ANY) | (self.limits[0] > 0)
+        which = np.flatnonzero((self.pairs[1] < 0) & has_source & (self.limits[1] > 0))
+        if len(which):
+            src, dst = self._ranks(which, self.limits[:, which], tries)
+            given = self._sources[which, None]
+            src, dst = np.where(given == ANY, self._nodes(0, src), given), self._nodes(1, dst)
+            free = self._are_free(src, dst)
+            rows = np.flatnonzero(free.any(1))
+            first = rows, free[rows].argmax(1)
+            self.pairs[:, which[rows]] = src[first], dst[first]
+
+    def _free_ranks(self, source: int, limit: int) -> HostArray:
+        dst = self._nodes(1, np.arange(limit))
+        return np.flatnonzero(self._are_free(np.full(limit, source), dst))
+
+    def list_the_rest(self) -> int | None:
+        """Draw from lists of the free pairs. Returns a negative that has none, if there is one."""
+        left, last_try = np.flatnonzero(self.pairs[1] < 0), range(64, 65)
+        if not len(left):
+            return None
+        free_ranks = lru_cache(8)(partial(self._free_ranks, limit=self.limits[1, left].max()))
+        limits = np.array([self.limits[0, left], np.full(len(left), 2**62)])
+        turns, chances = (ranks[:, 0].tolist() for ranks in self._ranks(left, limits, last_try))
+        for at in np.argsort(self._sources[left], kind="stable"):
+            i, sources = left[at], self._sources[left[at : at + 1]]
+            if sources[0] == ANY:
+                sources = self._nodes(0, np.roll(np.arange(self.limits[0, i]), -turns[at]))
+            for source in sources:
+                free = free_ranks(source)
+                if count := int(np.searchsorted(free, self.limits[1, i])):
+                    self.pairs[:, i] = source, self._nodes(1, free[chances[at] * count >> 62])
+                    break
+            else:
+                return int(i)
+        return None
 
 
 def negatives(
@@ -121,29 +149,20 @@ def negatives(
     seed_times: HostArray | None = None,
 ) -> HostArray:
     """[2, N] pairs, one for each source or ANY. `offsets` cuts them into batches."""
-    graph, count = graph.whole or graph, len(sources)  # A view's hidden edges are still edges.
-    device, orders, limits = graph.device, [], np.empty((2, count), np.int64)
-    for side, node_type in enumerate(edge_type[::2]):
-        order, limits[side] = device.empty(0, np.int64), graph.nodes[node_type].count
-        if time_column is not None and seed_times is not None:
-            order, born = graph.index(
-                ("births", node_type, time_column), _births, graph, node_type, time_column
-            )
-            limits[side] = np.searchsorted(
-                born, times.keys(seed_times, times.are_floats(graph, time_column))
-            )
-        orders.append(order)
-    pairs, failed = device.upload(np.array([sources, sources], np.int64)), device.zeros(1, np.int8)
-    seeds = device.upload(np.repeat(random_seeds.astype(np.uint64), np.diff(offsets)))
-    rows = *sorted_adjacency(graph, edge_type, "in")[:2], edge_type.src == edge_type.dst
-    choices = device.upload(places_in(offsets)), *orders, device.upload(limits)
-    device.launch(draw_negatives, count, *rows, seeds, *choices, pairs, failed, cost=100)
-    drawn = device.download(pairs)
-    if (drawn[1] < 0).any():
-        at = int(np.argmax(drawn[1] < 0))
+    graph = graph.whole or graph  # A view's hidden edges are still edges.
+    search = _Search(graph, edge_type, sources.astype(np.int64), offsets, random_seeds)
+    if time_column is not None and seed_times is not None:
+        now = times.keys(seed_times, times.are_floats(graph, time_column))
+        for side, node_type in enumerate(edge_type[::2]):
+            key = "births", node_type, time_column
+            order, born = graph.index(key, _births, graph, node_type, time_column)
+            search.orders[side], search.limits[side] = order, np.searchsorted(born, now)
+    for tries in ROUNDS:
+        search.guess(tries)
+    if (at := search.list_the_rest()) is not None:
         whose = "No node has" if sources[at] == ANY else f"Node {sources[at]} has no"
         when = "" if seed_times is None else f" among the nodes that exist before {seed_times[at]}"
         raise InvalidInput(
             f"{whose} possible negative{when}: every other node is already linked to."
         )
-    return drawn
+    return search.pairs

@@ -54,7 +54,7 @@ def split_edges(
         )
         keys = device.download(hashes)
     else:
-        keys = times.stored(graph, edges, by)
+        keys = times.of(graph, edges, by, slice(None))
     ids = np.arange(edges.count)
     if edge_type in graph.visible:
         ids = np.flatnonzero(device.download(graph.visible[edge_type]))
@@ -87,6 +87,6 @@ def without_edges(graph: Graph, excluded: dict[EdgeType, HostArray]) -> Graph:
                 backward, theirs = _pairs(graph, edge_type)[ids, ::-1].copy(), _pairs(graph, other)
                 whole = f"V{2 * graph.id_dtype.itemsize}"
                 hide(other, np.isin(theirs.view(whole), backward.view(whole)).ravel())
-    return replace(
-        graph, whole=graph, visible={t: graph.device.upload(v) for t, v in visible.items()}
-    )
+    flags = {edge_type: graph.device.upload(each) for edge_type, each in visible.items()}
+    graph.device.finish()
+    return replace(graph, whole=graph, visible=flags)

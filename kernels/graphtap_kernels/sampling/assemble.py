@@ -52,7 +52,7 @@ def _edge_index(sample: Sample, edge_type: EdgeType, counts: HostArray) -> Pendi
             shifts[:3] -= picks.batch_offsets[:-1]
             shifts[3] -= frontier.offsets[:-1]
             rows = len(frontier.keys)
-            arguments = device.upload(frontier.offsets), picks.row_offsets, positions
+            arguments = frontier.batches, picks.row_offsets, positions
             arguments_out = device.upload(shifts), out.reshape(-1)
             columns = len(picks.neighbors) // rows
             device.launch(write_edges, rows, *arguments, *arguments_out, columns=columns)

@@ -4,29 +4,37 @@ A node's key is its id. In disjoint batches the position of the seed that reache
 sits in the bits above the id, so that the id map keeps each seed's neighbourhood separate.
 """
 
-from typing import NamedTuple
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from graphtap_kernels.checks import offsets_of
 from graphtap_kernels.devices.base import Device
 from graphtap_kernels.hashing import NEIGHBORS, branch
-from graphtap_kernels.intrinsics import first_row, row_step, u64
+from graphtap_kernels.intrinsics import first_row, i64, row_step, u64
 from graphtap_kernels.portable import Array, HostArray, kernel
-from graphtap_kernels.ragged import Ragged, segment_of
+from graphtap_kernels.ragged import Padded, padded_segment_of, subtract_items
 
 ID_BITS = 39
 ID_MASK = (1 << ID_BITS) - 1
 MOST_OWNERS = 1 << (63 - ID_BITS)
 
 
-class Frontier(NamedTuple):
+@dataclass(eq=False, slots=True)
+class Frontier:
+    """Until it is settled, it may end in rows of padding, which name no node and have no edges."""
+
     keys: Array  # int64 [rows], batch after batch
     streams: Array  # uint64 [rows]: the hash of each row's random seed, hop and key
-    offsets: HostArray  # [batches + 1]
+    batches: Array  # int64 [batches + 1]: the offsets that cut the rows
     first_position: HostArray  # [batches]: where in its batch's nodes each batch's rows start
     random_seeds: Array
     hop: int
+    offsets: HostArray = field(init=False)  # `batches` on the host, once it is settled
+
+    def settle(self, offsets: HostArray) -> None:
+        rows = int(offsets[-1])
+        self.offsets, self.keys, self.streams = offsets, self.keys[:rows], self.streams[:rows]
 
 
 @kernel
@@ -34,8 +42,8 @@ def list_frontier(
     start: int,
     stop: int,
     reached: Array,
-    starts: Array,
-    offsets: Array,
+    skipped: Array,
+    batches: Array,
     random_seeds: Array,
     hop: int,
     keys: Array,
@@ -47,26 +55,27 @@ def list_frontier(
     stream = u64(0)
     for row in range(start + first_row(), stop, row_step()):
         if row >= end:
-            batch = segment_of(offsets, row, batch)
-            end = offsets[batch + 1]
-            shift = starts[batch] - offsets[batch]
+            batch = padded_segment_of(batches, row, batch)
+            end = batches[batch + 1]
+            shift = skipped[batch + 1]
             stream = branch(branch(random_seeds[batch], NEIGHBORS), hop)
-        key = reached[u64(row + shift)]
+        key = i64(reached[u64(row + shift)]) if row < end else ID_MASK
         keys[u64(row)] = key
         streams[u64(row)] = branch(stream, key)
 
 
 def open_frontier(
-    device: Device, reached: Ragged, first: HostArray, random_seeds: Array, hop: int
+    device: Device, reached: Padded, first: HostArray, random_seeds: Array, hop: int
 ) -> Frontier:
     """Each batch's nodes from position `first` on."""
-    starts = reached.offsets[:-1] + first
-    offsets = offsets_of(reached.offsets[1:] - starts)
-    rows = int(offsets[-1])
+    skipped = offsets_of(first)
+    rows, skipped = len(reached.values) - int(skipped[-1]), device.upload(skipped)
+    batches = device.empty(len(skipped), np.int64)
+    device.launch(subtract_items, len(batches), reached.offsets, skipped, batches)
     keys, streams = device.empty(rows, np.int64), device.empty(rows, np.uint64)
-    places = device.upload(starts), device.upload(offsets)
-    device.launch(list_frontier, rows, reached.values, *places, random_seeds, hop, keys, streams)
-    return Frontier(keys, streams, offsets, first, random_seeds, hop)
+    arguments = reached.values, skipped, batches, random_seeds, hop
+    device.launch(list_frontier, rows, *arguments, keys, streams)
+    return Frontier(keys, streams, batches, first, random_seeds, hop)
 
 
 @kernel

@@ -6,10 +6,10 @@ import numpy as np
 
 from graphtap_kernels.checks import offsets_of
 from graphtap_kernels.devices.base import Device
-from graphtap_kernels.intrinsics import first_row, row_step, u64
+from graphtap_kernels.intrinsics import first_row, i64, prefetch, row_step, u64
 from graphtap_kernels.portable import Array, HostArray, kernel
-from graphtap_kernels.ragged import first_above, segment_of
-from graphtap_kernels.sampling.rows import Rows
+from graphtap_kernels.ragged import first_above, padded_segment_of
+from graphtap_kernels.sampling.rows import Room, Rows
 
 
 class Hidden(NamedTuple):
@@ -38,34 +38,57 @@ class Hidden(NamedTuple):
             device.upload(offsets), device.upload(keys[order]), device.upload(others[order]), by_id
         )
 
-    def flag_visible(self, rows: Rows) -> Array:
-        """For rows that have an adjacency to themselves."""
-        device, adjacency = rows.device, rows.adjacency
+    def _scan(self, rows: Rows, total: Array, most: int, offsets: Array, out: Array) -> None:
+        frontier, adjacency = rows.frontier, rows.adjacency
         entries = adjacency.edge_ids if self.by_id else adjacency.neighbors
-        flags, count = device.empty(len(entries), np.int8), len(rows.begins)
-        own = rows.frontier.keys, device.upload(rows.frontier.offsets), adjacency.offsets, entries
-        device.launch(flag_unhidden, count, *own, *self[:3], flags, cost=len(flags) // count)
-        return flags
+        own = frontier.keys, frontier.batches, rows.begins, rows.degrees, entries
+        arguments = *own, *self[:3], total, most, offsets, out
+        rows.device.launch(scan_unhidden, len(rows.begins), *arguments, cost=100)
+
+    def count_visible(self, rows: Rows, whole: Array, room: Room) -> Array:
+        """`whole` lays the rows out. If they are more than there is room for, none is scanned."""
+        counts = rows.device.zeros(len(rows.begins), rows.begins.dtype)
+        self._scan(rows, whole[-1:], room.edges, whole[:0], counts)
+        return counts
+
+    def list_visible(self, rows: Rows, offsets: Array, total: int) -> Array:
+        entries = rows.device.empty(total, rows.begins.dtype)
+        self._scan(rows, offsets[-1:], total, offsets, entries)
+        return entries
 
 
 @kernel
-def flag_unhidden(
+def scan_unhidden(
     start: int,
     stop: int,
     row_keys: Array,
     batches: Array,
-    row_offsets: Array,
+    begins: Array,
+    degrees: Array,
     entries: Array,
     offsets: Array,
     keys: Array,
     others: Array,
-    flags: Array,
+    total: Array,
+    most: int,
+    places: Array,
+    out: Array,
 ) -> None:
+    """List each row's visible entries at its place in `out`; with no `places`, count them."""
     batch = 0
-    for row in range(start + first_row(), stop, row_step()):
-        batch = segment_of(batches, row, batch)
+    for row in range(start + first_row(), stop if total[0] <= most else 0, row_step()):
+        prefetch(entries, begins[min(row + 8, stop - 1)])
+        batch = padded_segment_of(batches, row, batch)
         low = first_above(keys, offsets[batch], offsets[batch + 1], row_keys[row] - 1)
         high = first_above(keys, low, offsets[batch + 1], row_keys[row])
-        for i in range(row_offsets[row], row_offsets[row + 1]):
-            above = first_above(others, low, high, entries[u64(i)])
-            flags[u64(i)] = above == low or others[u64(above - 1)] != entries[u64(i)]
+        count = i64(degrees[row])
+        if len(places) or high > low:
+            count = 0
+            for i in range(i64(begins[row]), i64(begins[row]) + degrees[row]):
+                above = first_above(others, low, high, entries[u64(i)])
+                if above == low or others[u64(above - 1)] != entries[u64(i)]:
+                    if len(places):
+                        out[u64(places[row] + count)] = i
+                    count += 1
+        if not len(places):
+            out[row] = count

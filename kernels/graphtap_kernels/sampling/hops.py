@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from graphtap_kernels.allowance import reserve
-from graphtap_kernels.checks import places_in
+from graphtap_kernels.checks import offsets_of, places_in
 from graphtap_kernels.errors import InvalidInput
 from graphtap_kernels.graph import EdgeType, Graph
 from graphtap_kernels.portable import Array, HostArray
-from graphtap_kernels.ragged import Ragged, interleave
+from graphtap_kernels.ragged import Padded, Ragged, interleave
 from graphtap_kernels.sampling.cap import apply_cap
 from graphtap_kernels.sampling.frontier import (
     ID_BITS,
@@ -53,10 +53,11 @@ class Sample:
         self.batches = len(random_seeds)
         reserve(64 * self.batches * (plan.hops + 2) * (len(graph.nodes) + len(graph.edges)))
         self._random_seeds = self.device.upload(random_seeds.astype(np.uint64, copy=False))
-        self._edges_left = plan.max_edges
+        self._room = Room(plan.max_edges, plan.max_edges)
         self._key_dtype = np.dtype(np.int64) if plan.disjoint else graph.id_dtype
         none = Ragged(self.device.empty(0, self._key_dtype), np.zeros(self.batches + 1, np.int64))
         self.keys = dict.fromkeys(graph.nodes, none)
+        self._reached: dict[str, Padded] = {}  # `keys`, with the merges that are not yet settled.
         self.draws: dict[EdgeType, list[Draw]] = {edge_type: [] for edge_type in graph.edges}
         self.outermost: dict[EdgeType, list[tuple[Frontier, Picks]]] = {}  # For pre_aggregate.
         self.truncated = np.zeros(self.batches, bool)
@@ -65,14 +66,16 @@ class Sample:
         self.totals = {node_type: np.zeros(shape, np.int64) for node_type in graph.nodes}
 
         self.seed_positions = {t: self._merge(t, self._seed_keys(s)) for t, s in seeds.items()}
-        self._record_totals(1)
-        self.seed_keys = dict(self.keys)
         self._caps = self._node_caps()
-        for hop in range(plan.kept_hops):
-            self._admit(hop, self._pick(hop))
-            self._record_totals(hop + 2)
-        if plan.pre_aggregate:
-            self.outermost = {t: [drawn] for t, drawn in self._pick(plan.kept_hops).items()}
+        for hop in range(plan.hops):
+            drawn = self._pick(hop)
+            if hop < plan.kept_hops:
+                self._admit(hop, drawn)
+            else:
+                self.outermost = {edge_type: [each] for edge_type, each in drawn.items()}
+        if not plan.pre_aggregate:
+            self._settle()
+            self._record_totals(plan.hops)
 
     def _seed_keys(self, seeds: Seeds) -> Ragged:
         keys = seeds.ids.astype(self._key_dtype, copy=False)
@@ -83,7 +86,13 @@ class Sample:
             keys = keys | owners << ID_BITS
         return Ragged(self.device.upload(keys), seeds.offsets)
 
+    def _settle(self) -> None:
+        fetched = self.device.fetch([reached.offsets for reached in self._reached.values()])
+        for (node_type, reached), offsets in zip(self._reached.items(), fetched, strict=True):
+            self.keys[node_type] = reached.settled(offsets)
+
     def _count_nodes(self) -> HostArray:
+        self._settle()
         return np.asarray(sum(keys.sizes for keys in self.keys.values()))
 
     def _node_caps(self) -> HostArray | None:
@@ -95,31 +104,32 @@ class Sample:
             raise InvalidInput(f"max_nodes is {self.plan.max_nodes}, but there are {most} seeds.")
         return np.full(self.batches, self.plan.max_nodes)
 
-    def _record_totals(self, row: int) -> None:
-        for node_type, keys in self.keys.items():
-            self.totals[node_type][row] = keys.sizes
+    def _record_totals(self, hop: int) -> None:
+        for node_type in self._reached:
+            self.totals[node_type][hop + 1] = self.keys[node_type].sizes
+        if hop == 0:
+            self.seed_keys = dict(self.keys)
 
     def _merge(self, node_type: str, found: Ragged) -> Array:
         bound = None if self.plan.disjoint else self.graph.nodes[node_type].count
-        self.keys[node_type], positions = self.device.merge(self.keys[node_type], found, bound)
+        self._reached[node_type], positions = self.device.merge(self.keys[node_type], found, bound)
         return positions
 
     def _pick(self, hop: int) -> dict[EdgeType, tuple[Frontier, Picks]]:
+        """The hop's one wait for the device. It also tells how many nodes the last hop added."""
         since = hop if self.plan.expand == "new" else 0
         frontiers = {
-            t: open_frontier(self.device, keys, self.totals[t][since], self._random_seeds, hop)
-            for t, keys in self.keys.items()
-            if len(keys.values)
+            t: open_frontier(self.device, reached, self.totals[t][since], self._random_seeds, hop)
+            for t, reached in self._reached.items()
         }
-        drawn = {}
-        for edge_type, fanouts in self.plan.fanouts.items():
-            frontier = frontiers.get(edge_type.dst)
-            if fanouts[hop] and frontier and len(frontier.keys):
-                room = Room(self._edges_left, self.plan.max_edges)
-                picks = pick_edges(self.graph, self.plan, edge_type, frontier, room)
-                self._edges_left -= len(picks.neighbors)
-                drawn[edge_type] = frontier, picks
-        return drawn
+        drawn = pick_edges(self.graph, self.plan, frontiers, self._room)
+        self._room = self._room.less(sum(len(picks.neighbors) for picks in drawn.values()))
+        for node_type, frontier in frontiers.items():
+            offsets = frontier.offsets + offsets_of(frontier.first_position)
+            self.keys[node_type] = keys = self._reached[node_type].settled(offsets)
+            self._reached[node_type] = self._reached[node_type]._replace(values=keys.values)
+        self._record_totals(hop)
+        return {t: (frontiers[t.dst], picks) for t, picks in drawn.items()}
 
     def _admit(self, hop: int, drawn: dict[EdgeType, tuple[Frontier, Picks]]) -> None:
         # One pass of the id map serves all edge types that lead to a node type. Under a cap they
@@ -139,9 +149,11 @@ class Sample:
             return draw
         self.truncated |= excess > 0
         keys = self.keys[node_type]
-        self.keys[node_type], picks, positions = apply_cap(
+        keys, picks, positions = apply_cap(
             self.device, keys.sizes - excess, keys, draw.picks, draw.positions
         )
+        self.keys[node_type] = keys
+        self._reached[node_type] = Padded(keys.values, self.device.upload(keys.offsets))
         return Draw(draw.hop, draw.frontier, picks, positions, picks.batch_offsets[:-1])
 
     def _found(self, frontier: Frontier, picks: Picks) -> Ragged:

@@ -9,7 +9,7 @@ import numpy as np
 from graphtap_kernels.intrinsics import first_row, i64, prefetch, row_step, u64
 from graphtap_kernels.portable import Array, kernel
 from graphtap_kernels.ragged import pack, segment_of
-from graphtap_kernels.sampling.rows import Picks, Room, Rows, look_up
+from graphtap_kernels.sampling.rows import Picks, Rows, look_up
 
 MARKS_PER_NODE = 48  # A batch uses the largest power of two that fits.
 
@@ -54,18 +54,17 @@ def scan_for_marks(
         counts[row] = out - places[row]
 
 
-def pick(rows: Rows, room: Room, edge_ids: bool) -> Picks:
-    device, count = rows.device, len(rows.begins)
-    batches = device.upload(rows.frontier.offsets)
+def pick(rows: Rows, places: Array, scanned: int, edge_ids: bool) -> Picks:
+    """`places` lays out the rows whole, `scanned` edges in all."""
+    device, count, batches = rows.device, len(rows.begins), rows.frontier.batches
     bits = np.frexp(np.diff(rows.frontier.offsets) * MARKS_PER_NODE // 2)[1]
     masks = device.upload((1 << bits.astype(np.int64)) - 1)
     marks = device.zeros(count * MARKS_PER_NODE, np.int8)
     device.launch(mark_nodes, count, rows.frontier.keys, batches, masks, marks)
-    places, scanned = room.lay_out(rows, rows.degrees)
-    hits, counts = (device.empty(n, rows.begins.dtype) for n in (int(scanned[-1]), count))
+    hits, counts = (device.empty(n, rows.begins.dtype) for n in (scanned, count))
     arguments = rows.adjacency.neighbors, rows.begins, rows.degrees, batches, masks, marks, places
     device.launch(scan_for_marks, count, *arguments, hits, counts, cost=len(hits) // count)
-    layout = room.lay_out(rows, counts)
-    return look_up(
-        rows, layout, pack(device, hits, places, layout[0], int(layout[1][-1])), edge_ids
-    )
+    offsets = device.prefix_sum(counts)
+    totals = device.download(offsets[batches])
+    entries = pack(device, hits, places, offsets, int(totals[-1]))
+    return Picks(offsets, totals, *look_up(rows, entries, edge_ids))

@@ -81,7 +81,7 @@ def draw_layer(
 def draw(rows: Rows, offsets: Array, total: int) -> Array:
     device, frontier = rows.device, rows.frontier
     heaps, picks = device.empty(total, np.int64), device.empty(total, rows.begins.dtype)
-    streams = frontier.random_seeds, device.upload(frontier.offsets), frontier.hop
+    streams = frontier.random_seeds, frontier.batches, frontier.hop
     arguments = rows.adjacency.neighbors, rows.begins, rows.degrees, offsets, heaps, picks
     device.launch(draw_layer, len(rows.begins), *streams, *arguments, cost=200)
     return picks

@@ -1,75 +1,111 @@
-"""Picking one edge type's edges for a frontier.
+"""Picking a hop's edges: count them for every edge type, wait once for the totals, then draw.
 
 The edge type chooses the adjacency, time and hiding narrow each row, and a strategy draws in it.
 """
 
-from graphtap_kernels.adjacency import Adjacency, keep_entries
-from graphtap_kernels.gather import pending_ids
+from graphtap_kernels.adjacency import Adjacency
 from graphtap_kernels.graph import EdgeType, Graph
+from graphtap_kernels.portable import Array, HostArray
 from graphtap_kernels.sampling import induced, labor, temporal, uniform, weighted
 from graphtap_kernels.sampling.frontier import Frontier
 from graphtap_kernels.sampling.plan import ALL, Plan
 from graphtap_kernels.sampling.rows import Picks, Room, Rows, draw_counts, look_up, rows_of
 
 
-def _as_own_adjacency(rows: Rows, adjacency: Adjacency) -> Rows:
-    """Rows whose number in `adjacency` is their place in the frontier."""
-    device, offsets, dtype = rows.device, adjacency.offsets, rows.begins.dtype
-    begins, degrees = (
-        device.compute(pending_ids(device, part, dtype)) for part in (offsets[:-1], offsets[1:])
-    )
-    device.launch(temporal.subtract_items, len(begins), begins, degrees)
-    return rows._replace(adjacency=adjacency, begins=begins, degrees=degrees)
+class _Picking:
+    """One edge type's part of a hop.
 
+    `_layouts` are offsets by row: of the edges that have to be scanned, if any, and last of those
+    that are drawn.
+    """
 
-def _copied(rows: Rows, room: Room) -> Rows:
-    """The rows in an adjacency of their own, for what no stored index can express."""
-    layout = room.lay_out(rows, rows.degrees)
-    entries = uniform.draw(rows, 0, layout[0], int(layout[1][-1]), ALL, replace=False)
-    whole = look_up(rows, layout, entries, edge_ids=True)
-    return _as_own_adjacency(rows, Adjacency(whole.row_offsets, whole.neighbors, whole.edge_ids))
+    def __init__(
+        self, graph: Graph, plan: Plan, edge_type: EdgeType, frontier: Frontier, room: Room
+    ) -> None:
+        self._graph, self._plan, self._salt = graph, plan, graph.edges[edge_type].number
+        self._fanout = fanout = plan.fanouts[edge_type][frontier.hop]
+        self._replace = plan.replace and fanout != ALL
+        weighting = weighted.Weighting.of(graph, edge_type, plan.weight_attr, plan.node_weight_attr)
+        self._weighting = None if fanout == ALL else weighting
+        self._clock = clock = plan.clock if plan.is_timed(graph, edge_type) else None
+        # Only seeds have a target edge, and only `expand="all"` comes back to them.
+        is_seen_again = frontier.hop == 0 or plan.expand == "all"
+        self._hidden = plan.hidden.get(edge_type) if is_seen_again else None
+        self._is_copied = bool(self._hidden or (clock and self._weighting))
+
+        device, first = graph.device, graph.first_row(edge_type.dst)
+        adjacency = weighted.positive_adjacency(graph, edge_type, plan.direction, weighting)
+        if clock:
+            key = "by time", edge_type, plan.direction, weighting, clock.column
+            adjacency, times = graph.index(key, clock.in_order, graph, edge_type, adjacency)
+            self._rows = clock.narrow(rows_of(device, frontier, adjacency, first), times)
+        else:
+            self._rows = rows_of(device, frontier, adjacency, first)
+
+        self._degrees, self._layouts = self._rows.degrees, []
+        if self._is_copied:
+            self._layouts.append(device.prefix_sum(self._degrees))
+        if self._hidden:
+            self._degrees = self._hidden.count_visible(self._rows, self._layouts[0], room)
+            self._layouts.append(device.prefix_sum(self._degrees))
+        counts = draw_counts(device, self._degrees, fanout, self._replace)
+        self._layouts.append(device.prefix_sum(counts))
+        self.totals = [offsets[frontier.batches] for offsets in self._layouts]
+
+    def _copy(self, rows: Rows, offsets: Array, total: int) -> Rows:
+        """The rows in an adjacency of their own, for what no stored index can express."""
+        entries = (
+            self._hidden.list_visible(rows, offsets, total)
+            if self._hidden
+            else uniform.draw(rows, 0, offsets, total, ALL, replace=False)
+        )
+        begins = offsets[:-1].astype(rows.begins.dtype)
+        adjacency = Adjacency(offsets, *look_up(rows, entries, edge_ids=True))
+        return Rows(rows.device, rows.frontier, adjacency, begins, self._degrees[: len(begins)])
+
+    def draw(self, totals: list[HostArray], room: Room) -> Picks:
+        graph, plan, rows = self._graph, self._plan, self._rows.settled()
+        layouts = [offsets[: len(rows.begins) + 1] for offsets in self._layouts]
+        offsets, total = layouts[-1], int(totals[-1][-1])
+        room.check(max(each[-1] for each in totals))
+        if plan.strategy == "induced":
+            return induced.pick(rows, offsets, total, plan.edge_ids)
+        if self._is_copied:
+            rows = self._copy(rows, layouts[-2], int(totals[-2][-1]))
+
+        options = self._salt, offsets, total, self._fanout, self._replace
+        if plan.strategy == "last" and self._clock:
+            entries = temporal.last(rows, offsets, total)
+        elif plan.strategy == "labor":
+            entries = labor.draw(rows, offsets, total)
+        elif self._weighting:
+            weights = (
+                weighted.weigh(graph, self._weighting, rows.adjacency)
+                if self._is_copied
+                else weighted.stored_weights(graph, self._weighting, plan.direction)
+            )
+            entries = weighted.draw(rows, weights, *options)
+        else:
+            entries = uniform.draw(rows, *options)
+        return Picks(offsets, totals[-1], *look_up(rows, entries, plan.edge_ids))
 
 
 def pick_edges(
-    graph: Graph, plan: Plan, edge_type: EdgeType, frontier: Frontier, room: Room
-) -> Picks:
-    fanout, salt = plan.fanouts[edge_type][frontier.hop], graph.edges[edge_type].number
-    replace = plan.replace and fanout != ALL
-    weighting = weighted.Weighting.of(graph, edge_type, plan.weight_attr, plan.node_weight_attr)
-    clock = plan.clock if plan.clock and plan.clock.governs(graph, edge_type) else None
-    # Only seeds have a target edge, and only `expand="all"` comes back to them.
-    hidden = plan.hidden.get(edge_type) if frontier.hop == 0 or plan.expand == "all" else None
-
-    adjacency = weighted.positive_adjacency(graph, edge_type, plan.direction, weighting)
-    if clock:
-        key = "by time", edge_type, plan.direction, weighting, clock.column
-        adjacency, times = graph.index(key, clock.in_order, graph, edge_type, adjacency)
-        rows = clock.narrow(rows_of(graph.device, frontier, adjacency), times)
-    else:
-        rows = rows_of(graph.device, frontier, adjacency)
-    if plan.strategy == "induced":
-        return induced.pick(rows, room, plan.edge_ids)
-    is_copied = hidden or (clock and weighting and fanout != ALL)
-    if is_copied:
-        rows = _copied(rows, room)
-    if hidden:
-        rows = _as_own_adjacency(
-            rows, keep_entries(graph.device, rows.adjacency, hidden.flag_visible(rows))
-        )
-
-    layout = room.lay_out(rows, draw_counts(rows, fanout, replace))
-    offsets, total = layout[0], int(layout[1][-1])
-    if plan.strategy == "last" and clock:
-        entries = temporal.last(rows, offsets, total)
-    elif plan.strategy == "labor":
-        entries = labor.draw(rows, offsets, total)
-    elif weighting and fanout != ALL:
-        weights = (
-            weighted.weigh(graph, weighting, rows.adjacency)
-            if is_copied
-            else weighted.stored_weights(graph, weighting, plan.direction)
-        )
-        entries = weighted.draw(rows, weights, salt, offsets, total, fanout, replace)
-    else:
-        entries = uniform.draw(rows, salt, offsets, total, fanout, replace)
-    return look_up(rows, layout, entries, plan.edge_ids)
+    graph: Graph, plan: Plan, frontiers: dict[str, Frontier], room: Room
+) -> dict[EdgeType, Picks]:
+    """Also settles the frontiers, whose sizes come with the same wait."""
+    pickings = {
+        edge_type: _Picking(graph, plan, edge_type, frontiers[edge_type.dst], room)
+        for edge_type in plan.active(frontiers)
+    }
+    wanted = [frontier.batches for frontier in frontiers.values()]
+    fetched = iter(graph.device.fetch(wanted + [t for p in pickings.values() for t in p.totals]))
+    for frontier in frontiers.values():
+        frontier.settle(next(fetched))
+    drawn = {}
+    for edge_type, picking in pickings.items():
+        totals = [next(fetched) for _ in picking.totals]
+        if len(frontiers[edge_type.dst].keys):
+            drawn[edge_type] = picks = picking.draw(totals, room)
+            room = room.less(len(picks.neighbors))
+    return drawn

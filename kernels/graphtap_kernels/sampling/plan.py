@@ -10,6 +10,7 @@ from graphtap_kernels.errors import InvalidInput
 from graphtap_kernels.graph import Direction, EdgeType, Graph, by_type, check_column
 
 if TYPE_CHECKING:
+    from graphtap_kernels.sampling.frontier import Frontier
     from graphtap_kernels.sampling.hiding import Hidden
     from graphtap_kernels.sampling.temporal import Clock
 
@@ -41,6 +42,17 @@ class Plan:
     @property
     def kept_hops(self) -> int:
         return self.hops - self.pre_aggregate
+
+    def active(self, frontiers: "Mapping[str, Frontier]") -> list[EdgeType]:
+        """The edge types that these frontiers draw from."""
+        return [
+            edge_type
+            for edge_type, fanouts in self.fanouts.items()
+            if edge_type.dst in frontiers and fanouts[frontiers[edge_type.dst].hop]
+        ]
+
+    def is_timed(self, graph: Graph, edge_type: EdgeType) -> bool:
+        return self.clock is not None and self.clock.governs(graph, edge_type)
 
     def check(self, graph: Graph, seed_types: list[str]) -> None:
         given = {

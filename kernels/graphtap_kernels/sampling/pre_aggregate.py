@@ -22,12 +22,13 @@ def neighbor_data(
     inner = sample.draws[edge_type] if sample.plan.expand == "new" else []
     hops = [(draw.frontier, draw.picks) for draw in inner] + sample.outermost.get(edge_type, [])
     counts = np.zeros(len(nodes.values), np.int64)
-    for frontier, picks in hops:
+    fetched = device.fetch([picks.row_offsets for _, picks in hops])
+    for (frontier, _), row_offsets in zip(hops, fetched, strict=True):
         shifts = nodes.offsets[:-1] + frontier.first_position - frontier.offsets[:-1]
         rows = np.arange(len(frontier.keys)) + np.repeat(shifts, np.diff(frontier.offsets))
-        counts[rows] = np.diff(device.download(picks.row_offsets))
+        counts[rows] = np.diff(row_offsets)
     parts = [Ragged(picks.neighbors, picks.batch_offsets) for _, picks in hops]
-    neighbors = interleave(device, parts)[0].values if parts else None
+    neighbors = interleave(device, parts)[0].values if parts else device.empty(0, np.int32)
     data, offsets = sample.graph.nodes[edge_type.src].data, offsets_of(counts)
     return {
         name: reduce_segments(

@@ -21,6 +21,11 @@ class Rows(NamedTuple):
     begins: Array
     degrees: Array
 
+    def settled(self) -> "Rows":
+        """Without the padding, once the frontier is settled."""
+        count = len(self.frontier.keys)
+        return Rows(*self[:3], self.begins[:count], self.degrees[:count])
+
 
 class Picks(NamedTuple):
     row_offsets: Array  # [frontier rows + 1]
@@ -35,33 +40,35 @@ class Room(NamedTuple):
     edges: int
     limit: int
 
-    def lay_out(self, rows: Rows, counts: Array) -> tuple[Array, HostArray]:
-        """Offsets for that many edges in each row, and in each batch, if they fit."""
-        offsets = rows.device.prefix_sum(counts)
-        batch_offsets = rows.device.read(offsets, rows.frontier.offsets)
-        if batch_offsets[-1] > self.edges:
+    def check(self, edges: int) -> None:
+        if edges > self.edges:
             raise LimitExceeded(
                 f"This request would take more than {self.limit:,} edges (the setting "
                 "max_sampled_edges). Use fewer seeds or smaller fan-outs."
             )
-        return offsets, batch_offsets
+
+    def less(self, edges: int) -> "Room":
+        return Room(self.edges - edges, self.limit)
 
 
 @kernel
 def find_rows(
-    start: int, stop: int, offsets: Array, keys: Array, begins: Array, degrees: Array
+    start: int, stop: int, offsets: Array, first: int, keys: Array, begins: Array, degrees: Array
 ) -> None:
+    """A node that has no row here has no edges."""
+    last = u64(len(offsets) - 1)
     for row in range(start + first_row(), stop, row_step()):
-        prefetch(offsets, keys[u64(min(row + AHEAD, stop - 1))] & ID_MASK)
-        node = keys[u64(row)] & ID_MASK
-        begins[u64(row)] = offsets[u64(node)]
-        degrees[u64(row)] = offsets[u64(node + 1)] - offsets[u64(node)]
+        prefetch(offsets, (keys[u64(min(row + AHEAD, stop - 1))] & ID_MASK) - first)
+        node = min(u64((keys[u64(row)] & ID_MASK) - first), last)
+        begins[u64(row)] = offsets[node]
+        degrees[u64(row)] = offsets[min(node + u64(1), last)] - offsets[node]
 
 
-def rows_of(device: Device, frontier: Frontier, adjacency: Adjacency) -> Rows:
-    count = len(frontier.keys)
-    begins, degrees = (device.empty(count, adjacency.edge_ids.dtype) for _ in range(2))
-    device.launch(find_rows, count, adjacency.offsets, frontier.keys, begins, degrees, cost=3)
+def rows_of(device: Device, frontier: Frontier, adjacency: Adjacency, first: int) -> Rows:
+    count, dtype = len(frontier.keys), adjacency.edge_ids.dtype
+    begins, degrees = device.empty(count, dtype), device.empty(count, dtype)
+    arguments = adjacency.offsets, first, frontier.keys, begins, degrees
+    device.launch(find_rows, count, *arguments, cost=3)
     return Rows(device, frontier, adjacency, begins, degrees)
 
 
@@ -74,17 +81,18 @@ def count_draws(
         counts[u64(row)] = fanout if replace and degree > 0 else min(degree + 0, fanout)
 
 
-def draw_counts(rows: Rows, fanout: int, replace: bool) -> Array:
+def draw_counts(device: Device, degrees: Array, fanout: int, replace: bool) -> Array:
     if fanout == ALL:
-        return rows.degrees
-    counts = rows.device.empty(len(rows.degrees), rows.degrees.dtype)
-    rows.device.launch(count_draws, len(counts), rows.degrees, fanout, replace, counts)
+        return degrees
+    counts = device.empty(len(degrees), degrees.dtype)
+    device.launch(count_draws, len(counts), degrees, fanout, replace, counts)
     return counts
 
 
-def look_up(rows: Rows, layout: tuple[Array, HostArray], entries: Array, edge_ids: bool) -> Picks:
+def look_up(rows: Rows, entries: Array, edge_ids: bool) -> tuple[Array, Array | None]:
+    """The entries' neighbours, and their edge ids if those are wanted."""
     ids = take(rows.device, rows.adjacency.edge_ids, entries) if edge_ids else None
-    return Picks(*layout, take(rows.device, rows.adjacency.neighbors, entries), ids)
+    return take(rows.device, rows.adjacency.neighbors, entries), ids
 
 
 def keep_picks(device: Device, picks: Picks, kept: Array, ranks: Array) -> Picks:

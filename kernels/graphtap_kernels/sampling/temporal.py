@@ -6,11 +6,12 @@ from graphtap_kernels import times
 from graphtap_kernels.adjacency import Adjacency
 from graphtap_kernels.bisect import advance_to
 from graphtap_kernels.errors import InvalidInput
+from graphtap_kernels.far import pieces
 from graphtap_kernels.gather import pending_ids, take
 from graphtap_kernels.graph import EdgeType, Graph
 from graphtap_kernels.intrinsics import first_row, row_step, u64
 from graphtap_kernels.portable import Array, HostArray, kernel
-from graphtap_kernels.ragged import segment_of
+from graphtap_kernels.ragged import padded_segment_of, subtract_items
 from graphtap_kernels.sampling.frontier import ID_BITS
 from graphtap_kernels.sampling.rows import Rows
 
@@ -51,15 +52,19 @@ class Clock:
         """The adjacency with each row from early to late, and its entries' times."""
         device, on_edges = graph.device, self.column in graph.edges[edge_type].data
         items = graph.edges[edge_type] if on_edges else graph.nodes[edge_type.src]
-        column = device.upload(times.keys(times.stored(graph, items, self.column), self.as_floats))
-        keys = take(device, column, adjacency.edge_ids if on_edges else adjacency.neighbors)
+        ids = device.download(adjacency.edge_ids if on_edges else adjacency.neighbors)
+        keys = np.empty(len(ids), np.int64)
+        for piece in pieces(len(ids)):
+            keys[piece] = times.keys(
+                times.of(graph, items, self.column, ids[piece]), self.as_floats
+            )
+        keys = device.upload(keys)
         order = device.sort_rows(adjacency.offsets, keys)
         neighbors, edge_ids = (take(device, entries, order) for entries in adjacency[1:])
         return Adjacency(adjacency.offsets, neighbors, edge_ids), take(device, keys, order)
 
     def narrow(self, rows: Rows, entry_times: Array) -> Rows:
-        device, count = rows.device, len(rows.begins)
-        batches = device.upload(rows.frontier.offsets)
+        device, count, batches = rows.device, len(rows.begins), rows.frontier.batches
 
         def first_from(bounds: Array) -> Array:
             targets = device.empty(count, np.int64)
@@ -76,7 +81,7 @@ class Clock:
             rows.begins if self.starts is None else first_from(self.starts),
             first_from(self.ends),
         )
-        device.launch(subtract_items, count, begins, ends)
+        device.launch(subtract_items, count, ends, begins, ends)
         return rows._replace(begins=begins, degrees=ends)
 
 
@@ -86,14 +91,8 @@ def owners_values(
 ) -> None:
     batch = 0
     for row in range(start + first_row(), stop, row_step()):
-        batch = segment_of(batches, row, batch)
+        batch = padded_segment_of(batches, row, batch)
         out[u64(row)] = values[u64(offsets[batch] + (keys[u64(row)] >> ID_BITS))]
-
-
-@kernel
-def subtract_items(start: int, stop: int, amounts: Array, out: Array) -> None:
-    for i in range(start + first_row(), stop, row_step()):
-        out[u64(i)] -= amounts[u64(i)]
 
 
 @kernel

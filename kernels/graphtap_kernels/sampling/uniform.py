@@ -1,9 +1,11 @@
 """Uniform draws from each row. The work follows the fan-out, never the degree."""
 
-from graphtap_kernels.hashing import below, branch
-from graphtap_kernels.intrinsics import first_row, i64, row_step, u64
+import numpy as np
+
+from graphtap_kernels.hashing import below, below32, branch
+from graphtap_kernels.intrinsics import first_row, i32, i64, row_step, tile_rows, u64
 from graphtap_kernels.portable import Array, kernel
-from graphtap_kernels.sampling.drawn import hash_sets, is_drawn, note_drawn, start_row
+from graphtap_kernels.sampling.drawn import LONGEST_SCAN, hash_sets, is_drawn, note_drawn, start_row
 from graphtap_kernels.sampling.rows import Rows
 
 
@@ -41,10 +43,50 @@ def draw_uniform(
                 note_drawn(picks, sets, out, count, draw, begin + last if taken else pick)
 
 
+@kernel
+def draw_few(
+    start: int,
+    stop: int,
+    streams: Array,
+    salt: int,
+    begins: Array,
+    degrees: Array,
+    offsets: Array,
+    table: Array,
+    picks: Array,
+) -> None:
+    """The same draws, made side by side in `table[draw, row]`, where they vectorise."""
+    fanout = i64(len(table))
+    for tile in range(start + first_row() * tile_rows(), stop, row_step() * tile_rows()):
+        end = min(tile + tile_rows(), stop)
+        for draw in range(fanout):
+            for row in range(tile, end):
+                last = i32(degrees[u64(row)] - fanout + draw)
+                place = below32(branch(branch(streams[u64(row)], salt), draw), last + 1)
+                table[u64(draw), u64(row)] = i32(place) if last > draw else i32(draw)
+            for earlier in range(draw):
+                for row in range(tile, end):
+                    last = i32(degrees[u64(row)] - fanout + draw)
+                    own = table[u64(draw), u64(row)]
+                    taken = own == table[u64(earlier), u64(row)]
+                    table[u64(draw), u64(row)] = last if taken else own
+        for row in range(tile, end):
+            out = offsets[u64(row)]
+            begin = begins[u64(row)]
+            for draw in range(offsets[u64(row + 1)] - out):
+                picks[u64(out + draw)] = begin + table[u64(draw), u64(row)]
+
+
 def draw(rows: Rows, salt: int, offsets: Array, total: int, fanout: int, replace: bool) -> Array:
     """Entries of the adjacency: for each row, as many as `offsets` has room for."""
     device, count = rows.device, len(rows.begins)
-    picks, sets = device.empty(total, rows.begins.dtype), hash_sets(device, total, fanout, replace)
-    arguments = rows.frontier.streams, salt, rows.begins, rows.degrees, offsets, replace
-    device.launch(draw_uniform, count, *arguments, sets, picks, cost=2 * total // count)
+    picks, cost = device.empty(total, rows.begins.dtype), 2 * total // count
+    arguments = rows.frontier.streams, salt, rows.begins, rows.degrees, offsets
+    is_few = 0 < fanout <= LONGEST_SCAN and count * fanout <= 3 * total
+    if is_few and not replace and rows.degrees.dtype == np.int32:
+        table = device.empty((fanout, count), np.int32)
+        device.launch(draw_few, count, *arguments, table, picks, cost=cost)
+    else:
+        sets = hash_sets(device, total, fanout, replace)
+        device.launch(draw_uniform, count, *arguments, replace, sets, picks, cost=cost)
     return picks

@@ -11,6 +11,7 @@ import numpy as np
 
 from graphtap_kernels.adjacency import Adjacency, keep_entries
 from graphtap_kernels.errors import InvalidInput
+from graphtap_kernels.far import on_host, pieces
 from graphtap_kernels.floats import convert
 from graphtap_kernels.graph import Direction, EdgeSet, EdgeType, Graph, NodeSet, number_column
 from graphtap_kernels.hashing import below, branch, unit
@@ -31,12 +32,15 @@ class Weights(NamedTuple):
 
 def _checked(graph: Graph, items: NodeSet | EdgeSet, label: str) -> Array:
     column = number_column(items, label)
-    values = graph.device.download(column)
-    with np.errstate(invalid="ignore"):
-        good = np.isfinite(values) & (values >= 0)
-    if not good.all():
-        at = int(good.argmin())
-        raise InvalidInput(f"{label}[{at}] is {values[at]}; a weight is finite and not negative.")
+    values = on_host(graph.device, column).reshape(-1)
+    for piece in pieces(len(values)):
+        with np.errstate(invalid="ignore"):
+            good = np.isfinite(values[piece]) & (values[piece] >= 0)
+        if not good.all():
+            at = piece.start + int(good.argmin())
+            raise InvalidInput(
+                f"{label}[{at}] is {values[at]}; a weight is finite and not negative."
+            )
     return column
 
 
@@ -71,7 +75,7 @@ class Weighting(NamedTuple):
         ):
             if name is not None:
                 column = graph.index(("weights", items, name), _checked, graph, items, name)
-                factors.append(convert(graph.device, column, FLOAT64, index))
+                factors.append(convert(graph.device, column, FLOAT64, index).reshape(-1))
         if len(factors) == 2:
             graph.device.launch(multiply_items, len(factors[0]), factors[1], factors[0])
         return factors[0]

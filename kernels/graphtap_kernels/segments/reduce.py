@@ -7,6 +7,7 @@ import numpy as np
 
 from graphtap_kernels.devices.base import Device
 from graphtap_kernels.errors import InvalidInput
+from graphtap_kernels.far import FarColumn
 from graphtap_kernels.floats import FLOAT32, HALVES, cast, convert, is_float
 from graphtap_kernels.gather import Pending, as_rows, row_at
 from graphtap_kernels.intrinsics import (
@@ -197,7 +198,10 @@ def reduce_segments(
     def fill(out: Array) -> None:
         if not out.size:
             return
-        rows = as_rows(table.view(np.uint8) if table.dtype == bool else table)
+        source, chosen = table, index
+        if isinstance(table, FarColumn):
+            source, chosen = convert(device, table, table.dtype, index), None
+        rows = as_rows(source.view(np.uint8) if table.dtype == bool else source)
         factors = None if weights is None else as_rows(convert(device, weights, working))
         scales = None
         if reduce in ("mean", "sqrt_n"):
@@ -208,7 +212,7 @@ def reduce_segments(
             with np.errstate(divide="ignore"):
                 scales = 1 / (np.sqrt(totals) if reduce == "sqrt_n" else totals)
         op = {"max": MAX, "min": MIN}.get(reduce, SUM)
-        _fold(device, rows, index, factors, offsets, op, scales, as_rows(out))
+        _fold(device, rows, chosen, factors, offsets, op, scales, as_rows(out))
 
     result = Pending((len(offsets) - 1, *table.shape[1:]), working, fill)
     return (
