@@ -8,7 +8,7 @@ import importlib
 import os
 from pathlib import Path
 
-from benchmarks.harness import Bench
+from benchmarks.harness import FOLDER, Bench
 
 SUITES = [
     "sampling",
@@ -24,7 +24,7 @@ SUITES = [
 parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
 parser.add_argument("suites", nargs="*", help=f"any of {', '.join(SUITES)}; default: the first")
 parser.add_argument("--graph", choices=["small", "large", "dense"], default="large")
-parser.add_argument("--folder", type=Path, default=Path.home() / ".cache/graphtap-bench")
+parser.add_argument("--folder", type=Path, default=FOLDER)
 parser.add_argument("--seconds", type=float, default=6, help="for each measurement")
 parser.add_argument("--no-peers", action="store_true", help="time graphtap alone")
 arguments = parser.parse_args()

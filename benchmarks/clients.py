@@ -39,9 +39,9 @@ def run(bench: Bench) -> None:
             jobs = [FORK.Process(target=_train, args=[graph, seeds, count]) for _ in range(clients)]
             for job in jobs:
                 job.start()
-            time.sleep(bench.seconds * (1 + clients / 32))
+            time.sleep(bench.seconds * (1 + clients / 16))  # Each needs a buffer, touched once.
             before, started = count.value, time.perf_counter()
-            p99 = 1e3 * np.quantile(_latencies(graph, small, bench.seconds), 0.99)
+            p99 = 1e3 * np.quantile(_latencies(graph, small, 2 * bench.seconds), 0.99)
             rates[clients] = (count.value - before) / (time.perf_counter() - started)
             for job in jobs:
                 job.kill()

@@ -15,6 +15,7 @@ import graphtap
 from benchmarks.peers.workloads import Graph
 
 PEERS = Path(__file__).parent / "peers"
+FOLDER = Path.home() / ".cache/graphtap-bench"
 ENVIRONMENTS = {"graphbolt": "dgl"}
 WINDOW_SECONDS = 1.0
 
@@ -129,6 +130,6 @@ def report(title: str, ours: Timing, theirs: Timing | None) -> None:
 
 
 def compare(title: str, ours: float, against: str, theirs: float, unit: str) -> None:
-    """For times and sizes, where a lower ratio is better."""
+    """Two amounts in one unit. For times and sizes, a lower ratio is better."""
     sides = f"{ours:,.2f} {unit} | {against}: {theirs:,.2f} {unit}"
     print(f"| {title} | {sides} | **{ours / theirs:.2f}x** |", flush=True)

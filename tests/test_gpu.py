@@ -274,3 +274,21 @@ def test_a_card_is_chosen_by_its_number(capfd):
     with pytest.raises(graphtap.Unavailable):
         servers.start("emulated", device="cuda:2")
     assert "there is no cuda:2, as this process sees 2 GPUs" in capfd.readouterr().err
+
+
+def test_the_benchmarks_plain_sampler_does_the_same_work():
+    torch = pytest.importorskip("torch")
+    from benchmarks.gpu.plain_torch import Sampler
+
+    src, dst = np.unique([SRC, DST], axis=1)
+    degrees = np.bincount(dst, minlength=NODES)
+    sampler = Sampler(
+        torch.tensor(np.append(0, degrees.cumsum())), torch.tensor(src[dst.argsort()])
+    )
+    for _ in range(2):
+        n_id, edge_index = (each.numpy() for each in sampler.sample(torch.arange(9), [12, 12]))
+        pairs = list(zip(*n_id[edge_index].tolist(), strict=True))
+        assert set(pairs) <= set(zip(src.tolist(), dst.tolist(), strict=True))
+        assert (len(set(pairs)), len(set(n_id))) == (len(pairs), len(n_id))
+        drawn = np.bincount(edge_index[1])
+        assert drawn.tolist() == np.minimum(degrees[n_id[: len(drawn)]], 12).tolist()

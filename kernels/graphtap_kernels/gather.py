@@ -38,7 +38,7 @@ class Pending(NamedTuple):
 @kernel
 def take_items(start: int, stop: int, table: Array, index: Array, out: Array) -> None:
     for i in range(start + first_row(), stop, row_step()):
-        prefetch(table, index[u64(min(i + 2 * AHEAD, stop - 1))])
+        prefetch(table, index[u64(min(i + AHEAD, stop - 1))])
         out[u64(i)] = table[u64(index[u64(i)])]
 
 

@@ -17,7 +17,7 @@ from graphtap_kernels.portable import Array, helper, on_gpu
 
 jit: Any = None  # `for_gpu` binds this to cupyx.jit, which a CPU-only install lacks.
 
-AHEAD = 64  # How many items ahead a loop prefetches.
+AHEAD = 256  # How many items ahead a loop prefetches. A miss lasts as long as a hundred steps.
 u64: Callable[[Any], Any] = np.uint64  # As an index, it also skips Numba's test for negatives.
 i64: Callable[[Any], Any] = np.int64
 i32: Callable[[Any], Any] = np.int32  # Numba widens to 64 bits, which would halve the vectors.

@@ -58,7 +58,9 @@ def find_rows(
     """A node that has no row here has no edges."""
     last = u64(len(offsets) - 1)
     for row in range(start + first_row(), stop, row_step()):
-        prefetch(offsets, (keys[u64(min(row + AHEAD, stop - 1))] & ID_MASK) - first)
+        soon = (keys[u64(min(row + AHEAD, stop - 1))] & ID_MASK) - first
+        prefetch(offsets, soon)
+        prefetch(offsets, soon + 1)
         node = min(u64((keys[u64(row)] & ID_MASK) - first), last)
         begins[u64(row)] = offsets[node]
         degrees[u64(row)] = offsets[min(node + u64(1), last)] - offsets[node]

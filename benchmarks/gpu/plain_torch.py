@@ -1,0 +1,38 @@
+"""Uniform neighbour sampling as one would write it in PyTorch alone, a batch at a time."""
+
+import torch
+
+
+class Sampler:
+    def __init__(self, offsets: torch.Tensor, neighbors: torch.Tensor) -> None:
+        self._offsets, self._neighbors = offsets, neighbors
+        self._local = torch.full((len(offsets) - 1,), -1, device=offsets.device)
+
+    def _draw(self, nodes: torch.Tensor, fanout: int) -> tuple[torch.Tensor, torch.Tensor]:
+        """Floyd's algorithm, for all the nodes at once: each pick's node, and its neighbour."""
+        begins = self._offsets[nodes]
+        degrees = self._offsets[nodes + 1] - begins
+        chances = torch.rand((fanout, len(nodes)), dtype=torch.float64, device=nodes.device)
+        picks = torch.empty_like(chances, dtype=torch.int64)
+        for draw in range(fanout):
+            last = degrees - fanout + draw
+            pick = (chances[draw] * (last + 1)).long()
+            pick = torch.where((picks[:draw] == pick).any(0), last, pick)
+            picks[draw] = torch.where(degrees > fanout, pick, draw)
+        draws, rows = (picks < degrees).nonzero(as_tuple=True)
+        return rows, self._neighbors[begins[rows] + picks[draws, rows]].long()
+
+    def sample(self, seeds: torch.Tensor, fanouts: list[int]) -> tuple[torch.Tensor, torch.Tensor]:
+        """`n_id` and `edge_index`, for distinct seeds."""
+        local, nodes, edges, count = self._local, [seeds], [], len(seeds)
+        local[seeds] = torch.arange(count, device=seeds.device)
+        for fanout in fanouts:
+            rows, found = self._draw(nodes[-1], fanout)
+            first, new = count - len(nodes[-1]), found[local[found] < 0].unique()
+            local[new] = torch.arange(count, count + len(new), device=seeds.device)
+            edges.append(torch.stack([local[found], first + rows]))
+            nodes.append(new)
+            count += len(new)
+        n_id = torch.cat(nodes)
+        local[n_id] = -1
+        return n_id, torch.cat(edges, 1)
