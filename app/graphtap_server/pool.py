@@ -27,7 +27,7 @@ from graphtap_kernels.portable import HostArray
 log = logging.getLogger("graphtap")
 
 Pin = Callable[[HostArray], Callable[[], None] | None]
-LEASED_SHARE = 0.75  # The rest of the budget keeps socket replies moving.
+LEASED_SHARE = 0.875  # The rest of the budget keeps socket replies moving.
 STALE_SECONDS = 10.0  # When room is short, a lease this old is abandoned early.
 LONGEST_WAIT = 10.0
 MOST_BUFFERS = 256  # Each costs two file descriptors.
@@ -90,7 +90,7 @@ class ReplyPool:
 
         A loader keeps about four requests waiting, so those tell of leases still to come.
         """
-        return int(self._budget * LEASED_SHARE * 0.8) // max(len(self._leases), waiting // 4, 1)
+        return int(self._budget * LEASED_SHARE * 0.75) // max(len(self._leases), waiting // 4, 1)
 
     def borrow(self, size: int) -> Loan:
         if size > self._budget:

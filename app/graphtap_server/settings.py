@@ -64,9 +64,9 @@ class Settings(BaseSettings):
     """The least severe messages to log."""
 
     reply_pool_bytes: ByteSize = Field(
-        default_factory=lambda: ByteSize(min(_usable_memory() // 4, 4 << 30))
+        default_factory=lambda: ByteSize(min(_usable_memory() // 4, 16 << 30))
     )
-    """Memory for replies of 1 MiB or more, and so the largest reply; by default up to 4 GiB."""
+    """Memory for replies of 1 MiB or more, and so the largest reply; by default a quarter of memory."""
     max_body_bytes: ByteSize = Field("1GiB")  # type: ignore[assignment]
     """The largest frame that an operation accepts."""
     max_json_bytes: ByteSize = Field("64MiB")  # type: ignore[assignment]
