@@ -1,5 +1,6 @@
 # GRAPHTAP_TOKEN=$(openssl rand -hex 16) docker compose up
 # On a GPU:                              docker compose --profile gpu up trainer-gpu
+# Replicas behind nginx, on port 8480:   docker compose --profile replicas up balancer
 
 x-environment: &environment
   GRAPHTAP_TOKEN: ${GRAPHTAP_TOKEN:?set GRAPHTAP_TOKEN to a secret of your own}
@@ -39,6 +40,23 @@ services:
     environment: { <<: *environment, GRAPHTAP_URL: "http://server:8470" }
     volumes: [checkpoints:/checkpoints]
     depends_on: { load: { condition: service_completed_successfully } }
+
+  replica:
+    build: { context: ., target: cpu }
+    command: [graphtap, serve]
+    profiles: [replicas]
+    user: "1000"
+    environment: *environment
+    volumes: [graphs:/data]
+    restart: unless-stopped
+    deploy: { replicas: 2 }
+
+  balancer:
+    image: nginx:1.22
+    profiles: [replicas]
+    ports: ["127.0.0.1:8480:8480"]
+    volumes: ["./examples/nginx.conf:/etc/nginx/conf.d/default.conf:ro"]
+    depends_on: { replica: { condition: service_healthy } }
 
   server-gpu:
     <<: [*gpu, *server]

@@ -18,6 +18,9 @@ SUITES = [
     "training",
     "accuracy",
     "clients",
+    "shards",
+    "width",
+    "startup",
     "soak",
 ]
 

@@ -49,7 +49,7 @@ def test_any_arrays(target, operation):
     )
     def send(changes):
         with contextlib.suppress(graphtap.InvalidRequest, graphtap.TooLarge):
-            target.connection.call(operation.path.format(name="toy"), operation.example | changes)
+            target.servers.call(operation.path.format(name="toy"), operation.example | changes)
 
     send()
     assert target.graph("toy").num_nodes == 4

@@ -15,9 +15,9 @@ import httpx
 import numpy as np
 import psutil
 import pytest
-from prometheus_client.parser import text_string_to_metric_families
 
 import graphtap
+from benchmarks.metrics import metric
 from graphtap.protocol.frames import Layout
 from graphtap.protocol.wire import FRAME
 from graphtap_kernels.allowance import Crowd, reserve
@@ -42,12 +42,6 @@ def serving(*options, port=0):
             yield server, url
         finally:
             server.kill()
-
-
-def metric(url, name, **labels):
-    families = text_string_to_metric_families(httpx.get(f"{url}/metrics", trust_env=False).text)
-    samples = [s for family in families for s in family.samples if s.name == f"graphtap_{name}"]
-    return sum(s.value for s in samples if labels.items() <= s.labels.items())
 
 
 def begin(url, path, body, held_back=0):
@@ -264,17 +258,18 @@ def test_metrics_count_what_is_served(cpu):
 
 
 def test_requests_that_fit_one_at_a_time_take_turns():
-    crowd, holding, done = Crowd(each=MB, together=MB), threading.Event(), threading.Event()
+    crowd, holding, done = Crowd(each=MB), threading.Semaphore(0), threading.Event()
 
     def hold():
         with crowd.request():
-            reserve(0.6 * MB)
-            holding.set()
+            reserve(0.8 * MB)
+            holding.release()
             done.wait()
 
     with ThreadPoolExecutor() as threads:
-        threads.submit(hold)
-        holding.wait()
+        for _ in range(2):
+            threads.submit(hold)
+            holding.acquire()
         try:
             with pytest.raises(Crowded), crowd.request():
                 reserve(0.6 * MB)

@@ -10,6 +10,7 @@ from graphtap.protocol.schema import ArrayPlace, Column, GraphInfo, GraphList, T
 from graphtap_kernels import parts
 from graphtap_kernels.graph import EdgeSet, Graph, Members, NodeSet
 from graphtap_kernels.placement import halves
+from graphtap_kernels.shards.partition import is_shared_out
 from graphtap_server.storage import Manifest
 
 
@@ -39,14 +40,19 @@ class Served:
         cls, name: str, graph: Graph, manifest: Manifest, mapped: bool, gpu_room: int
     ) -> "Served":
         placed, arrays = parts.arrays(graph), []
+        placement = "mapped" if mapped and graph.device.name == "cpu" else graph.device.name
         for stored in manifest.arrays:
             on_gpu, on_host = halves(placed[stored.place])
+            is_sent = graph.shards and (
+                is_shared_out(stored.place) or stored.place[2] == "incoming"
+            )
+            host = "shards" if is_sent else "mapped" if mapped else "memory"
             arrays.append(
                 ArrayPlace(
                     name="/".join(filter(None, stored.place)),
                     bytes=stored.bytes,
                     gpu_bytes=on_gpu[0].nbytes if on_gpu else 0,
-                    host=("mapped" if mapped else "memory") if on_host else None,
+                    host=host if on_host else None,
                 )
             )
         info = GraphInfo(
@@ -59,7 +65,7 @@ class Served:
             num_nodes=sum(nodes.count for nodes in graph.nodes.values()),
             num_edges=sum(len(edges.incoming.neighbors) for edges in graph.edges.values()),
             bytes=manifest.bytes,
-            placement="mapped" if mapped and graph.device.name == "cpu" else graph.device.name,
+            placement="shards" if graph.shards else placement,
             arrays=arrays,
         )
         return cls(graph, manifest, info, mapped, gpu_room)
@@ -107,6 +113,12 @@ class Catalog:
 
     def current(self, name: str) -> Served | None:
         return self._current.get(name)
+
+    def versions(self) -> set[tuple[str, str]]:
+        with self._lock:
+            return {
+                (name, each.info.version) for name, each in self._current.items()
+            } | self._replaced.keys()
 
     def bytes_in_use(self) -> tuple[int, int]:
         """On the GPU, and in host memory. Versions of a graph may share arrays."""

@@ -2,10 +2,18 @@
 
 import logging
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from graphtap.protocol.errors import AlreadyExists, NotFound, TooLarge, VersionGone
+from graphtap.protocol.errors import (
+    AlreadyExists,
+    Damaged,
+    InvalidRequest,
+    NotFound,
+    TooLarge,
+    VersionGone,
+)
 from graphtap.protocol.requests import IfExists
 from graphtap.protocol.schema import GraphInfo
 from graphtap_kernels import build, parts, placement
@@ -14,19 +22,29 @@ from graphtap_kernels.devices.base import Device
 from graphtap_kernels.devices.cpu import CpuDevice
 from graphtap_kernels.far import FarColumn
 from graphtap_kernels.portable import HostArray
+from graphtap_kernels.shards.sharded import sharded_graph
 from graphtap_server import spill
 from graphtap_server.catalog import Catalog, Served
 from graphtap_server.settings import Settings
 from graphtap_server.storage import Manifest, Store, Unreadable
+
+if TYPE_CHECKING:
+    from graphtap_server.cluster import Cluster
 
 log = logging.getLogger("graphtap")
 
 
 class Library:
     def __init__(
-        self, catalog: Catalog, settings: Settings, device: Device, host: CpuDevice
+        self,
+        catalog: Catalog,
+        settings: Settings,
+        device: Device,
+        host: CpuDevice,
+        cluster: "Cluster | None",
     ) -> None:
-        self._catalog, self._budget = catalog, settings.memory_bytes
+        self._catalog, self._budget = catalog, 0 if cluster else settings.memory_bytes
+        self._cluster, self._shards = cluster, settings.shards
         self._device, self._host = device, host
         self.store = Store(settings.data_dir, durable=not settings.temporary)
         self._spill = host.indexes.overflow = partial(spill.zeros, self.store.staging)
@@ -45,11 +63,20 @@ class Library:
         return self._gpu_budget - self._catalog.bytes_in_use()[0]
 
     def _fits(self, size: int) -> bool:
-        return self._host.indexes.used + size <= self._room()
+        return self._host.indexes.used + size < self._room()
 
     def allocator(self, upload_bytes: int) -> Make:
         """Where an upload is received and indexed, which takes up to twice its size."""
         return np.empty if self._fits(2 * upload_bytes) else self._spill
+
+    def refuse_if_sharded(self, what: str) -> None:
+        if self._cluster:
+            raise InvalidRequest(
+                f"{what} is not available on a sharded server, as it needs the graph in one memory."
+            )
+
+    def is_behind(self) -> bool:
+        return self.store.current_versions() != self._seen
 
     def refresh(self) -> None:
         """Take in the stored graphs, and what other servers on the same folder have changed."""
@@ -62,6 +89,8 @@ class Library:
         except Exception:
             log.exception("The data folder cannot be read.")
         self._room()
+        if self._cluster:
+            self._cluster.keep_only(self._catalog.versions())
         self._catalog.opened.set()
 
     def _use_freed_gpu_memory(self) -> None:
@@ -83,7 +112,7 @@ class Library:
         for name, version in sorted(stored.items() - self._seen.items()):
             try:
                 self._serve(name, self.store.manifest(name, version), None, check=True)
-            except (Unreadable, MemoryError) as error:
+            except (Unreadable, MemoryError, Damaged) as error:
                 reason = f"Graph {name!r} cannot be served: {error}."
                 log.error("%s", reason)
                 self._catalog.remove(name, reason)
@@ -99,6 +128,11 @@ class Library:
         mapped, room, device = not self._fits(manifest.bytes), self._gpu_room(), self._device
         if arrays is None or mapped:
             arrays = self.store.read(name, manifest, mapped, check)
+        if self._cluster:
+            send = self._cluster.open((name, manifest.version))
+            arrays = self.store.read(name, manifest, mapped, check=False)  # With no page touched.
+            graph = sharded_graph(self._host, manifest.outline, arrays, self._shards, send)
+            return self._put(Served.of(name, graph, manifest, mapped, room))
         if device is not self._host:
             try:
                 with device.working():
@@ -140,6 +174,8 @@ class Library:
             if if_exists == "reuse" and current:
                 return current.info
             self._check_size(lists)
+            if lists.coalesce:
+                self.refuse_if_sharded("coalesce")
             spills = allocator is self._spill
             with charging(Account(0, allocator) if spills else Account()):
                 graph = build.build_graph(self._host, lists)

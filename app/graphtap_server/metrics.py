@@ -36,6 +36,8 @@ class Metrics:
         self.edges = Counter("graphtap_edges", "Edges served in batches", registry=own)
         sent = Counter("graphtap_reply_bytes", "Bytes served", ["transport"], registry=own)
         self.dropped = Counter("graphtap_dropped", "Requests whose client had gone", registry=own)
+        self._shard_messages = Counter("graphtap_shard_messages", "Calls to shards", registry=own)
+        self._shard_bytes = Counter("graphtap_shard_bytes", "Their arrays", ["way"], registry=own)
         # Looking labels up costs more than counting.
         self._of_route = cache(lambda r, status: (requests.labels(r, status), seconds.labels(r)))
         self.bytes = cache(sent.labels)
@@ -44,6 +46,11 @@ class Metrics:
         count, latency = self._of_route(route, status)
         count.inc()
         latency.observe(seconds)
+
+    def count_shard_messages(self, messages: int, sent: int, received: int) -> None:
+        self._shard_messages.inc(messages)
+        self._shard_bytes.labels("sent").inc(sent)
+        self._shard_bytes.labels("received").inc(received)
 
     def watch(self, name: str, meaning: str, read: Callable[[], float]) -> None:
         Gauge(f"graphtap_{name}", meaning, registry=self.registry).set_function(read)

@@ -10,26 +10,15 @@ from fastapi import Request, Response
 from pydantic import TypeAdapter
 from starlette.requests import ClientDisconnect
 
-from graphtap.protocol.errors import ViewGone
+from graphtap.protocol.errors import InvalidRequest, NotFound, VersionGone
 from graphtap.protocol.frames import Message
-from graphtap.protocol.requests import OnGraph
 from graphtap.protocol.wire import ADVICE_HEADER, BULK_HEADER
-from graphtap_kernels.graph import Graph
-from graphtap_server import bodies
+from graphtap_server import bodies, views
 from graphtap_server.replies import respond
 from graphtap_server.service import Service
 from graphtap_server.settings import Settings
 
 Handler = TypeVar("Handler", bound=Callable[[Any, Any, Settings], Message])
-
-
-def _view(graph: Graph, body: OnGraph) -> Graph:
-    if body.view is None:
-        return graph
-    if not (view := graph.views.get(body.view)):
-        raise ViewGone(f"The view {body.view!r} is no longer kept. Ask for it again.")
-    graph.keep_view(body.view, view)
-    return view
 
 
 @dataclass(frozen=True)
@@ -39,14 +28,29 @@ class Operation:
     model: TypeAdapter[Any]
     example: Message
     for_json: Callable[[Any, Message], Any]
+    sharded: bool
+
+    def _answer(self, service: Service, request: Request, message: Message) -> Response:
+        """On a worker thread."""
+        body, name = bodies.validate(self.model, message), request.path_params.get("name")
+        graph = service.catalog.get(name, body.version).graph if name else None
+        if graph and graph.shards and not self.sharded:
+            raise InvalidRequest(f"{self.handler.__name__} is not available on a sharded server.")
+        device, headers = graph.device if graph else service.device, request.headers
+        with service.crowd.request(), device.working():
+            target = views.asked_for(graph, body) if graph else device
+            result = self.handler(target, body, service.settings)
+            accept, for_json = headers.get("accept", ""), partial(self.for_json, body)
+            response = respond(service, device, result, accept, for_json)
+        if BULK_HEADER in headers:
+            response.headers[ADVICE_HEADER] = str(service.advice(device))
+        return response
 
     def endpoint(self, service: Service) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         settings = service.settings
 
         async def run(request: Request) -> Response:
             headers, (transport, lane) = request.headers, request.scope["state"]["connection"]
-            name, accept = request.path_params.get("name"), headers.get("accept", "")
-            is_bulk = BULK_HEADER in headers
 
             def work() -> Response:
                 if transport.is_closing():
@@ -54,29 +58,21 @@ class Operation:
                     raise ClientDisconnect
                 started = time.thread_time()
                 try:
-                    body = bodies.validate(self.model, message())
-                    graph = service.catalog.get(name, body.version).graph if name else None
-                    device = graph.device if graph else service.device
-                    with service.crowd.request(), device.working():
-                        result = self.handler(
-                            _view(graph, body) if graph else device, body, settings
-                        )
-                        response = respond(
-                            service, device, result, accept, partial(self.for_json, body)
-                        )
-                    if is_bulk:
-                        response.headers[ADVICE_HEADER] = str(service.advice(device))
-                    return response
+                    return self._answer(service, request, message())
                 finally:
                     lane.last_seconds = time.thread_time() - started
 
-            size = min(
-                int(headers.get("content-length", settings.max_body_bytes)), settings.max_body_bytes
-            )
-            express = lane.is_express(size) and not is_bulk
+            most = settings.max_body_bytes
+            size = min(int(headers.get("content-length", most)), most)
+            express = lane.is_express(size) and BULK_HEADER not in headers
             with service.admission.admit(size, express):
                 message = await bodies.receive(request, settings, "max_body_bytes")
-                return await (service.express if express else service.workers).run(work)
+                workers = service.express if express else service.workers
+                try:
+                    return await workers.run(work)
+                except (NotFound, VersionGone):  # Another replica may have just stored it.
+                    await service.catch_up()
+                    return await workers.run(work)
 
         return run
 
@@ -85,11 +81,14 @@ OPERATIONS: list[Operation] = []
 
 
 def operation(
-    example: Message, for_json: Callable[[Any, Message], Any] = lambda _, reply: reply
+    example: Message,
+    for_json: Callable[[Any, Message], Any] = lambda _, reply: reply,
+    sharded: bool = False,
 ) -> Callable[[Handler], Handler]:
     """Serve `handler(graph, request, settings)` at `/v1/graphs/{name}/<its name>`.
 
     A handler that takes a `device` in place of the graph is served at `/v1/ops/<its name>`.
+    `sharded` says that it reaches the graph only by the calls that shards answer.
     """
 
     def register(handler: Handler) -> Handler:
@@ -97,7 +96,7 @@ def operation(
         prefix = "/v1/graphs/{name}" if "graph" in hints else "/v1/ops"
         model = TypeAdapter[Any](hints["request"])
         OPERATIONS.append(
-            Operation(f"{prefix}/{handler.__name__}", handler, model, example, for_json)
+            Operation(f"{prefix}/{handler.__name__}", handler, model, example, for_json, sharded)
         )
         return handler
 

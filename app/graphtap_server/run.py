@@ -1,11 +1,9 @@
 """Running the app under uvicorn."""
 
 import asyncio
-import ctypes
 import gc
 import logging
 import os
-import platform
 import signal
 import socket
 import sys
@@ -18,22 +16,13 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from graphtap_kernels.devices import DeviceUnavailable
 from graphtap_server import logs
 from graphtap_server.admission import Lane
+from graphtap_server.allocator import reuse_freed_memory
 from graphtap_server.app import create_app
 from graphtap_server.gate import is_loopback
 from graphtap_server.service import Service
 from graphtap_server.settings import Settings
 
 log = logging.getLogger("graphtap")
-
-
-def reuse_freed_memory() -> None:
-    """glibc hands large blocks straight back to the kernel, so each request would fault anew."""
-    if platform.libc_ver()[0] == "glibc":
-        mallopt = ctypes.CDLL(None).mallopt
-        trim_threshold, mmap_threshold, arena_max = -1, -3, -8
-        mallopt(mmap_threshold, 32 << 20)
-        mallopt(trim_threshold, 128 << 20)
-        mallopt(arena_max, 1)  # A thread's own arena is unmapped whenever it empties.
 
 
 def _protocol(stall_seconds: float) -> type[HttpToolsProtocol]:

@@ -8,11 +8,11 @@ import threading
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from graphtap_kernels import warm_up
 from graphtap_kernels.allowance import Crowd
-from graphtap_kernels.devices import open_device
+from graphtap_kernels.devices import DeviceUnavailable, open_device
 from graphtap_kernels.devices.base import Device
 from graphtap_kernels.devices.cpu import CpuDevice
 from graphtap_server.admission import Admission
@@ -23,25 +23,30 @@ from graphtap_server.pool import ReplyPool
 from graphtap_server.settings import Settings
 from graphtap_server.workers import Workers
 
+if TYPE_CHECKING:
+    from graphtap_server.cluster import Cluster
+
 log = logging.getLogger("graphtap")
 
 
 class Service:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.device = open_device(settings.device, settings.threads)
+        self.catalog = Catalog(settings.replaced_seconds)
+        self.admission, self.metrics = Admission(settings), Metrics(self.catalog.infos)
+        self.cluster = self._join_cluster() if settings.ray else None
+        self.device = open_device("cpu" if self.cluster else settings.device, settings.threads)
         self.host = (
             self.device if isinstance(self.device, CpuDevice) else CpuDevice(settings.threads)
         )
-        self.catalog = Catalog(settings.replaced_seconds)
-        self.library = Library(self.catalog, settings, self.device, self.host)
+        self.library = Library(self.catalog, settings, self.device, self.host, self.cluster)
         self.pool = ReplyPool(settings.reply_pool_bytes, settings.lease_seconds, self.device.pin)
-        self.crowd = Crowd(settings.max_request_bytes, 2 * settings.max_request_bytes)
+        self.crowd = Crowd(settings.max_request_bytes)
         self.ready = self.warm = False
-        self.workers = Workers(settings.threads, "graphtap-worker")
+        threads = settings.threads * (2 if self.cluster else 1)  # Half will be waiting for shards.
+        self.workers = Workers(threads, "graphtap-worker")
         # Short requests have threads of their own, so they never queue behind long ones.
         self.express = Workers(settings.threads, "graphtap-express")
-        self.admission, self.metrics = Admission(settings), Metrics(self.catalog.infos)
         self.metrics.watch(
             "queued_requests", "Waiting or running", lambda: sum(self.admission.requests.values())
         )
@@ -54,6 +59,18 @@ class Service:
         )
         # Changes to the catalog take turns, and stay out of the way of operations.
         self.loader = Workers(1, "graphtap-load")
+
+    def _join_cluster(self) -> "Cluster":
+        try:
+            from graphtap_server.cluster import Cluster
+        except ModuleNotFoundError as error:
+            raise DeviceUnavailable(f"--ray needs graphtap's ray extra ({error}).") from error
+        return Cluster(self.settings, self.metrics.count_shard_messages)
+
+    async def catch_up(self) -> None:
+        """With what other servers have stored in the same folder."""
+        if self.catalog.opened.is_set() and await asyncio.to_thread(self.library.is_behind):
+            await self.loader.run(self.library.refresh)
 
     def advice(self, device: Device) -> int:
         """The size of reply that a loader should aim for now."""
@@ -74,6 +91,8 @@ class Service:
     def _warm_up(self) -> None:
         try:
             self._compile(self.device, warm_up.essential)
+            if self.cluster:
+                self.cluster.warm_up()
             self.catalog.opened.wait()
             self.ready = True
             log.info("Ready on %s.", self.device.name)
@@ -82,7 +101,7 @@ class Service:
                 self._compile(self.host, warm_up.essential)
             self.warm = True
         except Exception:
-            log.exception("The kernels do not run on this device.")
+            log.exception("The kernels do not run on this device, or a shard cannot start.")
             os._exit(1)
 
     async def _watch_folder(self) -> None:

@@ -6,7 +6,16 @@ from pathlib import Path
 from typing import Literal
 
 import platformdirs
-from pydantic import ByteSize, Field, FilePath, PositiveFloat, PositiveInt, SecretStr
+from pydantic import (
+    ByteSize,
+    Field,
+    FilePath,
+    PositiveFloat,
+    PositiveInt,
+    SecretStr,
+    ValidationInfo,
+    field_validator,
+)
 from pydantic_settings import BaseSettings, CliSuppress, SettingsConfigDict
 
 from graphtap.protocol.wire import DEFAULT_PORT
@@ -54,6 +63,10 @@ class Settings(BaseSettings):
     """Where graphs live: cpu, cuda, cuda:N, or auto, which takes a GPU if one works."""
     gpu_memory_bytes: ByteSize | None = None
     """Graphs past this much GPU memory stay on the host; by default 70% of what is free."""
+    ray: str | None = None
+    """A Ray cluster's address, to keep graphs in shards there. Its nodes need the data folder."""
+    shards: int = Field(1, ge=1, le=1024)
+    """How many shards, with --ray."""
     data_dir: Path = Field(default_factory=lambda: platformdirs.user_data_path("graphtap"))
     """Where graphs are stored; by default in the user's data folder."""
     memory_bytes: ByteSize = Field(default_factory=lambda: ByteSize(_usable_memory() * 6 // 10))
@@ -66,7 +79,7 @@ class Settings(BaseSettings):
     reply_pool_bytes: ByteSize = Field(
         default_factory=lambda: ByteSize(min(_usable_memory() // 4, 16 << 30))
     )
-    """Memory for replies of 1 MiB or more, and so the largest reply; by default a quarter of memory."""
+    """Memory for replies of 1 MiB or more, so also the largest; by default 25%, up to 16 GiB."""
     max_body_bytes: ByteSize = Field("1GiB")  # type: ignore[assignment]
     """The largest frame that an operation accepts."""
     max_json_bytes: ByteSize = Field("64MiB")  # type: ignore[assignment]
@@ -78,7 +91,7 @@ class Settings(BaseSettings):
     max_request_bytes: ByteSize = Field(
         default_factory=lambda: ByteSize(min(_usable_memory() // 8, 8 << 30))
     )
-    """One request's working memory, and half of all requests'; by default an eighth of memory."""
+    """One request's working memory; by default an eighth of memory, up to 8 GiB."""
     max_queued_requests: PositiveInt = 512
     """Operations that may wait or run in each lane; more are refused."""
     max_queued_bytes: ByteSize = Field("2GiB")  # type: ignore[assignment]
@@ -99,3 +112,10 @@ class Settings(BaseSettings):
     """For `graphtap.local`: the process to end with."""
     temporary: CliSuppress[bool] = False
     """For `graphtap.local`: the data folder is ours alone, to be removed at the end."""
+
+    @field_validator("shards")
+    @classmethod
+    def _needs_ray(cls, shards: int, others: ValidationInfo) -> int:
+        if shards > 1 and not others.data.get("ray"):
+            raise ValueError("shards need a cluster: give --ray ADDRESS")
+        return shards

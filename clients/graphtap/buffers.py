@@ -64,6 +64,7 @@ class SharedBuffers:
         self._lock = threading.Lock()
         self._mappings: dict[str, _Mapping] = {}  # Least recently used first.
         self._held: dict[str, int] = {}  # Bytes by lease.
+        self._pids: list[int] = []
         self.released: deque[str] = deque()
 
     def has_room(self) -> bool:
@@ -77,6 +78,7 @@ class SharedBuffers:
         try:
             with self._lock:
                 mapping = self._mappings.pop(lease.buffer, None)
+            self._check_one_server(lease.pid)
             mapping = mapping or _map(lease)
         except OSError:
             self.released.append(lease.id)
@@ -89,6 +91,13 @@ class SharedBuffers:
         self._held[lease.id] = len(mapping.memory)
         weakref.finalize(root, self._release, lease.id, _forks).atexit = False
         return root
+
+    def _check_one_server(self, pid: int) -> None:
+        """Behind a load balancer, leases would be released to the wrong server."""
+        if pid in self._pids[:-1]:  # A server that has restarted never comes back.
+            raise OSError("several servers answer at this address")
+        if pid not in self._pids:
+            self._pids.append(pid)
 
     def _mapped_bytes(self) -> int:
         return sum(len(mapping.memory) for mapping in self._mappings.values())

@@ -86,7 +86,8 @@ def info(name: Name, url: Url = None, as_json: AsJson = False) -> None:
     """Describe a graph: its counts, columns, degrees, and where each array lives."""
     graph = graphtap.connect(url).graph(name)
     if as_json:
-        return _print_json(dict(graph.info) | dict(graph.summary()))
+        summary = {} if graph.info.placement == "shards" else dict(graph.summary())
+        return _print_json(dict(graph.info) | summary)
     describe(graph, details=True)
 
 

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self, Unpack
 from urllib.parse import urlencode
 
@@ -16,8 +16,9 @@ from graphtap.ops import Ops
 from graphtap.protocol.errors import AlreadyExists, Damaged, InvalidRequest, NotFound
 from graphtap.protocol.frames import Layout, Progress
 from graphtap.protocol.requests import IfExists, check_graph_name
-from graphtap.protocol.schema import GraphInfo, GraphList, Status
+from graphtap.protocol.schema import GraphList, Status
 from graphtap.protocol.wire import DEFAULT_PORT
+from graphtap.replicas import Replicas
 from graphtap.uploads import GraphOptions, upload_message
 
 
@@ -26,32 +27,32 @@ class Client:
 
     def __init__(
         self,
-        url: str | None = None,
+        url: str | Sequence[str] | None = None,
         *,
         token: str | None = None,
         timeout: float | None = 300.0,
         shared_memory: bool = True,
         retry_seconds: float = 60.0,
     ) -> None:
-        url = url or os.environ.get("GRAPHTAP_URL") or f"http://127.0.0.1:{DEFAULT_PORT}"
-        self.url = (url if "://" in url else f"http://{url}").rstrip("/")
-        try:
-            if httpx.URL(self.url).scheme not in ("http", "https"):
-                raise httpx.InvalidURL("it must start with http:// or https://")
-        except httpx.InvalidURL as error:
-            raise InvalidRequest(f"{url!r} is not a server's URL: {error}.") from None
+        if url is None or url == "":
+            url = os.environ.get("GRAPHTAP_URL") or f"http://127.0.0.1:{DEFAULT_PORT}"
+        self.urls = [_checked(each) for each in (url.split(",") if isinstance(url, str) else url)]
+        if not self.urls:
+            raise InvalidRequest("Give at least one server's URL.")
+        self.url = ",".join(self.urls)
         token = (os.environ.get("GRAPHTAP_TOKEN") if token is None else token) or None
         if token and not (token.isascii() and token.isprintable()):
             raise InvalidRequest("A token must be printable ASCII, with no line break.")
-        self._options = token, timeout, shared_memory, retry_seconds
-        self._connection: Connection | None = None
+        self._options, self._retry_seconds = (token, timeout, shared_memory), retry_seconds
+        self._servers: Replicas | None = None
         self._on_close: Callable[[], Any] | None = None
 
     @property
-    def connection(self) -> Connection:
-        if self._connection is None or self._connection.pid != os.getpid():
-            self._connection = Connection(self.url, *self._options)
-        return self._connection
+    def servers(self) -> Replicas:
+        if self._servers is None or self._servers.pid != os.getpid():
+            connections = [Connection(url, *self._options) for url in self.urls]
+            self._servers = Replicas(connections, self._retry_seconds)
+        return self._servers
 
     @property
     def replies(self) -> Mapping[str, int]:
@@ -59,7 +60,7 @@ class Client:
 
         `fallback` counts the large ones among the latter that shared memory was meant to carry.
         """
-        return self.connection.replies
+        return self.servers.replies
 
     @property
     def ops(self) -> Ops:
@@ -67,7 +68,7 @@ class Client:
         return Ops(self)
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_connection": None, "_on_close": None}
+        return vars(self) | {"_servers": None, "_on_close": None}
 
     def __repr__(self) -> str:
         return f"Client({self.url!r})"
@@ -80,34 +81,34 @@ class Client:
 
     def close(self) -> None:
         """Disconnect, and stop the server if `local` started it. Batches stay valid."""
-        self.connection.close()
+        self.servers.close()
         if self._on_close:
             self._on_close()
 
     def status(self) -> Status:
-        return Status.model_validate_json(self.connection.send("GET", "/v1/status").content)
+        """Of the server, or of the first replica that answers."""
+        replies = self.servers.on_all(lambda server: server.send("GET", "/v1/status"))
+        return Status.model_validate_json(replies[0].content)
 
-    def _listing(self) -> GraphList:
-        return GraphList.model_validate_json(self.connection.send("GET", "/v1/graphs").content)
+    def _listings(self) -> list[GraphList]:
+        replies = self.servers.on_all(lambda server: server.send("GET", "/v1/graphs"))
+        return [GraphList.model_validate_json(reply.content) for reply in reversed(replies)]
 
     def graphs(self) -> list[Graph]:
-        return [Graph(self, info) for info in self._listing().graphs]
+        infos = {info.name: info for listing in self._listings() for info in listing.graphs}
+        return [Graph(self, infos[name]) for name in sorted(infos)]
 
     def damaged_graphs(self) -> dict[str, str]:
-        """Stored graphs that the server cannot serve, with the reason for each."""
-        return self._listing().damaged
+        """Stored graphs that a server cannot serve, with the reason for each."""
+        return {name: why for each in self._listings() for name, why in each.damaged.items()}
 
     def graph(self, name: str, *, version: str | None = None) -> Graph:
         """The current version of a graph, or the one named. The handle stays on that version."""
         query = "" if version is None else "?" + urlencode({"version": version})
-        return self._graph_from("GET", _path(name) + query)
+        return Graph(self, self.servers.describe(_path(name) + query))
 
     def delete_graph(self, name: str) -> None:
-        self.connection.send("DELETE", _path(name))
-
-    def _graph_from(self, method: str, path: str, body: Layout | None = None) -> Graph:
-        response = self.connection.send(method, path, body)
-        return Graph(self, GraphInfo.model_validate_json(response.content))
+        self.servers.on_all(lambda server: server.send("DELETE", _path(name)))
 
     def _standing(self, name: str, if_exists: IfExists) -> Graph | None:
         """Settle `if_exists` before anything is read or sent. The server checks again."""
@@ -139,7 +140,9 @@ class Client:
         if standing := self._standing(name, if_exists):
             return standing
         message = upload_message(src, dst, **options) | {"if_exists": if_exists}
-        return self._graph_from("PUT", _path(name), Layout(message, on_progress))
+        return Graph(
+            self, self.servers.change(_path(name), "PUT", "", Layout(message, on_progress))
+        )
 
     def load_graph(
         self,
@@ -176,12 +179,22 @@ class Client:
         return self.create_graph(name, **converters.from_networkx(graph) | options)
 
 
+def _checked(given: str) -> str:
+    url = (given.strip() if "://" in given else f"http://{given.strip()}").rstrip("/")
+    try:
+        if httpx.URL(url).scheme not in ("http", "https") or not httpx.URL(url).host:
+            raise httpx.InvalidURL("it must start with http:// or https://, and a host")
+    except httpx.InvalidURL as error:
+        raise InvalidRequest(f"{given!r} is not a server's URL: {error}.") from None
+    return url
+
+
 def _path(name: str) -> str:
     return f"/v1/graphs/{check_graph_name(name)}"
 
 
 def connect(
-    url: str | None = None,
+    url: str | Sequence[str] | None = None,
     *,
     token: str | None = None,
     timeout: float | None = 300.0,
@@ -189,6 +202,9 @@ def connect(
     retry_seconds: float = 60.0,
 ) -> Client:
     """A client for the server at `url`, `GRAPHTAP_URL` or this machine's default port.
+
+    Several URLs, as a list or joined by commas, are replicas: an operation goes to the least
+    busy, and on to another if that one fails.
 
     `token` defaults to `GRAPHTAP_TOKEN`. An operation that finds the server busy or away is tried
     again, with backoff, for `retry_seconds`.

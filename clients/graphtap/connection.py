@@ -2,8 +2,6 @@
 
 import contextlib
 import logging
-import os
-import random
 import threading
 import time
 import weakref
@@ -17,7 +15,7 @@ import httpx
 from graphtap.buffers import PrivateBuffers, SharedBuffers
 from graphtap.protocol import frames
 from graphtap.protocol.arrays import AnyArray
-from graphtap.protocol.errors import BY_CODE, GraphtapError, InvalidRequest, Overloaded, Unavailable
+from graphtap.protocol.errors import BY_CODE, GraphtapError, InvalidRequest, Unavailable
 from graphtap.protocol.frames import Layout, Message
 from graphtap.protocol.wire import (
     ADVICE_HEADER,
@@ -32,9 +30,6 @@ from graphtap.transport import CookielessClient, Transport
 
 log = logging.getLogger("graphtap")
 
-_jitter = random.SystemRandom()  # Not the global generator, which a trainer has seeded.
-
-FIRST_PAUSE, LONGEST_PAUSE = 0.05, 2.0
 TIDY_SECONDS = 1.0
 RETRY_SHARING_SECONDS = 60.0
 MOST_PINNED = 32  # An array that is kept holds on to at most this many times its own size.
@@ -52,15 +47,8 @@ class Reply(NamedTuple):
 
 class Connection:
     def __init__(
-        self,
-        url: str,
-        token: str | None,
-        timeout: float | None,
-        shared_memory: bool,
-        retry_seconds: float,
+        self, url: str, token: str | None, timeout: float | None, shared_memory: bool
     ) -> None:
-        self._retry_seconds = retry_seconds
-        self.pid = os.getpid()
         self.replies: Counter[str] = Counter()
         self._url, self._credentials = url, {"authorization": f"Bearer {token}"} if token else {}
         self._shared, self._private = SharedBuffers(), PrivateBuffers()
@@ -95,20 +83,7 @@ class Connection:
             raise _error_in(response)
         return response
 
-    def call(self, path: str, message: Message) -> Reply:
-        """Run an operation. It changes nothing on the server, so it can be sent again."""
-        body, deadline, pause = Layout(message), None, FIRST_PAUSE
-        while True:
-            try:
-                return self._call_once(path, body)
-            except (Overloaded, Unavailable):
-                deadline = deadline or time.monotonic() + self._retry_seconds
-                if time.monotonic() + pause > deadline:
-                    raise
-            self._closed.wait(pause * (0.5 + _jitter.random() / 2))
-            pause = min(2 * pause, LONGEST_PAUSE)
-
-    def _call_once(self, path: str, body: Layout) -> Reply:
+    def call(self, path: str, body: Layout) -> Reply:
         frame = None
         may_share = time.monotonic() >= self._share_after
         if may_share and self._shared.has_room():

@@ -43,13 +43,17 @@ def _where(array: ArrayPlace) -> str:
 
 
 def describe(graph: Graph, notes: Sequence[str] = (), details: bool = False) -> None:
-    info, summary = graph.info, graph.summary()
-    where = "mapped from disk" if info.placement == "mapped" else f"on {info.placement}"
-    lines = [*notes, f"{info.name}: version {info.version}, {decimal(info.bytes)} {where}"]
-    lines.append(
-        f"{info.num_nodes:,} nodes, {info.num_edges:,} edges, {summary.self_loops:,} self-loops, "
-        f"{summary.duplicates:,} duplicates, {summary.isolated:,} isolated nodes"
-    )
+    info = graph.info
+    summary = None if info.placement == "shards" else graph.summary()
+    where = {"mapped": "mapped from disk", "shards": "in shards"}.get(info.placement)
+    size = f"{decimal(info.bytes)} {where or f'on {info.placement}'}"
+    lines = [*notes, f"{info.name}: version {info.version}, {size}"]
+    lines.append(f"{info.num_nodes:,} nodes, {info.num_edges:,} edges")
+    if summary:
+        lines[-1] += (
+            f", {summary.self_loops:,} self-loops, {summary.duplicates:,} duplicates, "
+            f"{summary.isolated:,} isolated nodes"
+        )
     members = {"": info.members} if info.members else {}
     for kind, types in (("nodes", info.nodes), ("edges", info.edges), ("members", members)):
         for name, schema in types.items():
@@ -62,7 +66,7 @@ def describe(graph: Graph, notes: Sequence[str] = (), details: bool = False) -> 
                 lines.append(f"    {key}: {dtype} {list(column.shape) or ''}".rstrip())
     if details:
         lines += ["Arrays:", *(f"  {a.name}: {decimal(a.bytes)}, {_where(a)}" for a in info.arrays)]
-    if details and summary.in_degree_histogram:
+    if details and summary and summary.in_degree_histogram:
         lines.append(f"In-degree (at most {summary.max_in_degree:,}):")
         for power, count in enumerate(summary.in_degree_histogram):
             span = str(power) if power < 2 else f"{2 ** (power - 1):,}-{2**power - 1:,}"

@@ -46,7 +46,7 @@ def local(*, shared_memory: bool = True, **settings: Any) -> Client:
     client._on_close = weakref.finalize(client, _stop, server, os.getpid(), settings)
     while server.poll() is None:
         try:
-            client.connection.send("GET", "/readyz")
+            client.servers.on_any(lambda connection: connection.send("GET", "/readyz"))
             return client
         except Unavailable:
             time.sleep(0.02)

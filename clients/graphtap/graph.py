@@ -9,7 +9,7 @@ import numpy as np
 
 from graphtap.batch import Batch, Index, split_edge_type
 from graphtap.inputs import Fanouts, Ids, Nodes, as_array, as_ids, split_type
-from graphtap.loader import Loader, LoaderOptions
+from graphtap.loader import PREFETCH, Loader, LoaderOptions
 from graphtap.options import (
     ColumnOptions,
     LinkLoaderOptions,
@@ -119,6 +119,7 @@ class Graph(Traversals):
                 f"{name} must be a flat array of integers, got shape {first.shape}."
             )
         own = {name: fields.pop(name) for name in LoaderOptions.__annotations__ if name in fields}
+        own.setdefault("prefetch", PREFETCH * len(self.client.urls))
         copies = {name: array.copy() for name, array in inputs.items()}
         if own.get("output") == "pyg":
             from graphtap.pyg.data import resolve_device

@@ -16,6 +16,7 @@ from graphtap.protocol.errors import GraphtapError, InvalidRequest, TooLarge
 Fetch = Callable[[Index, int, list[int]], tuple[list[Batch], float]]
 Result = TypeVar("Result")
 
+PREFETCH = 4  # Requests in flight, for each server.
 MOST_BATCHES_PER_REQUEST = 256
 
 
@@ -45,7 +46,7 @@ class Loader:
         num_inputs: int,
         inputs_checksum: int,
         *,
-        prefetch: int = 4,
+        prefetch: int = PREFETCH,
         output: str = "batch",
         device: Any = None,
         transform: Callable[[Any], Any] | None = None,

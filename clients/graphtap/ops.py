@@ -48,7 +48,7 @@ class Ops:
         self._client = client
 
     def _call(self, op: str, *results: str, **fields: Any) -> Any:
-        reply = self._client.connection.call(f"/v1/ops/{op}", fields).message
+        reply = self._client.servers.call(f"/v1/ops/{op}", fields).message
         return tuple(reply[name] for name in results) if results else reply["values"]
 
     def _layer(self, op: str, **given: Any) -> Any:

@@ -23,7 +23,7 @@ from graphtap.inputs import (
 )
 from graphtap.protocol import text
 from graphtap.protocol.arrays import AnyArray
-from graphtap.protocol.errors import InvalidRequest, Overloaded, ViewGone
+from graphtap.protocol.errors import InvalidRequest, ViewGone
 from graphtap.protocol.frames import Layout, Message
 from graphtap.protocol.requests import Direction, Reduction
 from graphtap.protocol.schema import GraphInfo, Schema, Summary
@@ -34,8 +34,8 @@ if TYPE_CHECKING:
 
     from graphtap.client import Client
 
-VIEW_TRIES = 8
 
+VIEW_REMINDERS = 8  # Requests that carry a lost view whole. Each may go to another replica.
 On = Literal["nodes", "edges"]
 
 
@@ -46,6 +46,7 @@ class StoredGraph:
         self.num_nodes, self.num_edges = info.num_nodes, info.num_edges
         self.num_members = info.members.count if info.members else 1
         self._view: str | None = None
+        self._reminders = 0
         self._excluded: dict[str, AnyArray] = {}
 
     @property
@@ -60,16 +61,17 @@ class StoredGraph:
         path = f"/v1/graphs/{self.name}/{method}"
         fields = fields | {"version": self.version}
         if self._view is None:
-            return self.client.connection.call(path, fields)
-        for _ in range(VIEW_TRIES):
+            return self.client.servers.call(path, fields)
+        if self._reminders <= 0:
             with contextlib.suppress(ViewGone):
-                return self.client.connection.call(path, fields | {"view": self._view})
-            self._register_view()
-        raise Overloaded("The server keeps dropping this view: too many are in use at once.")
+                return self.client.servers.call(path, fields | {"view": self._view})
+            self._reminders = VIEW_REMINDERS
+        self._reminders -= 1
+        return self.client.servers.call(path, fields | {"exclude_edges": self._excluded})
 
     def _register_view(self) -> None:
         fields = {"exclude_edges": self._excluded, "version": self.version}
-        reply = self.client.connection.call(f"/v1/graphs/{self.name}/view", fields).message
+        reply = self.client.servers.call(f"/v1/graphs/{self.name}/view", fields).message
         self._view, self.num_edges = reply["view"], reply["num_edges"]
 
     def view(self, *, exclude_edges: Any) -> Self:
@@ -168,9 +170,8 @@ class StoredGraph:
             "node_type": type,
             "version": self.version,
         }
-        path = f"/v1/graphs/{self.name}/with_node_data"
-        response = self.client.connection.send("POST", path, Layout(fields))
-        return self.__class__(self.client, GraphInfo.model_validate_json(response.content))
+        change = f"/v1/graphs/{self.name}", "POST", "/with_node_data", Layout(fields)
+        return self.__class__(self.client, self.client.servers.change(*change))
 
     def edge_ids(
         self, src: ArrayLike, dst: ArrayLike, *, edge_type: EdgeType | None = None

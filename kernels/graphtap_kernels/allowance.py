@@ -52,14 +52,14 @@ def charging(account: Account, crowd: "Crowd | None" = None) -> Iterator[None]:
 
 
 class Crowd:
-    """The requests that are running. Each has a limit, and together they have another."""
+    """The requests that are running. Each has a limit, and together they have twice that."""
 
-    def __init__(self, each: float, together: float) -> None:
-        self._each, self._together = each, together
+    def __init__(self, each: float) -> None:
+        self._each = each
         self._accounts: set[Account] = set()
 
     def check(self, size: float) -> None:
-        if sum(account.used for account in self._accounts.copy()) + size > self._together:
+        if sum(account.used for account in self._accounts.copy()) + size > 2 * self._each:
             raise Crowded("Other requests are using the working memory (max_request_bytes).")
 
     @contextmanager

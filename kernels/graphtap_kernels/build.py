@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from graphtap_kernels.adjacency import group_both_ways, group_edges
+from graphtap_kernels.allowance import allocate
 from graphtap_kernels.checks import check_ids, check_integers, check_same_length, check_sizes
 from graphtap_kernels.devices.base import Device, index_dtype
 from graphtap_kernels.errors import InvalidInput
@@ -105,6 +106,15 @@ def with_node_data(graph: Graph, added: dict[str, Columns], host: Device) -> Gra
     return replace(graph, nodes=nodes)
 
 
+def _as(ids: HostArray, dtype: np.dtype[Any]) -> HostArray:
+    """Unlike `astype`, this goes to a file when the build does."""
+    if ids.dtype == dtype:
+        return ids
+    out: HostArray = allocate(np.empty, len(ids), dtype)
+    out[:] = ids
+    return out
+
+
 def _first_of_each_pair(src: HostArray, dst: HostArray, undirected: bool) -> HostArray:
     if undirected:
         src, dst = np.minimum(src, dst), np.maximum(src, dst)
@@ -155,8 +165,8 @@ def build_graph(device: Device, lists: EdgeLists, id_dtype: np.dtype[Any] | None
     reverses = {}
     for edge_type, (src, dst) in lists.edges.items():
         src_name, dst_name, name = (lists.label(n, edge_type) for n in ("src", "dst", "edge_data"))
-        src = check_ids(src_name, src, counts[edge_type.src]).astype(id_dtype, copy=False)
-        dst = check_ids(dst_name, dst, counts[edge_type.dst]).astype(id_dtype, copy=False)
+        src = _as(check_ids(src_name, src, counts[edge_type.src]), id_dtype)
+        dst = _as(check_ids(dst_name, dst, counts[edge_type.dst]), id_dtype)
         check_same_length(**{src_name: src, dst_name: dst})
         undirected = lists.undirected and edge_type.src == edge_type.dst
         if lists.undirected and not undirected and not lists.add_reverse:

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar, cast
 
 import numpy as np
 
@@ -22,6 +22,9 @@ from graphtap_kernels.far import FarColumn
 from graphtap_kernels.gather import take
 from graphtap_kernels.names import Names
 from graphtap_kernels.portable import Array, HostArray
+
+if TYPE_CHECKING:
+    from graphtap_kernels.shards.sharded import Shards
 
 Direction = Literal["in", "out", "both"]
 MOST_VIEWS = 8
@@ -85,6 +88,8 @@ class Graph:
     members: Members | None = None
     whole: "Graph | None" = None  # In a view: the graph that it is a view of,
     visible: dict[EdgeType, Array] = field(default_factory=dict)  # and a flag for each edge id.
+    view_name: str = ""
+    shards: "Shards | None" = None  # They hold the edges and columns; only files are mapped here.
     views: dict[str, "Graph"] = field(default_factory=dict, init=False)  # The latest used last.
     _indexes: dict[Hashable, Any] = field(default_factory=dict, init=False)
     _building: dict[Hashable, threading.Lock] = field(default_factory=dict, init=False)
@@ -126,9 +131,9 @@ class Graph:
         dst, src = edge_list(self.device, edges.incoming, edges.count, edges.undirected)
         return src, dst
 
-    def keep_view(self, name: str, view: "Graph") -> None:
-        self.views.pop(name, None)
-        self.views[name] = view
+    def keep_view(self, view: "Graph") -> None:
+        self.views.pop(view.view_name, None)
+        self.views[view.view_name] = view
         for oldest in list(self.views)[:-MOST_VIEWS]:
             self.views.pop(oldest, None)
 

@@ -8,7 +8,7 @@ from graphtap_kernels.adjacency import Adjacency
 from graphtap_kernels.gather import Pending, take
 from graphtap_kernels.graph import Direction, EdgeType, Graph
 from graphtap_kernels.intrinsics import AHEAD, first_row, prefetch, row_step, u64
-from graphtap_kernels.portable import Array, helper, kernel
+from graphtap_kernels.portable import Array, HostArray, helper, kernel
 from graphtap_kernels.ragged import first_above
 
 
@@ -53,6 +53,9 @@ def find_edges(
 
 
 def edge_ids(graph: Graph, edge_type: EdgeType, src: Array, dst: Array) -> Pending:
+    if graph.shards:
+        return graph.shards.edge_ids(edge_type, src, dst)
+
     def fill(out: Array) -> None:
         adjacency = sorted_adjacency(graph, edge_type, "in")
         graph.device.launch(find_edges, len(src), *adjacency, src, dst, out, cost=30)
@@ -68,8 +71,20 @@ def row_sizes(start: int, stop: int, offsets: Array, nodes: Array, out: Array) -
 
 
 def degrees(graph: Graph, edge_type: EdgeType, direction: Direction, nodes: Array) -> Pending:
+    if graph.shards:
+        return graph.shards.degrees(edge_type, direction, nodes)
+
     def fill(out: Array) -> None:
         offsets = graph.adjacency(edge_type, direction).offsets
         graph.device.launch(row_sizes, len(nodes), offsets, nodes, out, cost=2)
 
     return Pending((len(nodes),), np.dtype(np.int64), fill)
+
+
+def ends(graph: Graph, edge_type: EdgeType, ids: HostArray) -> list[HostArray]:
+    """The sources and destinations of some edges, also of those that a view holds out."""
+    if graph.shards:
+        return graph.shards.ends(edge_type, ids)
+    whole, index = graph.whole or graph, graph.device.upload(ids)
+    listed = whole.index(("ends", edge_type), whole.ends, edge_type)
+    return graph.device.fetch([each[index] for each in listed])

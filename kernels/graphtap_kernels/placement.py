@@ -122,4 +122,6 @@ def halves(column: Array) -> tuple[list[Array], list[HostArray]]:
     """What a placed array keeps on the device, and on the host."""
     if isinstance(column, SplitColumn):
         return [column.hot_rows, *([column.hot.slots] if column.hot else [])], [column.rows]
+    if isinstance(column, FarColumn):
+        return [], [column.rows]
     return ([], [column]) if isinstance(column, np.ndarray) else ([column], [])

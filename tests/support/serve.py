@@ -7,6 +7,7 @@ import numpy as np
 
 from graphtap_kernels import build, devices
 from graphtap_server.__main__ import main
+from graphtap_server.service import Service
 
 variant = sys.argv.pop(1)
 if "emulated" in variant:
@@ -16,6 +17,10 @@ if "emulated" in variant:
     devices._open_cuda = lambda name: EmulatedDevice(
         name, (64 if "small" in variant else 8192) << 20
     )
+if "shards" in variant:  # Each on an emulated GPU, and called directly in place of Ray.
+    from support.local_cluster import LocalCluster
+
+    Service._join_cluster = lambda service: LocalCluster(service.settings)
 if "wide" in variant:  # As if the graph had more than 2^31 nodes and edges.
     for module in (build, devices.cpu, devices.cuda):
         module.index_dtype = lambda count: np.dtype(np.int64)

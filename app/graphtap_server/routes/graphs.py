@@ -71,6 +71,7 @@ def routes(service: Service) -> APIRouter:
         check_graph_name(name)
         allocator = allocator_for(request)
         if bodies.media_type(request) == csv_upload.CSV:
+            library.refuse_if_sharded("A text/csv body")
             message = await csv_upload.receive(request, service)
         else:
             message = await bodies.receive(request, service.settings, "max_graph_bytes", allocator)
@@ -99,11 +100,13 @@ def routes(service: Service) -> APIRouter:
     @router.get("/v1/graphs")
     async def list_graphs() -> GraphList:
         """Describe the current version of every graph."""
+        await service.catch_up()
         return service.catalog.listing()
 
     @router.get("/v1/graphs/{name}")
     async def describe_graph(name: GraphName, version: str | None = None) -> GraphInfo:
         """A graph's version, counts and columns."""
+        await service.catch_up()
         return service.catalog.get(name, version).info
 
     @router.delete("/v1/graphs/{name}", status_code=204)

@@ -1,6 +1,5 @@
 """Link batches, negatives, splits and views."""
 
-import hashlib
 from typing import Any
 
 import numpy as np
@@ -8,13 +7,13 @@ import numpy as np
 from graphtap.protocol import link_requests as requests
 from graphtap.protocol.errors import InvalidRequest
 from graphtap.protocol.frames import Message
+from graphtap_kernels import lookups
 from graphtap_kernels.allowance import reserve
 from graphtap_kernels.checks import check_ids, check_same_length
-from graphtap_kernels.graph import EdgeType, Graph, by_type
+from graphtap_kernels.graph import EdgeType, Graph
 from graphtap_kernels.links import splits
 from graphtap_kernels.links.batches import LinkBatches, Targets
 from graphtap_kernels.links.negatives import negatives as draw_negatives
-from graphtap_kernels.portable import HostArray
 from graphtap_kernels.sampling.hops import Sample
 from graphtap_kernels.sampling.temporal import Clock
 from graphtap_server.operations import operation
@@ -33,15 +32,13 @@ def _ends(graph: Graph, edge_type: EdgeType, request: requests.SampleLinks) -> l
         ends = zip(("src", "dst"), (request.src, request.dst), edge_type[::2], strict=True)
         return [*(check_ids(name, ids, graph.nodes[t].count) for name, ids, t in ends), None]
     assert request.edges is not None
-    ids, whole = (
-        check_ids("edges", request.edges, graph.edges[edge_type].count, "edges"),
-        graph.whole or graph,
-    )
-    listed = whole.index(("ends", edge_type), whole.ends, edge_type)
-    return [*(graph.device.read(ends, ids) for ends in listed), ids]
+    ids = check_ids("edges", request.edges, graph.edges[edge_type].count, "edges")
+    return [*lookups.ends(graph, edge_type, ids), ids]
 
 
-@operation({"edges": [0], "num_neighbors": [2], "negatives": 1, "random_seed": 7}, as_json)
+@operation(
+    {"edges": [0], "num_neighbors": [2], "negatives": 1, "random_seed": 7}, as_json, sharded=True
+)
 def sample_links(graph: Graph, request: requests.SampleLinks, settings: Settings) -> Message:
     """Sample around links and their negatives, with the links themselves hidden."""
     edge_type, reply = graph.edge_type(request.edge_type), BatchReply(graph, request)
@@ -81,7 +78,7 @@ def sample_links(graph: Graph, request: requests.SampleLinks, settings: Settings
     return reply.message(offsets, random_seed=random_seeds, **fields)
 
 
-@operation({"sources": [1, 2], "amount": 2, "random_seed": 7})
+@operation({"sources": [1, 2], "amount": 2, "random_seed": 7}, sharded=True)
 def negatives(graph: Graph, request: requests.Negatives, settings: Settings) -> Message:
     """For each source, `amount` other nodes that it has no edge to, as `values`."""
     edge_type = graph.edge_type(request.edge_type)
@@ -110,20 +107,5 @@ def split_edges(graph: Graph, request: requests.SplitEdges, settings: Settings) 
 @operation({"exclude_edges": {"edge": [0]}})
 def view(graph: Graph, request: requests.View, settings: Settings) -> Message:
     """Hold some edges out. Pass the reply's `view` to other operations."""
-    if graph.whole:
-        raise InvalidRequest("Make a view from the whole graph, with all the edges to exclude.")
-    excluded: dict[EdgeType, HostArray] = {}
-    digest = hashlib.sha256()
-    for edge_type, given in sorted(
-        by_type(request.exclude_edges, graph.edge_type).items(), key=lambda i: i[0]
-    ):
-        ids = check_ids("exclude_edges", given, graph.edges[edge_type].count, "edges")
-        excluded[edge_type] = ids = ids.astype(np.int64)
-        digest.update(f"{edge_type} {len(ids)} ".encode() + ids.tobytes())
-    name = digest.hexdigest()[:16]
-    made = graph.views.get(name) or splits.without_edges(graph, excluded)
-    graph.keep_view(name, made)
-    return {
-        "view": name,
-        "num_edges": sum(len(made.adjacency(t, "in").neighbors) for t in graph.edges),
-    }
+    edges = sum(len(graph.adjacency(edge_type, "in").neighbors) for edge_type in graph.edges)
+    return {"view": graph.view_name, "num_edges": edges}

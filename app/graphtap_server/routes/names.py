@@ -30,13 +30,13 @@ def _as_lists(_: Any, reply: Message) -> Message:
     return {"values": text.from_reply(reply)}
 
 
-@operation({"keys": [2, 0]})
+@operation({"keys": [2, 0]}, sharded=True)
 def ids(graph: Graph, request: requests.Ids, settings: Settings) -> Message:
     """The ids of the nodes with these keys, as `values`."""
     return {"values": ids_of(graph, graph.node_type(request.node_type), request.keys)}
 
 
-@operation({"ids": [2, 0]}, _as_lists)
+@operation({"ids": [2, 0]}, _as_lists, sharded=True)
 def keys(graph: Graph, request: requests.Keys, settings: Settings) -> Message:
     """The nodes' keys, as `values`. In a graph without keys, a key is an id."""
     own = graph.nodes[graph.node_type(request.node_type)]
@@ -45,7 +45,7 @@ def keys(graph: Graph, request: requests.Keys, settings: Settings) -> Message:
     return {"values": text.pack(found.tolist()) if found.dtype == object else found}
 
 
-@operation({"name": "split"}, _as_lists)
+@operation({"name": "split"}, _as_lists, sharded=True)
 def categories(graph: Graph, request: requests.Categories, settings: Settings) -> Message:
     """What the codes of a text column stand for, as `values`."""
     items = graph.members if request.on == "members" else graph.items(request.on, request.type)
@@ -55,7 +55,7 @@ def categories(graph: Graph, request: requests.Categories, settings: Settings) -
     return {"values": {"json": known[request.name].stored}}
 
 
-@operation({"where": {"split": "train"}})
+@operation({"where": {"split": "train"}}, sharded=True)
 def nodes(graph: Graph, request: requests.Nodes, settings: Settings) -> Message:
     """The ids of the nodes that match on every column, as `values`."""
     own = graph.nodes[graph.node_type(request.node_type)]

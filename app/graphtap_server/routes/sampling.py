@@ -95,7 +95,7 @@ def fill_reply(reply: BatchReply, drawn: Sample, request: requests.Sampling) -> 
     return {} if request.max_nodes is None else {"truncated": drawn.truncated}
 
 
-@operation({"seeds": [0], "num_neighbors": [2], "random_seed": 7}, as_json)
+@operation({"seeds": [0], "num_neighbors": [2], "random_seed": 7}, as_json, sharded=True)
 def sample(graph: Graph, request: requests.Sample, settings: Settings) -> Message:
     """Sample the seeds' neighbourhoods: one batch, or one for every `batch_size` seeds."""
     seed_type, reply = graph.node_type(request.node_type), BatchReply(graph, request)

@@ -31,7 +31,7 @@ def _nodes(graph: Graph, name: str, ids: HostArray, node_type: str) -> Array:
     return graph.device.upload(checked.astype(np.int64, copy=False))
 
 
-@operation({"name": "x", "ids": [2, 0]})
+@operation({"name": "x", "ids": [2, 0]}, sharded=True)
 def take(graph: Graph, request: requests.Take, settings: Settings) -> Message:
     """Rows of a node column or an edge column, as `values`."""
     table = _table(graph, request)
@@ -40,7 +40,7 @@ def take(graph: Graph, request: requests.Take, settings: Settings) -> Message:
     return {"values": pending_rows(graph.device, table, ids, dtype)}
 
 
-@operation({"src": [1, 0], "dst": [0, 2]})
+@operation({"src": [1, 0], "dst": [0, 2]}, sharded=True)
 def edge_ids(graph: Graph, request: requests.EdgeIds, settings: Settings) -> Message:
     """The id of the first edge from each `src` to its `dst`, or -1, as `values`."""
     edge_type = graph.edge_type(request.edge_type)
@@ -50,7 +50,7 @@ def edge_ids(graph: Graph, request: requests.EdgeIds, settings: Settings) -> Mes
     return {"values": lookups.edge_ids(graph, edge_type, src, dst)}
 
 
-@operation({"nodes": [0, 1], "direction": "in"})
+@operation({"nodes": [0, 1], "direction": "in"}, sharded=True)
 def degrees(graph: Graph, request: requests.Degrees, settings: Settings) -> Message:
     """Each node's number of edges, as `values`."""
     edge_type = graph.edge_type(request.edge_type)

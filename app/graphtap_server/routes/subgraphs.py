@@ -19,7 +19,7 @@ from graphtap_server.routes.batch_reply import BatchReply, as_json, batch_offset
 from graphtap_server.settings import Settings
 
 
-@operation({"nodes": [1, 0]}, as_json)
+@operation({"nodes": [1, 0]}, as_json, sharded=True)
 def subgraph(graph: Graph, request: requests.Subgraph, settings: Settings) -> Message:
     """The subgraph induced on distinct nodes of one type, in the order given."""
     node_type, reply = graph.node_type(request.node_type), BatchReply(graph, request)

@@ -87,6 +87,7 @@ ColumnNames = Annotated[
 class OnGraph(Model):
     version: str | None = Field(None, description="Default: the current version.")
     view: str | None = Field(None, description="From `view`: work without its excluded edges.")
+    exclude_edges: dict[str, ArrayField] | None = Field(None, description="Or those edges' ids.")
 
 
 class WithColumns(OnGraph):

@@ -42,7 +42,7 @@ class GraphInfo(Schema):
     num_nodes: int
     num_edges: int
     bytes: int
-    placement: str  # The device's name, or "mapped" when it is served from its files.
+    placement: str  # The device's name, "shards", or "mapped" when it is served from its files.
     arrays: list[ArrayPlace] = []
 
 

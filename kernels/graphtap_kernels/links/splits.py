@@ -68,7 +68,7 @@ def _pairs(graph: Graph, edge_type: EdgeType) -> HostArray:
     return np.column_stack([graph.device.download(ends) for ends in graph.ends(edge_type)])
 
 
-def without_edges(graph: Graph, excluded: dict[EdgeType, HostArray]) -> Graph:
+def without_edges(graph: Graph, excluded: dict[EdgeType, HostArray], name: str = "") -> Graph:
     """A view with the same edge ids. Excluded edges also leave the types that reverse them."""
     visible: dict[EdgeType, HostArray] = {}
 
@@ -89,4 +89,4 @@ def without_edges(graph: Graph, excluded: dict[EdgeType, HostArray]) -> Graph:
                 hide(other, np.isin(theirs.view(whole), backward.view(whole)).ravel())
     flags = {edge_type: graph.device.upload(each) for edge_type, each in visible.items()}
     graph.device.finish()
-    return replace(graph, whole=graph, visible=flags)
+    return replace(graph, whole=graph, visible=flags, view_name=name)

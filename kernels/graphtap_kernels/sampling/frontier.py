@@ -4,7 +4,8 @@ A node's key is its id. In disjoint batches the position of the seed that reache
 sits in the bits above the id, so that the id map keeps each seed's neighbourhood separate.
 """
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -20,7 +21,7 @@ ID_MASK = (1 << ID_BITS) - 1
 MOST_OWNERS = 1 << (63 - ID_BITS)
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False)
 class Frontier:
     """Until it is settled, it may end in rows of padding, which name no node and have no edges."""
 
@@ -35,6 +36,15 @@ class Frontier:
     def settle(self, offsets: HostArray) -> None:
         rows = int(offsets[-1])
         self.offsets, self.keys, self.streams = offsets, self.keys[:rows], self.streams[:rows]
+
+    def part(self, rows: HostArray) -> "Frontier":
+        """Some rows, in rising order, of a frontier on the host."""
+        batches = np.searchsorted(rows, self.batches)
+        return replace(self, keys=self.keys[rows], streams=self.streams[rows], batches=batches)
+
+    def moved(self, move: Callable[[Array], Array]) -> "Frontier":
+        names = "keys", "streams", "batches", "random_seeds"
+        return replace(self, **{name: move(getattr(self, name)) for name in names})
 
 
 @kernel

@@ -1,5 +1,6 @@
 """Hiding target edges. They leave a row before the draw, so its fan-out stays full."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -37,6 +38,9 @@ class Hidden(NamedTuple):
         return cls(
             device.upload(offsets), device.upload(keys[order]), device.upload(others[order]), by_id
         )
+
+    def moved(self, move: Callable[[Array], Array]) -> "Hidden":
+        return Hidden(move(self.offsets), move(self.keys), move(self.others), self.by_id)
 
     def _scan(self, rows: Rows, total: Array, most: int, offsets: Array, out: Array) -> None:
         frontier, adjacency = rows.frontier, rows.adjacency

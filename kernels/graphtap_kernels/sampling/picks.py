@@ -94,6 +94,8 @@ def pick_edges(
     graph: Graph, plan: Plan, frontiers: dict[str, Frontier], room: Room
 ) -> dict[EdgeType, Picks]:
     """Also settles the frontiers, whose sizes come with the same wait."""
+    if graph.shards:
+        return graph.shards.pick_edges(plan, frontiers, room)
     pickings = {
         edge_type: _Picking(graph, plan, edge_type, frontiers[edge_type.dst], room)
         for edge_type in plan.active(frontiers)

@@ -1,5 +1,8 @@
 """Time narrows a row: an edge is visible only strictly before its seed's time, at every hop."""
 
+import copy
+from collections.abc import Callable
+
 import numpy as np
 
 from graphtap_kernels import times
@@ -34,6 +37,12 @@ class Clock:
         if window is not None:
             starts = times.keys(times.window_start(seed_times, window), self.as_floats)
             self.starts = graph.device.upload(starts)
+
+    def moved(self, move: Callable[[Array], Array]) -> "Clock":
+        clock = copy.copy(self)
+        clock.offsets, clock.ends = move(self.offsets), move(self.ends)
+        clock.starts = None if self.starts is None else move(self.starts)
+        return clock
 
     def governs(self, graph: Graph, edge_type: EdgeType) -> bool:
         """An edge type has its own times, or its sources', or none: then it is always visible."""

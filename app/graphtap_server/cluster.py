@@ -1,0 +1,160 @@
+"""Shards as Ray actors. Ray places them, carries their messages and restarts them."""
+
+import contextlib
+import logging
+import os
+import threading
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import ray
+
+from graphtap.protocol.errors import Damaged, GraphtapError, Unavailable, VersionGone
+from graphtap_kernels import warm_up
+from graphtap_kernels.allowance import Crowd
+from graphtap_kernels.devices import DeviceUnavailable, open_device
+from graphtap_kernels.devices.cpu import CpuDevice
+from graphtap_kernels.errors import Crowded, InvalidInput, LimitExceeded
+from graphtap_kernels.shards.shard import Shard
+from graphtap_kernels.shards.sharded import Send
+from graphtap_server.allocator import reuse_freed_memory
+from graphtap_server.settings import Settings
+from graphtap_server.storage import Store, Unreadable
+
+log = logging.getLogger("graphtap")
+
+LONGEST_WAIT = 240.0  # Under the SDK's timeout, so that it gets an error that it can retry.
+REFUSALS = GraphtapError, InvalidInput, LimitExceeded, Crowded, MemoryError
+Key = tuple[str, str]  # A graph's name and version.
+
+
+class ShardHost:
+    """The actor. Each call names its graph, so a restarted actor needs nobody to set it up."""
+
+    def __init__(self, number: int, settings: dict[str, Any]) -> None:
+        reuse_freed_memory()
+        self._number, self._settings = number, Settings.model_construct(**settings)
+        self._store = Store(self._settings.data_dir, durable=False)
+        self._device = open_device(self._settings.device, self._settings.threads)
+        self._host = (
+            self._device if self._device.name == "cpu" else CpuDevice(self._settings.threads)
+        )
+        self._crowd = Crowd(self._settings.max_request_bytes)
+        self._shards: dict[Key, Shard] = {}
+        self._loading = threading.Lock()
+
+    def warm_up(self) -> None:
+        with self._device.working():
+            for _, step in warm_up.essential(self._device):
+                step()
+
+    def _load(self, name: str, version: str) -> Shard:
+        try:
+            manifest = self._store.manifest(name, version)
+            read = partial(self._store.read, name, manifest, mapped=True, check=False)
+            with self._device.working():
+                return Shard(
+                    self._device,
+                    self._host,
+                    manifest.outline,
+                    read,
+                    self._number,
+                    self._settings.shards,
+                )
+        except Unreadable as error:
+            if self._store.current_versions().get(name, version) != version:
+                raise VersionGone(
+                    f"A shard has restarted since version {version!r} was replaced."
+                ) from None
+            raise Damaged(
+                f"Shard {self._number} cannot read graph {name!r}: {error}. Every Ray node needs "
+                "the data folder, at the same path."
+            ) from None
+
+    def load(self, key: Key) -> None:
+        if key not in self._shards:
+            with self._loading:
+                if key not in self._shards:
+                    self._shards[key] = self._load(*key)
+
+    def call(self, key: Key, method: str, arguments: tuple[Any, ...]) -> Any:
+        self.load(key)
+        with self._crowd.request(), self._device.working():
+            return getattr(self._shards[key], method)(*arguments)
+
+    def drop(self, keys: set[Key]) -> None:
+        with self._loading:
+            for key in keys:
+                self._shards.pop(key, None)
+        self._device.release()
+
+
+def _array_bytes(message: Any) -> int:
+    if isinstance(message, np.ndarray):
+        return message.nbytes
+    if isinstance(message, tuple | dict):
+        return sum(map(_array_bytes, message.values() if isinstance(message, dict) else message))
+    return _array_bytes(getattr(message, "__dict__", ()))
+
+
+class Cluster:
+    def __init__(self, settings: Settings, on_messages: Callable[[int, int, int], None]) -> None:
+        """`on_messages` is told of each exchange: its messages, bytes sent and bytes received."""
+        os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+        try:
+            ray.init(settings.ray, logging_level=logging.ERROR, log_to_driver=False)
+        except (ConnectionError, ValueError, ray.exceptions.RayError) as error:
+            raise DeviceUnavailable(
+                f"Cannot join the Ray cluster at {settings.ray}: {error}"
+            ) from error
+        cards = ray.cluster_resources().get("GPU", 0)
+        on_gpus = settings.device != "cpu" and cards >= settings.shards
+        if settings.device.startswith("cuda") and not on_gpus:
+            raise DeviceUnavailable(f"Each shard needs a GPU, but the Ray cluster has {cards:g}.")
+        actor = ray.remote(ShardHost).options(
+            num_cpus=0.01,  # Not none, which would also allow a head node that is to stay free.
+            num_gpus=int(on_gpus),
+            scheduling_strategy="SPREAD",
+            max_concurrency=2 * settings.threads + 2,
+            max_restarts=-1,
+            max_task_retries=2,  # Not for ever, in case it is the request that kills the actor.
+        )
+        own = settings.model_dump(include={"threads", "shards", "max_request_bytes"})
+        own |= {"data_dir": settings.data_dir.resolve(), "device": "cuda" if on_gpus else "cpu"}
+        self._actors = [actor.remote(number, own) for number in range(settings.shards)]
+        self._on_messages = on_messages
+        self._loaded: set[Key] = set()
+
+    def _wait(self, calls: list[Any]) -> list[Any]:
+        try:
+            return list(ray.get(calls, timeout=LONGEST_WAIT))
+        except ray.exceptions.RayError as error:
+            if isinstance(cause := getattr(error, "cause", None), REFUSALS):
+                raise cause from None
+            if isinstance(error, ray.exceptions.RayTaskError):
+                raise
+            log.warning("A shard does not answer: %s", error)
+            raise Unavailable("A shard does not answer. It may be restarting.") from None
+
+    def warm_up(self) -> None:
+        ray.get([actor.warm_up.remote() for actor in self._actors])
+
+    def open(self, key: Key) -> Send:
+        self._loaded.add(key)
+        with contextlib.suppress(Unavailable):  # It will load its part when it is back.
+            self._wait([actor.load.remote(key) for actor in self._actors])
+        return partial(self._send, key)
+
+    def _send(self, key: Key, method: str, messages: dict[int, tuple[Any, ...]]) -> dict[int, Any]:
+        calls = [self._actors[s].call.remote(key, method, each) for s, each in messages.items()]
+        replies = dict(zip(messages, self._wait(calls), strict=True))
+        self._on_messages(len(calls), _array_bytes(messages), _array_bytes(replies))
+        return replies
+
+    def keep_only(self, keys: set[Key]) -> None:
+        if dropped := self._loaded - keys:
+            self._loaded -= dropped
+            for actor in self._actors:
+                actor.drop.remote(dropped)

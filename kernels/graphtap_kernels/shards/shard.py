@@ -1,0 +1,159 @@
+"""One shard: the edges into its nodes, and its rows of each column. Host arrays in and out."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from graphtap_kernels import lookups, parts
+from graphtap_kernels.adjacency import Adjacency, group_edges, in_pieces
+from graphtap_kernels.devices.base import Device
+from graphtap_kernels.floats import pending_as
+from graphtap_kernels.gather import Pending, take
+from graphtap_kernels.graph import Direction, EdgeType, Graph
+from graphtap_kernels.placement import SplitColumn, place_column
+from graphtap_kernels.portable import Array, HostArray
+from graphtap_kernels.sampling.frontier import Frontier
+from graphtap_kernels.sampling.picks import pick_edges
+from graphtap_kernels.sampling.plan import Plan
+from graphtap_kernels.sampling.rows import Picks, Room
+from graphtap_kernels.shards.partition import Partition, is_shared_out
+
+Read = Callable[[], dict[parts.Place, HostArray]]  # Maps the stored graph's files.
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _Part(Graph):
+    """Adjacencies have rows for the shard's own nodes only. Ids stay those of the whole graph."""
+
+    stored: Graph
+    spans: dict[str, slice] = field(default_factory=dict)
+
+    def first_row(self, node_type: str) -> int:
+        return int(self.spans[node_type].start)
+
+    def adjacency(self, edge_type: EdgeType, direction: Direction) -> Adjacency:
+        if direction == "in" or self.edges[edge_type].undirected:
+            return self.edges[edge_type].incoming
+        return self.index((edge_type, direction), self._collect, edge_type, direction)
+
+    def _collect(self, edge_type: EdgeType, direction: Direction) -> Adjacency:
+        """Edges that leave this shard's nodes lie all over the files."""
+        device, span, incoming = (
+            self.device,
+            self.spans[edge_type.src],
+            self.stored.edges[edge_type].incoming,
+        )
+        found = [[incoming.neighbors[:0], incoming.neighbors[:0], incoming.edge_ids[:0]]]
+        for dst, src, ids in in_pieces(self.stored.device, incoming):
+            for own, others, wanted in (
+                (src, dst, True),
+                (dst, src, direction == "both" and src != dst),
+            ):
+                chosen = (own >= span.start) & (own < span.stop) & wanted
+                found.append([own[chosen] - span.start, others[chosen], ids[chosen]])
+        owners, others, ids = map(np.concatenate, zip(*found, strict=True))
+        order = np.argsort(ids)
+        owners, others, ids = (device.upload(each[order]) for each in (owners, others, ids))
+        offsets, neighbors, places = group_edges(device, owners, others, span.stop - span.start)
+        return Adjacency(offsets, neighbors, take(device, ids, places))
+
+
+class Shard:
+    def __init__(
+        self,
+        device: Device,
+        host: Device,
+        outline: parts.Outline,
+        read: Read,
+        number: int,
+        shards: int,
+    ) -> None:
+        # What is copied has a mapping of its own, so that its pages leave the process with it.
+        source, kept = read(), read()
+        stored = parts.put_together(host, outline, kept)
+        self._device, self._cuts, self._number = device, Partition.of(stored, shards), number
+        spans = {node_type: self._span(cuts) for node_type, cuts in self._cuts.nodes.items()}
+
+        placed: dict[parts.Place, Array] = dict(kept)
+        for edge_type in stored.edges:
+            span, at = spans[edge_type.dst], ("edges", str(edge_type), "incoming")
+            offsets = source[*at, "offsets"][span.start : span.stop + 1]
+            placed[*at, "offsets"] = device.upload(offsets - offsets[0])
+            for name in ("neighbors", "edge_ids"):
+                placed[*at, name] = device.upload(
+                    source[*at, name][offsets[0] : offsets[-1]].copy()
+                )
+
+        self._columns: dict[parts.Place, Array] = {}
+        for place in filter(is_shared_out, kept):
+            rows = source[place][self._span(self._cuts.of_column(place))].copy()
+            room = math.inf if device is host else device.free_bytes() // 2
+            self._columns[place] = place_column(device, host, rows, room)
+            # Weights and times go with the adjacency's entries, whichever shard has their rows.
+            placed[place] = SplitColumn(device, host, kept[place])
+        own = parts.put_together(device, outline, placed)
+        self._graph = _Part(
+            device, own.nodes, own.edges, own.typed, own.id_dtype, stored=stored, spans=spans
+        )
+
+    def _span(self, cuts: HostArray) -> slice:
+        return slice(*cuts[self._number : self._number + 2].tolist())
+
+    def _upload(self, array: HostArray) -> Array:
+        return self._device.upload(
+            np.array(array)
+        )  # Messages are read-only, which Numba types apart.
+
+    def _deliver(self, pending: Pending) -> HostArray:
+        out = np.empty(pending.shape, pending.dtype)
+        self._device.deliver(pending, out)
+        self._device.finish()
+        return out
+
+    def pick_edges(
+        self, plan: Plan, frontiers: dict[str, Frontier], room: Room
+    ) -> dict[EdgeType, Picks]:
+        move, download = self._upload, self._device.download
+        plan = replace(
+            plan,
+            clock=plan.clock and plan.clock.moved(move),
+            hidden={kind: hidden.moved(move) for kind, hidden in plan.hidden.items()},
+        )
+        own = {node_type: frontier.moved(move) for node_type, frontier in frontiers.items()}
+        return {
+            kind: Picks(
+                download(rows), batches, download(ends), None if ids is None else download(ids)
+            )
+            for kind, (rows, batches, ends, ids) in pick_edges(self._graph, plan, own, room).items()
+        }
+
+    def take(self, ids: HostArray, place: parts.Place, dtype: np.dtype[Any]) -> HostArray:
+        rows = self._upload(ids - self._span(self._cuts.of_column(place)).start)
+        return self._deliver(pending_as(self._device, self._columns[place], rows, dtype))
+
+    def degrees(self, nodes: HostArray, edge_type: EdgeType, direction: Direction) -> HostArray:
+        first = self._graph.first_row(edge_type.src if direction == "out" else edge_type.dst)
+        rows = self._upload(nodes - first)
+        return self._deliver(lookups.degrees(self._graph, edge_type, direction, rows))
+
+    def edge_ids(self, dst: HostArray, src: HostArray, edge_type: EdgeType) -> HostArray:
+        rows = self._upload(dst - self._graph.first_row(edge_type.dst))
+        return self._deliver(lookups.edge_ids(self._graph, edge_type, self._upload(src), rows))
+
+    def ends(self, ids: HostArray, edge_type: EdgeType) -> HostArray:
+        """[edges, 2]: as `Graph.ends`, for this shard's edge ids."""
+        span, stored = self._span(self._cuts.edges[str(edge_type)]), self._graph.stored
+
+        def collect() -> HostArray:
+            edges = stored.edges[edge_type]
+            ends = np.empty((span.stop - span.start, 2), stored.id_dtype)
+            for dst, src, found in in_pieces(stored.device, edges.incoming):
+                own = (found >= span.start) & (found < span.stop)
+                own &= (src <= dst) | (not edges.undirected)
+                ends[found[own] - span.start] = np.column_stack([src[own], dst[own]])
+            return ends
+
+        return np.asarray(self._graph.index(("ends", edge_type), collect)[ids - span.start])

@@ -1,0 +1,141 @@
+"""A graph whose edges and rows are with its shards. The hop loop and the id map stay here."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from graphtap_kernels import parts
+from graphtap_kernels.devices.cpu import CpuDevice
+from graphtap_kernels.far import FarColumn
+from graphtap_kernels.gather import Pending, put
+from graphtap_kernels.graph import Direction, EdgeType, Graph
+from graphtap_kernels.portable import HostArray
+from graphtap_kernels.ragged import pack
+from graphtap_kernels.sampling.frontier import ID_MASK, Frontier
+from graphtap_kernels.sampling.plan import Plan
+from graphtap_kernels.sampling.rows import Picks, Room
+from graphtap_kernels.shards.partition import Partition, is_shared_out
+
+# Calls a method of `Shard` on some shards at once: arguments by shard in, results by shard out.
+Send = Callable[[str, dict[int, tuple[Any, ...]]], dict[int, Any]]
+INT64 = np.dtype(np.int64)
+
+
+class Shards:
+    def __init__(self, stored: Graph, count: int, send: Send) -> None:
+        self._host, self._id_dtype, self._count, self._send = (
+            stored.device,
+            stored.id_dtype,
+            count,
+            send,
+        )
+        self.cuts = Partition.of(stored, count)
+
+    def _route(self, cuts: HostArray, ids: HostArray) -> dict[int, HostArray]:
+        """For each shard that has any of the ids, their rising positions."""
+        offsets, order = self._host.group(np.searchsorted(cuts[1:-1], ids, "right"), self._count)
+        return {s: own for s, own in enumerate(np.split(order, offsets[1:-1])) if len(own)}
+
+    def by_row(
+        self,
+        method: str,
+        cuts: HostArray,
+        inputs: list[HostArray],
+        options: tuple[Any, ...],
+        shape: tuple[int, ...] = (),
+        dtype: np.dtype[Any] = INT64,
+    ) -> Pending:
+        """A row of `shape` for each input, from the shard that has the id in `inputs[0]`."""
+
+        def fill(out: HostArray) -> None:
+            places = self._route(cuts, inputs[0])
+            messages = {s: (*(each[own] for each in inputs), *options) for s, own in places.items()}
+            for shard, rows in self._send(method, messages).items():
+                put(self._host, rows, places[shard], out)
+
+        return Pending((len(inputs[0]), *shape), dtype, fill)
+
+    def degrees(self, edge_type: EdgeType, direction: Direction, nodes: HostArray) -> Pending:
+        cuts = self.cuts.nodes[edge_type.src if direction == "out" else edge_type.dst]
+        return self.by_row("degrees", cuts, [nodes], (edge_type, direction))
+
+    def edge_ids(self, edge_type: EdgeType, src: HostArray, dst: HostArray) -> Pending:
+        return self.by_row("edge_ids", self.cuts.nodes[edge_type.dst], [dst, src], (edge_type,))
+
+    def ends(self, edge_type: EdgeType, ids: HostArray) -> list[HostArray]:
+        cuts = self.cuts.edges[str(edge_type)]
+        pairs = self.by_row("ends", cuts, [ids], (edge_type,), (2,), self._id_dtype)
+        return list(self._host.compute(pairs).T)
+
+    def pick_edges(
+        self, plan: Plan, frontiers: dict[str, Frontier], room: Room
+    ) -> dict[EdgeType, Picks]:
+        """One message to each shard, with its rows of every frontier."""
+        active = plan.active(frontiers)
+        places: dict[str, dict[int, HostArray]] = {}
+        shares: dict[int, dict[str, Frontier]] = {}
+        for node_type, frontier in frontiers.items():
+            frontier.settle(frontier.batches)
+            if any(edge_type.dst == node_type for edge_type in active):
+                places[node_type] = self._route(self.cuts.nodes[node_type], frontier.keys & ID_MASK)
+                if plan.strategy == "induced":  # Any of the nodes may be a neighbour.
+                    places[node_type] = dict.fromkeys(
+                        places[node_type], np.arange(len(frontier.keys))
+                    )
+                for shard, own in places[node_type].items():
+                    shares.setdefault(shard, {})[node_type] = frontier.part(own)
+        replies = self._send("pick_edges", {s: (plan, own, room) for s, own in shares.items()})
+        room.check(
+            sum(len(picks.neighbors) for each in replies.values() for picks in each.values())
+        )
+        return {
+            kind: self._join(
+                frontiers[kind.dst], [(own, replies[s][kind]) for s, own in owners.items()]
+            )
+            for kind in active
+            if (owners := places[kind.dst])
+        }
+
+    def _join(self, frontier: Frontier, shares: list[tuple[HostArray, Picks]]) -> Picks:
+        """Back in the frontier's order."""
+        counts, starts = (self._host.zeros(len(frontier.keys), np.int64) for _ in range(2))
+        before = 0
+        for places, picks in shares:
+            own = np.diff(picks.row_offsets)
+            counts[places] += own
+            starts[places] += (before + picks.row_offsets[:-1]) * (own > 0)
+            before += len(picks.neighbors)
+        offsets = self._host.prefix_sum(counts)
+        neighbors, edge_ids = (
+            None
+            if pieces[0] is None
+            else pack(self._host, np.concatenate(pieces), starts, offsets, before)
+            for pieces in zip(*(picks[2:] for _, picks in shares), strict=True)
+        )
+        return Picks(offsets, offsets[frontier.offsets], neighbors, edge_ids)
+
+
+class _Column(FarColumn):
+    def __init__(
+        self, host: CpuDevice, rows: HostArray, shards: Shards, place: parts.Place
+    ) -> None:
+        super().__init__(host, rows)
+        self._shards, self._place = shards, place
+
+    def take(self, index: HostArray, dtype: np.dtype[Any]) -> Pending:
+        cuts, options = self._shards.cuts.of_column(self._place), (self._place, dtype)
+        return self._shards.by_row("take", cuts, [index], options, self.shape[1:], dtype)
+
+
+def sharded_graph(
+    host: CpuDevice,
+    outline: parts.Outline,
+    mapped: dict[parts.Place, HostArray],
+    count: int,
+    send: Send,
+) -> Graph:
+    shards = Shards(parts.put_together(host, outline, mapped), count, send)
+    columns = {at: _Column(host, mapped[at], shards, at) for at in filter(is_shared_out, mapped)}
+    return replace(parts.put_together(host, outline, mapped | columns), shards=shards)

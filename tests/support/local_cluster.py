@@ -1,0 +1,23 @@
+"""The real actors' class on emulated GPUs, which Ray could not give them."""
+
+import copy
+
+from graphtap_server.cluster import ShardHost
+
+
+class LocalCluster:
+    def __init__(self, settings):
+        own = settings.model_dump() | {"device": "cuda"}
+        self._actors = [ShardHost(number, own) for number in range(settings.shards)]
+
+    def warm_up(self):
+        pass
+
+    def keep_only(self, keys):
+        pass
+
+    def open(self, key):
+        return lambda method, messages: {
+            shard: self._actors[shard].call(key, method, copy.deepcopy(arguments))
+            for shard, arguments in messages.items()
+        }

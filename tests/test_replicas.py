@@ -1,0 +1,118 @@
+"""Several servers, through the SDK's own list and through a real nginx."""
+
+import logging
+import shutil
+import socket
+import subprocess
+from contextlib import ExitStack
+from pathlib import Path
+
+import httpx
+import numpy as np
+import psutil
+import pytest
+
+import graphtap
+from benchmarks.metrics import metric
+from support import servers
+from support.graphs import create, skewed_edges
+from support.oracle import assert_same
+from support.servers import eventually
+
+EDGES = skewed_edges(2000, 20_000)
+DATA = {"node_data": {"x": np.random.default_rng(0).random((2000, 512), np.float32)}}
+OPTIONS = {"batch_size": 50, "random_seed": 0, "shuffle": True, "node_data": ["x"]}
+
+
+@pytest.fixture
+def pair(tmp_path):
+    """Starts two servers, on one folder or on two."""
+    with ExitStack() as stack:
+        yield lambda shared: [
+            stack.enter_context(servers.start(data_dir=tmp_path / str(shared or i)))
+            for i in range(2)
+        ]
+
+
+def served(replica, route="sample"):
+    return metric(replica.url, "requests_total", route=f"/v1/graphs/{{name}}/{route}", status="200")
+
+
+def check_an_epoch_with_a_kill(cpu, client, replicas):
+    loaders = [
+        create(each, *EDGES, **DATA)
+        .view(exclude_edges=range(999))
+        .loader(None, [5, 5], prefetch=0, **OPTIONS)
+        for each in (cpu, client)
+    ]
+    for number, (one, other) in enumerate(zip(*loaders, strict=True)):
+        assert_same(one, other)
+        if number == 20:
+            assert min(map(served, replicas)) >= 5
+            psutil.Process(replicas[0].status().pid).kill()
+    for loader in loaders:
+        loader.prefetch = 4
+    for one, other in zip(*loaders, strict=True):
+        assert_same(one, other)
+
+
+@pytest.mark.parametrize("shared", [True, False])
+def test_requests_are_spread_and_killing_a_replica_changes_no_batch(cpu, pair, shared, caplog):
+    replicas = pair(shared)
+    client = graphtap.connect([each.url for each in replicas])
+
+    graph = client.create_graph("g", *EDGES).with_node_data({"y": np.arange(2000)})
+    assert {each.graph("g").version for each in replicas} == {graph.version}
+    assert sum(served(each, "with_node_data") for each in replicas) == (1 if shared else 2)
+    if not shared:
+        replicas[0].delete_graph("g")
+        assert [graph.take("y", [i]).item() for i in range(4)] == [0, 1, 2, 3]
+        replicas[0].create_graph("g", [0], [0])
+        with pytest.raises(graphtap.GraphtapError, match="different versions"):
+            client.graph("g")
+    client.delete_graph("g")
+    assert client.graphs() == []
+
+    check_an_epoch_with_a_kill(cpu, client, replicas)
+    assert set(client.replies) <= {"socket", "shared_memory"}
+    with caplog.at_level(logging.WARNING, "graphtap"):
+        assert client.create_graph("g", [1], [0]).sample([0], [1]).n_id.tolist() == [0, 1]
+    assert replicas[0].url in caplog.text
+
+
+@pytest.mark.skipif(not shutil.which("nginx"), reason="nginx is not installed")
+def test_a_stock_load_balancer(cpu, pair, tmp_path):
+    replicas = pair(True)
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    upstreams = "".join(f"server {each.url.removeprefix('http://')};" for each in replicas)
+    site = (Path(__file__).parents[1] / "examples/nginx.conf").read_text()
+    site = site.replace("server replica:8470;", upstreams).replace("8480", f"127.0.0.1:{port}")
+    kinds = "client_body", "proxy", "fastcgi", "uwsgi", "scgi"
+    folders = "".join(f"{kind}_temp_path {kind};" for kind in kinds)
+    (tmp_path / "nginx.conf").write_text(
+        f"daemon off; master_process off; pid pid; events {{}} http "
+        f"{{ access_log off; {folders} {site} }}"
+    )
+    with subprocess.Popen(["nginx", "-p", tmp_path, "-c", "nginx.conf", "-e", "log"]) as nginx:
+        try:
+            eventually(psutil.Process(nginx.pid).net_connections)
+            url = f"http://127.0.0.1:{port}/v1/graphs/new"
+            for count in range(1, 6):  # Each request goes to the other server.
+                edges = {"src": [0] * count, "dst": [0] * count}
+                version = httpx.put(url, json=edges, trust_env=False).json()["version"]
+                reply = httpx.post(f"{url}/degrees", json={"version": version}, trust_env=False)
+                assert reply.json() == {"values": [count]}
+            client = graphtap.connect(f"127.0.0.1:{port}")
+            check_an_epoch_with_a_kill(cpu, client, replicas)
+            assert client.replies["shared_memory"] <= 3  # Releases would go astray.
+        finally:
+            nginx.kill()
+
+
+def test_urls_may_be_joined_by_commas(monkeypatch):
+    monkeypatch.setenv("GRAPHTAP_URL", "127.0.0.1:1, https://localhost:2/")
+    assert graphtap.connect().urls == ["http://127.0.0.1:1", "https://localhost:2"]
+    for urls in ([], "127.0.0.1:1,"):
+        with pytest.raises(graphtap.InvalidRequest, match="URL"):
+            graphtap.connect(urls)

@@ -1,0 +1,196 @@
+"""Shards on a real Ray cluster give the single server's batches, bit for bit."""
+
+import resource
+
+import numpy as np
+import psutil
+import pytest
+
+import graphtap
+from benchmarks import ray_cluster
+from benchmarks.metrics import metric
+from support import servers
+from support.cli import run
+from support.graphs import create, skewed_edges
+from support.oracle import assert_same
+from support.servers import eventually
+
+pytest.importorskip("ray", reason="shards need the ray extra")
+NODES, EDGES = 600, 9000
+RNG = np.random.default_rng(0)
+SRC, DST = skewed_edges(NODES, EDGES)
+X, TIMES = RNG.random((NODES, 20), np.float32), RNG.integers(0, 1000, EDGES)
+NODE_DATA = {"x": X, "pull": X[:, 0].round(1), "born": TIMES[:NODES].astype(np.float32)}
+EDGE_DATA = {"w": RNG.random(EDGES).round(1), "t": TIMES}
+OPTIONS = [
+    {},
+    {"replace": True, "direction": "out", "dtype": "bfloat16"},
+    {"expand": "all", "direction": "both", "max_nodes": 150},
+    {"disjoint": True, "pre_aggregate": ["x"]},
+    {"weight_attr": "w"},
+    {"weight_attr": "w", "node_weight_attr": "pull", "direction": "both"},
+    {"strategy": "labor"},
+    {"time_attr": "born"},
+    {"time_attr": "t", "seed_time": TIMES[:60], "time_window": 400, "strategy": "last"},
+    {"time_attr": "t", "seed_time": TIMES[:60], "weight_attr": "w"},
+]
+LINK_OPTIONS = [
+    {"negatives": 1.5},
+    {"negatives": 2, "mode": "triplet", "expand": "all", "weight_attr": "w"},
+    {"negatives": 1, "time_attr": "t"},
+]
+
+
+def results(client):
+    common = {"random_seed": 3, "batch_size": 16, "node_data": ["x"], "edge_data": ["t"]}
+    found, arrays, links = [], {}, np.flatnonzero(TIMES > 300)[:40]
+    for undirected in (False, True):
+        graph = create(
+            client, SRC, DST, node_data=NODE_DATA, edge_data=EDGE_DATA, undirected=undirected
+        )
+        for each in OPTIONS:
+            found += graph.loader(
+                range(0, NODES, 10), [4, -1 if each else 60], seed_data=["pull"], **common, **each
+            )
+        for each in LINK_OPTIONS:
+            found += graph.link_loader(links, [3, 3], return_e_id=True, **common, **each)
+        found += graph.subgraph([range(0, NODES, 3), [], [5, 1]], node_data=["x"])
+        found.append(graph.sample([], [2, 2], random_seed=0))
+        arrays[str(undirected)] = [
+            *(graph.degrees(direction=way) for way in ("in", "out", "both")),
+            graph.edge_ids(np.roll(SRC, 2) // 2, DST),
+            graph.take("w", [EDGES - 1, 0, 7], on="edges"),
+            graph.with_node_data({"h": X[:, :3]}).take("h"),
+        ]
+    typed = create(
+        client,
+        edges={("a", "to", "b"): (SRC, DST % 3), ("a", "own", "a"): (DST, SRC)},
+        node_data={"a": {"x": X}},
+        edge_data={"to": EDGE_DATA},
+        add_reverse=True,
+    )
+    found += typed.loader(("a", range(40)), [3, 3], **common)
+    found += typed.loader(("b", None), {"to": [9, 0], "*": [2, 2]}, weight_attr="w", **common)
+    found += typed.link_loader(links, [2, 2], edge_type="own", negatives=1, **common)
+    return [*found, graphtap.Batch(arrays)]
+
+
+@pytest.fixture(scope="module")
+def expected(server):
+    return results(server("cpu"))
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with ray_cluster.running() as cluster:
+        yield cluster
+
+
+def start(cluster, shards):
+    return servers.start(ray=cluster.address, shards=shards, threads=2)
+
+
+@pytest.mark.parametrize("shards", [1, 5])
+def test_any_number_of_shards_gives_the_single_servers_results(cluster, expected, shards):
+    with start(cluster, shards) as client:
+        assert len(cluster.shards()) == shards
+        for one, other in zip(expected, results(client), strict=True):
+            assert_same(one, other)
+    eventually(lambda: not cluster.shards())
+
+
+@pytest.fixture(scope="module")
+def two(cluster):
+    with start(cluster, 2) as client:
+        yield client
+
+
+def test_two_shards_give_the_single_servers_results(two, expected):
+    for one, other in zip(expected, results(two), strict=True):
+        assert_same(one, other)
+
+
+def test_shards_on_a_gpu_give_them_too(expected, tmp_path):
+    pytest.importorskip("cupy")
+    with servers.start("cpu-emulated-shards", ray="in this process", shards=2) as client:
+        for one, other in zip(expected, results(client), strict=True):
+            assert_same(one, other)
+
+
+def test_the_cluster_stays_on_loopback(cluster, two):
+    sockets = [c for p in cluster.head.children(recursive=True) for c in p.net_connections("tcp")]
+    assert {each.laddr.ip.removeprefix("::ffff:") for each in sockets} <= {"127.0.0.1", "::1"}
+    assert sockets
+
+
+def test_killing_a_shard_mid_epoch_changes_no_batch(cluster, two, cpu):
+    options = {
+        "batch_size": 20,
+        "random_seed": 0,
+        "node_data": ["x"],
+        "weight_attr": "w",
+        "prefetch": 0,
+    }
+    loaders = [
+        create(client, SRC, DST, node_data=NODE_DATA, edge_data=EDGE_DATA).loader(
+            None, [4, 4], **options
+        )
+        for client in (cpu, two)
+    ]
+    before = {process.pid for process in cluster.shards()}
+    for number, (one, other) in enumerate(zip(*loaders, strict=True)):
+        assert_same(one, other)
+        if number in (5, 20):
+            min(cluster.shards(), key=lambda process: process.create_time()).kill()
+    assert not before & {process.pid for process in cluster.shards()}
+
+
+def test_a_hop_is_one_message_to_each_shard_for_all_its_batches_and_types(two):
+    edges = {("a", f"r{i}", "a"): (SRC, DST) for i in range(3)}
+    graph, before = create(two, edges=edges), metric(two.url, "shard_messages_total")
+    fields = {"seeds": np.arange(NODES), "batch_size": 10, "num_neighbors": [2, 2, 2]}
+    two.servers.call(f"/v1/graphs/{graph.name}/sample", fields)
+    assert metric(two.url, "shard_messages_total") - before == 3 * 2
+
+
+def test_the_rest_is_refused_by_name_and_errors_cross_from_a_shard(two):
+    graph = create(two, SRC, DST, node_data=NODE_DATA, edge_data={"w": -EDGE_DATA["w"]})
+    for name, call in {
+        "random_walk": lambda: graph.random_walk([0], 3),
+        "readout": lambda: graph.readout("x", "sum"),
+        "view": lambda: graph.view(exclude_edges=[0]),
+        "split_edges": lambda: graph.split_edges([1]),
+        "adjacency": graph.adjacency,
+        "coalesce": lambda: create(two, SRC, DST, coalesce=True),
+    }.items():
+        with pytest.raises(graphtap.InvalidRequest, match=f"{name} is not available on a sharded"):
+            call()
+    with pytest.raises(graphtap.InvalidRequest, match=r"^w\[0\] is -"):
+        graph.sample([0], [1], weight_attr="w")
+    assert "in the shards" in run("info", graph.name, "--url", two.url)
+    assert "give --ray" in run("serve", "--shards", "2", fails=True)
+
+
+def test_no_process_has_room_for_the_whole_graph_and_deleting_frees_the_shards(cluster, two):
+    x, size = np.ones((150_000, 1000), np.float32), 600_000_000
+    eventually(lambda: two.status().warm, 300)
+    shards = cluster.shards()
+    before = [shard.memory_info().rss for shard in shards]
+    caps = {psutil.Process(two.status().pid): size // 4} | dict.fromkeys(shards, size * 3 // 4)
+    for process, room in caps.items():  # Mapped files do not count as data.
+        cap = process.memory_info().data + room
+        resource.prlimit(process.pid, resource.RLIMIT_DATA, (cap, resource.RLIM_INFINITY))
+    graph = create(two, SRC, DST, node_data={"x": x})
+    assert graph.take("x", [0, len(x) - 1]).sum() == 2000
+
+    def grown():
+        return [shard.memory_info().rss - rss for shard, rss in zip(shards, before, strict=True)]
+
+    assert min(grown()) > size // 3
+    two.delete_graph(graph.name)
+    eventually(lambda: max(grown()) < size // 6)
+
+
+def test_a_wrong_token_is_named(cluster, monkeypatch):
+    monkeypatch.setenv("RAY_AUTH_TOKEN", "0" * 64)
+    assert "token" in run("serve", "--port", "0", "--ray", cluster.address, fails=True)
