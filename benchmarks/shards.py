@@ -1,5 +1,7 @@
 """Two shards on a local Ray cluster: their rate, their memory and what they exchange."""
 
+import time
+
 import psutil
 
 import graphtap
@@ -24,6 +26,8 @@ def _traffic(bench: Bench, graph: graphtap.Graph, workload: str, **options: obje
         ways = [metric(url, "shard_bytes_total", way=way) for way in ("sent", "received")]
         return [metric(url, "shard_messages_total"), *ways]
 
+    while metric(graph.client.url, "queued_requests"):  # A loader's last prefetches.
+        time.sleep(0.1)
     before = counts()
     graph.sample(bench.data().ids(workload)[0], SAMPLING[workload][1], **options)
     messages, sent, received = (now - then for now, then in zip(counts(), before, strict=True))

@@ -73,6 +73,7 @@ def test_requests_are_spread_and_killing_a_replica_changes_no_batch(cpu, pair, s
     client.delete_graph("g")
     assert client.graphs() == []
 
+    client = graphtap.connect(client.url)  # The first would avoid a replica that had failed.
     check_an_epoch_with_a_kill(cpu, client, replicas)
     assert set(client.replies) <= {"socket", "shared_memory"}
     with caplog.at_level(logging.WARNING, "graphtap"):

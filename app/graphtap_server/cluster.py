@@ -94,7 +94,7 @@ class ShardHost:
 def _array_bytes(message: Any) -> int:
     if isinstance(message, np.ndarray):
         return message.nbytes
-    if isinstance(message, tuple | dict):
+    if isinstance(message, tuple | list | dict):
         return sum(map(_array_bytes, message.values() if isinstance(message, dict) else message))
     return _array_bytes(getattr(message, "__dict__", ()))
 
@@ -147,9 +147,11 @@ class Cluster:
             self._wait([actor.load.remote(key) for actor in self._actors])
         return partial(self._send, key)
 
-    def _send(self, key: Key, method: str, messages: dict[int, tuple[Any, ...]]) -> dict[int, Any]:
-        calls = [self._actors[s].call.remote(key, method, each) for s, each in messages.items()]
-        replies = dict(zip(messages, self._wait(calls), strict=True))
+    def _send(
+        self, key: Key, method: str, messages: list[tuple[int, tuple[Any, ...]]]
+    ) -> list[Any]:
+        calls = [self._actors[shard].call.remote(key, method, each) for shard, each in messages]
+        replies = self._wait(calls)
         self._on_messages(len(calls), _array_bytes(messages), _array_bytes(replies))
         return replies
 

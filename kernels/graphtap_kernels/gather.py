@@ -98,9 +98,11 @@ def pending_take(device: "Device", table: Array, index: Array) -> Pending:
 
 
 @kernel
-def put_rows(start: int, stop: int, values: Array, places: Array, out: Array) -> None:
+def put_rows(
+    start: int, stop: int, values: Array, places: Array, itemsize: int, out: Array
+) -> None:
     for i in range(start + first_row(), stop, row_step()):
-        row = u64(places[u64(i)])
+        row = row_at(out, places, i, itemsize)
         for column in range(first_column(), out.shape[1], column_step()):
             out[row, u64(column)] = values[u64(i), u64(column)]
 
@@ -109,7 +111,15 @@ def put(device: "Device", values: Array, places: Array, out: Array) -> None:
     """`out[places] = values`, for any dtype and trailing shape."""
     if values.size:
         words = as_words(values)
-        device.launch(put_rows, len(words), words, places, as_words(out), columns=words.shape[1])
+        device.launch(
+            put_rows,
+            len(words),
+            words,
+            places,
+            words.dtype.itemsize,
+            as_words(out),
+            columns=words.shape[1],
+        )
 
 
 @kernel

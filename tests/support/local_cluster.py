@@ -17,7 +17,7 @@ class LocalCluster:
         pass
 
     def open(self, key):
-        return lambda method, messages: {
-            shard: self._actors[shard].call(key, method, copy.deepcopy(arguments))
-            for shard, arguments in messages.items()
-        }
+        return lambda method, messages: [
+            self._actors[shard].call(key, method, copy.deepcopy(arguments))
+            for shard, arguments in messages
+        ]

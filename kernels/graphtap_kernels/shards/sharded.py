@@ -18,8 +18,9 @@ from graphtap_kernels.sampling.plan import Plan
 from graphtap_kernels.sampling.rows import Picks, Room
 from graphtap_kernels.shards.partition import Partition, is_shared_out
 
-# Calls a method of `Shard` on some shards at once: arguments by shard in, results by shard out.
-Send = Callable[[str, dict[int, tuple[Any, ...]]], dict[int, Any]]
+# Calls a method of `Shard` many times at once: each shard and its arguments in, the results out.
+Send = Callable[[str, list[tuple[int, tuple[Any, ...]]]], list[Any]]
+LARGEST_REPLY = 24 << 20  # A shard's allocator reuses arrays this small; fresh pages are slow.
 INT64 = np.dtype(np.int64)
 
 
@@ -50,10 +51,15 @@ class Shards:
         """A row of `shape` for each input, from the shard that has the id in `inputs[0]`."""
 
         def fill(out: HostArray) -> None:
-            places = self._route(cuts, inputs[0])
-            messages = {s: (*(each[own] for each in inputs), *options) for s, own in places.items()}
-            for shard, rows in self._send(method, messages).items():
-                put(self._host, rows, places[shard], out)
+            step = max(LARGEST_REPLY // max(out[:1].nbytes, 1), 1)
+            places = [
+                (shard, own[at : at + step])
+                for shard, own in self._route(cuts, inputs[0]).items()
+                for at in range(0, len(own), step)
+            ]
+            messages = [(s, (*(each[own] for each in inputs), *options)) for s, own in places]
+            for (_, own), rows in zip(places, self._send(method, messages), strict=True):
+                put(self._host, rows, own, out)
 
         return Pending((len(inputs[0]), *shape), dtype, fill)
 
@@ -86,7 +92,8 @@ class Shards:
                     )
                 for shard, own in places[node_type].items():
                     shares.setdefault(shard, {})[node_type] = frontier.part(own)
-        replies = self._send("pick_edges", {s: (plan, own, room) for s, own in shares.items()})
+        messages = [(shard, (plan, own, room)) for shard, own in shares.items()]
+        replies = dict(zip(shares, self._send("pick_edges", messages), strict=True))
         room.check(
             sum(len(picks.neighbors) for each in replies.values() for picks in each.values())
         )
