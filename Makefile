@@ -9,7 +9,7 @@ demo: .venv/has-base
 
 # ARGS goes to pytest: `make test EXTRAS=test,cuda13 ARGS=--gpu` runs the suite on a real GPU.
 test: .venv/has-$(EXTRAS)
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile $(ARGS)
 
 lint: .venv/has-lint,$(EXTRAS)
 	$(BIN)/ruff check .

@@ -9,11 +9,12 @@ from hypothesis.extra.numpy import array_shapes, arrays
 
 from graphtap import GraphtapError
 from graphtap.protocol import frames
-from graphtap.protocol.arrays import DTYPES
+from graphtap.protocol.arrays import DTYPE_NAMES, dtype_of
 
 shapes = array_shapes(min_dims=1, min_side=0, max_side=4)
 any_array = arrays(
-    st.sampled_from([d for d in DTYPES.values() if d.itemsize < 16 and d.kind != "V"]), shapes
+    st.sampled_from([d for d in map(dtype_of, DTYPE_NAMES) if d.itemsize < 16 and d.kind != "V"]),
+    shapes,
 )
 keys = st.text("ab/~01é", max_size=4)
 values = st.recursive(

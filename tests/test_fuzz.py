@@ -10,14 +10,14 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
 import graphtap
-from graphtap.protocol.arrays import DTYPES
+from graphtap.protocol.arrays import DTYPE_NAMES, dtype_of
 from graphtap_server.operations import OPERATIONS
 from graphtap_server.routes.graphs import EXAMPLE
 from support import servers
 
 shapes = array_shapes(min_dims=1, max_dims=3, min_side=0, max_side=3)
 small = arrays(np.int64, shapes, elements=st.integers(-1, 4))
-extreme = arrays(st.sampled_from([d for d in DTYPES.values() if d.kind != "V"]), shapes)
+extreme = arrays(st.sampled_from([d for d in map(dtype_of, DTYPE_NAMES) if d.kind != "V"]), shapes)
 any_array = (
     small | st.builds(np.ndarray.astype, small, st.sampled_from(["f4", "u8", "i1"])) | extreme
 )

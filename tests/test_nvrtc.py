@@ -13,7 +13,7 @@ from cupy.cuda.compiler import _NVRTCProgram  # noqa: E402
 from cupyx.jit import _cuda_types  # noqa: E402
 
 import graphtap_kernels  # noqa: E402
-from graphtap.protocol.arrays import DTYPES  # noqa: E402
+from graphtap.protocol.arrays import DTYPE_NAMES, dtype_of  # noqa: E402
 from graphtap_kernels import warm_up  # noqa: E402
 from graphtap_kernels.devices import cuda  # noqa: E402
 from graphtap_kernels.floats import convert  # noqa: E402
@@ -46,7 +46,7 @@ def launched():
                 steps += warm_up.further(device, id_dtype, np.float64)
                 for _, step in steps:
                     step()
-        for dtype in DTYPES.values():
+        for dtype in map(dtype_of, DTYPE_NAMES):
             _use_column(device, dtype)
     return sorted(device.launched, key=lambda launch: (launch[0].name, list(map(str, launch[1]))))
 

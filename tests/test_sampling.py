@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import graphtap
-from graphtap.protocol.arrays import DTYPES
+from graphtap.protocol.arrays import DTYPE_NAMES, dtype_of
 from support.graphs import create, from_pairs, skewed_edges, stars
 from support.oracle import ORDINARY, assert_same, check_batch
 
@@ -93,7 +93,7 @@ def test_many_batches_a_request_equal_one_at_a_time(client, options):
         assert_same(batch, alone)
 
 
-@pytest.mark.parametrize("dtype", DTYPES.values(), ids=str)
+@pytest.mark.parametrize("dtype", [*map(dtype_of, DTYPE_NAMES)], ids=str)
 def test_columns_keep_their_dtype_and_shape(client, dtype):
     rng = np.random.default_rng(0)
     shapes = {"flat": (), "one": (1,), "odd": (3,), "deep": (2, 5), "none": (0,)}

@@ -5,9 +5,9 @@ import logging
 import os
 import shutil
 import threading
-import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from graphtap_kernels import warm_up
@@ -27,6 +27,8 @@ if TYPE_CHECKING:
     from graphtap_server.cluster import Cluster
 
 log = logging.getLogger("graphtap")
+
+SLOWER_THAN_CACHED = 1.0  # Seconds.
 
 
 class Service:
@@ -78,15 +80,14 @@ class Service:
         return min(device.worthwhile_bytes(), self.pool.fair_share(waiting))
 
     def _compile(self, device: Device, steps: Callable[[Device], warm_up.Steps]) -> None:
+        # Whoever waits for the server hears why, even with `graphtap.local`'s quiet log.
+        tell = partial(log.info if self.ready else log.warning, "Compiling %s, once only.")
         with device.working():
-            self._run_steps(steps(device))
-
-    def _run_steps(self, steps: warm_up.Steps) -> None:
-        for name, step in steps:
-            started = time.perf_counter()
-            step()
-            if (took := time.perf_counter() - started) > 0.5:
-                log.info("Compiled %s in %.1f s; later starts will find it cached.", name, took)
+            for name, step in steps(device):
+                notice = threading.Timer(SLOWER_THAN_CACHED, tell, [name])
+                notice.start()
+                step()
+                notice.cancel()
 
     def _warm_up(self) -> None:
         try:

@@ -20,7 +20,7 @@ from typing import Literal
 import numpy as np
 from pydantic import BaseModel
 
-from graphtap.protocol.arrays import DTYPE_CODES, DTYPES
+from graphtap.protocol.arrays import code_of, dtype_of
 from graphtap_kernels.parts import Outline, Place
 from graphtap_kernels.portable import HostArray
 
@@ -41,11 +41,11 @@ class StoredArray(BaseModel):
     @classmethod
     def of(cls, place: Place, array: HostArray) -> "StoredArray":
         checksum = hashlib.sha256(array.reshape(-1).view(np.uint8).data).hexdigest()
-        return cls(place=place, dtype=DTYPE_CODES[array.dtype], shape=array.shape, sha256=checksum)
+        return cls(place=place, dtype=str(code_of(array.dtype)), shape=array.shape, sha256=checksum)
 
     @property
     def bytes(self) -> int:
-        return math.prod(self.shape) * DTYPES[self.dtype].itemsize
+        return math.prod(self.shape) * dtype_of(self.dtype).itemsize
 
 
 class Manifest(BaseModel):
@@ -200,7 +200,7 @@ class Store:
             mode: Literal["r"] | None = "r" if mapped and stored.bytes else None
             try:
                 array = np.asarray(np.load(folder / f"{number}.npy", mode)).view(
-                    DTYPES[stored.dtype]
+                    dtype_of(stored.dtype)
                 )
                 if not check or StoredArray.of(stored.place, array) == stored:
                     return array

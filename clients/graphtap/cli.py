@@ -13,7 +13,7 @@ from rich.table import Table
 import graphtap
 from graphtap.cli_load import load
 from graphtap.display import console, describe, printable
-from graphtap.embedded import SERVER_COMMAND
+from graphtap.embedded import server_command
 from graphtap.protocol.arrays import to_lists
 
 app = typer.Typer(
@@ -51,7 +51,7 @@ passing_on = partial(
 @passing_on()
 def serve(context: typer.Context) -> None:
     """Run the server."""
-    os.execv(sys.executable, [*SERVER_COMMAND, *context.args])
+    os.execv(sys.executable, [*server_command(), *context.args])
 
 
 @passing_on()

@@ -1,5 +1,6 @@
 """A private server in a child process. It is the same server that `graphtap serve` runs."""
 
+import importlib.util
 import os
 import shutil
 import socket
@@ -11,9 +12,18 @@ import weakref
 from typing import Any
 
 from graphtap.client import Client
-from graphtap.protocol.errors import Unavailable
+from graphtap.protocol.errors import GraphtapError, Unavailable
 
 SERVER_COMMAND = (sys.executable, "-P", "-m", "graphtap_server")
+
+
+def server_command() -> tuple[str, ...]:
+    if importlib.util.find_spec("graphtap_server") is None:
+        raise GraphtapError(
+            "This is the SDK alone, with no server. Connect to one, or install the whole of "
+            "graphtap."
+        )
+    return SERVER_COMMAND
 
 
 def local(*, shared_memory: bool = True, **settings: Any) -> Client:
@@ -22,6 +32,7 @@ def local(*, shared_memory: bool = True, **settings: Any) -> Client:
     `settings` are those of `graphtap serve`, such as `device="cpu"`. The server stops when the
     client is closed or this process ends. Its graphs go with it, unless you name a `data_dir`.
     """
+    command = server_command()
     with socket.create_server(("127.0.0.1", 0), backlog=1024) as listener:
         settings = {"log_level": "warning", **settings}
         settings |= {"parent_socket": listener.fileno(), "parent_pid": os.getpid()}
@@ -32,7 +43,7 @@ def local(*, shared_memory: bool = True, **settings: Any) -> Client:
         secrets["GRAPHTAP_READ_TOKEN"] = settings.pop("read_token", "")
         options = [f"--{name.replace('_', '-')}={value}" for name, value in settings.items()]
         server = subprocess.Popen(
-            [*SERVER_COMMAND, *options],
+            [*command, *options],
             stdin=subprocess.DEVNULL,
             env=os.environ | secrets,
             pass_fds=[listener.fileno()],

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from graphtap.protocol.arrays import DTYPE_CODES, DTYPES, AnyArray
+from graphtap.protocol.arrays import AnyArray, code_of, dtype_of
 from graphtap.protocol.errors import InvalidRequest
 
 EdgeType: TypeAlias = str | tuple[str, str, str]  # A relation's name is enough if it is unique.
@@ -22,14 +22,14 @@ def as_array(name: str, value: Any) -> AnyArray:
     if hasattr(value, "detach"):
         value = value.detach().cpu()
         if str(value.dtype) == "torch.bfloat16":  # torch cannot hand this one to NumPy.
-            return np.asarray(value.view(sys.modules["torch"].int16)).view(DTYPES["BF16"])
+            return np.asarray(value.view(sys.modules["torch"].int16)).view(dtype_of("BF16"))
     try:
         array = np.asarray(value)
     except (TypeError, ValueError) as error:
         raise InvalidRequest(f"{name} is not an array of numbers: {error}") from None
     if not array.dtype.isnative:
         array = array.astype(array.dtype.newbyteorder("="))
-    if array.dtype not in DTYPE_CODES:
+    if not code_of(array.dtype):
         raise InvalidRequest(f"{name} must hold numbers of at most 64 bits, got {array.dtype}.")
     return array
 

@@ -3,13 +3,14 @@
 Kernels and helpers keep to what both compilers accept; docs/architecture.md lists the rules.
 """
 
+import fcntl
 import hashlib
 import inspect
 import os
 import types
 import warnings
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar, cast
 
@@ -29,9 +30,17 @@ _gpu_sources: dict[Any, Callable[..., Any]] = {}
 def _cache_folder() -> Path:
     """Numba's cache misses an edit to a helper in another file, so key it by all our source."""
     sources = sorted(Path(__file__).parent.rglob("*.py"))
-    digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
+    text = b"".join(path.read_bytes() for path in sources)
+    digest = hashlib.sha256(text + numba.__version__.encode()).hexdigest()
     root = os.environ.get("GRAPHTAP_CACHE_DIR") or platformdirs.user_cache_dir("graphtap")
     return Path(root, "kernels", digest[:16])
+
+
+def _save_in_turn(save: Callable[..., None], folder: str, *arguments: Any) -> None:
+    """Numba numbers its files with no lock, so two servers could swap their kernels' types."""
+    with Path(folder, "lock").open("a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        save(*arguments)
 
 
 def cpu_function(source: Function) -> Function:
@@ -41,6 +50,8 @@ def cpu_function(source: Function) -> Function:
         compiled = numba.njit(source, nogil=True, cache=True, error_model="numpy", _nrt=False)
     finally:
         numba.config.CACHE_DIR = previous
+    files = compiled._cache._cache_file
+    files.save = partial(_save_in_turn, files.save, compiled.stats.cache_path)
     return cast(Function, compiled)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import permutations
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from graphtap_kernels.aggregators.attention import AttentionAggregator, Options
 from graphtap_kernels.aggregators.mean import MeanAggregator
 from graphtap_kernels.build import EdgeLists, build_graph
 from graphtap_kernels.devices.base import Device
-from graphtap_kernels.floats import HALVES, pending_as
+from graphtap_kernels.floats import pending_as
 from graphtap_kernels.gather import Pending, put, take
 from graphtap_kernels.graph import EDGE, NODE, Graph
 from graphtap_kernels.links import splits
@@ -39,10 +40,11 @@ def _graph(device: Device, id_dtype: type) -> Graph:
 
 def essential(device: Device, id_dtype: type = np.int32) -> Steps:
     """What the server waits for before it calls itself ready."""
+    yield "graph building", partial(_graph, device, id_dtype)
     graph = _graph(device, id_dtype)
     yield "sampling", partial(_sample, graph, 1)
-    yield "sampling", partial(_sample, graph, NUM_NODES)
-    yield "sampling", partial(_sample, graph, 1, replace=True)
+    yield "sampling of large batches", partial(_sample, graph, NUM_NODES)
+    yield "sampling with replacement", partial(_sample, graph, 1, replace=True)
     yield "gathers", partial(_gather, device, id_dtype, [np.int32, np.int64])
 
 
@@ -61,6 +63,7 @@ def further(device: Device, id_dtype: type = np.int32, floats: type = np.float32
     yield "walks", partial(_walk, graph)
     yield "look-ups", partial(_look_up, graph)
     yield "segments", partial(_segments, device, id_dtype, floats)
+    yield "float conversions", partial(_convert, device, id_dtype)
     yield "aggregators", partial(_aggregate, device, floats)
 
 
@@ -123,8 +126,12 @@ def _segments(device: Device, id_dtype: type, floats: type) -> None:
         _finish(device, reduce_sparse(device, table, ids, ids, "mean", None))
     _finish(device, softmax_segments(device, table, offsets))
     _finish(device, topk_segments(device, table, offsets, 1, None, True))
-    half = device.compute(pending_as(device, table, None, HALVES[0]))
-    _finish(device, pending_as(device, half, None, np.dtype(floats)))
+
+
+def _convert(device: Device, id_dtype: type) -> None:
+    index, dtypes = device.upload(np.zeros(1, id_dtype)), [np.dtype(f"f{n}") for n in (2, 4, 8)]
+    for stored, wanted in permutations(dtypes, 2):
+        _finish(device, pending_as(device, device.zeros((1, 1), stored), index, wanted))
 
 
 def _aggregate(device: Device, floats: type) -> None:

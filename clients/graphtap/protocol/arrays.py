@@ -1,26 +1,40 @@
 """Arrays as fields of a message: the dtypes that can travel, and their JSON form."""
 
 import math
-from typing import Annotated, Any, TypeAlias
+from functools import cache, lru_cache
+from typing import Annotated, Any, TypeAlias, cast
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import PlainValidator, WithJsonSchema
 
 AnyArray: TypeAlias = NDArray[Any]
 
-# By their safetensors names, but for C128, which that format lacks.
-DTYPES: dict[str, np.dtype[Any]] = {
-    "BOOL": np.dtype(bool),
-    **{f"{kind.upper()}{8 * n}": np.dtype(f"<{kind}{n}") for kind in "iu" for n in (1, 2, 4, 8)},
-    **{f"F{8 * n}": np.dtype(f"<f{n}") for n in (2, 4, 8)},
-    "BF16": np.dtype(ml_dtypes.bfloat16),
-    **{f"C{8 * n}": np.dtype(f"<c{n}") for n in (8, 16)},
+# Their safetensors codes, but for C128, which that format lacks.
+DTYPE_NAMES = {
+    "BOOL": "bool",
+    **{f"{kind[0].upper()}{n}": f"{kind}{n}" for kind in ("int", "uint") for n in (8, 16, 32, 64)},
+    **{f"F{n}": f"float{n}" for n in (16, 32, 64)},
+    "BF16": "bfloat16",
+    **{f"C{n}": f"complex{n}" for n in (64, 128)},
 }
-DTYPE_CODES = {dtype: code for code, dtype in DTYPES.items()}
 MOST_EMPTY_ITEMS = 2**22  # Such a shape costs no bytes to send, but work may follow it.
-_BY_NAME = {dtype.name: dtype for dtype in DTYPES.values()}
+_BY_NAME = {name: code for code, name in DTYPE_NAMES.items()}
+
+
+@cache
+def dtype_of(code: str) -> np.dtype[Any]:
+    if code == "BF16":
+        import ml_dtypes  # Slower to import than all the rest of the SDK.
+
+        return cast(np.dtype[Any], np.dtype(ml_dtypes.bfloat16))
+    return np.dtype(DTYPE_NAMES[code])
+
+
+@lru_cache(64)
+def code_of(dtype: Any) -> str | None:
+    """None for a dtype that cannot travel."""
+    return _BY_NAME.get(dtype.name) if isinstance(dtype, np.dtype) and dtype.isnative else None
 
 
 def _numbers(lists: Any) -> AnyArray:
@@ -30,7 +44,7 @@ def _numbers(lists: Any) -> AnyArray:
             array = array.astype(np.float64)
     except ValueError:
         raise ValueError("expected numbers, in rows of equal length") from None
-    if array.dtype not in DTYPE_CODES:
+    if not code_of(array.dtype):
         raise ValueError("expected only numbers, and integers that fit in 64 bits")
     return array
 
@@ -45,10 +59,10 @@ def _untyped(lists: list[Any]) -> AnyArray:
 
 
 def _typed(fields: dict[str, Any]) -> AnyArray:
-    dtype = _BY_NAME.get(str(fields.get("dtype")))
-    if dtype is None or not {"data"} <= fields.keys() <= {"dtype", "shape", "data"}:
+    code = _BY_NAME.get(str(fields.get("dtype")))
+    if code is None or not {"data"} <= fields.keys() <= {"dtype", "shape", "data"}:
         raise ValueError(f"expected a list, or data, shape and a dtype of {', '.join(_BY_NAME)}")
-    given = _numbers(fields["data"])
+    dtype, given = dtype_of(code), _numbers(fields["data"])
     if dtype == np.uint64 and given.dtype.kind == "f":  # NumPy reads [1, 2**63] as floats.
         given = np.array(fields["data"], object)
     try:

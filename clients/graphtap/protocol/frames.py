@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from pydantic_core import from_json, to_json
 
-from graphtap.protocol.arrays import DTYPE_CODES, DTYPES, AnyArray
+from graphtap.protocol.arrays import AnyArray, code_of, dtype_of
 from graphtap.protocol.errors import InvalidRequest, TooLarge
 
 Message = dict[str, Any]
@@ -61,7 +61,7 @@ class Layout:
         # The format allows no gaps, so falling item sizes are what keeps every array aligned.
         for name, array in sorted(arrays.items(), key=lambda item: -item[1].dtype.itemsize):
             begin, end = end, end + math.prod(array.shape) * array.dtype.itemsize
-            code = DTYPE_CODES[array.dtype]
+            code = code_of(array.dtype)
             header[name] = {"dtype": code, "shape": array.shape, "data_offsets": (begin, end)}
             spans.append((name, array, begin, end))
         text = to_json(header)
@@ -104,7 +104,7 @@ def _pull_arrays(value: Any, path: str, arrays: dict[str, Any]) -> Any:
         return value
     if isinstance(value, np.generic):
         return value.item()
-    if getattr(value, "dtype", None) not in DTYPE_CODES:
+    if not code_of(getattr(value, "dtype", None)):
         raise InvalidRequest(f"{path[:-1]} cannot be a {type(value).__name__}.")
     arrays[path[:-1]] = value
     return None
@@ -142,7 +142,7 @@ def header_end(start: bytes | bytearray) -> int:
 
 def _entry(name: str, spec: Any, start: int) -> Entry:
     try:
-        dtype, shape, (begin, end) = DTYPES[spec["dtype"]], spec["shape"], spec["data_offsets"]
+        dtype, shape, (begin, end) = dtype_of(spec["dtype"]), spec["shape"], spec["data_offsets"]
         if len(shape) > 64 or any(type(n) is not int or n < 0 for n in (*shape, begin, end)):
             raise ValueError
         if math.prod(n or 1 for n in shape) * dtype.itemsize >= 2**62:

@@ -8,7 +8,7 @@ import torch
 from torch_geometric.data import Data, HeteroData
 
 from graphtap.batch import Batch
-from graphtap.protocol.arrays import DTYPES, AnyArray
+from graphtap.protocol.arrays import AnyArray, code_of
 from graphtap.protocol.errors import InvalidRequest
 
 NODE_FIELDS = ("n_id", "batch", "ptr", "num_sampled_nodes", "batch_size")
@@ -18,7 +18,7 @@ LINK_FIELDS = ("edge_label_index", "edge_label", "edge_label_time", "input_id", 
 
 def tensor(array: AnyArray) -> Any:
     """Shares the array's memory."""
-    if array.dtype == DTYPES["BF16"]:
+    if code_of(array.dtype) == "BF16":
         return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
     return torch.from_numpy(array)
 

@@ -1,0 +1,49 @@
+"""The two distributions, and what starting costs."""
+
+import importlib.util
+import subprocess
+import sys
+import time
+import tomllib
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+import graphtap
+from graphtap_kernels import portable
+
+ROOT = Path(__file__).parents[1]
+
+
+def test_the_sdk_alone_is_a_part_of_the_whole():
+    whole, sdk = (
+        tomllib.loads((f / "pyproject.toml").read_text())["project"]
+        for f in (ROOT, ROOT / "clients")
+    )
+    assert set(sdk["dependencies"]) < set(whole["dependencies"])
+    assert not [each for each in sdk["dependencies"] if each.startswith(("numba", "fastapi"))]
+    assert sdk["optional-dependencies"].items() <= whole["optional-dependencies"].items()
+    assert all(sdk[key] == whole[key] for key in ("version", "requires-python", "scripts"))
+
+
+def test_the_sdk_alone_says_that_it_has_no_server(monkeypatch):
+    monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
+    with pytest.raises(graphtap.GraphtapError, match="the SDK alone"):
+        graphtap.local()
+
+
+def test_the_command_line_imports_nothing_slow():
+    script = "import sys, graphtap.cli; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert not {"ml_dtypes", "numba", "fastapi", "scipy", "duckdb", "torch"} & set(loaded)
+
+
+def test_kernels_cached_at_the_same_moment_are_not_mixed_up(monkeypatch, tmp_path):
+    monkeypatch.setattr(portable, "_cache_folder", lambda: tmp_path)
+    files = portable.cpu_function(lambda: None)._cache._cache_file
+    load_index = files._load_index
+    monkeypatch.setattr(files, "_load_index", lambda: (load_index(), time.sleep(0.05))[0])
+    with ThreadPoolExecutor() as threads:
+        list(threads.map(files.save, "ab", "AB"))
+    assert [files.load(key) for key in "ab"] == ["A", "B"]
