@@ -154,6 +154,17 @@ def test_deleting_frees_the_memory_or_gives_it_to_a_graph_that_was_short(service
         gc.enable()
 
 
+def test_a_replaced_columns_place_goes_to_its_successor(service):
+    wide = np.tile(X, 2)
+    store(service, "g", x=wide)
+    info = service.library.with_node_data("g", None, None, {"x": wide + 1})
+    assert sum(each.gpu_bytes for each in info.arrays) < wide.nbytes
+    service.catalog._replaced_seconds = 0
+    service.catalog.sweep()
+    service.library.refresh()
+    assert all(each.host is None for each in service.catalog.get("g").info.arrays)
+
+
 def test_the_model_of_cupy_has_only_what_cupy_has():
     def compare(model, real):
         for name, value in vars(model).items():

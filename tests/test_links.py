@@ -174,3 +174,24 @@ def test_a_view_that_the_server_dropped_is_made_again(cpu):
     graph = stars(cpu, 1, 20)
     views = [graph.view(exclude_edges=range(count)) for count in range(20)]
     assert [view.degrees([0]).item() for view in views] == list(range(20, 0, -1))
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"disjoint": True, "expand": "all"}, {"strategy": "labor"}]
+)
+def test_hiding_at_a_hub_equals_a_graph_without_the_targets(client, options):
+    src = np.random.default_rng(0).permutation(np.arange(300_000) // 3 + 1)
+    graph, count = create(client, src, src * 0), 1 if options.get("disjoint") else 5000
+    pairs, without = (src[:count], src[:count] * 0), np.flatnonzero(np.isin(src, src[:count]))
+    options = {
+        "pairs": pairs,
+        "num_neighbors": [40, 3],
+        "random_seed": 0,
+        "return_e_id": True,
+    } | options
+    expected = graph.view(exclude_edges=without).sample_links(hide_targets=False, **options)
+    assert_same(expected, graph.sample_links(**options))
+    many = graph.sample_links(
+        range(2000), [2], disjoint=True
+    )  # 600 million edges, were they copied.
+    assert many.num_sampled_edges == [4000]

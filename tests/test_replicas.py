@@ -4,6 +4,8 @@ import logging
 import shutil
 import socket
 import subprocess
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -67,9 +69,13 @@ def test_requests_are_spread_and_killing_a_replica_changes_no_batch(cpu, pair, s
     if not shared:
         replicas[0].delete_graph("g")
         assert [graph.take("y", [i]).item() for i in range(4)] == [0, 1, 2, 3]
+        client.create_graph("g", *EDGES, node_data={"y": np.arange(2000)}, if_exists="reuse")
+        assert replicas[0].graph("g").version == graph.version
         replicas[0].create_graph("g", [0], [0])
-        with pytest.raises(graphtap.GraphtapError, match="different versions"):
-            client.graph("g")
+        for call in (lambda: client.graph("g"), lambda: graph.with_node_data({"y": np.ones(2000)})):
+            with pytest.raises(graphtap.GraphtapError, match="different versions"):
+                call()
+        assert replicas[1].graph("g").version == graph.version
     client.delete_graph("g")
     assert client.graphs() == []
 
@@ -117,3 +123,40 @@ def test_urls_may_be_joined_by_commas(monkeypatch):
     for urls in ([], "127.0.0.1:1,"):
         with pytest.raises(graphtap.InvalidRequest, match="URL"):
             graphtap.connect(urls)
+
+
+def test_a_hung_replica_is_left_alone_and_hides_no_error(cpu):
+    with socket.create_server(("127.0.0.1", 0)) as hung:
+        urls = [f"127.0.0.1:{hung.getsockname()[1]}", cpu.url]
+        client, name = (
+            graphtap.connect(urls, timeout=1, retry_seconds=0),
+            create(cpu, [0], [0]).name,
+        )
+        for _ in range(20):
+            graph = client.graph(name)
+            assert graph.degrees().tolist() == [1]
+        hung.setblocking(False)
+        hung.accept()[0].close()
+        with pytest.raises(BlockingIOError):  # It was tried once.
+            hung.accept()
+    cpu.delete_graph(name)
+    with pytest.raises(graphtap.Unavailable, match="There is no graph"):
+        graph.degrees()
+
+
+def test_reads_go_on_while_other_graphs_are_deleted(cpu):
+    name, done = create(cpu, [0], [0]).name, threading.Event()
+
+    def read():
+        while not done.is_set():
+            assert cpu.graph(name).num_edges == 1
+
+    with ThreadPoolExecutor() as threads:
+        readers = [threads.submit(read) for _ in range(3)]
+        try:
+            for _ in range(40):
+                cpu.delete_graph(create(cpu, [0], [0]).name)
+        finally:
+            done.set()
+    for reader in readers:
+        reader.result()

@@ -187,6 +187,10 @@ def test_no_process_has_room_for_the_whole_graph_and_deleting_frees_the_shards(c
         return [shard.memory_info().rss - rss for shard, rss in zip(shards, before, strict=True)]
 
     assert min(grown()) > size // 3
+    graph = graph.with_node_data({"y": x[:, 0]})  # There is no room for a second copy of x.
+    with pytest.raises(graphtap.TooLarge, match="has no room for graph"):
+        two.create_graph(graph.name, SRC, DST, node_data={"x": x.view(np.int32)})
+    assert two.graph(graph.name).take("y", [0]).tolist() == [1]
     two.delete_graph(graph.name)
     eventually(lambda: max(grown()) < size // 6)
 

@@ -32,13 +32,10 @@ class Served:
     manifest: Manifest
     info: GraphInfo
     mapped: bool  # Whether its host arrays are mapped files.
-    gpu_room: int = 0  # What the GPU had left when it was placed.
     last_used: float = field(default_factory=time.monotonic)
 
     @classmethod
-    def of(
-        cls, name: str, graph: Graph, manifest: Manifest, mapped: bool, gpu_room: int
-    ) -> "Served":
+    def of(cls, name: str, graph: Graph, manifest: Manifest, mapped: bool) -> "Served":
         placed, arrays = parts.arrays(graph), []
         placement = "mapped" if mapped and graph.device.name == "cpu" else graph.device.name
         for stored in manifest.arrays:
@@ -68,7 +65,7 @@ class Served:
             placement="shards" if graph.shards else placement,
             arrays=arrays,
         )
-        return cls(graph, manifest, info, mapped, gpu_room)
+        return cls(graph, manifest, info, mapped)
 
 
 class Catalog:

@@ -6,28 +6,31 @@ import os
 import threading
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 import ray
 
-from graphtap.protocol.errors import Damaged, GraphtapError, Unavailable, VersionGone
+from graphtap.protocol.errors import Damaged, GraphtapError, TooLarge, Unavailable, VersionGone
 from graphtap_kernels import warm_up
 from graphtap_kernels.allowance import Crowd
 from graphtap_kernels.devices import DeviceUnavailable, open_device
 from graphtap_kernels.devices.cpu import CpuDevice
 from graphtap_kernels.errors import Crowded, InvalidInput, LimitExceeded
-from graphtap_kernels.shards.shard import Shard
+from graphtap_kernels.shards.shard import Host, Shard
 from graphtap_kernels.shards.sharded import Send
 from graphtap_server.allocator import reuse_freed_memory
 from graphtap_server.settings import Settings
-from graphtap_server.storage import Store, Unreadable
+from graphtap_server.storage import Manifest, Store, Unreadable
 
 log = logging.getLogger("graphtap")
 
 LONGEST_WAIT = 240.0  # Under the SDK's timeout, so that it gets an error that it can retry.
 REFUSALS = GraphtapError, InvalidInput, LimitExceeded, Crowded, MemoryError
 Key = tuple[str, str]  # A graph's name and version.
+Staged = tuple[Manifest, Path]
 
 
 class ShardHost:
@@ -35,13 +38,14 @@ class ShardHost:
 
     def __init__(self, number: int, settings: dict[str, Any]) -> None:
         reuse_freed_memory()
-        self._number, self._settings = number, Settings.model_construct(**settings)
-        self._store = Store(self._settings.data_dir, durable=False)
-        self._device = open_device(self._settings.device, self._settings.threads)
-        self._host = (
-            self._device if self._device.name == "cpu" else CpuDevice(self._settings.threads)
+        own = Settings.model_construct(**settings)
+        self._store, self._device = (
+            Store(own.data_dir, durable=False),
+            open_device(own.device, own.threads),
         )
-        self._crowd = Crowd(self._settings.max_request_bytes)
+        cpu = self._device if self._device.name == "cpu" else CpuDevice(own.threads)
+        self._home = Host(number, own.shards, self._device, cpu, WeakValueDictionary())
+        self._crowd = Crowd(own.max_request_bytes)
         self._shards: dict[Key, Shard] = {}
         self._loading = threading.Lock()
 
@@ -50,34 +54,33 @@ class ShardHost:
             for _, step in warm_up.essential(self._device):
                 step()
 
-    def _load(self, name: str, version: str) -> Shard:
+    def _load(self, name: str, version: str, staged: Staged | None) -> Shard:
         try:
-            manifest = self._store.manifest(name, version)
-            read = partial(self._store.read, name, manifest, mapped=True, check=False)
+            manifest, folder = staged or (self._store.manifest(name, version), None)
+            read = partial(
+                self._store.read, name, manifest, mapped=True, check=False, staged=folder
+            )
+            checksums = {each.place: each.sha256 for each in manifest.arrays}
             with self._device.working():
-                return Shard(
-                    self._device,
-                    self._host,
-                    manifest.outline,
-                    read,
-                    self._number,
-                    self._settings.shards,
-                )
+                return Shard(self._home, manifest.outline, checksums, read)
+        except MemoryError:
+            raise TooLarge(f"Shard {self._home.number} has no room for graph {name!r}.") from None
         except Unreadable as error:
-            if self._store.current_versions().get(name, version) != version:
+            if not staged and self._store.current_versions().get(name, version) != version:
                 raise VersionGone(
                     f"A shard has restarted since version {version!r} was replaced."
                 ) from None
             raise Damaged(
-                f"Shard {self._number} cannot read graph {name!r}: {error}. Every Ray node needs "
+                f"Shard {self._home.number} cannot read graph {name!r}: {error}. Every Ray node "
+                "needs "
                 "the data folder, at the same path."
             ) from None
 
-    def load(self, key: Key) -> None:
+    def load(self, key: Key, staged: Staged | None = None) -> None:
         if key not in self._shards:
             with self._loading:
                 if key not in self._shards:
-                    self._shards[key] = self._load(*key)
+                    self._shards[key] = self._load(*key, staged)
 
     def call(self, key: Key, method: str, arguments: tuple[Any, ...]) -> Any:
         self.load(key)
@@ -141,9 +144,14 @@ class Cluster:
     def warm_up(self) -> None:
         ray.get([actor.warm_up.remote() for actor in self._actors])
 
+    def try_out(self, name: str, manifest: Manifest, folder: Path) -> None:
+        """Load a version before it replaces another, which would be lost if it did not fit."""
+        self._loaded.add(key := (name, manifest.version))
+        self._wait([actor.load.remote(key, (manifest, folder)) for actor in self._actors])
+
     def open(self, key: Key) -> Send:
         self._loaded.add(key)
-        with contextlib.suppress(Unavailable):  # It will load its part when it is back.
+        with contextlib.suppress(Unavailable, TooLarge):  # Each request will try again.
             self._wait([actor.load.remote(key) for actor in self._actors])
         return partial(self._send, key)
 

@@ -1,7 +1,9 @@
 """Changes to the set of graphs, kept the same on disk and in the catalog. One thread runs them."""
 
 import logging
+from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -76,7 +78,13 @@ class Library:
             )
 
     def is_behind(self) -> bool:
-        return self.store.current_versions() != self._seen
+        try:
+            return self.store.current_versions() != self._seen
+        except FileNotFoundError:  # It takes no lock, and a graph was being deleted.
+            return True
+
+    def _try_out(self, name: str) -> Callable[[Manifest, Path], None] | None:
+        return partial(self._cluster.try_out, name) if self._cluster else None
 
     def refresh(self) -> None:
         """Take in the stored graphs, and what other servers on the same folder have changed."""
@@ -96,14 +104,22 @@ class Library:
     def _use_freed_gpu_memory(self) -> None:
         """Give it back, or to a graph that was placed while the GPU was fuller."""
         if self._gpu_room() > self._gpu_room_before:
+            for name in [name for name in self._seen if self._would_gain(name)]:
+                manifest = self._catalog.get(name).manifest
+                # The CPU stands in meanwhile, since the GPU may not have room for two copies.
+                self._serve(name, manifest, None, on_cpu=True)
+                self._serve(name, manifest, None)
             self._device.release()
-            for served in filter(None, map(self._catalog.current, self._seen)):
-                is_short = served.graph.device is self._host or any(
-                    isinstance(array, FarColumn) for array in parts.arrays(served.graph).values()
-                )
-                if is_short and self._gpu_room() > 1.25 * served.gpu_room:
-                    self._serve(served.info.name, served.manifest, None)
         self._gpu_room_before = self._gpu_room()
+
+    def _would_gain(self, name: str) -> bool:
+        served, room = self._catalog.current(name), self._gpu_room()
+        if served is None or sum(kept == name for kept, _ in self._catalog.versions()) > 1:
+            return False  # An older version may be holding its arrays.
+        if served.graph.device is self._host:
+            return room >= sum(a.bytes for a in served.manifest.arrays if a.place[2] == "incoming")
+        is_split = any(isinstance(a, FarColumn) for a in parts.arrays(served.graph).values())
+        return is_split and room > sum(each.gpu_bytes for each in served.info.arrays) // 20
 
     def _catch_up(self) -> None:
         stored = self.store.current_versions()
@@ -124,24 +140,27 @@ class Library:
         manifest: Manifest,
         arrays: dict[parts.Place, HostArray] | None,
         check: bool = False,
+        on_cpu: bool = False,
     ) -> GraphInfo:
-        mapped, room, device = not self._fits(manifest.bytes), self._gpu_room(), self._device
+        mapped, device = not self._fits(manifest.bytes), self._host if on_cpu else self._device
         if arrays is None or mapped:
             arrays = self.store.read(name, manifest, mapped, check)
         if self._cluster:
             send = self._cluster.open((name, manifest.version))
             arrays = self.store.read(name, manifest, mapped, check=False)  # With no page touched.
             graph = sharded_graph(self._host, manifest.outline, arrays, self._shards, send)
-            return self._put(Served.of(name, graph, manifest, mapped, room))
+            return self._put(Served.of(name, graph, manifest, mapped))
         if device is not self._host:
             try:
                 with device.working():
-                    arrays = placement.place(device, self._host, manifest.outline, arrays, room)
+                    arrays = placement.place(
+                        device, self._host, manifest.outline, arrays, self._gpu_room()
+                    )
             except MemoryError as error:
                 log.warning("Graph %r is served by the CPU: %s.", name, error)
                 device = self._host
         graph = parts.put_together(device, manifest.outline, arrays)
-        return self._put(Served.of(name, graph, manifest, mapped, room))
+        return self._put(Served.of(name, graph, manifest, mapped))
 
     def _put(self, served: Served) -> GraphInfo:
         self._catalog.put(served)
@@ -180,7 +199,9 @@ class Library:
             with charging(Account(0, allocator) if spills else Account()):
                 graph = build.build_graph(self._host, lists)
             arrays = parts.arrays(graph)
-            manifest = self.store.write(name, parts.outline(graph), arrays)
+            manifest = self.store.write(
+                name, parts.outline(graph), arrays, try_out=self._try_out(name)
+            )
             if current and current.info.version == manifest.version:
                 return current.info
             return self._serve(name, manifest, None if spills else arrays)
@@ -205,7 +226,9 @@ class Library:
 
             added = {place: array for place, array in parts.arrays(graph).items() if is_new(place)}
             dropped = {each.place for each in base.manifest.arrays if is_new(each.place)}
-            manifest = self.store.write(name, base.manifest.outline, added, base.manifest, dropped)
+            manifest = self.store.write(
+                name, base.manifest.outline, added, base.manifest, dropped, self._try_out(name)
+            )
             if base.mapped:
                 return self._serve(name, manifest, None)
             nodes, room = graph.nodes[node_type], self._gpu_room()
@@ -217,7 +240,7 @@ class Library:
                             graph.device, self._host, rows, room
                         )
                         room -= rows.nbytes
-            return self._put(Served.of(name, graph, manifest, False, base.gpu_room))
+            return self._put(Served.of(name, graph, manifest, mapped=False))
 
     def delete(self, name: str) -> None:
         with self.store.locked():

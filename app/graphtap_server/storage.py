@@ -11,7 +11,7 @@ import math
 import os
 import secrets
 import shutil
-from collections.abc import Iterator, Set
+from collections.abc import Callable, Iterator, Set
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
@@ -123,8 +123,12 @@ class Store:
         arrays: dict[Place, HostArray],
         base: Manifest | None = None,
         dropped: Set[Place] = frozenset(),
+        try_out: Callable[[Manifest, Path], None] | None = None,
     ) -> Manifest:
-        """Store a version and make it current. What `base` keeps is linked, not copied."""
+        """Store a version and make it current. What `base` keeps is linked, not copied.
+
+        `try_out` is shown the staged files first, and may refuse them by raising.
+        """
         folder, work = self._folder(name), self.staging / secrets.token_hex(8)
         kept = {each.place: (i, each) for i, each in enumerate(base.arrays)} if base else {}
         places = sorted((kept.keys() - dropped) | arrays.keys())
@@ -146,6 +150,8 @@ class Store:
                 written = threads.map(write_file, range(len(places)), places)
                 manifest = Manifest(outline=outline, arrays=list(threads.map(describe, places)))
                 list(written)
+            if try_out:
+                try_out(manifest, work / "new")
             self._commit(folder, work, manifest)
         finally:
             self.tidy(name)
@@ -192,9 +198,14 @@ class Store:
         return manifest
 
     def read(
-        self, name: str, manifest: Manifest, mapped: bool, check: bool = True
+        self,
+        name: str,
+        manifest: Manifest,
+        mapped: bool,
+        check: bool = True,
+        staged: Path | None = None,
     ) -> dict[Place, HostArray]:
-        folder = self._folder(name) / manifest.version
+        folder = staged or self._folder(name) / manifest.version
 
         def load(number: int, stored: StoredArray) -> HostArray:
             mode: Literal["r"] | None = "r" if mapped and stored.bytes else None

@@ -108,7 +108,7 @@ class Client:
         return Graph(self, self.servers.describe(_path(name) + query))
 
     def delete_graph(self, name: str) -> None:
-        self.servers.on_all(lambda server: server.send("DELETE", _path(name)))
+        self.servers.on_all(lambda server: server.send("DELETE", _path(name)), writes=True)
 
     def _standing(self, name: str, if_exists: IfExists) -> Graph | None:
         """Settle `if_exists` before anything is read or sent. The server checks again."""
@@ -117,7 +117,8 @@ class Client:
             graph = None if if_exists == "replace" else self.graph(name)
             if if_exists == "error":
                 raise AlreadyExists(f"Graph {name!r} already exists, and if_exists is 'error'.")
-            return graph
+            is_everywhere = graph and (len(self.urls) == 1 or self.servers.all_have(_path(name)))
+            return graph if is_everywhere else None
         return None
 
     def create_graph(

@@ -50,7 +50,7 @@ class Connection:
         self, url: str, token: str | None, timeout: float | None, shared_memory: bool
     ) -> None:
         self.replies: Counter[str] = Counter()
-        self._url, self._credentials = url, {"authorization": f"Bearer {token}"} if token else {}
+        self.url, self._credentials = url, {"authorization": f"Bearer {token}"} if token else {}
         self._shared, self._private = SharedBuffers(), PrivateBuffers()
         self._share_after = 0.0 if shared_memory else float("inf")
         transport = Transport(httpx.URL(url), self._private.allocate)
@@ -72,12 +72,12 @@ class Connection:
             headers[BULK_HEADER] = "1"
         if released := self._shared.take_released():
             headers[RELEASE_HEADER] = ",".join(released)
-        request = httpx.Request(method, _parse(self._url + path), headers=headers, content=content)
+        request = httpx.Request(method, _parse(self.url + path), headers=headers, content=content)
         try:
             response = self._http.send(request)
         except httpx.TransportError as error:
             raise Unavailable(
-                f"No reply from {self._url} ({error}). Is `graphtap serve` running there?"
+                f"No reply from {self.url} ({error}). Is `graphtap serve` running there?"
             ) from error
         if response.status_code >= 300:
             raise _error_in(response)
@@ -104,7 +104,7 @@ class Connection:
             if route == "socket" and self._share_after != float("inf"):
                 self.replies["fallback"] += 1
                 if may_share and self.replies["fallback"] == 1:
-                    log.info("Large replies from %s are coming through the socket.", self._url)
+                    log.info("Large replies from %s are coming through the socket.", self.url)
         try:
             return Reply(
                 frames.decode(frame),
@@ -112,13 +112,13 @@ class Connection:
                 int(response.headers.get(ADVICE_HEADER, LARGE_REPLY)),
             )
         except InvalidRequest as error:
-            raise Unavailable(f"The reply from {self._url} is damaged. {error}") from None
+            raise Unavailable(f"The reply from {self.url} is damaged. {error}") from None
 
     def _open(self, lease: Lease) -> AnyArray | None:
         try:
             return self._shared.open(lease)
         except OSError as error:
-            nearby = _parse(self._url).host in ("127.0.0.1", "localhost", "::1")
+            nearby = _parse(self.url).host in ("127.0.0.1", "localhost", "::1")
             level = logging.WARNING if nearby and not self._share_after else logging.INFO
             log.log(level, "Using the slower socket: shared memory cannot be opened (%s).", error)
             self._share_after = time.monotonic() + RETRY_SHARING_SECONDS

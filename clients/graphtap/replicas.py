@@ -28,6 +28,7 @@ Result = TypeVar("Result")
 _jitter = random.SystemRandom()  # Not the global generator, which a trainer has seeded.
 FIRST_PAUSE, LONGEST_PAUSE = 0.05, 2.0
 FIRST_REST, LONGEST_REST = 0.5, 60.0
+Failures = tuple[type[GraphtapError], ...]
 PASSING = Overloaded, Unavailable
 LACKING = NotFound, VersionGone, Damaged  # Another server may still have the graph.
 
@@ -35,22 +36,42 @@ LACKING = NotFound, VersionGone, Damaged  # Another server may still have the gr
 class _Server:
     def __init__(self, connection: Connection) -> None:
         self.connection, self.in_flight, self.last_used = connection, 0, 0.0
-        self.rest = self.back_at = 0.0  # After a failure the others go first for a while.
+        self._rest = self._back_at = 0.0  # After a failure the others go first for a while.
+        self.is_away = False
+
+    @property
+    def is_resting(self) -> bool:
+        return time.monotonic() < self._back_at
 
     def rank(self) -> tuple[bool, int, float]:
-        return time.monotonic() < self.back_at, self.in_flight, self.last_used
+        return self.is_resting, self.in_flight, self.last_used
+
+    def run(self, attempt: Callable[[Connection], Result], rests_after: Failures) -> Result:
+        started = time.monotonic()
+        try:
+            result = attempt(self.connection)
+        except rests_after as error:
+            now, self.is_away = time.monotonic(), isinstance(error, Unavailable)
+            if not self.is_resting:
+                self._rest = min(max(2 * self._rest, FIRST_REST), LONGEST_REST)
+            # One that hangs may take a tenth of our time at most.
+            self._back_at = now + max(self._rest, 10 * (now - started))
+            raise
+        self._rest, self.is_away = 0, False
+        return result
 
 
 class Replicas:
     def __init__(self, connections: Sequence[Connection], retry_seconds: float) -> None:
         self.pid, self._retry_seconds = os.getpid(), retry_seconds
-        self._connections, self._servers = connections, [_Server(each) for each in connections]
-        _jitter.shuffle(self._servers)  # Or every new process would start with the same one.
+        self._servers = [_Server(each) for each in connections]
+        for server in self._servers:  # Or every new process would start with the same one.
+            server.last_used = -_jitter.random()
         self._lock, self._closed = threading.Lock(), threading.Event()
 
     @property
     def replies(self) -> Counter[str]:
-        return sum((connection.replies for connection in self._connections), Counter[str]())
+        return sum((server.connection.replies for server in self._servers), Counter[str]())
 
     def call(self, path: str, message: Message) -> Reply:
         """Run an operation. It changes nothing on the server, so it can be sent again."""
@@ -73,24 +94,22 @@ class Replicas:
                 left.remove(server := min(left, key=_Server.rank))
                 server.in_flight, server.last_used = server.in_flight + 1, time.monotonic()
             try:
-                result, server.rest = attempt(server.connection), 0
-                return result
+                return server.run(attempt, (*PASSING, *LACKING))
             except (*PASSING, *LACKING) as error:
                 errors.append(error)
-                if time.monotonic() >= server.back_at:
-                    server.rest = min(max(2 * server.rest, FIRST_REST), LONGEST_REST)
-                    server.back_at = time.monotonic() + server.rest
             finally:
                 with self._lock:
                     server.in_flight -= 1
-        raise max(errors, key=lambda error: isinstance(error, PASSING))
+        kind = type(max(errors, key=lambda error: isinstance(error, PASSING)))
+        raise errors[0] if len(errors) == 1 else kind(" ".join(dict.fromkeys(map(str, errors))))
 
-    def on_all(self, attempt: Callable[[Connection], Result]) -> list[Result]:
+    def on_all(self, attempt: Callable[[Connection], Result], writes: bool = False) -> list[Result]:
         """The results of the servers that can be reached and have the graph; at least one."""
+        present = [s for s in self._servers if writes or not (s.is_away and s.is_resting)]
         results, errors = [], []
-        for connection in self._connections:
+        for server in present or self._servers:
             try:
-                results.append(attempt(connection))
+                results.append(server.run(attempt, (Unavailable,)))
             except (Unavailable, *LACKING) as error:
                 errors.append(error)
         if not results:
@@ -101,34 +120,54 @@ class Replicas:
         return results
 
     def describe(self, path: str) -> GraphInfo:
-        infos = self.on_all(lambda connection: _info(connection, "GET", path))
-        if len(versions := sorted({info.version for info in infos})) > 1:
-            # A change may have come between two of the questions.
+        for _ in range(2):  # A change may have come between two of the questions.
             infos = self.on_all(lambda connection: _info(connection, "GET", path))
-            if versions == sorted({info.version for info in infos}):
-                raise GraphtapError(
-                    f"The replicas hold different versions of graph {infos[0].name!r}: "
-                    f"{', '.join(versions)}. Upload it again, or name a version."
-                )
-        return infos[-1]
+            if len({info.version for info in infos}) == 1:
+                break
+        return _agreed(infos)
+
+    def all_have(self, path: str) -> bool:
+        return all(self.on_all(lambda connection: _version(connection, path)))
 
     def change(self, graph_path: str, method: str, suffix: str, body: Layout) -> GraphInfo:
         """On every server, but for those that already see the change in a shared folder."""
         made: list[GraphInfo] = []
+        if suffix and len(self._servers) > 1:
+            self.describe(graph_path)  # It builds on a version, so they must agree on that.
 
         def apply(connection: Connection) -> None:
-            with contextlib.suppress(*LACKING):
-                if made and _info(connection, "GET", graph_path).version == made[0].version:
-                    return
-            made.append(_info(connection, method, graph_path + suffix, body))
+            try:
+                if not made or _version(connection, graph_path) != made[0].version:
+                    made.append(_info(connection, method, graph_path + suffix, body))
+            except GraphtapError as error:
+                if not made or isinstance(error, Unavailable | NotFound):
+                    raise
+                raise GraphtapError(
+                    f"The replicas before {connection.url} made the change, but it did not: {error}"
+                ) from error
 
-        self.on_all(apply)
-        return made[0]
+        self.on_all(apply, writes=True)
+        return _agreed(made)
 
     def close(self) -> None:
-        for connection in self._connections:
-            connection.close()
+        for server in self._servers:
+            server.connection.close()
         self._closed.set()
+
+
+def _agreed(infos: list[GraphInfo]) -> GraphInfo:
+    if len(versions := sorted({info.version for info in infos})) > 1:
+        raise GraphtapError(
+            f"The replicas hold different versions of graph {infos[0].name!r}: "
+            f"{', '.join(versions)}. Upload it again, or name a version."
+        )
+    return infos[0]
+
+
+def _version(connection: Connection, path: str) -> str | None:
+    with contextlib.suppress(*LACKING):
+        return _info(connection, "GET", path).version
+    return None
 
 
 def _info(connection: Connection, method: str, path: str, body: Layout | None = None) -> GraphInfo:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from graphtap_kernels.adjacency import Adjacency
+from graphtap_kernels.bisect import advance_to
 from graphtap_kernels.gather import Pending, take
 from graphtap_kernels.graph import Direction, EdgeType, Graph
 from graphtap_kernels.intrinsics import AHEAD, first_row, prefetch, row_step, u64
@@ -32,7 +33,17 @@ def find_entry(offsets: Array, neighbors: Array, owner: Any, neighbor: Any) -> A
 
 
 @kernel
-def find_edges(
+def open_rows(
+    start: int, stop: int, offsets: Array, nodes: Array, begins: Array, counts: Array
+) -> None:
+    for i in range(start + first_row(), stop, row_step()):
+        prefetch(offsets, nodes[min(i + AHEAD, stop - 1)])
+        begins[i] = offsets[nodes[i]]
+        counts[i] = offsets[nodes[i] + 1] - offsets[nodes[i]]
+
+
+@kernel
+def name_edges(
     start: int,
     stop: int,
     offsets: Array,
@@ -42,13 +53,14 @@ def find_edges(
     dst: Array,
     out: Array,
 ) -> None:
+    """`out` comes in holding the entry where each search ended."""
     for i in range(start + first_row(), stop, row_step()):
-        prefetch(offsets, dst[min(i + 16, stop - 1)])
-        soon = dst[min(i + 8, stop - 1)]
-        prefetch(neighbors, (offsets[soon] + offsets[soon + 1]) >> 1)
-        entry = find_entry(offsets, neighbors, dst[i], src[i])
+        soon = min(i + AHEAD // 2, stop - 1)
+        prefetch(offsets, dst[soon] + 1)
+        prefetch(neighbors, out[soon])
+        entry = out[i]
         out[i] = -1
-        if entry >= 0:
+        if entry < offsets[dst[i] + 1] and neighbors[entry] == src[i]:
             out[i] = edge_ids[entry]
 
 
@@ -57,17 +69,13 @@ def edge_ids(graph: Graph, edge_type: EdgeType, src: Array, dst: Array) -> Pendi
         return graph.shards.edge_ids(edge_type, src, dst)
 
     def fill(out: Array) -> None:
-        adjacency = sorted_adjacency(graph, edge_type, "in")
-        graph.device.launch(find_edges, len(src), *adjacency, src, dst, out, cost=30)
+        device, adjacency = graph.device, sorted_adjacency(graph, edge_type, "in")
+        counts = device.empty(len(src), np.int64)
+        device.launch(open_rows, len(src), adjacency.offsets, dst, out, counts, cost=3)
+        advance_to(device, adjacency.neighbors, src, out, counts)
+        device.launch(name_edges, len(src), *adjacency, src, dst, out, cost=5)
 
     return Pending((len(src),), np.dtype(np.int64), fill)
-
-
-@kernel
-def row_sizes(start: int, stop: int, offsets: Array, nodes: Array, out: Array) -> None:
-    for i in range(start + first_row(), stop, row_step()):
-        prefetch(offsets, nodes[min(i + AHEAD, stop - 1)])
-        out[i] = offsets[nodes[i] + 1] - offsets[nodes[i]]
 
 
 def degrees(graph: Graph, edge_type: EdgeType, direction: Direction, nodes: Array) -> Pending:
@@ -76,7 +84,8 @@ def degrees(graph: Graph, edge_type: EdgeType, direction: Direction, nodes: Arra
 
     def fill(out: Array) -> None:
         offsets = graph.adjacency(edge_type, direction).offsets
-        graph.device.launch(row_sizes, len(nodes), offsets, nodes, out, cost=2)
+        begins = graph.device.empty(len(nodes), np.int64)
+        graph.device.launch(open_rows, len(nodes), offsets, nodes, begins, out, cost=3)
 
     return Pending((len(nodes),), np.dtype(np.int64), fill)
 

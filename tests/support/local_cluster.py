@@ -16,6 +16,10 @@ class LocalCluster:
     def keep_only(self, keys):
         pass
 
+    def try_out(self, name, manifest, folder):
+        for actor in self._actors:
+            actor.load((name, manifest.version), (manifest, folder))
+
     def open(self, key):
         return lambda method, messages: [
             self._actors[shard].call(key, method, copy.deepcopy(arguments))

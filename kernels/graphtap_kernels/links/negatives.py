@@ -16,7 +16,8 @@ from graphtap_kernels.lookups import edge_ids
 from graphtap_kernels.portable import Array, HostArray, kernel
 
 # Tries in each round. After the last, so few pairs are free that listing them is quicker.
-ROUNDS = range(0, 2), range(2, 8), range(8, 24), range(24, 64)
+ROUNDS = range(0, 1), range(1, 4), range(4, 16), range(16, 64)
+PAIRS_AT_ONCE = 1 << 16
 ANY = -1  # As a source: draw that too.
 
 
@@ -88,7 +89,7 @@ class _Search:
 
     def _are_free(self, src: HostArray, dst: HostArray) -> HostArray:
         device, edge_type = self._graph.device, self._edge_type
-        ends = (device.upload(ids.reshape(-1)) for ids in (src, dst))
+        ends = (device.upload(ids.flatten()) for ids in (src, dst))
         found = device.download(device.compute(edge_ids(self._graph, edge_type, *ends)))
         is_loop = (src == dst) & (edge_type.src == edge_type.dst)
         return np.asarray((found.reshape(src.shape) < 0) & ~is_loop)
@@ -117,6 +118,16 @@ class _Search:
         dst = self._nodes(1, np.arange(limit))
         return np.flatnonzero(self._are_free(np.full(limit, source), dst))
 
+    def _first_source(self, turn: int, sources: int, limit: int) -> int:
+        """The first from rank `turn` on, going round, that has a free pair; else ANY."""
+        dst, step = self._nodes(1, np.arange(limit)), PAIRS_AT_ONCE // max(limit, 1) + 1
+        for begin in range(0, sources if limit else 0, step):
+            src = self._nodes(0, (turn + np.arange(begin, min(begin + step, sources))) % sources)
+            has_free = self._are_free(*np.broadcast_arrays(src[:, None], dst)).any(1)
+            if has_free.any():
+                return int(src[has_free.argmax()])
+        return ANY
+
     def list_the_rest(self) -> int | None:
         """Draw from lists of the free pairs. Returns a negative that has none, if there is one."""
         left, last_try = np.flatnonzero(self.pairs[1] < 0), range(64, 65)
@@ -126,16 +137,13 @@ class _Search:
         limits = np.array([self.limits[0, left], np.full(len(left), 2**62)])
         turns, chances = (ranks[:, 0].tolist() for ranks in self._ranks(left, limits, last_try))
         for at in np.argsort(self._sources[left], kind="stable"):
-            i, sources = left[at], self._sources[left[at : at + 1]]
-            if sources[0] == ANY:
-                sources = self._nodes(0, np.roll(np.arange(self.limits[0, i]), -turns[at]))
-            for source in sources:
-                free = free_ranks(source)
-                if count := int(np.searchsorted(free, self.limits[1, i])):
-                    self.pairs[:, i] = source, self._nodes(1, free[chances[at] * count >> 62])
-                    break
-            else:
+            i, source = left[at], self._sources[left[at]]
+            if source == ANY:
+                source = self._first_source(turns[at], *self.limits[:, i])
+            free = free_ranks(source) if source != ANY else np.empty(0, np.int64)
+            if not (count := int(np.searchsorted(free, self.limits[1, i]))):
                 return int(i)
+            self.pairs[:, i] = source, self._nodes(1, free[chances[at] * count >> 62])
         return None
 
 
@@ -160,7 +168,7 @@ def negatives(
     for tries in ROUNDS:
         search.guess(tries)
     if (at := search.list_the_rest()) is not None:
-        whose = "No node has" if sources[at] == ANY else f"Node {sources[at]} has no"
+        whose = "No node has a" if sources[at] == ANY else f"Node {sources[at]} has no"
         when = "" if seed_times is None else f" among the nodes that exist before {seed_times[at]}"
         raise InvalidInput(
             f"{whose} possible negative{when}: every other node is already linked to."

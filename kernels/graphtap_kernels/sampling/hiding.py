@@ -1,16 +1,22 @@
-"""Hiding target edges. They leave a row before the draw, so its fan-out stays full."""
+"""Hiding target edges. They leave a row before the draw, so its fan-out stays full.
+
+A row draws as if it were shorter by its hidden entries, the holes, and each pick then steps over
+the holes before it. So the cost follows the targets, and not their ends' degrees.
+"""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from graphtap_kernels.checks import offsets_of
 from graphtap_kernels.devices.base import Device
-from graphtap_kernels.intrinsics import first_row, i64, prefetch, row_step, u64
-from graphtap_kernels.portable import Array, HostArray, kernel
-from graphtap_kernels.ragged import first_above, padded_segment_of
-from graphtap_kernels.sampling.rows import Room, Rows
+from graphtap_kernels.gather import take
+from graphtap_kernels.intrinsics import first_row, i64, row_step, u64
+from graphtap_kernels.portable import Array, HostArray, helper, kernel
+from graphtap_kernels.ragged import first_above, segment_of, subtract_items
+from graphtap_kernels.sampling.frontier import ID_MASK
+from graphtap_kernels.sampling.rows import Rows
 
 
 class Hidden(NamedTuple):
@@ -42,57 +48,99 @@ class Hidden(NamedTuple):
     def moved(self, move: Callable[[Array], Array]) -> "Hidden":
         return Hidden(move(self.offsets), move(self.keys), move(self.others), self.by_id)
 
-    def _scan(self, rows: Rows, total: Array, most: int, offsets: Array, out: Array) -> None:
-        frontier, adjacency = rows.frontier, rows.adjacency
-        entries = adjacency.edge_ids if self.by_id else adjacency.neighbors
-        own = frontier.keys, frontier.batches, rows.begins, rows.degrees, entries
-        arguments = *own, *self[:3], total, most, offsets, out
-        rows.device.launch(scan_unhidden, len(rows.begins), *arguments, cost=100)
 
-    def count_visible(self, rows: Rows, whole: Array, room: Room) -> Array:
-        """`whole` lays the rows out. If they are more than there is room for, none is scanned."""
-        counts = rows.device.zeros(len(rows.begins), rows.begins.dtype)
-        self._scan(rows, whole[-1:], room.edges, whole[:0], counts)
-        return counts
+class Holes:
+    """`order` sorts each row of the rows' adjacency by what `hidden` names."""
 
-    def list_visible(self, rows: Rows, offsets: Array, total: int) -> Array:
-        entries = rows.device.empty(total, rows.begins.dtype)
-        self._scan(rows, offsets[-1:], total, offsets, entries)
-        return entries
+    def __init__(self, hidden: Hidden, rows: Rows, order: Array, first: int) -> None:
+        device, frontier, adjacency = rows.device, rows.frontier, rows.adjacency
+        entries = adjacency.edge_ids if hidden.by_id else adjacency.neighbors
+        own = frontier.keys, frontier.batches, rows.begins, rows.degrees
+        self._arguments = *own, adjacency.offsets, first, entries, order, *hidden[:3]
+        counts, self.visible = (device.empty(len(rows.begins), rows.begins.dtype) for _ in range(2))
+        device.launch(
+            find_holes, len(counts), *self._arguments, frontier.batches[:0], counts, cost=30
+        )
+        device.launch(subtract_items, len(counts), rows.degrees, counts, self.visible)
+        self.offsets = device.prefix_sum(counts)
+
+    def step_over(self, rows: Rows, count: int, offsets: Array, picks: Array) -> None:
+        """Turn picks among the visible entries into entries. There are `count` holes."""
+        device, holes = rows.device, self.offsets[: len(rows.begins) + 1]
+        found = device.empty(count, rows.begins.dtype)
+        device.launch(find_holes, len(rows.begins), *self._arguments, holes, found, cost=30)
+        found = take(device, found, device.sort_rows(holes, found))
+        device.launch(step_over_holes, len(rows.begins), holes, found, offsets, picks, cost=4)
+
+
+@helper
+def first_in_order(entries: Array, order: Array, begin: Any, end: Any, target: Any) -> Any:
+    """As `first_above`, for `entries[order]`."""
+    low = i64(begin)
+    high = i64(end)
+    while low < high:
+        middle = (low + high) >> 1
+        if entries[u64(order[u64(middle)])] <= target:
+            low = middle + 1
+        else:
+            high = middle
+    return low
 
 
 @kernel
-def scan_unhidden(
+def find_holes(
     start: int,
     stop: int,
     row_keys: Array,
     batches: Array,
     begins: Array,
     degrees: Array,
+    node_offsets: Array,
+    first_node: int,
     entries: Array,
+    order: Array,
     offsets: Array,
     keys: Array,
     others: Array,
-    total: Array,
-    most: int,
     places: Array,
     out: Array,
 ) -> None:
-    """List each row's visible entries at its place in `out`; with no `places`, count them."""
+    """List each row's holes at its place in `out`; with no `places`, count them."""
     batch = 0
-    for row in range(start + first_row(), stop if total[0] <= most else 0, row_step()):
-        prefetch(entries, begins[min(row + 8, stop - 1)])
-        batch = padded_segment_of(batches, row, batch)
-        low = first_above(keys, offsets[batch], offsets[batch + 1], row_keys[row] - 1)
-        high = first_above(keys, low, offsets[batch + 1], row_keys[row])
-        count = i64(degrees[row])
-        if len(places) or high > low:
-            count = 0
-            for i in range(i64(begins[row]), i64(begins[row]) + degrees[row]):
-                above = first_above(others, low, high, entries[u64(i)])
-                if above == low or others[u64(above - 1)] != entries[u64(i)]:
-                    if len(places):
-                        out[u64(places[row] + count)] = i
-                    count += 1
+    for row in range(start + first_row(), stop, row_step()):
+        count = 0
+        if degrees[row] > 0 and (len(places) == 0 or places[row + 1] > places[row]):
+            batch = segment_of(batches, row, batch)
+            node = (row_keys[row] & ID_MASK) - first_node
+            end = node_offsets[node + 1]
+            pair = first_above(keys, offsets[batch], offsets[batch + 1], row_keys[row] - 1)
+            high = node_offsets[node]  # The pairs rise, so a repeated one finds nothing.
+            while pair < offsets[batch + 1] and keys[pair] == row_keys[row]:
+                low = first_in_order(entries, order, high, end, others[pair] - 1)
+                high = low
+                if low < end and entries[order[low]] == others[pair]:
+                    high = low + 1
+                    if high < end and entries[order[high]] == others[pair]:
+                        high = first_in_order(entries, order, high, end, others[pair])
+                # Time may have narrowed the row.
+                low = first_above(order, low, high, begins[row] - 1)
+                last = first_above(order, low, high, begins[row] + degrees[row] - 1)
+                for i in range(last - low if len(places) else 0):
+                    out[places[row] + count + i] = order[low + i]
+                count += last - low
+                pair += 1
         if not len(places):
             out[row] = count
+
+
+@kernel
+def step_over_holes(
+    start: int, stop: int, places: Array, holes: Array, offsets: Array, picks: Array
+) -> None:
+    for row in range(start + first_row(), stop, row_step()):
+        first = places[row]
+        if places[row + 1] > first:
+            for hole in range(first, places[row + 1]):
+                holes[hole] -= hole - first  # Now the first pick that lies past it.
+            for i in range(offsets[row], offsets[row + 1]):
+                picks[i] += first_above(holes, first, places[row + 1], picks[i]) - first

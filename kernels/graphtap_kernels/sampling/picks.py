@@ -5,23 +5,18 @@ The edge type chooses the adjacency, time and hiding narrow each row, and a stra
 
 from graphtap_kernels.adjacency import Adjacency
 from graphtap_kernels.graph import EdgeType, Graph
-from graphtap_kernels.portable import Array, HostArray
+from graphtap_kernels.portable import HostArray
 from graphtap_kernels.sampling import induced, labor, temporal, uniform, weighted
 from graphtap_kernels.sampling.frontier import Frontier
+from graphtap_kernels.sampling.hiding import Holes
 from graphtap_kernels.sampling.plan import ALL, Plan
-from graphtap_kernels.sampling.rows import Picks, Room, Rows, draw_counts, look_up, rows_of
+from graphtap_kernels.sampling.rows import Picks, Room, draw_counts, look_up, rows_of
 
 
 class _Picking:
-    """One edge type's part of a hop.
+    """One edge type's part of a hop. `_layouts` are offsets by row, whose totals it waits for."""
 
-    `_layouts` are offsets by row: of the edges that have to be scanned, if any, and last of those
-    that are drawn.
-    """
-
-    def __init__(
-        self, graph: Graph, plan: Plan, edge_type: EdgeType, frontier: Frontier, room: Room
-    ) -> None:
+    def __init__(self, graph: Graph, plan: Plan, edge_type: EdgeType, frontier: Frontier) -> None:
         self._graph, self._plan, self._salt = graph, plan, graph.edges[edge_type].number
         self._fanout = fanout = plan.fanouts[edge_type][frontier.hop]
         self._replace = plan.replace and fanout != ALL
@@ -30,8 +25,9 @@ class _Picking:
         self._clock = clock = plan.clock if plan.is_timed(graph, edge_type) else None
         # Only seeds have a target edge, and only `expand="all"` comes back to them.
         is_seen_again = frontier.hop == 0 or plan.expand == "all"
-        self._hidden = plan.hidden.get(edge_type) if is_seen_again else None
-        self._is_copied = bool(self._hidden or (clock and self._weighting))
+        hidden = plan.hidden.get(edge_type) if is_seen_again else None
+        reads_whole_rows = self._weighting or plan.strategy == "labor"
+        self._is_copied = bool(reads_whole_rows and (hidden or clock))
 
         device, first = graph.device, graph.first_row(edge_type.dst)
         adjacency = weighted.positive_adjacency(graph, edge_type, plan.direction, weighting)
@@ -42,36 +38,35 @@ class _Picking:
         else:
             self._rows = rows_of(device, frontier, adjacency, first)
 
-        self._degrees, self._layouts = self._rows.degrees, []
+        self._holes, self._layouts = None, {}
+        if hidden:
+            entries = adjacency.edge_ids if hidden.by_id else adjacency.neighbors
+            order = graph.index(
+                ("order", id(entries)), device.sort_rows, adjacency.offsets, entries
+            )
+            self._holes = Holes(hidden, self._rows, order, first)
+            self._rows = self._rows._replace(degrees=self._holes.visible)
+            self._layouts["holes"] = self._holes.offsets
         if self._is_copied:
-            self._layouts.append(device.prefix_sum(self._degrees))
-        if self._hidden:
-            self._degrees = self._hidden.count_visible(self._rows, self._layouts[0], room)
-            self._layouts.append(device.prefix_sum(self._degrees))
-        counts = draw_counts(device, self._degrees, fanout, self._replace)
-        self._layouts.append(device.prefix_sum(counts))
-        self.totals = [offsets[frontier.batches] for offsets in self._layouts]
-
-    def _copy(self, rows: Rows, offsets: Array, total: int) -> Rows:
-        """The rows in an adjacency of their own, for what no stored index can express."""
-        entries = (
-            self._hidden.list_visible(rows, offsets, total)
-            if self._hidden
-            else uniform.draw(rows, 0, offsets, total, ALL, replace=False)
-        )
-        begins = offsets[:-1].astype(rows.begins.dtype)
-        adjacency = Adjacency(offsets, *look_up(rows, entries, edge_ids=True))
-        return Rows(rows.device, rows.frontier, adjacency, begins, self._degrees[: len(begins)])
+            self._layouts["copied"] = device.prefix_sum(self._rows.degrees)
+        counts = draw_counts(device, self._rows.degrees, fanout, self._replace)
+        self._layouts["drawn"] = device.prefix_sum(counts)
+        self.totals = [offsets[frontier.batches] for offsets in self._layouts.values()]
 
     def draw(self, totals: list[HostArray], room: Room) -> Picks:
         graph, plan, rows = self._graph, self._plan, self._rows.settled()
-        layouts = [offsets[: len(rows.begins) + 1] for offsets in self._layouts]
-        offsets, total = layouts[-1], int(totals[-1][-1])
-        room.check(max(each[-1] for each in totals))
+        sizes = {name: int(each[-1]) for name, each in zip(self._layouts, totals, strict=True)}
+        offsets, total = self._layouts["drawn"][: len(rows.begins) + 1], sizes["drawn"]
+        room.check(max(sizes.values()))
         if plan.strategy == "induced":
             return induced.pick(rows, offsets, total, plan.edge_ids)
-        if self._is_copied:
-            rows = self._copy(rows, layouts[-2], int(totals[-2][-1]))
+        if self._is_copied:  # Into an adjacency of their own, for what no stored index can express.
+            whole = self._layouts["copied"][: len(offsets)]
+            entries = uniform.draw(rows, 0, whole, sizes["copied"], ALL, replace=False)
+            if self._holes:
+                self._holes.step_over(rows, sizes["holes"], whole, entries)
+            copy = Adjacency(whole, *look_up(rows, entries, edge_ids=True))
+            rows = rows._replace(adjacency=copy, begins=whole[:-1].astype(rows.begins.dtype))
 
         options = self._salt, offsets, total, self._fanout, self._replace
         if plan.strategy == "last" and self._clock:
@@ -87,6 +82,8 @@ class _Picking:
             entries = weighted.draw(rows, weights, *options)
         else:
             entries = uniform.draw(rows, *options)
+        if self._holes and not self._is_copied:
+            self._holes.step_over(rows, sizes["holes"], offsets, entries)
         return Picks(offsets, totals[-1], *look_up(rows, entries, plan.edge_ids))
 
 
@@ -97,7 +94,7 @@ def pick_edges(
     if graph.shards:
         return graph.shards.pick_edges(plan, frontiers, room)
     pickings = {
-        edge_type: _Picking(graph, plan, edge_type, frontiers[edge_type.dst], room)
+        edge_type: _Picking(graph, plan, edge_type, frontiers[edge_type.dst])
         for edge_type in plan.active(frontiers)
     }
     wanted = [frontier.batches for frontier in frontiers.values()]

@@ -1,7 +1,6 @@
-"""Which nodes and edge ids each shard has. It follows from the stored graph alone."""
+"""Which edges and rows each shard has. It follows from the stored graph alone."""
 
 from bisect import bisect_left
-from typing import NamedTuple
 
 import numpy as np
 
@@ -11,10 +10,10 @@ from graphtap_kernels.portable import HostArray
 
 
 def _node_cuts(graph: Graph, node_type: str, shards: int) -> HostArray:
-    """Runs of ids whose features and incoming edges take equal bytes."""
+    """Runs of ids whose incoming edges take equal bytes."""
     nodes = graph.nodes[node_type]
     incoming = [edges.incoming for kind, edges in graph.edges.items() if kind.dst == node_type]
-    row_bytes = 1 + 8 * len(incoming) + sum(rows[:1].nbytes for rows in nodes.data.values())
+    row_bytes = 1 + 8 * len(incoming)
 
     def bytes_before(node: int) -> int:
         entries = (int(o[node]) * (ends.itemsize + ids.itemsize) for o, ends, ids in incoming)
@@ -27,21 +26,14 @@ def _node_cuts(graph: Graph, node_type: str, shards: int) -> HostArray:
     )
 
 
-class Partition(NamedTuple):
-    """By a type's name: shard s has the ids from `cuts[s]` up to `cuts[s + 1]`."""
+def topology_cuts(graph: Graph, shards: int) -> dict[str, HostArray]:
+    """By node type: shard s has the edges into the nodes from `cuts[s]` up to `cuts[s + 1]`."""
+    return {node_type: _node_cuts(graph, node_type, shards) for node_type in graph.nodes}
 
-    nodes: dict[str, HostArray]
-    edges: dict[str, HostArray]
 
-    @classmethod
-    def of(cls, graph: Graph, shards: int) -> "Partition":
-        return cls(
-            {node_type: _node_cuts(graph, node_type, shards) for node_type in graph.nodes},
-            {str(t): np.arange(shards + 1) * e.count // shards for t, e in graph.edges.items()},
-        )
-
-    def of_column(self, place: Place) -> HostArray:
-        return (self.nodes if place[0] == "nodes" else self.edges)[place[1]]
+def row_cuts(rows: int, shards: int) -> HostArray:
+    """Likewise for a column's rows. They are cut apart, so a new column moves nothing."""
+    return np.arange(shards + 1) * rows // shards
 
 
 def is_shared_out(place: Place) -> bool:

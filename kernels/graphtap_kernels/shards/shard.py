@@ -1,9 +1,9 @@
 """One shard: the edges into its nodes, and its rows of each column. Host arrays in and out."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, MutableMapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from graphtap_kernels.sampling.frontier import Frontier
 from graphtap_kernels.sampling.picks import pick_edges
 from graphtap_kernels.sampling.plan import Plan
 from graphtap_kernels.sampling.rows import Picks, Room
-from graphtap_kernels.shards.partition import Partition, is_shared_out
+from graphtap_kernels.shards.partition import is_shared_out, row_cuts, topology_cuts
 
 Read = Callable[[], dict[parts.Place, HostArray]]  # Maps the stored graph's files.
 
@@ -61,21 +61,33 @@ class _Part(Graph):
         return Adjacency(offsets, neighbors, take(device, ids, places))
 
 
+class Host(NamedTuple):
+    """What a process's shards have in common, from one graph or version to the next."""
+
+    number: int
+    shards: int
+    device: Device
+    cpu: Device
+    held: MutableMapping[Hashable, Array]  # Weak references, by content.
+
+
 class Shard:
     def __init__(
-        self,
-        device: Device,
-        host: Device,
-        outline: parts.Outline,
-        read: Read,
-        number: int,
-        shards: int,
+        self, home: Host, outline: parts.Outline, checksums: dict[parts.Place, str], read: Read
     ) -> None:
         # What is copied has a mapping of its own, so that its pages leave the process with it.
-        source, kept = read(), read()
+        source, kept, device, host = read(), read(), home.device, home.cpu
         stored = parts.put_together(host, outline, kept)
-        self._device, self._cuts, self._number = device, Partition.of(stored, shards), number
-        spans = {node_type: self._span(cuts) for node_type, cuts in self._cuts.nodes.items()}
+        self._device, self._home = device, home
+        spans = {t: self._span(cuts) for t, cuts in topology_cuts(stored, home.shards).items()}
+
+        def hold(place: parts.Place, span: slice, room: float = math.inf) -> Array:
+            key = checksums[place], source[place].dtype, source[place].shape, span.start, span.stop
+            if (array := home.held.get(key)) is None:
+                array = home.held[key] = place_column(
+                    device, host, source[place][span].copy(), room
+                )
+            return array
 
         placed: dict[parts.Place, Array] = dict(kept)
         for edge_type in stored.edges:
@@ -83,15 +95,13 @@ class Shard:
             offsets = source[*at, "offsets"][span.start : span.stop + 1]
             placed[*at, "offsets"] = device.upload(offsets - offsets[0])
             for name in ("neighbors", "edge_ids"):
-                placed[*at, name] = device.upload(
-                    source[*at, name][offsets[0] : offsets[-1]].copy()
-                )
+                placed[*at, name] = hold((*at, name), slice(offsets[0], offsets[-1]))
 
-        self._columns: dict[parts.Place, Array] = {}
+        self._columns: dict[parts.Place, tuple[int, Array]] = {}
         for place in filter(is_shared_out, kept):
-            rows = source[place][self._span(self._cuts.of_column(place))].copy()
+            span = self._span(row_cuts(len(kept[place]), home.shards))
             room = math.inf if device is host else device.free_bytes() // 2
-            self._columns[place] = place_column(device, host, rows, room)
+            self._columns[place] = span.start, hold(place, span, room)
             # Weights and times go with the adjacency's entries, whichever shard has their rows.
             placed[place] = SplitColumn(device, host, kept[place])
         own = parts.put_together(device, outline, placed)
@@ -100,7 +110,7 @@ class Shard:
         )
 
     def _span(self, cuts: HostArray) -> slice:
-        return slice(*cuts[self._number : self._number + 2].tolist())
+        return slice(*cuts[self._home.number : self._home.number + 2].tolist())
 
     def _upload(self, array: HostArray) -> Array:
         return self._device.upload(
@@ -131,8 +141,8 @@ class Shard:
         }
 
     def take(self, ids: HostArray, place: parts.Place, dtype: np.dtype[Any]) -> HostArray:
-        rows = self._upload(ids - self._span(self._cuts.of_column(place)).start)
-        return self._deliver(pending_as(self._device, self._columns[place], rows, dtype))
+        first, rows = self._columns[place]
+        return self._deliver(pending_as(self._device, rows, self._upload(ids - first), dtype))
 
     def degrees(self, nodes: HostArray, edge_type: EdgeType, direction: Direction) -> HostArray:
         first = self._graph.first_row(edge_type.src if direction == "out" else edge_type.dst)
@@ -145,7 +155,8 @@ class Shard:
 
     def ends(self, ids: HostArray, edge_type: EdgeType) -> HostArray:
         """[edges, 2]: as `Graph.ends`, for this shard's edge ids."""
-        span, stored = self._span(self._cuts.edges[str(edge_type)]), self._graph.stored
+        stored = self._graph.stored
+        span = self._span(row_cuts(stored.edges[edge_type].count, self._home.shards))
 
         def collect() -> HostArray:
             edges = stored.edges[edge_type]

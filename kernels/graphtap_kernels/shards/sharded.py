@@ -16,7 +16,7 @@ from graphtap_kernels.ragged import pack
 from graphtap_kernels.sampling.frontier import ID_MASK, Frontier
 from graphtap_kernels.sampling.plan import Plan
 from graphtap_kernels.sampling.rows import Picks, Room
-from graphtap_kernels.shards.partition import Partition, is_shared_out
+from graphtap_kernels.shards.partition import is_shared_out, row_cuts, topology_cuts
 
 # Calls a method of `Shard` many times at once: each shard and its arguments in, the results out.
 Send = Callable[[str, list[tuple[int, tuple[Any, ...]]]], list[Any]]
@@ -26,17 +26,17 @@ INT64 = np.dtype(np.int64)
 
 class Shards:
     def __init__(self, stored: Graph, count: int, send: Send) -> None:
-        self._host, self._id_dtype, self._count, self._send = (
+        self._host, self._id_dtype, self.count, self._send = (
             stored.device,
             stored.id_dtype,
             count,
             send,
         )
-        self.cuts = Partition.of(stored, count)
+        self._cuts, self._edges = topology_cuts(stored, count), stored.edges
 
     def _route(self, cuts: HostArray, ids: HostArray) -> dict[int, HostArray]:
         """For each shard that has any of the ids, their rising positions."""
-        offsets, order = self._host.group(np.searchsorted(cuts[1:-1], ids, "right"), self._count)
+        offsets, order = self._host.group(np.searchsorted(cuts[1:-1], ids, "right"), self.count)
         return {s: own for s, own in enumerate(np.split(order, offsets[1:-1])) if len(own)}
 
     def by_row(
@@ -64,14 +64,14 @@ class Shards:
         return Pending((len(inputs[0]), *shape), dtype, fill)
 
     def degrees(self, edge_type: EdgeType, direction: Direction, nodes: HostArray) -> Pending:
-        cuts = self.cuts.nodes[edge_type.src if direction == "out" else edge_type.dst]
+        cuts = self._cuts[edge_type.src if direction == "out" else edge_type.dst]
         return self.by_row("degrees", cuts, [nodes], (edge_type, direction))
 
     def edge_ids(self, edge_type: EdgeType, src: HostArray, dst: HostArray) -> Pending:
-        return self.by_row("edge_ids", self.cuts.nodes[edge_type.dst], [dst, src], (edge_type,))
+        return self.by_row("edge_ids", self._cuts[edge_type.dst], [dst, src], (edge_type,))
 
     def ends(self, edge_type: EdgeType, ids: HostArray) -> list[HostArray]:
-        cuts = self.cuts.edges[str(edge_type)]
+        cuts = row_cuts(self._edges[edge_type].count, self.count)
         pairs = self.by_row("ends", cuts, [ids], (edge_type,), (2,), self._id_dtype)
         return list(self._host.compute(pairs).T)
 
@@ -85,7 +85,7 @@ class Shards:
         for node_type, frontier in frontiers.items():
             frontier.settle(frontier.batches)
             if any(edge_type.dst == node_type for edge_type in active):
-                places[node_type] = self._route(self.cuts.nodes[node_type], frontier.keys & ID_MASK)
+                places[node_type] = self._route(self._cuts[node_type], frontier.keys & ID_MASK)
                 if plan.strategy == "induced":  # Any of the nodes may be a neighbour.
                     places[node_type] = dict.fromkeys(
                         places[node_type], np.arange(len(frontier.keys))
@@ -132,7 +132,7 @@ class _Column(FarColumn):
         self._shards, self._place = shards, place
 
     def take(self, index: HostArray, dtype: np.dtype[Any]) -> Pending:
-        cuts, options = self._shards.cuts.of_column(self._place), (self._place, dtype)
+        cuts, options = row_cuts(len(self), self._shards.count), (self._place, dtype)
         return self._shards.by_row("take", cuts, [index], options, self.shape[1:], dtype)
 
 
