@@ -32,14 +32,20 @@ class Served:
     manifest: Manifest
     info: GraphInfo
     mapped: bool  # Whether its host arrays are mapped files.
+    gpu_arrays: dict[int, int]  # Bytes by identity, since versions may share an array.
+    host_arrays: dict[int, int]
     last_used: float = field(default_factory=time.monotonic)
 
     @classmethod
     def of(cls, name: str, graph: Graph, manifest: Manifest, mapped: bool) -> "Served":
         placed, arrays = parts.arrays(graph), []
+        gpu_arrays: dict[int, int] = {}
+        host_arrays: dict[int, int] = {}
         placement = "mapped" if mapped and graph.device.name == "cpu" else graph.device.name
         for stored in manifest.arrays:
             on_gpu, on_host = halves(placed[stored.place])
+            gpu_arrays |= {id(each): each.nbytes for each in on_gpu}
+            host_arrays |= {id(each): each.nbytes for each in on_host if not mapped}
             is_sent = graph.shards and (
                 is_shared_out(stored.place) or stored.place[2] == "incoming"
             )
@@ -65,7 +71,7 @@ class Served:
             placement="shards" if graph.shards else placement,
             arrays=arrays,
         )
-        return cls(graph, manifest, info, mapped)
+        return cls(graph, manifest, info, mapped, gpu_arrays, host_arrays)
 
 
 class Catalog:
@@ -118,16 +124,11 @@ class Catalog:
             } | self._replaced.keys()
 
     def bytes_in_use(self) -> tuple[int, int]:
-        """On the GPU, and in host memory. Versions of a graph may share arrays."""
+        """On the GPU, and in host memory."""
         with self._lock:
             kept = [*self._current.values(), *self._replaced.values()]
-        gpu: dict[int, int] = {}
-        host: dict[int, int] = {}
-        for served in kept:
-            for array in parts.arrays(served.graph).values():
-                on_gpu, on_host = halves(array)
-                gpu |= {id(each): each.nbytes for each in on_gpu}
-                host |= {id(each): each.nbytes for each in on_host if not served.mapped}
+        gpu = {key: size for served in kept for key, size in served.gpu_arrays.items()}
+        host = {key: size for served in kept for key, size in served.host_arrays.items()}
         return sum(gpu.values()), sum(host.values())
 
     def put(self, served: Served) -> None:

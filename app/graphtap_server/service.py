@@ -14,13 +14,14 @@ from graphtap_kernels import warm_up
 from graphtap_kernels.allowance import Crowd
 from graphtap_kernels.devices import DeviceUnavailable, open_device
 from graphtap_kernels.devices.base import Device
-from graphtap_kernels.devices.cpu import CpuDevice
 from graphtap_server.admission import Admission
 from graphtap_server.catalog import Catalog
 from graphtap_server.library import Library
 from graphtap_server.metrics import Metrics
 from graphtap_server.pool import ReplyPool
+from graphtap_server.residence import Residence
 from graphtap_server.settings import Settings
+from graphtap_server.storage import Store
 from graphtap_server.workers import Workers
 
 if TYPE_CHECKING:
@@ -38,10 +39,9 @@ class Service:
         self.admission, self.metrics = Admission(settings), Metrics(self.catalog.infos)
         self.cluster = self._join_cluster() if settings.ray else None
         self.device = open_device("cpu" if self.cluster else settings.device, settings.threads)
-        self.host = (
-            self.device if isinstance(self.device, CpuDevice) else CpuDevice(settings.threads)
-        )
-        self.library = Library(self.catalog, settings, self.device, self.host, self.cluster)
+        store = Store(settings.data_dir, durable=not settings.temporary)
+        self.residence = Residence(self.catalog, store, settings, self.device, self.cluster)
+        self.library = Library(self.catalog, store, self.residence, settings.max_graph_nodes)
         self.pool = ReplyPool(settings.reply_pool_bytes, settings.lease_seconds, self.device.pin)
         self.crowd = Crowd(settings.max_request_bytes)
         self.ready = self.warm = False
@@ -98,8 +98,8 @@ class Service:
             self.ready = True
             log.info("Ready on %s.", self.device.name)
             self._compile(self.device, warm_up.further)
-            if self.host is not self.device:  # For what does not fit on the GPU.
-                self._compile(self.host, warm_up.essential)
+            if self.residence.host is not self.device:  # For what does not fit on the GPU.
+                self._compile(self.residence.host, warm_up.essential)
             self.warm = True
         except Exception:
             log.exception("The kernels do not run on this device, or a shard cannot start.")

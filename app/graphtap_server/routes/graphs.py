@@ -60,7 +60,7 @@ def routes(service: Service) -> APIRouter:
     router, library = APIRouter(dependencies=[Depends(_check_access)]), service.library
 
     def allocator_for(request: Request) -> Make:
-        return library.allocator(int(request.headers.get("content-length", 0)))
+        return service.residence.allocator(int(request.headers.get("content-length", 0)))
 
     upload = openapi.request_body(UPLOAD, EXAMPLE)
     upload["requestBody"]["content"][csv_upload.CSV] = {"example": "src,dst\nann,bob\n"}
@@ -71,7 +71,7 @@ def routes(service: Service) -> APIRouter:
         check_graph_name(name)
         allocator = allocator_for(request)
         if bodies.media_type(request) == csv_upload.CSV:
-            library.refuse_if_sharded("A text/csv body")
+            service.residence.refuse_if_sharded("A text/csv body")
             message = await csv_upload.receive(request, service)
         else:
             message = await bodies.receive(request, service.settings, "max_graph_bytes", allocator)
