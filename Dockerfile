@@ -1,4 +1,4 @@
-# Targets: cpu (the default) and cuda run the server; worker runs trainers.
+# Targets: cpu (the default) and cuda run the server; worker runs trainers; ray, shards.
 FROM python:3.12-slim AS base
 RUN useradd --create-home --uid 1000 graphtap && install -d -o graphtap /data /checkpoints
 ENV PATH=/opt/graphtap/bin:$PATH
@@ -18,10 +18,20 @@ RUN pip install --no-cache-dir ".[cuda13]"
 FROM build AS build-worker
 RUN pip install --no-cache-dir ".[torch]"
 
+FROM build AS build-ray
+RUN pip install --no-cache-dir ".[ray]" "ray[default]"
+
 FROM base AS worker
 COPY --from=build-worker /opt/graphtap /opt/graphtap
 USER graphtap
 CMD ["graphtap", "train", "--help"]
+
+# KubeRay's probes call wget.
+FROM base AS ray
+RUN apt-get update && apt-get install -y --no-install-recommends wget && rm -r /var/lib/apt/lists
+COPY --from=build-ray /opt/graphtap /opt/graphtap
+ENV GRAPHTAP_HOST=0.0.0.0 GRAPHTAP_DATA_DIR=/data
+USER graphtap
 
 FROM base AS server
 ENV GRAPHTAP_HOST=0.0.0.0 GRAPHTAP_DATA_DIR=/data

@@ -31,7 +31,7 @@ def url():
 def test_python_examples(page, url, monkeypatch, tmp_path):
     monkeypatch.setenv("GRAPHTAP_URL", url)
     script = "\n".join(blocks(page, "python"))
-    if "import torch" in script:
+    if "torch" in script:
         pytest.importorskip("torch_geometric")
     done = subprocess.run(
         [sys.executable, "-c", script], capture_output=True, text=True, cwd=tmp_path

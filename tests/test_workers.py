@@ -14,7 +14,7 @@ def test_requests_that_wait_for_an_index_do_not_block_others():
     graph = build_graph(device, EdgeLists({EDGE: (np.zeros(1, int), np.zeros(1, int))}))
 
     async def scenario():
-        workers = Workers(device, 1, "test")
+        workers = Workers(1, "test")
         waiting = [workers.run(lambda: graph.index("slow", may_finish.wait, 20)) for _ in range(3)]
         await workers.run(may_finish.set)
         return await asyncio.gather(*waiting)

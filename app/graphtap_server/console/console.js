@@ -37,7 +37,10 @@ async function choose(graph, graphs) {
   ]);
   byId("schema").textContent = lines.join("\n");
   form.type.replaceChildren(...Object.keys(graph.nodes).map((type) => make("option", { value: type }, type)));
-  const summary = await json(`v1/graphs/${graph.name}/summary`, {});
+  const summary =
+    graph.placement === "shards" // They keep no summary.
+      ? { in_degree_histogram: [] }
+      : await json(`v1/graphs/${graph.name}/summary`, {});
   byId("degrees").replaceChildren(...bars(summary.in_degree_histogram, 110, (i) => brief(i && 2 ** (i - 1))));
 }
 

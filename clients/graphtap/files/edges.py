@@ -24,7 +24,7 @@ def read_arrays(path: Path) -> Any:
     with explained(path):
         try:
             if suffix_of(path) == "mtx":
-                return scipy.io.mmread(path)
+                return scipy.io.mmread(path, spmatrix=False)
             loaded = np.load(path, mmap_mode="r")
             if isinstance(loaded, np.ndarray):
                 return loaded
