@@ -5,6 +5,7 @@ from typing import Any
 import psutil
 
 import graphtap
+from benchmarks import floors
 from benchmarks.harness import Bench, Timing, epochs, report, sizes_of
 from benchmarks.peers.workloads import SAMPLING, Graph
 
@@ -48,12 +49,23 @@ def run(bench: Bench) -> None:
                 FEATURES,
                 OVER_A_NETWORK,
             ),
+            (
+                "Socket only, float16 and `pre_aggregate`",
+                by_socket,
+                "sample_features",
+                FEATURES | {"dtype": "float16", "pre_aggregate": ["x"]},
+                OVER_A_NETWORK,
+            ),
         ]
         pooled = 0
         for title, handle, workload, options, peers in rows:
             ours = time_loader(bench, handle, workload, **options)
             pooled = max(pooled, client.status().reply_pool.held_bytes)
             report(title, ours, bench.best(peers, workload))
+            if options is FEATURES:
+                size = int(ours.nodes * (graph.take("x", [0]).nbytes + 8) + ours.edges * 16)
+                floor = floors.copies(bench, size) if handle is graph else floors.transfers(size)
+                report("The same, against its bytes alone", ours, floor)
         _latency(bench, graph)
 
         status = client.status()

@@ -157,7 +157,11 @@ def _interfaces(bench: Bench, client: graphtap.Client) -> None:
         ]:
             ours = _milliseconds(bench, call) / batches
             compare(
-                f"`small`: {count:,} seeds, [10, 10], through {title}", ours, "the SDK", sdk, "ms"
+                f"`small`: batches of {count:,}, [10, 10], through {title}",
+                ours,
+                "the SDK",
+                sdk,
+                "ms",
             )
 
 

@@ -81,7 +81,9 @@ class Service:
 
     def _compile(self, device: Device, steps: Callable[[Device], warm_up.Steps]) -> None:
         # Whoever waits for the server hears why, even with `graphtap.local`'s quiet log.
-        tell = partial(log.info if self.ready else log.warning, "Compiling %s, once only.")
+        tell = partial(
+            log.info if self.ready else log.warning, "Preparing %s. A first start compiles it."
+        )
         with device.working():
             for name, step in steps(device):
                 notice = threading.Timer(SLOWER_THAN_CACHED, tell, [name])

@@ -21,6 +21,7 @@ def index_dtype(count: int) -> np.dtype[Any]:
 
 class Device(ABC):
     name: str
+    slab_items = 1 << 20  # Of a temporary array that is made and used up piece by piece.
 
     def __init__(self) -> None:
         self.indexes = Account()  # What graphs build on first use.

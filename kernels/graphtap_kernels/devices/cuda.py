@@ -40,6 +40,8 @@ class _Streams(threading.local):
 
 
 class CudaDevice(Device):
+    slab_items = 1 << 26  # Launches cost more here than the cache saves.
+
     def __init__(self, name: str, cupy: Any) -> None:
         super().__init__()
         self.name, self._cupy, self._card = name, cupy, int(name.partition(":")[2] or 0)

@@ -1,5 +1,6 @@
 """The fused gather-and-reduce. The gathered rows are never built."""
 
+from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any, Literal
 
@@ -8,7 +9,7 @@ import numpy as np
 from graphtap_kernels.devices.base import Device
 from graphtap_kernels.errors import InvalidInput
 from graphtap_kernels.far import FarColumn
-from graphtap_kernels.floats import FLOAT32, HALVES, cast, convert, is_float
+from graphtap_kernels.floats import FLOAT32, HALVES, convert, is_float, pending_as
 from graphtap_kernels.gather import Pending, as_rows, row_at
 from graphtap_kernels.intrinsics import (
     column_step,
@@ -24,7 +25,6 @@ from graphtap_kernels.segments.chunks import cut, mean_size
 
 Reduction = Literal["sum", "mean", "sqrt_n", "max", "min"]
 SUM, MAX, MIN = range(3)
-SLAB_ITEMS = 1 << 20
 
 
 @helper
@@ -119,6 +119,10 @@ def fold_segments(
                     out[u64(s), u64(c)] *= scale
 
 
+def _slabs(device: Device, segments: int, items_each: int) -> Iterator[tuple[int, int]]:
+    return pairwise([*range(0, segments, max(device.slab_items // items_each, 1)), segments])
+
+
 def _fold(
     device: Device,
     table: Array,
@@ -135,8 +139,7 @@ def _fold(
         _fold(device, table, index, weights, chunks[0], op, None, partial)
         _fold(device, partial, None, None, chunks[1], op, scales, out)
     elif table.dtype in HALVES:  # Widened a cache-sized slab at a time.
-        step = max(SLAB_ITEMS // (width * mean_size(offsets)), 1)
-        for first, last in pairwise([*range(0, len(out), step), len(out)]):
+        for first, last in _slabs(device, len(out), width * mean_size(offsets)):
             rows, part = slice(offsets[first], offsets[last]), slice(first, last)
             source = (table[rows], FLOAT32) if index is None else (table, FLOAT32, index[rows])
             slab, within = convert(device, *source), offsets[first : last + 1] - offsets[first]
@@ -212,11 +215,23 @@ def reduce_segments(
             with np.errstate(divide="ignore"):
                 scales = 1 / (np.sqrt(totals) if reduce == "sqrt_n" else totals)
         op = {"max": MAX, "min": MIN}.get(reduce, SUM)
-        _fold(device, rows, chosen, factors, offsets, op, scales, as_rows(out))
+        out = as_rows(out)
+        if out.dtype == working:
+            return _fold(device, rows, chosen, factors, offsets, op, scales, out)
+        for first, last in _slabs(device, *out.shape):  # Converted while it is still in the cache.
+            slab, own = device.empty((last - first, out.shape[1]), working), slice(first, last)
+            cuts = offsets[first : last + 1]
+            _fold(
+                device,
+                rows,
+                chosen,
+                factors,
+                cuts,
+                op,
+                None if scales is None else scales[own],
+                slab,
+            )
+            pending_as(device, slab, None, out.dtype).fill(out[own])
 
-    result = Pending((len(offsets) - 1, *table.shape[1:]), working, fill)
-    return (
-        cast(device, result, table.dtype if dtype is None else dtype)
-        if is_float(working)
-        else result
-    )
+    result = (table.dtype if dtype is None else dtype) if is_float(working) else working
+    return Pending((len(offsets) - 1, *table.shape[1:]), result, fill)
