@@ -32,9 +32,9 @@ def _latencies(graph: graphtap.Graph, seeds: np.ndarray, seconds: float) -> list
 def run(bench: Bench) -> None:
     data, rates = bench.data(), {}
     seeds, small = data.ids("sample").ravel(), data.ids("sample_small")
-    with bench.server() as client:
-        graph = client.create_graph("bench", data.load("src"), data.load("dst"))
-        for clients in (1, 4, 16, 64):
+    for clients in (1, 4, 16, 64):
+        with bench.server() as client:  # Its own, or it would inherit the leases of those killed.
+            graph = client.create_graph("bench", data.load("src"), data.load("dst"))
             count = FORK.Value("q")
             jobs = [FORK.Process(target=_train, args=[graph, seeds, count]) for _ in range(clients)]
             for job in jobs:
