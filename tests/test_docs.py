@@ -1,12 +1,16 @@
 """The docs' Python and curl examples run, page by page."""
 
 import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+from graphtap_kernels.devices.cpu import CpuDevice
+from graphtap_kernels.sampling.rows import Rows
 from support import servers
 
 ROOT = Path(__file__).parents[1]
@@ -33,10 +37,17 @@ def test_python_examples(page, url, monkeypatch, tmp_path):
     script = "\n".join(blocks(page, "python"))
     if "torch" in script:
         pytest.importorskip("torch_geometric")
-    done = subprocess.run(
-        [sys.executable, "-c", script], capture_output=True, text=True, cwd=tmp_path
-    )
+    (tmp_path / "page.py").write_text(script)
+    done = subprocess.run([sys.executable, "page.py"], capture_output=True, text=True, cwd=tmp_path)
     assert done.returncode == 0, done.stderr
+
+
+def test_the_example_sampler_draws_what_it_says(tmp_path, monkeypatch):
+    monkeypatch.setattr("graphtap_kernels.portable.KERNELS", [])  # It is not one of ours.
+    (tmp_path / "first.py").write_text(blocks(ROOT / "docs/architecture.md", "python")[0])
+    rows = Rows(CpuDevice(), None, None, begins=np.array([5, 20]), degrees=np.array([9, 1]))
+    draw = runpy.run_path(str(tmp_path / "first.py"), run_name="__main__")["draw"]
+    assert draw(rows, np.array([0, 2, 3]), 3).tolist() == [5, 6, 20]
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if curls(p)], ids=lambda p: p.name)
