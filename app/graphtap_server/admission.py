@@ -26,6 +26,10 @@ class Admission:
         self.requests = {True: 0, False: 0}  # By whether they are express.
         self.bytes = 0
 
+    def waiting(self) -> int:
+        """Requests that wait or run, in both lanes."""
+        return sum(self.requests.values())
+
     @contextmanager
     def admit(self, body_bytes: int, express: bool) -> Iterator[None]:
         """From before the body is read until the reply is made. Each lane has its own count."""

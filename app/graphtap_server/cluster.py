@@ -72,8 +72,7 @@ class ShardHost:
                 ) from None
             raise Damaged(
                 f"Shard {self._home.number} cannot read graph {name!r}: {error}. Every Ray node "
-                "needs "
-                "the data folder, at the same path."
+                "needs the data folder, at the same path."
             ) from None
 
     def load(self, key: Key, staged: Staged | None = None) -> None:

@@ -49,9 +49,7 @@ class Service:
         self.workers = Workers(threads, "graphtap-worker")
         # Short requests have threads of their own, so they never queue behind long ones.
         self.express = Workers(settings.threads, "graphtap-express")
-        self.metrics.watch(
-            "queued_requests", "Waiting or running", lambda: sum(self.admission.requests.values())
-        )
+        self.metrics.watch("queued_requests", "Waiting or running", self.admission.waiting)
         self.metrics.watch("queued_bytes", "Their bodies", lambda: self.admission.bytes)
         self.metrics.watch(
             "reply_pool_bytes", "Reply buffers", lambda: self.pool.status().held_bytes
@@ -76,8 +74,7 @@ class Service:
 
     def advice(self, device: Device) -> int:
         """The size of reply that a loader should aim for now."""
-        waiting = sum(self.admission.requests.values())
-        return min(device.worthwhile_bytes(), self.pool.fair_share(waiting))
+        return min(device.worthwhile_bytes(), self.pool.fair_share(self.admission.waiting()))
 
     def _compile(self, device: Device, steps: Callable[[Device], warm_up.Steps]) -> None:
         # Whoever waits for the server hears why, even with `graphtap.local`'s quiet log.

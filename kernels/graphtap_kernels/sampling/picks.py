@@ -22,7 +22,8 @@ class _Picking:
         self._replace = plan.replace and fanout != ALL
         weighting = weighted.Weighting.of(graph, edge_type, plan.weight_attr, plan.node_weight_attr)
         self._weighting = None if fanout == ALL else weighting
-        self._clock = clock = plan.clock if plan.is_timed(graph, edge_type) else None
+        clock = plan.clock if plan.clock and plan.clock.governs(graph, edge_type) else None
+        self._clock = clock
         # Only seeds have a target edge, and only `expand="all"` comes back to them.
         is_seen_again = frontier.hop == 0 or plan.expand == "all"
         hidden = plan.hidden.get(edge_type) if is_seen_again else None

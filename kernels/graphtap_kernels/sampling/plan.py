@@ -51,9 +51,6 @@ class Plan:
             if edge_type.dst in frontiers and fanouts[frontiers[edge_type.dst].hop]
         ]
 
-    def is_timed(self, graph: Graph, edge_type: EdgeType) -> bool:
-        return self.clock is not None and self.clock.governs(graph, edge_type)
-
     def check(self, graph: Graph, seed_types: list[str]) -> None:
         given = {
             "replace": self.replace,

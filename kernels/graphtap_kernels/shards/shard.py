@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Hashable, MutableMapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,7 +29,7 @@ class _Part(Graph):
     """Adjacencies have rows for the shard's own nodes only. Ids stay those of the whole graph."""
 
     stored: Graph
-    spans: dict[str, slice] = field(default_factory=dict)
+    spans: dict[str, slice]
 
     def first_row(self, node_type: str) -> int:
         return int(self.spans[node_type].start)
@@ -41,19 +41,17 @@ class _Part(Graph):
 
     def _collect(self, edge_type: EdgeType, direction: Direction) -> Adjacency:
         """Edges that leave this shard's nodes lie all over the files."""
-        device, span, incoming = (
-            self.device,
-            self.spans[edge_type.src],
-            self.stored.edges[edge_type].incoming,
-        )
+        device, span = self.device, self.spans[edge_type.src]
+        incoming = self.stored.edges[edge_type].incoming
         found = [[incoming.neighbors[:0], incoming.neighbors[:0], incoming.edge_ids[:0]]]
         for dst, src, ids in in_pieces(self.stored.device, incoming):
-            for own, others, wanted in (
-                (src, dst, True),
-                (dst, src, direction == "both" and src != dst),
-            ):
-                chosen = (own >= span.start) & (own < span.stop) & wanted
-                found.append([own[chosen] - span.start, others[chosen], ids[chosen]])
+            ways = [(src, dst, ids)]
+            if direction == "both":  # A self-loop is listed once.
+                apart = src != dst
+                ways.append((dst[apart], src[apart], ids[apart]))
+            for own, others, edges in ways:
+                chosen = (own >= span.start) & (own < span.stop)
+                found.append([own[chosen] - span.start, others[chosen], edges[chosen]])
         owners, others, ids = map(np.concatenate, zip(*found, strict=True))
         order = np.argsort(ids)
         owners, others, ids = (device.upload(each[order]) for each in (owners, others, ids))
@@ -113,9 +111,8 @@ class Shard:
         return slice(*cuts[self._home.number : self._home.number + 2].tolist())
 
     def _upload(self, array: HostArray) -> Array:
-        return self._device.upload(
-            np.array(array)
-        )  # Messages are read-only, which Numba types apart.
+        # A copy, since messages are read-only and Numba would compile for that type apart.
+        return self._device.upload(np.array(array))
 
     def _deliver(self, pending: Pending) -> HostArray:
         out = np.empty(pending.shape, pending.dtype)
