@@ -203,6 +203,17 @@ def test_rows_of_features_never_misalign(load, edges, options, keys):
         assert pairs(graph) == [tuple(json.loads(f"[{edges}]"))]
 
 
+def test_node_types_keep_their_own_keys(load, cpu):
+    files = {"e.csv": "src,dst\nann,pen\nbob,ink\n", "u.csv": "id,age\nann,30\nbob,40\n"}
+    load(CLEAN, files=files | {"mixed.csv": "src,dst\n10,pen\n9,ink\n"})
+    kind = "user", "buys", "item"
+    graph = cpu.load_graph("typed", {kind: "e.csv"})
+    assert (graph.keys(type="user"), graph.keys(type="item")) == (["ann", "bob"], ["ink", "pen"])
+    graph = cpu.load_graph("typed", {kind: "e.csv"}, nodes={"user": "u.csv"})
+    assert graph.take("age", type="user").tolist() == [30, 40]
+    assert cpu.load_graph("typed", {kind: "mixed.csv"}).keys(type="user") == [9, 10]
+
+
 def test_features_by_id(load):
     files = {
         "f.json": '{"cy": [2], "ann": [0, 1], "bob": []}',

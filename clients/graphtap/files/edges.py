@@ -33,9 +33,9 @@ def read_arrays(path: Path) -> Any:
             raise fault(path, f"it cannot be read as .{suffix_of(path)}: {error}") from None
 
 
-def read_edges(paths: Sequence[Path], options: ReadOptions) -> Edges:
+def read_edges(paths: Sequence[Path], options: ReadOptions, one_type: bool) -> Edges:
     if suffix_of(paths[0]) not in ARRAY_SUFFIXES:
-        return _from_table(paths, options)
+        return _from_table(paths, options, one_type)
     if len(paths) > 1:
         raise InvalidRequest("Only tables can be joined from several files.")
     path, loaded = paths[0], read_arrays(paths[0])
@@ -93,7 +93,7 @@ def _from_named_arrays(path: Path, arrays: dict[str, Any], options: ReadOptions)
     )
 
 
-def _from_table(paths: Sequence[Path], options: ReadOptions) -> Edges:
+def _from_table(paths: Sequence[Path], options: ReadOptions, one_type: bool) -> Edges:
     def is_header(cells: list[str]) -> bool:
         named = {headers.plain_name(cell).lower() for cell in cells}
         roles = set(map(headers.role, cells))
@@ -142,5 +142,5 @@ def _from_table(paths: Sequence[Path], options: ReadOptions) -> Edges:
     relations = None if relation is None else table.coded(relation)[0]
     if relations and (relations.codes < 0).any():
         raise fault(path, f"row {relations.codes.argmin() + 1} of the data has no relation.")
-    src, dst = table.ids(source, target)
+    src, dst = table.ids(source, target, one_space=one_type)
     return Edges(src, dst, columns_of(table, {source, target, relation}), relations)

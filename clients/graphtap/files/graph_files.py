@@ -90,7 +90,9 @@ def _read_files(path: Any, options: ReadOptions) -> dict[str, Any]:
     files = (
         {split_edge_type(type_name(t)): p for t, p in path.items()} if typed else {ORDINARY: path}
     )
-    edges = {kind: read_edges(_paths(each), options) for kind, each in files.items()}
+    edges = {
+        kind: read_edges(_paths(each), options, kind[0] == kind[2]) for kind, each in files.items()
+    }
     node_types = dict.fromkeys(name for kind in edges for name in kind[::2])
     for name in (
         {*(options.nodes or ()), *(options.features or ())} - node_types.keys() if typed else ()

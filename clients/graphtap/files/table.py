@@ -160,10 +160,10 @@ class Table:
             return self._db.execute(query, parameters).fetchone()
 
     def array(self, expression: str, *parameters: Any) -> AnyArray:
+        """A value for each row. Without the ORDER BY, threads may give them in any order."""
+        query = f"SELECT {expression} AS v FROM t ORDER BY t.rowid"
         with explained(self.path):
-            return self._db.execute(f"SELECT {expression} AS v FROM t", parameters).fetchnumpy()[
-                "v"
-            ]
+            return self._db.execute(query, parameters).fetchnumpy()["v"]
 
     def coded(self, *columns: int) -> list[Coded]:
         """Columns as codes into their shared, sorted texts."""
@@ -171,7 +171,7 @@ class Table:
         distinct = f"SELECT DISTINCT v FROM ({values}) WHERE v IS NOT NULL"
         with explained(self.path):
             self._db.execute(f"CREATE OR REPLACE TABLE texts AS FROM ({distinct}) ORDER BY v")
-            texts = self._db.execute("FROM texts").fetchnumpy()["v"].tolist()
+            texts = self._db.execute("FROM texts ORDER BY rowid").fetchnumpy()["v"].tolist()
             count, result = self.row("SELECT count(*) FROM t")[0], []
             for c in columns:  # A join does not keep the rows' order.
                 query = (
@@ -182,8 +182,8 @@ class Table:
                 result.append(Coded(codes, texts))
         return result
 
-    def ids(self, *columns: int) -> Sequence[IdColumn]:
-        """Integers if every one is written as a plain integer; else text, exactly as written."""
+    def ids(self, *columns: int, one_space: bool = True) -> Sequence[IdColumn]:
+        """Columns of different node types are not `one_space`, and share none of their ids."""
         for c in columns:
             if found := self.row(f"SELECT rowid FROM t WHERE c{c} IS NULL LIMIT 1"):
                 raise fault(self.path, f"row {found[0] + 1} of the data has no {self.names[c]}.")
@@ -193,6 +193,11 @@ class Table:
                 f"SELECT rowid FROM t WHERE {again}", *(self.names[c] for c in columns)
             ):
                 raise fault(self.path, f"row {found[0] + 1} of the data repeats the header.")
+        spaces = [columns] if one_space else [(c,) for c in columns]
+        return [ids for space in spaces for ids in self._id_space(space)]
+
+    def _id_space(self, columns: Sequence[int]) -> Sequence[IdColumn]:
+        """Integers if every one is written as a plain integer; else text, exactly as written."""
         for kind in ("BIGINT", "UBIGINT"):
             if not any(self._strays(c, kind) for c in columns):
                 return [self.array(f"c{c}::{kind}") for c in columns]
