@@ -30,7 +30,6 @@ with graphtap.local() as client:
             ).backward()
             optimizer.step()
 
-    wins = [
-        torch.gt(*scores(batch).chunk(2)) for batch in seen.link_loader(test, [-1, -1], **options)
-    ]
+    loader = seen.link_loader(test, [-1, -1], filtered=True, **options)
+    wins = [torch.gt(*scores(batch).chunk(2)) for batch in loader]
     print(f"Test links that outscore a negative: {torch.cat(wins).float().mean():.3f}")

@@ -6,9 +6,12 @@ import pytest
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 MARKS = {"node": 0.9, "link": 0.55, "typed": 0.9, "temporal": 1, "graph_classification": 0.9}
+SCRIPTS = sorted(
+    set(EXAMPLES.glob("*.py")) - {EXAMPLES / "temporal_lightning.py"}
+)  # It needs data.
 
 
-@pytest.mark.parametrize("script", sorted(EXAMPLES.glob("*.py")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("script", SCRIPTS, ids=lambda path: path.stem)
 def test_scripts_learn(script):
     if "import torch" in script.read_text():
         pytest.importorskip("torch_geometric")

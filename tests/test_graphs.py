@@ -22,6 +22,7 @@ def test_create_describe_list_delete(cpu):
         "dtype": "float32",
         "shape": (3,),
         "categorical": False,
+        "datetime": False,
     }
     assert graph.name in [each.name for each in cpu.graphs()]
     cpu.delete_graph(graph.name)

@@ -37,6 +37,7 @@ def test_a_batch_in_json(http, toy):
         "num_sampled_nodes": [1, 3],
         "num_sampled_edges": [3],
         "random_seed": 7,
+        "version": http.get(toy).json()["version"],
         "node_data": {"x": [0.5, 1.5, 2.5, "NaN"]},
         "edge_data": {},
         "seed_data": {},

@@ -31,10 +31,12 @@ def test_targets_are_hidden_and_the_fanout_stays_full(client, edges, options, mo
             ),
         )
         targets = [edges[i] for i in batch.input_id]
+        owners = np.arange(3 * len(targets))
         if mode == "binary":
             links = list(zip(*batch.n_id[batch.edge_label_index].tolist(), strict=True))
             assert batch.edge_label.tolist() == [1] * len(targets) + [0] * 2 * len(targets)
         else:
+            owners = np.append(owners[: len(targets)], owners[: len(targets)].repeat(2))
             src, dst = batch.n_id[batch.src_index], batch.n_id[batch.dst_pos_index]
             links = [
                 *zip(src, dst, strict=True),
@@ -47,7 +49,11 @@ def test_targets_are_hidden_and_the_fanout_stays_full(client, edges, options, mo
         for hop, count in enumerate(batch.num_sampled_edges):
             since = 0 if "expand" in options else sum(batch.num_sampled_nodes[:hop])
             for row in range(since, sum(batch.num_sampled_nodes[: hop + 1])):
-                own = targets[batch.batch[row] :][:1] if options["disjoint"] else targets
+                own = [
+                    link
+                    for link, owner in zip(links, owners, strict=True)
+                    if not options["disjoint"] or owner == batch.batch[row]
+                ]
                 hidden = {*own, *(pair[::-1] for pair in own)}
                 free = {
                     e
@@ -110,19 +116,12 @@ def test_an_edge_type_with_no_edges_still_gives_its_target(client):
     )
 
 
-def test_labels_make_room_for_negatives(cpu):
-    graph = from_pairs(cpu, [(0, 1), (1, 2)], num_nodes=9)
-    assert graph.sample_links(None, [1], labels=[0, 3]).edge_label.tolist() == [0, 3]
-    loader = graph.link_loader(None, [1], labels=[0, 3], negatives=0.5)
-    assert [batch.edge_label.tolist() for batch in loader] == [[1, 0], [4, 0]]
-
-
-def test_temporal_links_see_their_history_and_only_existing_negatives(client):
+def test_temporal_links_see_their_history(client):
     edges = [(0, 1), (2, 3), (0, 1), (1, 0), (4, 5), (0, 1)]
     graph = from_pairs(client, edges, edge_data={"t": [0, 1, 2, 5, 5, 9]})
     options = {"time_attr": "t", "return_e_id": True, "random_seed": 0}
     batch = graph.sample_links([3], [-1], negatives=50, mode="triplet", **options)
-    assert set(batch.n_id[batch.dst_neg_index].flat) == {2, 3}
+    assert set(batch.n_id[batch.dst_neg_index].flat) == {2, 3, 4, 5}
     assert (set(batch.e_id), batch.seed_time.tolist()) == ({0, 1, 2}, [5])
     late = graph.sample_links([2], [-1], seed_time=[7], negatives=1, **options)
     assert (set(late.e_id[late.batch[late.edge_index[1]] == 0]), late.edge_label_time.tolist()) == (
@@ -158,13 +157,13 @@ def test_a_split_keeps_an_edge_with_its_reverse(client):
     assert t[sets[0]].max() < t[sets[1]].min() < t[sets[2]].min()
 
 
-def test_a_view_leaves_edges_out_but_not_out_of_the_negatives(client):
+def test_every_call_respects_a_view(client):
     graph = from_pairs(client, [(0, 1), (1, 2), (2, 3)], undirected=True)
     seen = graph.view(exclude_edges=[1])
     batch = seen.sample(None, [-1], return_e_id=True)
     assert (drawn_pairs(batch), seen.num_edges) == ({(0, 1), (1, 0), (2, 3), (3, 2)}, 4)
     assert batch.e_id.tolist() == [0, 0, 2, 2]
-    assert set(seen.negatives([1], 50).flat) == {3}
+    assert set(seen.negatives([1], 50).flat) == {2, 3}
     assert set(seen.random_walk([1] * 20, 5).flat) == {0, 1}
     assert (seen.edge_ids([1], [2]).tolist(), graph.edge_ids([1], [2]).tolist()) == ([-1], [1])
     assert seen.view(exclude_edges=[0]).degrees().tolist() == [0, 0, 1, 1]

@@ -38,6 +38,9 @@ LINK_OPTIONS = [
     {"negatives": 1.5},
     {"negatives": 2, "mode": "triplet", "expand": "all", "weight_attr": "w"},
     {"negatives": 1, "time_attr": "t"},
+    {"negatives": 1, "time_attr": "t", "seed_time": 1000, "filtered": True},
+    {"negatives": 1, "time_attr": "born", "seed_time": 800, "mode": "triplet"},
+    {"negatives": 1, "strategy": "labor"},
 ]
 
 
@@ -72,6 +75,8 @@ def results(client):
     found += typed.loader(("a", range(40)), [3, 3], **common)
     found += typed.loader(("b", None), {"to": [9, 0], "*": [2, 2]}, weight_attr="w", **common)
     found += typed.link_loader(links, [2, 2], edge_type="own", negatives=1, **common)
+    mirrored = create(client, edges={("a", "to", "b"): (SRC, DST), ("b", "fro", "a"): (DST, SRC)})
+    found += mirrored.link_loader(links, [-1], edge_type="to", negatives=1, random_seed=0)
     return [*found, graphtap.Batch(arrays)]
 
 

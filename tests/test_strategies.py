@@ -153,13 +153,13 @@ def test_nothing_comes_from_the_future_at_any_hop_unless_time_is_off(client):
     assert leaks(time_attr="t", seed_time=t[:50]) == 0 < leaks()
 
 
-def test_seeds_default_to_their_own_time_and_untimed_types_stay_visible(client):
+def test_seeds_default_to_their_own_time_and_static_types_stay_visible(client):
     edges = {
         ("paper", "cites", "paper"): ([0, 2], [1, 1]),
         ("author", "wrote", "paper"): ([0], [1]),
     }
     graph = create(client, edges=edges, node_data={"paper": {"year": [2000, 2001, 2002]}})
-    batch = graph.sample(("paper", [1]), [-1], time_attr="year")
+    batch = graph.sample(("paper", [1]), [-1], time_attr="year", static=["wrote"])
     assert (
         batch["paper"].n_id.tolist(),
         batch["author"].n_id.tolist(),

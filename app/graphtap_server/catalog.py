@@ -7,23 +7,32 @@ from dataclasses import dataclass, field
 
 from graphtap.protocol.errors import Damaged, NotFound, Unavailable, VersionGone
 from graphtap.protocol.schema import ArrayPlace, Column, GraphInfo, GraphList, TypeSchema
-from graphtap_kernels import parts
+from graphtap_kernels import parts, reverses
 from graphtap_kernels.graph import EdgeSet, Graph, Members, NodeSet
 from graphtap_kernels.placement import halves
 from graphtap_kernels.shards.partition import is_shared_out
 from graphtap_server.storage import Manifest
 
 
-def _type_schema(items: NodeSet | EdgeSet | Members) -> TypeSchema:
+def _type_schema(items: NodeSet | EdgeSet | Members, reverse_of: str | None = None) -> TypeSchema:
     columns = {
         name: Column(
-            dtype=array.dtype.name, shape=array.shape[1:], categorical=name in items.categories
+            dtype=array.dtype.name,
+            shape=array.shape[1:],
+            categorical=name in items.categories,
+            datetime=name in items.datetimes,
         )
         for name, array in sorted(items.data.items(), key=lambda item: item[0])
     }
     has_keys = isinstance(items, NodeSet) and items.keys is not None
     undirected = isinstance(items, EdgeSet) and items.undirected
-    return TypeSchema(count=items.count, columns=columns, has_keys=has_keys, undirected=undirected)
+    return TypeSchema(
+        count=items.count,
+        columns=columns,
+        has_keys=has_keys,
+        undirected=undirected,
+        reverse_of=reverse_of,
+    )
 
 
 @dataclass(eq=False)
@@ -58,12 +67,16 @@ class Served:
                     host=host if on_host else None,
                 )
             )
+        with graph.device.working():
+            reverse_of = {reverse: str(of) for reverse, of in reversed(reverses.pairs(graph))}
         info = GraphInfo(
             name=name,
             version=manifest.version,
             typed=graph.typed,
             nodes={node_type: _type_schema(nodes) for node_type, nodes in graph.nodes.items()},
-            edges={str(edge_type): _type_schema(edges) for edge_type, edges in graph.edges.items()},
+            edges={
+                str(t): _type_schema(edges, reverse_of.get(t)) for t, edges in graph.edges.items()
+            },
             members=_type_schema(graph.members) if graph.members else None,
             num_nodes=sum(nodes.count for nodes in graph.nodes.values()),
             num_edges=sum(len(edges.incoming.neighbors) for edges in graph.edges.values()),

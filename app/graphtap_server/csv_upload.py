@@ -9,7 +9,7 @@ from pydantic import ConfigDict, TypeAdapter
 
 from graphtap.protocol import frames
 from graphtap.protocol.errors import InvalidRequest
-from graphtap.protocol.requests import IfExists, Model
+from graphtap.protocol.requests import IfExists, Model, reverses_from_text
 from graphtap_server import bodies
 from graphtap_server.service import Service
 
@@ -32,12 +32,16 @@ class Query(Model):
     undirected: bool = False
     coalesce: bool = False
     add_reverse: bool = False
+    reverse_of: str | None = None
+    categories: str | None = None
     if_exists: IfExists = "replace"
 
 
 async def receive(request: Request, service: Service) -> Callable[[], Any]:
     options = dict(bodies.validate(TypeAdapter(Query), dict(request.query_params)))
-    options["columns"] = options["columns"] and options["columns"].split(",")
+    for name in ("columns", "reverse_of", "categories"):
+        options[name] = options[name] and options[name].split(",")
+    options["reverse_of"] = reverses_from_text(options["reverse_of"] or [])
     if_exists, limit = options.pop("if_exists"), service.settings.max_graph_bytes
     file = tempfile.TemporaryFile(dir=service.library.store.staging)  # noqa: SIM115
     async for chunk in bodies.chunks(request, service.settings):

@@ -120,7 +120,7 @@ class Library:
             dropped = {each.place for each in base.manifest.arrays if is_new(each.place)}
             manifest = self.store.write(
                 name,
-                base.manifest.outline,
+                parts.outline(graph),
                 added,
                 base.manifest,
                 dropped,

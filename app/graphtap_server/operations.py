@@ -12,7 +12,8 @@ from starlette.requests import ClientDisconnect
 
 from graphtap.protocol.errors import InvalidRequest, NotFound, VersionGone
 from graphtap.protocol.frames import Message
-from graphtap.protocol.wire import ADVICE_HEADER, BULK_HEADER
+from graphtap.protocol.requests import WithColumns
+from graphtap.protocol.wire import ADVICE_HEADER, BULK_HEADER, VERSION_HEADER
 from graphtap_server import bodies, views
 from graphtap_server.replies import respond
 from graphtap_server.service import Service
@@ -33,15 +34,20 @@ class Operation:
     def _answer(self, service: Service, request: Request, message: Message) -> Response:
         """On a worker thread."""
         body, name = bodies.validate(self.model, message), request.path_params.get("name")
-        graph = service.catalog.get(name, body.version).graph if name else None
+        served = service.catalog.get(name, body.version) if name else None
+        graph = served.graph if served else None
         if graph and graph.shards and not self.sharded:
             raise InvalidRequest(f"{self.handler.__name__} is not available on a sharded server.")
         device, headers = graph.device if graph else service.device, request.headers
         with service.crowd.request(), device.working():
             target = views.asked_for(graph, body) if graph else device
             result = self.handler(target, body, service.settings)
+            if served and isinstance(body, WithColumns):  # It gives batches, and each says so.
+                result["version"] = served.info.version
             accept, for_json = headers.get("accept", ""), partial(self.for_json, body)
             response = respond(service, device, result, accept, for_json)
+        if served:
+            response.headers[VERSION_HEADER] = served.info.version
         if BULK_HEADER in headers:
             response.headers[ADVICE_HEADER] = str(service.advice(device))
         return response

@@ -8,7 +8,7 @@ from graphtap.protocol.errors import InvalidRequest, ViewGone
 from graphtap.protocol.requests import OnGraph
 from graphtap_kernels.checks import check_ids
 from graphtap_kernels.graph import Graph, by_type
-from graphtap_kernels.links import splits
+from graphtap_kernels.links.views import without_edges
 from graphtap_kernels.portable import HostArray
 
 
@@ -20,7 +20,7 @@ def _without(graph: Graph, exclude_edges: dict[str, HostArray]) -> Graph:
         excluded[edge_type] = ids
         digest.update(f"{edge_type} {len(ids)} ".encode() + ids.tobytes())
     name = digest.hexdigest()[:16]
-    return graph.views.get(name) or splits.without_edges(graph, excluded, name)
+    return graph.views.get(name) or without_edges(graph, excluded, name)
 
 
 def asked_for(graph: Graph, request: OnGraph) -> Graph:

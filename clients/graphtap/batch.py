@@ -42,6 +42,8 @@ class Batch:
     """The seeds, then the new nodes of each hop."""
     num_sampled_edges: list[int]
     random_seed: int
+    version: str
+    """The version of the graph that it was drawn from."""
     node_data: dict[str, AnyArray]
     """A row for each of `n_id`."""
     edge_data: dict[str, AnyArray]
@@ -55,7 +57,7 @@ class Batch:
     From `members`: the position of its member.
     """
     input_id: Index | None = None
-    """From a loader: for each seed as given, its position in the loader's input."""
+    """From a loader: for each seed as given, its position in the loader's ids or mask."""
 
     is_padding: NDArray[np.bool_]
     """From a loader: for each seed as given, whether it only evens out the ranks."""
@@ -69,6 +71,8 @@ class Batch:
     """With `time_attr`: for each seed as given, the time that it sees up to."""
     edge_label_index: Index
     """In a link batch: [2, L] rows of `n_id`, the links as given and then their negatives."""
+    num_positives: int
+    """How many of those are the links as given."""
     edge_label: AnyArray
     """For each of those, its label or 1, and 0 for a negative."""
     edge_label_time: AnyArray

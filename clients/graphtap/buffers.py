@@ -4,6 +4,7 @@ A reply is one root array. Every slice, memoryview and tensor made from it keeps
 so a buffer is given up exactly when the root dies, and a batch that is kept stays valid.
 """
 
+import ctypes
 import mmap
 import os
 import sys
@@ -11,8 +12,9 @@ import threading
 import time
 import weakref
 from collections import deque
+from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -24,20 +26,44 @@ MOST_MAPPED_BYTES = 4 << 30
 MOST_SPARES = 4
 SPARE_SECONDS = 10.0
 
-_forks = 0  # Odd while a fork is under way.
+MAP_FIXED = 0x10  # On Linux, the only system that shares replies.
 
 
-def _count_fork() -> None:
-    global _forks
-    _forks += 1
+@cache
+def _libc() -> Any:
+    libc, size = ctypes.CDLL(None, use_errno=True), ctypes.c_size_t
+    libc.mmap.argtypes = ctypes.c_void_p, size, *[ctypes.c_int] * 3, ctypes.c_long
+    libc.mmap.restype, libc.munmap.argtypes = ctypes.c_ssize_t, (ctypes.c_void_p, size)
+    return libc
 
 
-os.register_at_fork(before=_count_fork, after_in_parent=_count_fork, after_in_child=_count_fork)
+class _Mapping:
+    """Python's mmap cannot map again at the same address, as a fork needs."""
 
+    def __init__(self, path: Path) -> None:
+        self.path, self.fd = path, os.open(path, os.O_RDWR)
+        weakref.finalize(self, os.close, self.fd).atexit = False
 
-class _Mapping(NamedTuple):
-    memory: mmap.mmap
-    path: Path
+    def _mmap(self, address: int | None, flags: int) -> int:
+        access = mmap.PROT_READ | mmap.PROT_WRITE
+        if (found := _libc().mmap(address, self.size, access, flags, self.fd, 0)) == -1:
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+        return int(found)
+
+    def share(self) -> None:
+        self.size = os.fstat(self.fd).st_size
+        self._address = self._mmap(None, mmap.MAP_SHARED | mmap.MAP_POPULATE)
+        weakref.finalize(self, _libc().munmap, self._address, self.size).atexit = False
+        self.__array_interface__ = {
+            "version": 3,
+            "data": (self._address, False),
+            "shape": (self.size,),
+            "typestr": "|u1",
+        }
+
+    def make_private(self) -> None:
+        """From now on a write stays in its process. A second call would discard those writes."""
+        self._mmap(self._address, mmap.MAP_PRIVATE | MAP_FIXED)
 
 
 def _is_buffer(path: Path, name: str) -> bool:
@@ -51,24 +77,28 @@ def _map(lease: Lease) -> _Mapping:
     path = Path(f"/proc/{lease.pid:d}/fd/{lease.fd:d}")
     if not _is_buffer(path, lease.buffer):
         raise OSError("the server is on another host, in another container or another user's")
-    with path.open("r+b", buffering=0) as file:
-        if not _is_buffer(Path(f"/proc/self/fd/{file.fileno()}"), lease.buffer):
-            raise OSError("the server has abandoned the buffer")
-        return _Mapping(mmap.mmap(file.fileno(), 0, mmap.MAP_SHARED | mmap.MAP_POPULATE), path)
+    mapping = _Mapping(path)
+    if not _is_buffer(Path(f"/proc/self/fd/{mapping.fd}"), lease.buffer):
+        raise OSError("the server has abandoned the buffer")
+    mapping.share()
+    return mapping
 
 
 class SharedBuffers:
     """Maps the server's buffers, and collects the leases that can go back."""
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
         self._mappings: dict[str, _Mapping] = {}  # Least recently used first.
-        self._held: dict[str, int] = {}  # Bytes by lease.
+        self._held: dict[str, _Mapping] = {}  # By lease.
+        self._forked: weakref.WeakSet[_Mapping] = weakref.WeakSet()
         self._pids: list[int] = []
         self.released: deque[str] = deque()
+        with _lock:
+            _everyone.add(self)
 
     def has_room(self) -> bool:
-        held = list(self._held.values())
+        with _lock:
+            held = [mapping.size for mapping in (*self._held.copy().values(), *self._forked)]
         return (
             sys.platform == "linux" and len(held) < MOST_MAPPINGS and sum(held) < MOST_MAPPED_BYTES
         )
@@ -76,20 +106,20 @@ class SharedBuffers:
     def open(self, lease: Lease) -> AnyArray:
         """The reply's root array. Raises OSError if this process cannot map it."""
         try:
-            with self._lock:
+            with _lock:
                 mapping = self._mappings.pop(lease.buffer, None)
             self._check_one_server(lease.pid)
             mapping = mapping or _map(lease)
         except OSError:
             self.released.append(lease.id)
             raise
-        with self._lock:
+        with _lock:
             self._mappings[lease.buffer] = mapping
             while len(self._mappings) > MOST_MAPPINGS or self._mapped_bytes() > MOST_MAPPED_BYTES:
                 del self._mappings[next(iter(self._mappings))]  # Unmapped once no root needs it.
-        root = np.frombuffer(mapping.memory, np.uint8, lease.size)
-        self._held[lease.id] = len(mapping.memory)
-        weakref.finalize(root, self._release, lease.id, _forks).atexit = False
+            self._held[lease.id] = mapping
+        root = np.frombuffer(np.asarray(mapping).data, np.uint8, lease.size)
+        weakref.finalize(root, self._release, lease.id).atexit = False
         return root
 
     def _check_one_server(self, pid: int) -> None:
@@ -100,25 +130,48 @@ class SharedBuffers:
             self._pids.append(pid)
 
     def _mapped_bytes(self) -> int:
-        return sum(len(mapping.memory) for mapping in self._mappings.values())
+        return sum(mapping.size for mapping in self._mappings.values())
 
-    def _release(self, lease_id: str, forks_at_start: int) -> None:
-        del self._held[lease_id]
-        # After a fork the other process may still be reading, so the server must not reuse it.
-        if forks_at_start == _forks and _forks % 2 == 0:
+    def _release(self, lease_id: str) -> None:
+        if self._held.pop(lease_id, None):
             self.released.append(lease_id)
 
+    def before_fork(self) -> None:
+        """Live replies become copies on write. Their leases are never released, since the other
+        process may still be reading.
+        """
+        for lease_id in list(self._held):
+            if mapping := self._held.pop(lease_id, None):
+                mapping.make_private()
+                self._forked.add(mapping)
+        self._mappings = {name: m for name, m in self._mappings.items() if m not in self._forked}
+
     def take_released(self) -> list[str]:
-        with self._lock:
+        with _lock:
             return [self.released.popleft() for _ in range(len(self.released))]
 
     def unmap_abandoned(self) -> None:
-        with self._lock:
+        with _lock:
             kept = {name: m for name, m in self._mappings.items() if _is_buffer(m.path, name)}
             self._mappings = kept
 
     def unmap_all(self) -> None:
         self._mappings = {}
+
+
+_lock = threading.Lock()  # Held across a fork, so that no reply arrives halfway through one.
+_everyone: weakref.WeakSet[SharedBuffers] = weakref.WeakSet()
+
+
+def _before_fork() -> None:
+    _lock.acquire()
+    for buffers in _everyone:
+        buffers.before_fork()
+
+
+os.register_at_fork(
+    before=_before_fork, after_in_parent=_lock.release, after_in_child=_lock.release
+)
 
 
 class PrivateBuffers:

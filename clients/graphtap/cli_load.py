@@ -7,6 +7,7 @@ import typer
 from typer import Option
 
 import graphtap
+from graphtap.protocol.requests import reverses_from_text
 
 Text = str | None
 Texts = list[str] | None
@@ -50,6 +51,8 @@ def load(
     undirected: Annotated[bool, Option(help="Each edge also runs back.")] = False,
     coalesce: Annotated[bool, Option(help="Keep only the first of parallel edges.")] = False,
     add_reverse: Annotated[bool, Option(help="Add a reverse for each edge type.")] = False,
+    reverse_of: Annotated[Texts, Option(help="TYPE=TYPE, or TYPE= for none. Repeatable.")] = None,
+    categories: Annotated[Texts, Option(help="A column to keep as text. Repeatable.")] = None,
     if_exists: Annotated[str, Option(help="replace, reuse or error.")] = "replace",
     url: Annotated[Text, Option(envvar="GRAPHTAP_URL", help="The server's address.")] = None,
 ) -> None:
@@ -61,6 +64,7 @@ def load(
         raise typer.BadParameter("give one --edge-type for each path")
     options["nodes"] = _by_type(nodes or [], bool(edge_type), named=False)
     options["features"] = _by_type(features or [], bool(edge_type), named=True)
+    options["reverse_of"] = reverses_from_text(reverse_of or [])
     options["columns"] = columns and columns.split(",")
     path = dict(zip(edge_type, paths, strict=True)) if edge_type else paths
     graphtap.connect(url).load_graph(name, path, verbose=True, **options)

@@ -58,11 +58,13 @@ def describe(graph: Graph, notes: Sequence[str] = (), details: bool = False) -> 
     for kind, types in (("nodes", info.nodes), ("edges", info.edges), ("members", members)):
         for name, schema in types.items():
             traits = f" of type {name}" * info.typed + ", with keys" * schema.has_keys
+            traits += f", the reverse of {schema.reverse_of}" * bool(schema.reverse_of)
             lines.append(
                 f"  {schema.count:,} {kind}{traits}{', each both ways' * schema.undirected}"
             )
             for key, column in schema.columns.items():
                 dtype = "categories" if column.categorical else column.dtype
+                dtype = f"dates, as {dtype} Unix seconds" if column.datetime else dtype
                 lines.append(f"    {key}: {dtype} {list(column.shape) or ''}".rstrip())
     if details:
         lines += ["Arrays:", *(f"  {a.name}: {decimal(a.bytes)}, {_where(a)}" for a in info.arrays)]

@@ -1,8 +1,8 @@
 """Which inputs each rank takes in each epoch, and each batch's random seed."""
 
+import os
 import secrets
 import sys
-from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
@@ -11,6 +11,7 @@ from graphtap.batch import Index
 from graphtap.protocol.errors import InvalidRequest
 
 Even = Literal["pad", "drop", "none"]
+Plan = tuple[Index, Any, list[int]]
 
 
 def process_group() -> Any:
@@ -33,36 +34,49 @@ def at_least(name: str, value: Any, lowest: int) -> int:
     return int(value)
 
 
-@dataclass
-class Schedule:
-    num_inputs: int
-    batch_size: int = 1
-    shuffle: bool = False
-    random_seed: int = None  # type: ignore[assignment]
-    drop_last: bool = False
-    rank: int = None  # type: ignore[assignment]
-    world_size: int = None  # type: ignore[assignment]
-    even: Even = "pad"
+def in_data_loader_worker() -> bool:
+    module = sys.modules.get("torch.utils.data")
+    return bool(module and module.get_worker_info())
 
-    def __post_init__(self) -> None:
-        group = process_group()
-        if self.world_size is None:
-            self.world_size = group.get_world_size() if group else 1
-        self.world_size = at_least("world_size", self.world_size, 1)
-        if self.rank is None and (self.world_size == 1 or group):
-            self.rank = group.get_rank() if self.world_size > 1 else 0
-        self.rank, self.batch_size = (
-            at_least("rank", self.rank, 0),
-            at_least("batch_size", self.batch_size, 1),
-        )
-        if self.rank >= self.world_size or self.even not in ("pad", "drop", "none"):
+
+class Schedule:
+    """Ranks that are not given are read at each use: Lightning starts them after the loader."""
+
+    def __init__(
+        self,
+        num_inputs: int,
+        batch_size: int = 1,
+        shuffle: bool = False,
+        random_seed: int | None = None,
+        drop_last: bool = False,
+        rank: int | None = None,
+        world_size: int | None = None,
+        even: Even = "pad",
+    ) -> None:
+        self.num_inputs, self.batch_size = num_inputs, at_least("batch_size", batch_size, 1)
+        self.shuffle, self.drop_last, self.even = shuffle, drop_last, even
+        self._rank, self._world_size, self._pid = rank, world_size, os.getpid()
+        if self.rank >= self.world_size or even not in ("pad", "drop", "none"):
             raise InvalidRequest("rank must be below world_size, and even 'pad', 'drop' or 'none'.")
-        if self.random_seed is None:
-            if self.shuffle and self.world_size > 1 and not self.is_collective:
-                raise InvalidRequest("Ranks would shuffle differently: give them one random_seed.")
-            fresh = secrets.randbits(53)
-            self.random_seed = from_every_rank(fresh)[0] if self.is_collective else fresh
-        self.random_seed = at_least("random_seed", self.random_seed, 0)
+        self._is_seed_own = random_seed is None  # And so unknown to other ranks.
+        if self._is_seed_own and shuffle and self.world_size > 1 and not self.is_collective:
+            raise InvalidRequest("Ranks would shuffle differently: give them one random_seed.")
+        given = secrets.randbits(53) if random_seed is None else random_seed
+        self.random_seed = at_least("random_seed", given, 0)
+        self._share_seed()
+
+    @property
+    def world_size(self) -> int:
+        group = process_group()
+        found = group.get_world_size() if group else 1
+        return at_least("world_size", found if self._world_size is None else self._world_size, 1)
+
+    @property
+    def rank(self) -> int:
+        if self._rank is None and self.world_size == 1:
+            return 0
+        group = process_group()
+        return at_least("rank", group.get_rank() if group and self._rank is None else self._rank, 0)
 
     @property
     def is_collective(self) -> bool:
@@ -71,9 +85,34 @@ class Schedule:
         return bool(self.shuffle and group and 1 < self.world_size == group.get_world_size())
 
     def shared(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "rank"}
+        names = (
+            "num_inputs",
+            "batch_size",
+            "shuffle",
+            "random_seed",
+            "drop_last",
+            "world_size",
+            "even",
+        )
+        return {name: getattr(self, name) for name in names}
 
-    def check_ranks_agree(self, epoch: int, inputs: int) -> None:
+    def resume(self, random_seed: int) -> None:
+        self.random_seed, self._is_seed_own = random_seed, False
+
+    def _share_seed(self) -> None:
+        if self.is_collective:  # Every rank takes part, even if it was given a seed.
+            first = from_every_rank(self.random_seed)[0]
+            self.resume(first if self._is_seed_own else self.random_seed)
+
+    def begin_pass(self, epoch: int, inputs: int) -> None:
+        if in_data_loader_worker() and (self._world_size is None or self._pid != os.getpid()):
+            raise InvalidRequest(
+                "Each worker of a DataLoader would give the whole epoch, and the same one every "
+                "time. Iterate over the loader itself, or pass num_workers=0: it already fetches "
+                "ahead, as far as prefetch says. A worker that has seeds of its own can make a "
+                "loader for them, with world_size=1."
+            )
+        self._share_seed()
         if self.is_collective:
             everyone = from_every_rank(self.shared() | {"epoch": epoch, "inputs": inputs})
             differing = [key for key in everyone[0] if len({each[key] for each in everyone}) > 1]
@@ -92,7 +131,7 @@ class Schedule:
         whole, rest = divmod(len(self._places()), self.batch_size)
         return whole + (rest > 0 and not self.drop_last)
 
-    def plan(self, epoch: int) -> tuple[Index, Any, list[int]]:
+    def plan(self, epoch: int) -> Plan:
         """Input positions, which are padding, and random seeds, from streams that NumPy fixes."""
         bits = np.random.PCG64(np.random.SeedSequence(self.random_seed, spawn_key=[epoch]))
         order, own = np.arange(self.num_inputs), self._places()

@@ -1,5 +1,6 @@
 """A handle on one version of a graph."""
 
+import copy
 import zlib
 from collections.abc import Sequence
 from functools import partial
@@ -8,9 +9,22 @@ from typing import Any, Unpack, overload
 import numpy as np
 
 from graphtap.batch import Batch, Index, split_edge_type
-from graphtap.inputs import Fanouts, Ids, Nodes, as_array, as_ids, split_type
+from graphtap.inputs import (
+    Fanouts,
+    Ids,
+    Nodes,
+    Selection,
+    Values,
+    as_array,
+    as_ids,
+    numbers_in,
+    rows_of,
+    select,
+    split_type,
+)
 from graphtap.loader import PREFETCH, Loader, LoaderOptions
 from graphtap.options import (
+    PER_INPUT,
     ColumnOptions,
     LinkLoaderOptions,
     LinkOptions,
@@ -18,12 +32,14 @@ from graphtap.options import (
     MemberOptions,
     NodeLoaderOptions,
     SampleOptions,
+    aligned,
     request_fields,
 )
 from graphtap.protocol import batches
 from graphtap.protocol.arrays import AnyArray
 from graphtap.protocol.errors import InvalidRequest
 from graphtap.protocol.frames import Message
+from graphtap.protocol.link_requests import check_labels
 from graphtap.traversals import Traversals
 
 
@@ -52,37 +68,37 @@ class Graph(Traversals):
         uniformly and without replacement; -1 takes them all. The same request with the same
         `random_seed` gives the same batch, on any device.
         """
-        node_type, ids = self._nodes("seeds", seeds)
+        node_type, chosen = self._nodes("seeds", seeds)
         fields = request_fields(options, SampleOptions, num_neighbors=num_neighbors)
-        fields |= {"seeds": ids, "node_type": node_type, "random_seed": random_seed}
-        return self._batches("sample", fields)[0][0]
+        fields |= {"seeds": chosen.ids, "node_type": node_type, "random_seed": random_seed}
+        return self._batches("sample", aligned(fields, chosen))[0][0]
 
     def loader(
         self, seeds: Nodes, num_neighbors: Fanouts, **options: Unpack[NodeLoaderOptions]
     ) -> Loader:
         """Batches of `sample` over all of `seeds`, an epoch for each pass."""
-        node_type, ids = self._nodes("seeds", seeds)
+        node_type, chosen = self._nodes("seeds", seeds)
         fields = request_fields(
             options, NodeLoaderOptions, num_neighbors=num_neighbors, node_type=node_type
         )
-        return self._loader("sample", {"seeds": ids}, fields)
+        return self._loader("sample", {"seeds": chosen.ids}, chosen, fields)
 
-    def _links(self, edges: Ids, fields: Message) -> dict[str, AnyArray]:
+    def _links(self, edges: Ids, fields: Message) -> tuple[dict[str, AnyArray], Selection]:
         """Take the links out of the options, as edge ids or as pairs."""
-        fields["edge_type"], pairs = (
-            self.full_type("edges", fields.get("edge_type")),
-            fields.pop("pairs", None),
-        )
-        labels = fields.get("labels")
-        if labels is not None and fields.get("negatives") and labels.size and labels.min() == 0:
-            fields["labels"] = (
-                labels.astype(np.result_type(labels, np.int16)) + 1
-            )  # As in PyG: 0 is for negatives.
+        kind = fields["edge_type"] = self.full_type("edges", fields.get("edge_type"))
+        pairs, count = fields.pop("pairs", None), self._count("edges", kind)
         if pairs is None:
-            return {"edges": as_ids("edges", edges, self._count("edges", fields["edge_type"]))}
+            is_rest = edges is None and self._view is not None
+            chosen = (
+                Selection(self.edges(edge_type=kind), count)
+                if is_rest
+                else select("edges", edges, count)
+            )
+            return {"edges": chosen.ids}, chosen
         if edges is not None or len(pairs) != 2:
             raise InvalidRequest("Give edge ids, or pairs of shape [2, N], but not both.")
-        return {"src": as_array("pairs", pairs[0]), "dst": as_array("pairs", pairs[1])}
+        src, dst = (as_array("pairs", pairs[side]) for side in range(2))
+        return {"src": src, "dst": dst}, Selection(src)
 
     def sample_links(
         self,
@@ -94,51 +110,60 @@ class Graph(Traversals):
     ) -> Batch:
         """Sample around links, given as edge ids or `pairs=`, and around their `negatives`.
 
-        The links and their reverses are hidden before the draw, unless `hide_targets` is False.
+        The edges between the ends of each are hidden before the draw, unless `hide_targets` is
+        False. With no links given, they are all the edges that are not held out.
         """
         fields = request_fields(
             options, LinkOptions, num_neighbors=num_neighbors, random_seed=random_seed
         )
-        links = self._links(edges, fields)
-        return self._batches("sample_links", fields | links)[0][0]
+        links, chosen = self._links(edges, fields)
+        return self._batches("sample_links", aligned(fields, chosen) | links)[0][0]
 
     def link_loader(
         self, edges: Ids = None, num_neighbors: Fanouts = (), **options: Unpack[LinkLoaderOptions]
     ) -> Loader:
         """Batches of `sample_links` over all the links, an epoch for each pass."""
         fields = request_fields(options, LinkLoaderOptions, num_neighbors=num_neighbors)
-        return self._loader("sample_links", self._links(edges, fields), fields)
+        return self._loader("sample_links", *self._links(edges, fields), fields)
 
-    def _loader(self, method: str, inputs: dict[str, AnyArray], fields: Message) -> Loader:
-        inputs |= {name: fields.pop(name) for name in ("seed_time", "labels") if name in fields}
-        (name, first), *_ = inputs.items()
-        if len({array.shape[:1] for array in inputs.values()}) > 1:
+    def _loader(
+        self, method: str, ids: dict[str, AnyArray], chosen: Selection, fields: Message
+    ) -> Loader:
+        fields, ((name, first), *_) = aligned(fields, chosen), ids.items()
+        inputs: dict[str, Values] = ids | {n: fields.pop(n) for n in PER_INPUT if n in fields}
+        if len({numbers_in(values).shape[:1] for values in inputs.values()}) > 1:
             raise InvalidRequest(f"{' and '.join(inputs)} must be equally long.")
+        if "labels" in inputs:  # Now, and not in the middle of an epoch.
+            check_labels(numbers_in(inputs["labels"]), fields.get("negatives", 0))
         if first.ndim != 1:
             raise InvalidRequest(
                 f"{name} must be a flat array of integers, got shape {first.shape}."
             )
         own = {name: fields.pop(name) for name in LoaderOptions.__annotations__ if name in fields}
         own.setdefault("prefetch", PREFETCH * len(self.client.urls))
-        copies = {name: array.copy() for name, array in inputs.items()}
+        copies = copy.deepcopy(inputs)
         if own.get("output") == "pyg":
             from graphtap.pyg.data import resolve_device
 
             fields.setdefault("return_e_id", method != "members")
             own |= {"device": resolve_device(own["device"])} if "device" in own else {}
-        checksum = zlib.crc32(b"".join(array.tobytes() for array in copies.values()))
-        return Loader(partial(self._fetch, method, fields, copies), len(first), checksum, **own)
+        checksum = zlib.crc32(b"".join(numbers_in(each).tobytes() for each in copies.values()))
+        fetch, places = (
+            partial(self._fetch, method, fields, copies),
+            None if chosen.among is None else chosen.ids,
+        )
+        return Loader(fetch, len(first), checksum, places, **own)
 
     def _fetch(
         self,
         method: str,
         fields: Message,
-        inputs: dict[str, AnyArray],
+        inputs: dict[str, Values],
         positions: Index,
         batch_size: int,
         random_seeds: list[int],
     ) -> tuple[list[Batch], float]:
-        chosen = {name: array[positions] for name, array in inputs.items()}
+        chosen = {name: rows_of(values, positions) for name, values in inputs.items()}
         cuts: Message = {"batch_size": batch_size}
         if method != "members":
             cuts["random_seed"] = random_seeds
@@ -170,5 +195,6 @@ class Graph(Traversals):
 
     def member_loader(self, ids: Ids = None, **options: Unpack[MemberLoaderOptions]) -> Loader:
         """Batches of `members` over all of `ids`, an epoch for each pass."""
-        chosen = {"ids": as_ids("ids", ids, self.num_members)}
-        return self._loader("members", chosen, request_fields(options, MemberLoaderOptions))
+        chosen = select("ids", ids, self.num_members)
+        fields = request_fields(options, MemberLoaderOptions)
+        return self._loader("members", {"ids": chosen.ids}, chosen, fields)

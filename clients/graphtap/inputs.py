@@ -2,48 +2,97 @@
 
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from graphtap.protocol import times
 from graphtap.protocol.arrays import AnyArray, code_of, dtype_of
 from graphtap.protocol.errors import InvalidRequest
 
 EdgeType: TypeAlias = str | tuple[str, str, str]  # A relation's name is enough if it is unique.
 Ids: TypeAlias = ArrayLike | None
+Values: TypeAlias = AnyArray | dict[str, AnyArray]  # Numbers, or dates.
 Nodes: TypeAlias = Ids | tuple[str, Ids]
 Fanouts: TypeAlias = Sequence[int] | Mapping[Any, Sequence[int]]
 ColumnNames: TypeAlias = Sequence[str] | Mapping[Any, Sequence[str]]
 
 
-def as_array(name: str, value: Any) -> AnyArray:
-    """Anything that `numpy.asarray` takes, or a torch tensor on any device."""
+def _as_numpy(name: str, value: Any) -> AnyArray:
     if hasattr(value, "detach"):
         value = value.detach().cpu()
         if str(value.dtype) == "torch.bfloat16":  # torch cannot hand this one to NumPy.
             return np.asarray(value.view(sys.modules["torch"].int16)).view(dtype_of("BF16"))
     try:
-        array = np.asarray(value)
+        array = times.as_numpy(value)
     except (TypeError, ValueError) as error:
         raise InvalidRequest(f"{name} is not an array of numbers: {error}") from None
-    if not array.dtype.isnative:
-        array = array.astype(array.dtype.newbyteorder("="))
+    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+
+
+def as_array(name: str, value: Any) -> AnyArray:
+    """Anything that `numpy.asarray` takes, or a torch tensor on any device."""
+    array = _as_numpy(name, value)
     if not code_of(array.dtype):
         raise InvalidRequest(f"{name} must hold numbers of at most 64 bits, got {array.dtype}.")
     return array
 
 
-def as_ids(name: str, value: Ids, count: int) -> AnyArray:
+def as_values(name: str, value: Any) -> Values:
+    """As `as_array`, but timedeltas become seconds, and datetimes marked Unix seconds."""
+    array = _as_numpy(name, value)
+    if array.dtype.kind == "M":
+        return {times.DATES: times.seconds_of(array)}
+    return times.seconds_of(array) if array.dtype.kind == "m" else as_array(name, array)
+
+
+def numbers_in(values: Values) -> AnyArray:
+    return values[times.DATES] if isinstance(values, dict) else values
+
+
+def rows_of(values: Values, positions: Any) -> Values:
+    rows = numbers_in(values)[positions]
+    return {times.DATES: rows} if isinstance(values, dict) else rows
+
+
+def as_window(value: Any) -> Any:
+    """A number as it is, and a timedelta as its seconds, marked as such."""
+    array = _as_numpy("time_window", value)
+    return {"seconds": times.seconds_of(array).tolist()} if array.dtype.kind == "m" else value
+
+
+class Selection(NamedTuple):
+    ids: AnyArray
+    among: int | None = None  # If the ids were not listed, how many they were chosen from.
+
+    def align(self, values: Values) -> Values:
+        """A value for each id, from one for all or from one for each that was to choose from."""
+        numbers = numbers_in(values)
+        if not numbers.ndim:
+            return rows_of(rows_of(values, None), np.zeros(self.ids.shape, int))
+        return rows_of(values, self.ids) if len(numbers) == self.among else values
+
+
+def select(name: str, value: Ids, count: int) -> Selection:
     """Ids as given, those that a boolean mask selects, or all `count` for None."""
     if value is None:
-        return np.arange(count)
+        return Selection(np.arange(count))
     ids = as_array(name, value)
+    if ids.dtype == np.uint8 and ids.shape == (count,) and ids.size and ids.max() <= 1:
+        raise InvalidRequest(
+            f"{name} is uint8, with a 0 or 1 for each of {count}, so it could be a mask or ids. "
+            "Pass booleans for a mask, or wider integers for ids."
+        )
     if ids.dtype != bool or not ids.size:
-        return ids
+        return Selection(ids)
     if ids.shape != (count,):
         raise InvalidRequest(f"{name} is a mask of shape {ids.shape}, but it needs ({count},).")
-    return np.flatnonzero(ids)
+    return Selection(np.flatnonzero(ids), count)
+
+
+def as_ids(name: str, value: Ids, count: int) -> AnyArray:
+    return select(name, value, count).ids
 
 
 def split_type(nodes: Any) -> tuple[str | None, Any]:
@@ -88,6 +137,10 @@ def as_lists(value: Any) -> Any:
     if isinstance(value, str):
         return [value]
     return list(value) if isinstance(value, Iterable) else value
+
+
+def type_names(kinds: Sequence[EdgeType] | str) -> list[str]:
+    return [type_name(kind) for kind in ([kinds] if isinstance(kinds, str) else kinds)]
 
 
 def dtype_name(dtype: Any) -> str | None:

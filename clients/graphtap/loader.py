@@ -8,7 +8,7 @@ from concurrent.futures import Future
 from typing import Any, Literal, TypedDict, TypeVar
 
 from graphtap.batch import Batch, Index
-from graphtap.epochs import Even, Schedule, at_least
+from graphtap.epochs import Even, Plan, Schedule, at_least
 from graphtap.protocol.errors import GraphtapError, InvalidRequest, TooLarge
 
 # Given input positions, the batch size and each batch's random seed: batches, and how
@@ -45,6 +45,7 @@ class Loader:
         fetch: Fetch,
         num_inputs: int,
         inputs_checksum: int,
+        input_ids: Index | None = None,
         *,
         prefetch: int = PREFETCH,
         output: str = "batch",
@@ -59,6 +60,7 @@ class Loader:
             inputs_checksum,
             Schedule(num_inputs, **schedule),
         )
+        self._input_ids = input_ids  # Where the inputs are in a mask.
         self._output, self._device, self.transform = output, device, transform
         self.batch_size, self.prefetch = (
             self._schedule.batch_size,
@@ -99,16 +101,16 @@ class Loader:
                 raise InvalidRequest(
                     f"The state is of another loader: {name} was {state.get(name)}, not {value}."
                 )
-        self._schedule.random_seed = state["random_seed"]
+        self._schedule.resume(state["random_seed"])
         self._position = self.epoch, self._skip = state["epoch"], state["consumed"]
 
     def __iter__(self) -> Iterator[Any]:
-        self._schedule.check_ranks_agree(self.epoch, self._inputs)
+        self._schedule.begin_pass(self.epoch, self._inputs)
         self._position = self.epoch, self._skip
         self.epoch, self._skip = self.epoch + 1, 0
-        return self._batches(*self._position)
+        return self._batches(self._schedule.plan(self._position[0]), *self._position)
 
-    def _request(self, plan: tuple[Index, Any, list[int]], begin: int, end: int) -> deque[Any]:
+    def _request(self, plan: Plan, begin: int, end: int) -> deque[Any]:
         (order, padding, random_seeds), size = plan, self.batch_size
         try:
             batches, fullness = self._fetch(
@@ -121,7 +123,8 @@ class Loader:
             return self._request(plan, begin, begin + half) + self._request(plan, begin + half, end)
         for number, batch in enumerate(batches, begin):
             own = slice(number * size, (number + 1) * size)
-            batch.input_id, batch.is_padding = order[own].copy(), padding[own]
+            ids = order[own].copy() if self._input_ids is None else self._input_ids[order[own]]
+            batch.input_id, batch.is_padding = ids, padding[own]
         # Grow by steps: a few batches say little about the size of the rest.
         fitting = min(int(len(batches) / fullness), 16 * len(batches))
         if len(batches) >= self._batches_per_request or fitting < len(batches):
@@ -130,8 +133,8 @@ class Loader:
             (batch.to_pyg(self._device) for batch in batches) if self._output == "pyg" else batches
         )
 
-    def _batches(self, epoch: int, consumed: int) -> Iterator[Any]:
-        plan, pid, requested = self._schedule.plan(epoch), os.getpid(), consumed
+    def _batches(self, plan: Plan, epoch: int, consumed: int) -> Iterator[Any]:
+        pid, requested = os.getpid(), consumed
         in_flight: deque[Future[deque[Any]]] = deque()
 
         def top_up(count: int) -> None:

@@ -5,11 +5,23 @@ from typing import Any, Literal, TypedDict
 
 from numpy.typing import ArrayLike
 
-from graphtap.inputs import ColumnNames, EdgeType, as_array, as_lists, dtype_name
+from graphtap.inputs import (
+    ColumnNames,
+    EdgeType,
+    Selection,
+    as_array,
+    as_lists,
+    as_values,
+    as_window,
+    dtype_name,
+    type_names,
+)
 from graphtap.loader import LoaderOptions
 from graphtap.protocol.errors import InvalidRequest
 from graphtap.protocol.frames import Message
 from graphtap.protocol.requests import Direction, Reduction
+
+PER_INPUT = "seed_time", "labels"
 
 
 class ColumnOptions(TypedDict, total=False):
@@ -18,7 +30,19 @@ class ColumnOptions(TypedDict, total=False):
     edge_data: ColumnNames
 
 
-class SamplingOptions(ColumnOptions, total=False):
+class TimeOptions(TypedDict, total=False):
+    time_attr: str | None
+    seed_time: Any
+    static: Sequence[EdgeType]
+
+
+class NegativeOptions(TimeOptions, total=False):
+    random_seed: int | None
+    edge_type: EdgeType | None
+    filtered: bool
+
+
+class SamplingOptions(ColumnOptions, TimeOptions, total=False):
     replace: bool
     direction: Direction
     expand: Literal["new", "all"]
@@ -26,9 +50,7 @@ class SamplingOptions(ColumnOptions, total=False):
     strategy: Literal["uniform", "last", "labor"]
     weight_attr: str | None
     node_weight_attr: str | None
-    time_attr: str | None
-    seed_time: ArrayLike | None
-    time_window: float | None
+    time_window: Any
     max_nodes: int | None
     pre_aggregate: Sequence[str] | Mapping[str, Reduction]
     dtype: Any
@@ -45,6 +67,7 @@ class LinkOptions(SamplingOptions, total=False):
     negatives: float
     mode: Literal["binary", "triplet"]
     hide_targets: bool
+    filtered: bool
 
 
 class MemberOptions(ColumnOptions, total=False):
@@ -74,8 +97,21 @@ def request_fields(options: Any, allowed: type, **more: Any) -> Message:
             fields[name] = as_lists(value)
         elif name == "pre_aggregate" and not isinstance(value, Mapping):
             fields[name] = dict.fromkeys(as_lists(value), "mean")
-        elif name in ("seed_time", "labels"):
+        elif name == "labels":
             fields[name] = as_array(name, value)
+        elif name == "seed_time":
+            fields[name] = as_values(name, value)
+        elif name == "time_window":
+            fields[name] = as_window(value)
+        elif name == "static":
+            fields[name] = type_names(value)
+        elif name == "dtype" and isinstance(value, Mapping):
+            fields[name] = {column: dtype_name(dtype) for column, dtype in value.items()}
         elif name == "dtype":
             fields[name] = dtype_name(value)
     return fields
+
+
+def aligned(fields: Message, chosen: Selection) -> Message:
+    """With the fields that go with the inputs cut to the chosen ones."""
+    return fields | {name: chosen.align(fields[name]) for name in PER_INPUT if name in fields}

@@ -14,10 +14,14 @@ from graphtap.inputs import (
     EdgeType,
     Ids,
     Nodes,
+    Selection,
     as_arrays,
     as_ids,
     as_lists,
+    as_values,
     dtype_name,
+    numbers_in,
+    select,
     split_type,
     type_name,
 )
@@ -27,6 +31,7 @@ from graphtap.protocol.errors import InvalidRequest, ViewGone
 from graphtap.protocol.frames import Layout, Message
 from graphtap.protocol.requests import Direction, Reduction
 from graphtap.protocol.schema import GraphInfo, Schema, Summary
+from graphtap.protocol.times import as_numpy
 from graphtap.uploads import as_columns, names_message
 
 if TYPE_CHECKING:
@@ -37,6 +42,11 @@ if TYPE_CHECKING:
 
 VIEW_REMINDERS = 8  # Requests that carry a lost view whole. Each may go to another replica.
 On = Literal["nodes", "edges"]
+
+
+def _wanted(name: str, value: Any) -> Any:
+    is_time = as_numpy(value).dtype.kind in "mM" if not hasattr(value, "detach") else False
+    return as_lists(numbers_in(as_values(name, value)) if is_time else value)
 
 
 class StoredGraph:
@@ -77,7 +87,7 @@ class StoredGraph:
     def view(self, *, exclude_edges: Any) -> Self:
         """The graph without some edges, given as ids or as ids by edge type.
 
-        Edge ids stay the same, and negatives are still checked against the whole graph.
+        Edge ids stay the same. The edges' reverses go too.
         """
         made = copy.copy(self)
         made._excluded = dict(self._excluded)
@@ -110,9 +120,13 @@ class StoredGraph:
     def _count(self, on: On, kind: EdgeType | None) -> int:
         return int(getattr(self.info, on)[self.full_type(on, kind)].count)
 
-    def _nodes(self, name: str, nodes: Nodes) -> tuple[str | None, AnyArray]:
+    def _nodes(self, name: str, nodes: Nodes) -> tuple[str | None, Selection]:
         node_type, ids = split_type(nodes)
-        return node_type, as_ids(name, ids, self._count("nodes", node_type))
+        return node_type, select(name, ids, self._count("nodes", node_type))
+
+    def edges(self, *, edge_type: EdgeType | None = None) -> Index:
+        """The ids of the edges that are not held out."""
+        return self._values("edges", edge_type=self.full_type("edges", edge_type))
 
     def take(
         self,
@@ -136,7 +150,7 @@ class StoredGraph:
 
     def nodes(self, where: Mapping[str, Any] | None = None, *, type: str | None = None) -> Index:
         """The ids of the nodes whose columns have the given value, or one of a list of values."""
-        wanted = {name: as_lists(value) for name, value in (where or {}).items()}
+        wanted = {name: _wanted(name, value) for name, value in (where or {}).items()}
         return self._values("nodes", where=wanted, node_type=type)
 
     def ids(self, keys: Any, *, type: str | None = None) -> Index:
@@ -164,14 +178,18 @@ class StoredGraph:
         return Summary(**self._call("summary", {}).message)
 
     def with_node_data(self, columns: Mapping[str, Any], *, type: str | None = None) -> Self:
-        """Store a new version with these columns added or replaced. It shares all the rest."""
+        """Store a new version with these columns added or replaced. It shares all the rest.
+
+        A view gives the same view of the new version.
+        """
         fields = {
             "node_data": as_columns("columns", columns),
             "node_type": type,
             "version": self.version,
         }
         change = f"/v1/graphs/{self.name}", "POST", "/with_node_data", Layout(fields)
-        return self.__class__(self.client, self.client.servers.change(*change))
+        made = self.__class__(self.client, self.client.servers.change(*change))
+        return made if self._view is None else made.view(exclude_edges=self._excluded)
 
     def edge_ids(
         self, src: ArrayLike, dst: ArrayLike, *, edge_type: EdgeType | None = None

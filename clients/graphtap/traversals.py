@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 from typing import Any, Literal, TypedDict, Unpack, overload
 
-from numpy.typing import ArrayLike
-
 from graphtap.batch import Index, split_edge_type
-from graphtap.inputs import EdgeType, Nodes, as_arrays, as_ids, as_lists, split_type
+from graphtap.inputs import EdgeType, Ids, Nodes, as_ids, as_lists, select, split_type
+from graphtap.options import NegativeOptions, aligned, request_fields
 from graphtap.protocol.frames import Message
 from graphtap.stored import StoredGraph
 
@@ -70,22 +69,15 @@ class Traversals(StoredGraph):
         )
         return reply["values"], reply["visits"]
 
-    def negatives(
-        self,
-        sources: ArrayLike,
-        amount: int = 1,
-        *,
-        random_seed: int | None = None,
-        edge_type: EdgeType | None = None,
-        time_attr: str | None = None,
-        seed_time: ArrayLike | None = None,
-    ) -> Index:
-        """[sources, amount] other nodes that each source has no edge to, drawn uniformly."""
-        fields = {"amount": amount, "random_seed": random_seed, "time_attr": time_attr}
-        arrays = as_arrays(sources=sources, seed_time=seed_time)
-        return self._values(
-            "negatives", edge_type=self.full_type("edges", edge_type), **fields, **arrays
-        )
+    def negatives(self, sources: Ids, amount: int = 1, **options: Unpack[NegativeOptions]) -> Index:
+        """[sources, amount] other nodes for each source, drawn uniformly.
+
+        They avoid the edges that a batch could see, or with `filtered` every stored edge.
+        """
+        kind = self.full_type("edges", options.get("edge_type"))
+        chosen = select("sources", sources, self._count("nodes", split_edge_type(kind)[0]))
+        fields = request_fields(options, NegativeOptions, amount=amount, edge_type=kind)
+        return self._values("negatives", sources=chosen.ids, **aligned(fields, chosen))
 
     def split_edges(
         self,

@@ -6,11 +6,12 @@ from typing import Any, TypedDict, Unpack
 import numpy as np
 from numpy.typing import ArrayLike
 
-from graphtap.inputs import as_array, as_mapping, type_name
+from graphtap.inputs import EdgeType, as_array, as_mapping, as_values, type_name
 from graphtap.protocol import text
 from graphtap.protocol.arrays import AnyArray
 from graphtap.protocol.errors import InvalidRequest
 from graphtap.protocol.frames import Converted, Message
+from graphtap.protocol.times import DATES
 
 
 class GraphOptions(TypedDict, total=False):
@@ -24,6 +25,7 @@ class GraphOptions(TypedDict, total=False):
     undirected: bool
     coalesce: bool
     add_reverse: bool
+    reverse_of: Mapping[EdgeType, EdgeType | None] | None
 
 
 def _is_sparse(value: Any) -> bool:
@@ -54,10 +56,12 @@ def names_message(name: str, value: Any) -> Any:
 def _column(name: str, value: Any) -> Any:
     if isinstance(value, text.Coded):
         return value.message()
+    if isinstance(value, dict) and value.keys() == {DATES}:
+        return value
     if _is_sparse(value):
         return Converted(value.tocsr(), value.dtype)
     strings = _strings(value)
-    return as_array(name, value) if strings is None else text.Coded.of(strings).message()
+    return as_values(name, value) if strings is None else text.Coded.of(strings).message()
 
 
 def as_columns(name: str, columns: Any) -> Message:
@@ -95,6 +99,8 @@ def upload_message(src: Any = None, dst: Any = None, **options: Unpack[GraphOpti
         raise InvalidRequest("Give src and dst, or for a typed graph give edges alone.")
     if not typed and fields.pop("add_reverse", False):
         raise InvalidRequest("add_reverse adds edge types; for an ordinary graph use undirected.")
+    if not typed and fields.pop("reverse_of", None):
+        raise InvalidRequest("reverse_of pairs edge types, and an ordinary graph has only one.")
 
     converters: dict[str, Any] = dict.fromkeys(
         ["node_data", "edge_data", "member_data"], as_columns
@@ -103,6 +109,7 @@ def upload_message(src: Any = None, dst: Any = None, **options: Unpack[GraphOpti
     if typed:
         converters["edges"] = lambda name, ends: [_ends(name, each) for each in ends]
         converters["num_nodes"] = lambda _, count: count
+        converters["reverse_of"] = lambda _, kind: None if kind is None else type_name(kind)
     for field in converters.keys() & fields.keys():
         convert = converters[field]
         if typed and not field.startswith("member"):

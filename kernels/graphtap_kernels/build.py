@@ -13,8 +13,10 @@ from graphtap_kernels.errors import InvalidInput
 from graphtap_kernels.graph import EDGE, NODE, EdgeSet, EdgeType, Graph, Members, NodeSet
 from graphtap_kernels.names import Names
 from graphtap_kernels.portable import HostArray
+from graphtap_kernels.reverses import check_declared
 
-Columns = dict[str, Any]  # Arrays, or pairs of codes and their stored categories.
+# Arrays, pairs of codes and their stored categories, or dates as {"unix_seconds": array}.
+Columns = dict[str, Any]
 MOST_NODES = 2**39 - 1
 
 
@@ -33,6 +35,7 @@ class EdgeLists:
     undirected: bool = False
     coalesce: bool = False
     add_reverse: bool = False
+    reverse_of: dict[EdgeType, EdgeType | None] = field(default_factory=dict)
 
     def label(self, name: str, kind: object) -> str:
         return f"{kind} {name}" if self.typed else name
@@ -47,6 +50,7 @@ def parse_edge_type(name: str) -> EdgeType:
 
 
 def _values(column: Any) -> HostArray:
+    column = column["unix_seconds"] if isinstance(column, dict) else column
     values: HostArray = column[0] if isinstance(column, tuple) else column
     return values
 
@@ -78,7 +82,7 @@ def count_nodes(lists: EdgeLists) -> dict[str, int]:
 def place_columns(
     device: Device, name: str, columns: Columns, rows: int, of: str, kept: HostArray | None = None
 ) -> dict[str, Any]:
-    """The `data` and `categories` of a set of nodes, edges or members."""
+    """The `data`, `categories` and `datetimes` of a set of nodes, edges or members."""
     data, categories = {}, {}
     for key, column in sorted(columns.items(), key=lambda item: item[0]):
         values = _values(column)
@@ -90,7 +94,8 @@ def place_columns(
             categories[key] = Names(column[1])
             categories[key].check(f"categories of {key!r}")
         data[key] = device.upload(values if kept is None else values[kept])
-    return {"data": data, "categories": categories}
+    datetimes = frozenset(key for key, column in columns.items() if isinstance(column, dict))
+    return {"data": data, "categories": categories, "datetimes": datetimes}
 
 
 def with_node_data(graph: Graph, added: dict[str, Columns], host: Device) -> Graph:
@@ -101,7 +106,10 @@ def with_node_data(graph: Graph, added: dict[str, Columns], host: Device) -> Gra
         new = place_columns(host, "node_data", columns, old.count, "nodes")
         kept = {key: names for key, names in old.categories.items() if key not in columns}
         nodes[node_type] = replace(
-            old, data=old.data | new["data"], categories=kept | new["categories"]
+            old,
+            data=old.data | new["data"],
+            categories=kept | new["categories"],
+            datetimes=old.datetimes.difference(columns) | new["datetimes"],
         )
     return replace(graph, nodes=nodes)
 
@@ -149,6 +157,7 @@ def _members(device: Device, lists: EdgeLists, num_nodes: int) -> Members | None
 def build_graph(device: Device, lists: EdgeLists, id_dtype: np.dtype[Any] | None = None) -> Graph:
     if not lists.edges:
         raise InvalidInput("A graph needs at least one edge type, even if it has no edges.")
+    check_declared(lists.reverse_of)
     counts = count_nodes(lists)
     id_dtype = id_dtype or index_dtype(max(counts.values()) + 1)
     nodes = {}
@@ -191,7 +200,7 @@ def build_graph(device: Device, lists: EdgeLists, id_dtype: np.dtype[Any] | None
         if backward in edges:
             raise InvalidInput(f"add_reverse would add {backward}, which the graph already has.")
         edges[backward] = replace(
-            edges[forward], number=len(edges), incoming=incoming, reverse_of=forward
+            edges[forward], number=len(edges), incoming=incoming, made_from=forward
         )
     members = None if lists.typed else _members(device, lists, counts[NODE])
-    return Graph(device, nodes, edges, lists.typed, id_dtype, members)
+    return Graph(device, nodes, edges, lists.typed, id_dtype, members, lists.reverse_of)

@@ -57,6 +57,7 @@ class NodeSet:
     data: dict[str, Array]
     categories: dict[str, Names] = field(default_factory=dict)  # For the columns that hold codes.
     keys: Names | None = None
+    datetimes: frozenset[str] = frozenset()  # The columns that hold dates, as Unix seconds.
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +68,8 @@ class EdgeSet:
     data: dict[str, Array]  # Rows in edge id order.
     categories: dict[str, Names] = field(default_factory=dict)
     undirected: bool = False  # Each edge is listed under both of its ends, with one id.
-    reverse_of: EdgeType | None = None  # The type whose ids and data this one shares.
+    made_from: EdgeType | None = None  # By `add_reverse`: it shares that type's ids and data.
+    datetimes: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,6 +78,7 @@ class Members:
     offsets: HostArray  # Member m is the nodes offsets[m]:offsets[m + 1].
     data: dict[str, Array]
     categories: dict[str, Names] = field(default_factory=dict)
+    datetimes: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,6 +89,7 @@ class Graph:
     typed: bool
     id_dtype: np.dtype[Any]
     members: Members | None = None
+    reverse_of: dict[EdgeType, EdgeType | None] = field(default_factory=dict)  # As declared.
     whole: "Graph | None" = None  # In a view: the graph that it is a view of,
     visible: dict[EdgeType, Array] = field(default_factory=dict)  # and a flag for each edge id.
     view_name: str = ""
@@ -130,6 +134,12 @@ class Graph:
         edges = self.edges[edge_type]
         dst, src = edge_list(self.device, edges.incoming, edges.count, edges.undirected)
         return src, dst
+
+    def visible_edges(self, edge_type: EdgeType) -> HostArray:
+        """The ids that a view does not hold out."""
+        if edge_type not in self.visible:
+            return np.arange(self.edges[edge_type].count)
+        return np.flatnonzero(self.device.download(self.visible[edge_type]))
 
     def keep_view(self, view: "Graph") -> None:
         self.views.pop(view.view_name, None)

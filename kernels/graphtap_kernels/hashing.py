@@ -7,7 +7,7 @@ from graphtap_kernels.portable import helper
 
 GOLDEN = u64(0x9E3779B97F4A7C15)
 # Purposes: the first coordinate of every draw.
-NEIGHBORS, DROPOUT, LAYER, NEGATIVES, SPLITS, WALKS = range(6)
+NEIGHBORS, DROPOUT, LAYER, NEGATIVES, SPLITS, WALKS, ENDS = range(7)
 
 
 @helper

@@ -29,19 +29,23 @@ def _edges_by_member(graph: Graph, node_offsets: HostArray) -> tuple[HostArray, 
     device = graph.device
     member_of = device.empty(int(node_offsets[-1]), graph.id_dtype)
     number_rows(device, device.upload(node_offsets), member_of)
-    _, dst = graph.ends(EDGE)
-    offsets, order = device.group(take(device, member_of, dst), len(node_offsets) - 1)
-    return device.download(offsets), order
+    ids = device.upload(graph.visible_edges(EDGE).astype(graph.edges[EDGE].incoming.edge_ids.dtype))
+    members = take(device, member_of, take(device, graph.ends(EDGE)[1], ids))
+    offsets, order = device.group(members, len(node_offsets) - 1)
+    return device.download(offsets), take(device, ids, order)
 
 
 def member_rows(
-    graph: Graph, on: str, count: int, ids: HostArray | None
+    graph: Graph, on: str, kind: str | None, ids: HostArray | None
 ) -> tuple[HostArray, Array | None]:
     """Offsets that cut the members' nodes or edges, and those rows, unless they are simply all."""
     if ids is not None:
         ids = check_members(graph, ids)
     if graph.members is None:
-        return np.array([0, count]), None
+        if on == "edges" and graph.edge_type(kind) in graph.visible:
+            rows = graph.visible_edges(graph.edge_type(kind))
+            return np.array([0, len(rows)]), graph.device.upload(rows)
+        return np.array([0, graph.items(on, kind).count]), None
     offsets, order = graph.members.offsets, None
     if on == "edges":
         offsets, order = graph.index("edges by member", lambda: _edges_by_member(graph, offsets))

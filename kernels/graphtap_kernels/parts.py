@@ -1,8 +1,9 @@
 """A graph taken apart into a description and arrays, and put together again on any device.
 
-This is the stored form, so a change here needs a new format version.
+This is the stored form, so any change but an optional key needs a new format version.
 """
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,21 @@ Outline = dict[str, Any]
 Place = tuple[str, str, str, str]  # nodes, edges or members; the type; the array's role; its name
 
 
+def _sets(graph: Graph) -> Iterator[tuple[str, str, NodeSet | EdgeSet | Members]]:
+    """Those that have columns of their own."""
+    yield from (("nodes", name, nodes) for name, nodes in graph.nodes.items())
+    yield from (("edges", str(t), edges) for t, edges in graph.edges.items() if not edges.made_from)
+    if graph.members:
+        yield "members", "", graph.members
+
+
 def outline(graph: Graph) -> Outline:
+    optional = {
+        "reverse_of": [[list(t), of and list(of)] for t, of in sorted(graph.reverse_of.items())],
+        "datetimes": [
+            [kind, name, key] for kind, name, own in _sets(graph) for key in sorted(own.datetimes)
+        ],
+    }
     return {
         "typed": graph.typed,
         "id_dtype": graph.id_dtype.name,
@@ -27,32 +42,26 @@ def outline(graph: Graph) -> Outline:
                 list(edge_type),
                 edges.count,
                 edges.undirected,
-                edges.reverse_of and list(edges.reverse_of),
+                edges.made_from and list(edges.made_from),
             ]
             for edge_type, edges in graph.edges.items()
         ],
         "members": graph.members.count if graph.members else None,
-    }
+    } | {key: entries for key, entries in optional.items() if entries}
 
 
 def arrays(graph: Graph) -> dict[Place, Array]:
     found: dict[Place, Array] = {}
-
-    def add_columns(kind: str, name: str, items: NodeSet | EdgeSet | Members) -> None:
+    for kind, name, items in _sets(graph):
         found.update({(kind, name, "data", key): values for key, values in items.data.items()})
         found.update({(kind, name, "categories", k): v.stored for k, v in items.categories.items()})
-
     for node_type, nodes in graph.nodes.items():
-        add_columns("nodes", node_type, nodes)
         if nodes.keys:
             found["nodes", node_type, "keys", ""] = nodes.keys.stored
     for edge_type, edges in graph.edges.items():
         for key, values in edges.incoming._asdict().items():
             found["edges", str(edge_type), "incoming", key] = values
-        if edges.reverse_of is None:
-            add_columns("edges", str(edge_type), edges)
     if graph.members:
-        add_columns("members", "", graph.members)
         found["members", "", "offsets", ""] = graph.members.offsets
     return dict(sorted(found.items(), key=lambda item: item[0]))
 
@@ -65,7 +74,12 @@ def put_together(device: Device, shape: Outline, parts: dict[Place, Array]) -> G
 
     def columns(kind: str, name: str) -> dict[str, Any]:
         names = {k: Names(v) for k, v in roles.get((kind, name, "categories"), {}).items()}
-        return {"data": roles.get((kind, name, "data"), {}), "categories": names}
+        dates = frozenset(key for *at, key in shape.get("datetimes", ()) if at == [kind, name])
+        return {
+            "data": roles.get((kind, name, "data"), {}),
+            "categories": names,
+            "datetimes": dates,
+        }
 
     nodes, edges, members = {}, {}, None
     for name, count in shape["nodes"]:
@@ -74,13 +88,16 @@ def put_together(device: Device, shape: Outline, parts: dict[Place, Array]) -> G
             count, keys=Names(keys[""]) if keys else None, **columns("nodes", name)
         )
     for number, (triple, count, undirected, forward) in enumerate(shape["edges"]):
-        edge_type, reverse_of = EdgeType(*triple), forward and EdgeType(*forward)
+        edge_type, made_from = EdgeType(*triple), forward and EdgeType(*forward)
         incoming = Adjacency(**roles["edges", str(edge_type), "incoming"])
-        data = columns("edges", str(reverse_of or edge_type))
+        data = columns("edges", str(made_from or edge_type))
         edges[edge_type] = EdgeSet(
-            number, count, incoming, undirected=undirected, reverse_of=reverse_of, **data
+            number, count, incoming, undirected=undirected, made_from=made_from, **data
         )
     if shape["members"] is not None:
         offsets = roles["members", "", "offsets"][""]
         members = Members(shape["members"], offsets, **columns("members", ""))
-    return Graph(device, nodes, edges, shape["typed"], np.dtype(shape["id_dtype"]), members)
+    declared = {EdgeType(*t): of and EdgeType(*of) for t, of in shape.get("reverse_of", ())}
+    return Graph(
+        device, nodes, edges, shape["typed"], np.dtype(shape["id_dtype"]), members, declared
+    )

@@ -13,6 +13,8 @@ from graphtap_kernels.graph import EdgeSet, Graph, NodeSet, number_column
 from graphtap_kernels.portable import HostArray
 
 LOWEST, HIGHEST = -(2**63), 2**63 - 1
+LAST_SECOND = 253_402_300_799  # Of the year 9999.
+RECENT_SECONDS = 10**8, 10**10  # 1973 to 2286. No other unit puts such dates in this range.
 
 
 def checked(name: str, times: HostArray, first: int = 0) -> HostArray:
@@ -39,15 +41,50 @@ def of(graph: Graph, items: NodeSet | EdgeSet, name: str, ids: HostArray | slice
     return checked(name, graph.index(("times", items, name), _stored, graph, items, name)[ids])
 
 
-def are_floats(graph: Graph, name: str) -> bool:
-    """Whether the graph's time columns of this name hold floats. They must agree."""
+def _holders(graph: Graph, name: str) -> list[NodeSet | EdgeSet]:
     types: Mapping[Any, NodeSet | EdgeSet] = {**graph.nodes, **graph.edges}
-    kinds = {is_float(items.data[name].dtype) for items in types.values() if name in items.data}
-    if not kinds:
-        raise unknown("time column", name, {key for items in types.values() for key in items.data})
-    if len(kinds) > 1:
-        raise InvalidInput(f"The columns {name!r} must be all integers or all floats.")
-    return kinds.pop()
+    if found := [items for items in types.values() if name in items.data]:
+        return found
+    raise unknown("time column", name, {key for items in types.values() for key in items.data})
+
+
+def are_floats(graph: Graph, name: str) -> bool:
+    """Whether the time columns of this name are compared as floats."""
+    return any(is_float(items.data[name].dtype) for items in _holders(graph, name))
+
+
+def _span(graph: Graph, items: NodeSet | EdgeSet, name: str) -> HostArray:
+    values = graph.index(("times", items, name), _stored, graph, items, name)
+    return checked(name, np.array([values.min(), values.max()] if len(values) else values))
+
+
+def check_unit(graph: Graph, name: str, option: str, given: HostArray, are_dates: bool) -> None:
+    """Refuse times or durations that cannot be in the unit of the columns `name`."""
+    whole, holders = graph.whole or graph, _holders(graph, name)
+
+    def span(items: NodeSet | EdgeSet) -> list[Any]:
+        return list(whole.index(("span", items, name), _span, whole, items, name).tolist())
+
+    for items in holders if are_dates else ():
+        own = [] if name in items.datetimes else span(items)
+        if own and not RECENT_SECONDS[0] <= own[1] < RECENT_SECONDS[1]:
+            raise InvalidInput(
+                f"{option} is a datetime or a timedelta, but {name!r} holds plain numbers, from "
+                f"{own[0]} to {own[1]}, that are not Unix seconds. Give numbers in their unit, or "
+                "store the column as datetimes."
+            )
+    dated = [items for items in holders if name in items.datetimes]
+    if not dated or are_dates or not len(given := given[np.isfinite(given)]):
+        return
+    low, high = given.min().item(), given.max().item()
+    if (most := max(high, -low)) > LAST_SECOND:
+        unit = "milliseconds" if most < 1e14 else "microseconds" if most < 1e17 else "nanoseconds"
+        own = [end for items in dated for end in span(items)] or [0]
+        raise InvalidInput(
+            f"{option} runs from {low} to {high}, but {name!r} holds dates as Unix seconds, from "
+            f"{min(own)} to {max(own)}. Is it in {unit}? Give datetimes and timedeltas as they "
+            "are, or seconds."
+        )
 
 
 def keys(times: HostArray, as_floats: bool) -> HostArray:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from graphtap_kernels import lookups, members, reindex, summary
+from graphtap_kernels import lookups, members, reindex, reverses, summary
 from graphtap_kernels.aggregators.attention import AttentionAggregator, Options
 from graphtap_kernels.aggregators.mean import MeanAggregator
 from graphtap_kernels.build import EdgeLists, build_graph
@@ -16,7 +16,8 @@ from graphtap_kernels.floats import pending_as
 from graphtap_kernels.gather import Pending, put, take
 from graphtap_kernels.graph import EDGE, NODE, Graph
 from graphtap_kernels.links import splits
-from graphtap_kernels.links.batches import LinkBatches, Targets
+from graphtap_kernels.links.batches import LinkBatches, Targets, either_way
+from graphtap_kernels.links.views import without_edges
 from graphtap_kernels.sampling.assemble import edge_fields, node_fields, seed_fields
 from graphtap_kernels.sampling.hops import Sample, Seeds
 from graphtap_kernels.sampling.plan import Plan
@@ -90,8 +91,9 @@ def _sample_in_time(graph: Graph) -> None:
 
 def _links(graph: Graph) -> None:
     one = np.ones(1, np.int64)
-    view = splits.without_edges(graph, {EDGE: splits.split_edges(graph, EDGE, [1], 0, None)[0][:1]})
-    targets = Targets(EDGE, one, one, np.array([0, 1]), None, None, None, None)
+    view = without_edges(graph, {EDGE: splits.split_edges(graph, EDGE, [1], 0, None)[0][:1]})
+    targets = either_way(graph.device, Targets(EDGE, one, one, np.array([0, 1])), one)
+    reverses.fingerprints(graph, EDGE)
     _sample(view, 2, hidden=LinkBatches(view, targets, "binary", 1, one).hidden(False))
 
 
@@ -116,7 +118,7 @@ def _look_up(graph: Graph) -> None:
     _finish(device, lookups.degrees(graph, EDGE, "in", nodes))
     _finish(device, reindex.reindex(device, ids, [ids], [ids + 1]))
     summary.summarize(graph)
-    members.member_rows(graph, "edges", NUM_NODES, ids)
+    members.member_rows(graph, "edges", None, ids)
 
 
 def _segments(device: Device, id_dtype: type, floats: type) -> None:

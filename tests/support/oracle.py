@@ -78,11 +78,9 @@ def check_batch(batch, edges, seeds, fanouts, *, allowed=None, **options):
 
 
 def assert_same(one, other):
-    """Two batches, field for field."""
-    fields = [
-        {k: v for k, v in b.to_dict().items() if k not in ("input_id", "is_padding")}
-        for b in (one, other)
-    ]
+    """Two batches, field for field, from whatever loaders and versions."""
+    ignored = "input_id", "is_padding", "version"
+    fields = [{k: v for k, v in b.to_dict().items() if k not in ignored} for b in (one, other)]
     np.testing.assert_equal(*fields)
 
 

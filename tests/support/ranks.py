@@ -8,10 +8,17 @@ import torch.distributed
 
 import graphtap
 
+graph = graphtap.connect().graph(sys.argv[1])
+early = graph.loader(range(101), [2], batch_size=10, shuffle=True)  # As under Lightning.
 torch.distributed.init_process_group("gloo")
-rank, graph = torch.distributed.get_rank(), graphtap.connect().graph(sys.argv[1])
-loader = graph.loader(range(101), [2], batch_size=10, shuffle=True)
-seen = {"epochs": [[b.input_id[~b.is_padding].tolist() for b in loader] for _ in range(2)]}
+rank, late = (
+    torch.distributed.get_rank(),
+    graph.loader(range(101), [2], batch_size=10, shuffle=True),
+)
+assert len(early) == len(late) == 6
+seen = {
+    "epochs": [[b.input_id[~b.is_padding].tolist() for b in each] for each in (early, late) * 2]
+}
 try:
     iter(graph.loader(range(101), [2], shuffle=True, random_seed=rank))
 except graphtap.InvalidRequest as error:

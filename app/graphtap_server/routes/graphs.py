@@ -1,5 +1,6 @@
 """Creating, listing, describing and deleting graphs."""
 
+from functools import partial
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Path, Request
@@ -44,9 +45,12 @@ def _edge_lists(body: CreateGraph | CreateTypedGraph) -> EdgeLists:
         lists.member_offsets, lists.member_data = body.member_offsets, body.member_data
     else:
         edges = {parse_edge_type(name): (src, dst) for name, (src, dst) in body.edges.items()}
-        edge_data = by_type(body.edge_data, lambda name: find_edge_type(list(edges), name))
+        find = partial(find_edge_type, list(edges))
+        edge_data = by_type(body.edge_data, find)
         lists = EdgeLists(edges, body.num_nodes, body.node_data, edge_data, typed=True)
         lists.keys, lists.add_reverse = body.keys, body.add_reverse
+        for reverse, name in by_type(body.reverse_of, find).items():
+            lists.reverse_of[reverse] = None if name is None else find(name)
     lists.undirected, lists.coalesce = body.undirected, body.coalesce
     return lists
 

@@ -7,18 +7,22 @@ import numpy as np
 from graphtap.protocol import link_requests as requests
 from graphtap.protocol.errors import InvalidRequest
 from graphtap.protocol.frames import Message
-from graphtap_kernels import lookups
+from graphtap.protocol.requests import OnEdgeType
+from graphtap_kernels import lookups, times
 from graphtap_kernels.allowance import reserve
 from graphtap_kernels.checks import check_ids, check_same_length
-from graphtap_kernels.graph import EdgeType, Graph
+from graphtap_kernels.graph import EdgeSet, EdgeType, Graph
 from graphtap_kernels.links import splits
 from graphtap_kernels.links.batches import LinkBatches, Targets
+from graphtap_kernels.links.negatives import Wanted
 from graphtap_kernels.links.negatives import negatives as draw_negatives
+from graphtap_kernels.portable import HostArray
 from graphtap_kernels.sampling.hops import Sample
-from graphtap_kernels.sampling.temporal import Clock
+from graphtap_kernels.sampling.temporal import static_types
 from graphtap_server.operations import operation
 from graphtap_server.routes.batch_reply import BatchReply, as_json, batch_offsets
-from graphtap_server.routes.sampling import fill_reply, plan_of, random_seeds_of, seed_times_of
+from graphtap_server.routes.sampling import fill_reply, plan_of, random_seeds_of
+from graphtap_server.routes.timing import clock_of, seed_times_of
 from graphtap_server.settings import Settings
 
 
@@ -36,6 +40,21 @@ def _ends(graph: Graph, edge_type: EdgeType, request: requests.SampleLinks) -> l
     return [*lookups.ends(graph, edge_type, ids), ids]
 
 
+def _own_times(
+    graph: Graph, request: requests.SampleLinks, edges: EdgeSet, ids: HostArray | None
+) -> HostArray | None:
+    """When timed links happened, if they see up to another time. A pair happens at its own."""
+    if request.time_attr not in edges.data or request.seed_time is None:
+        return None
+    if ids is None and request.hide_targets:
+        raise InvalidRequest(
+            "Between two nodes there may be edges at many times, so pairs do not say which to "
+            "hide. Give the links as edge ids. Or give each link's own time as seed_time, which "
+            "hides it, and leave hide_targets out."
+        )
+    return None if ids is None else times.of(graph, edges, request.time_attr, ids)
+
+
 @operation(
     {"edges": [0], "num_neighbors": [2], "negatives": 1, "random_seed": 7}, as_json, sharded=True
 )
@@ -51,26 +70,28 @@ def sample_links(graph: Graph, request: requests.SampleLinks, settings: Settings
         )
     if request.labels is not None:
         check_same_length(links=src, labels=request.labels)
+        requests.check_labels(request.labels, request.negatives)
     offsets = batch_offsets(len(src), request.batch_size)
     random_seeds = random_seeds_of(request.random_seed, len(offsets) - 1)
     when = seed_times_of(graph, request, len(src), graph.edges[edge_type], edge_ids)
+    own_times = _own_times(graph, request, graph.edges[edge_type], edge_ids)
     targets = Targets(
-        edge_type, src, dst, offsets, edge_ids, request.labels, request.time_attr, when
+        edge_type,
+        src,
+        dst,
+        offsets,
+        edge_ids is not None,
+        request.labels,
+        request.time_attr,
+        when,
+        own_times,
     )
-    links = LinkBatches(graph, targets, request.mode, request.negatives, random_seeds)
-
-    clock = None
-    if request.time_attr is not None and links.owner_times is not None:
-        clock = Clock(
-            graph, request.time_attr, links.owner_times, links.owner_offsets, request.time_window
-        )
-    # At its own time a timed edge is not yet visible, so there is nothing to hide.
-    is_ordered = request.seed_time is None and clock is not None
-    hidden = (
-        links.hidden(request.disjoint or bool(clock))
-        if request.hide_targets and not is_ordered
-        else {}
+    links = LinkBatches(
+        graph, targets, request.mode, request.negatives, random_seeds, request.filtered
     )
+    clock = clock_of(graph, request, links.owner_times, links.owner_offsets)
+    is_disjoint = request.disjoint or clock is not None
+    hidden = {} if request.hide_targets is False else links.hidden(is_disjoint, clock)
     drawn = Sample(
         graph, plan_of(graph, request, reply, settings, clock, hidden), links.seeds, random_seeds
     )
@@ -80,16 +101,22 @@ def sample_links(graph: Graph, request: requests.SampleLinks, settings: Settings
 
 @operation({"sources": [1, 2], "amount": 2, "random_seed": 7}, sharded=True)
 def negatives(graph: Graph, request: requests.Negatives, settings: Settings) -> Message:
-    """For each source, `amount` other nodes that it has no edge to, as `values`."""
+    """For each source, `amount` other nodes to set against its links, as `values`."""
     edge_type = graph.edge_type(request.edge_type)
     sources = check_ids("sources", request.sources, graph.nodes[edge_type.src].count)
     reserve(100 * len(sources) * request.amount)
-    when = seed_times_of(graph, request, len(sources))
+    when, column = seed_times_of(graph, request, len(sources)), request.time_attr
+    sets: list[Any] = [graph.edges[edge_type], *(graph.nodes[t] for t in edge_type[::2])]
+    is_timeless = column is not None and not any(column in items.data for items in sets)
+    if is_timeless and edge_type not in static_types(graph, request.static):
+        raise InvalidRequest(
+            f"Neither {edge_type} nor its nodes have the time {column!r}, so negatives would avoid "
+            f"its future edges. If it never changes, pass static={[str(edge_type)]}."
+        )
     seeds, repeated = random_seeds_of(request.random_seed, 1), sources.repeat(request.amount)
     when = None if when is None else when.repeat(request.amount)
-    pairs = draw_negatives(
-        graph, edge_type, repeated, np.array([0, len(repeated)]), seeds, request.time_attr, when
-    )
+    wanted = Wanted(repeated, np.array([0, len(repeated)]), None, column, when, request.filtered)
+    pairs = draw_negatives(graph, edge_type, wanted, seeds)
     return {"values": pairs[1].reshape(len(sources), request.amount), "random_seed": seeds.item()}
 
 
@@ -109,3 +136,9 @@ def view(graph: Graph, request: requests.View, settings: Settings) -> Message:
     """Hold some edges out. Pass the reply's `view` to other operations."""
     edges = sum(len(graph.adjacency(edge_type, "in").neighbors) for edge_type in graph.edges)
     return {"view": graph.view_name, "num_edges": edges}
+
+
+@operation({}, sharded=True)
+def edges(graph: Graph, request: OnEdgeType, settings: Settings) -> Message:
+    """The ids of the edges that a view does not hold out, as `values`."""
+    return {"values": graph.visible_edges(graph.edge_type(request.edge_type))}

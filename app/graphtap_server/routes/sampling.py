@@ -8,7 +8,6 @@ import numpy as np
 from graphtap.protocol import requests
 from graphtap.protocol.errors import InvalidRequest
 from graphtap.protocol.frames import Message
-from graphtap_kernels import times
 from graphtap_kernels.checks import check_ids
 from graphtap_kernels.graph import EdgeSet, EdgeType, Graph, NodeSet, check_column, column
 from graphtap_kernels.portable import HostArray
@@ -21,6 +20,7 @@ from graphtap_kernels.sampling.temporal import Clock
 from graphtap_server.operations import operation
 from graphtap_server.routes.batch_reply import BatchReply, as_json, batch_offsets
 from graphtap_server.routes.names import ids_of
+from graphtap_server.routes.timing import clock_of, seed_times_of
 from graphtap_server.settings import Settings
 
 
@@ -33,28 +33,18 @@ def random_seeds_of(given: int | list[int] | None, count: int) -> HostArray:
     return seeds
 
 
-def seed_times_of(
-    graph: Graph,
-    request: requests.Timed,
-    count: int,
-    own: NodeSet | EdgeSet | None = None,
-    ids: HostArray | None = None,
-) -> HostArray | None:
-    """As given, else the seeds' own times."""
-    if request.time_attr is None:
-        if request.seed_time is not None or getattr(request, "time_window", None) is not None:
-            raise InvalidRequest("seed_time and time_window need time_attr.")
-        return None
-    times.are_floats(graph, request.time_attr)
-    if request.seed_time is not None:
-        if len(request.seed_time) != count:
-            raise InvalidRequest(f"seed_time has {len(request.seed_time)} times for {count} seeds.")
-        return times.checked("seed_time", request.seed_time)
-    if own is None or ids is None or request.time_attr not in own.data:
-        raise InvalidRequest(
-            f"The seeds have no time {request.time_attr!r} of their own: give seed_time."
-        )
-    return times.of(graph, own, request.time_attr, ids)
+def _dtypes(graph: Graph, request: requests.Sampling) -> dict[str, np.dtype[Any]]:
+    """A narrow float is for features. Labels and times stay exact unless they are named."""
+    if request.dtype is None:
+        return {}
+    given = request.dtype if isinstance(request.dtype, dict) else {"*": request.dtype}
+    types: dict[Any, NodeSet | EdgeSet] = {**graph.nodes, **graph.edges}
+    for name in given.keys() - {"*"}:
+        check_column(types, name, "node or edge")
+    exact = {request.time_attr, *getattr(request, "seed_data", ())}
+    exact |= {name for items in types.values() for name in items.datetimes}
+    rest = {name: given.get("*") for items in types.values() for name in items.data.keys() - exact}
+    return {name: np.dtype(dtype) for name, dtype in {**rest, **given}.items() if dtype}
 
 
 def plan_of(
@@ -81,7 +71,7 @@ def plan_of(
         hidden=hidden,
         max_nodes=request.max_nodes,
         pre_aggregate=bool(request.pre_aggregate),
-        dtype=None if request.dtype is None else np.dtype(request.dtype),
+        dtypes=_dtypes(graph, request),
         max_edges=settings.max_sampled_edges,
     )
 
@@ -107,9 +97,8 @@ def sample(graph: Graph, request: requests.Sample, settings: Settings) -> Messag
         column(graph.nodes[seed_type].data, name, "node")
     seeds = Seeds(ids, batch_offsets(len(ids), request.batch_size))
     random_seeds = random_seeds_of(request.random_seed, len(seeds.offsets) - 1)
-    when, clock = seed_times_of(graph, request, len(ids), graph.nodes[seed_type], ids), None
-    if request.time_attr is not None and when is not None:
-        clock = Clock(graph, request.time_attr, when, seeds.offsets, request.time_window)
+    when = seed_times_of(graph, request, len(ids), graph.nodes[seed_type], ids)
+    clock = clock_of(graph, request, when, seeds.offsets)
     drawn = Sample(
         graph, plan_of(graph, request, reply, settings, clock, {}), {seed_type: seeds}, random_seeds
     )

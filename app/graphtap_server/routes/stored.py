@@ -92,7 +92,7 @@ def readout(graph: Graph, request: requests.Readout, settings: Settings) -> Mess
         raise InvalidRequest("'topk' needs k, and k and by go with 'topk' alone.")
     if request.weight_attr is not None and reduce not in ("sum", "mean"):
         raise InvalidRequest(f"weight_attr goes with 'sum' and 'mean', not with {reduce!r}.")
-    offsets, index = member_rows(graph, request.on, len(table), request.members)
+    offsets, index = member_rows(graph, request.on, request.type, request.members)
     weights = None
     if request.weight_attr is not None:
         weights = number_column(graph.items(request.on, request.type), request.weight_attr)

@@ -16,7 +16,7 @@ def _numbers(path: Path) -> AnyArray:
     """A file of comma-separated numbers. One column gives a flat array."""
     table = Table([path], ReadOptions(delimiter=",", decimal="."), lambda _: False, header=False)
     columns = [column(table, c) for c in range(len(table.names))]
-    if any(isinstance(each, Coded) for each in columns):
+    if any(isinstance(each, Coded) or each.dtype.kind == "M" for each in columns):
         raise fault(path, "it must hold only numbers.")
     array = columns[0] if len(columns) == 1 else np.column_stack(columns)
     return np.asarray(array, np.float32 if array.dtype.kind == "f" else array.dtype)

@@ -135,7 +135,10 @@ def read_graph(path: Any, **given: Any) -> tuple[dict[str, Any], list[str]]:
         arrays = read_folder(folder, options)
     else:
         arrays = _read_files(path, options)
-    flags = {name: getattr(options, name) for name in ("undirected", "coalesce", "add_reverse")}
+    flags = {
+        name: getattr(options, name)
+        for name in ("undirected", "coalesce", "add_reverse", "reverse_of")
+    }
     return arrays | flags, options.notes
 
 

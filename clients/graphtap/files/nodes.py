@@ -13,6 +13,7 @@ from graphtap.files.numbering import distinct, number
 from graphtap.files.options import IdColumn, ReadOptions, fault
 from graphtap.files.table import Table, explained, suffix_of
 from graphtap.files.values import columns_of
+from graphtap.inputs import as_values, numbers_in
 from graphtap.protocol.arrays import AnyArray
 from graphtap.protocol.errors import InvalidRequest
 from graphtap.protocol.text import Coded
@@ -81,7 +82,11 @@ def _features(path: Path, name: str, options: ReadOptions) -> Any:
         if not table.columns or any(isinstance(each, Coded) for each in table.columns.values()):
             raise fault(path, "a table of features must hold only ids and numbers.")
         return table._replace(
-            columns={name: np.column_stack(list(table.columns.values())).astype(np.float32)}
+            columns={
+                name: np.column_stack(
+                    [numbers_in(as_values(name, each)) for each in table.columns.values()]
+                ).astype(np.float32)
+            }
         )
     loaded = read_arrays(path)
     if isinstance(loaded, dict):
@@ -102,6 +107,8 @@ def _spread(values: Any, row_of: AnyArray) -> Any:
         return values[row_of]
     if hasattr(values, "tocsr"):
         return values[row_of].multiply(~missing[:, None])
+    if values.dtype.kind == "M":
+        return np.append(values, np.datetime64("NaT", "s"))[row_of]
     if values.dtype.kind in "iu" and np.abs(values).max(initial=0) > 2**53:
         return _spread(Coded.of(map(str, values.tolist())), row_of)
     return np.concatenate([values, np.full((1, *values.shape[1:]), np.nan, np.float32)])[row_of]

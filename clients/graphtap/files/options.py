@@ -31,6 +31,8 @@ class ReadOptions:
     undirected: bool = False
     coalesce: bool = False
     add_reverse: bool = False
+    reverse_of: Any = None
+    categories: Sequence[str] | None = None
     notes: list[str] = field(default_factory=list, init=False)  # What was read, for the summary.
 
 

@@ -3,7 +3,6 @@
 import csv
 import glob
 import gzip
-import logging
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -18,8 +17,6 @@ from graphtap.files import headers
 from graphtap.files.options import IdColumn, ReadOptions, fault
 from graphtap.protocol.arrays import AnyArray
 from graphtap.protocol.text import Coded
-
-log = logging.getLogger("graphtap")
 
 PEEKED_LINES = 400
 WHITESPACE = " "
@@ -202,10 +199,16 @@ class Table:
             if not any(self._strays(c, kind) for c in columns):
                 return [self.array(f"c{c}::{kind}") for c in columns]
         coded = self.coded(*columns)
-        some = coded[0].texts[:: len(coded[0].texts) // 1000 + 1]
-        if sum(map(headers.is_number, some)) > len(some) / 2 and not all(map(str.isdigit, some)):
-            odd = next(text for text in some if not text.isdigit())
-            log.warning("%s: ids are kept as text, because of %r.", self.path.name, odd)
+        floats = (text for text in coded[0].texts if text.endswith(".0"))
+        known = set(coded[0].texts) if (first := next(floats, None)) else set()
+        if twin := next(
+            (t for t in (first, *floats) if t and t[:-2] in known and t[-3].isdigit()), None
+        ):
+            raise fault(
+                self.path,
+                f"{[self.names[c] for c in columns]} hold both {twin[:-2]} and {twin}, which would "
+                "be two nodes. Write the ids as integers.",
+            )
         return coded
 
     def _strays(self, c: int, kind: str) -> bool:

@@ -1,6 +1,5 @@
 """What a table's column holds: numbers, booleans, times, vectors or categories."""
 
-import logging
 from typing import Any
 
 import numpy as np
@@ -8,8 +7,6 @@ import numpy as np
 from graphtap.files.options import fault
 from graphtap.files.table import Table
 from graphtap.protocol.arrays import AnyArray
-
-log = logging.getLogger("graphtap")
 
 MISSING = "('', 'na', 'n/a', '#n/a', 'null', 'none', 'nan', '-')"
 DAYS = [
@@ -35,13 +32,15 @@ def columns_of(table: Table, skipped: set[int | None]) -> dict[str, Any]:
 
 def column(table: Table, c: int) -> Any:
     kind = table.types[c]
+    if table.names[c] in (table.options.categories or ()):
+        return table.coded(c)[0]
     if kind.endswith("]"):
         rows = table.array(f"c{c}")
         if np.ma.is_masked(rows) or len({len(row) for row in rows}) != 1:
             raise fault(table.path, f"the lists in column {table.names[c]!r} differ in length.")
         return np.stack(list(rows))
     if kind.startswith(("DATE", "TIMESTAMP")):
-        return _seconds(table, f"c{c}::TIMESTAMPTZ")
+        return _dates(table, f"c{c}::TIMESTAMPTZ")
     if kind == "VARCHAR" and table.is_text:
         return _from_text(table, c)
     values = (
@@ -63,10 +62,9 @@ def _filled(table: Table, c: int, values: AnyArray) -> Any:
     return np.ma.filled(values if values.dtype.kind == "f" else values.astype(np.float64), np.nan)
 
 
-def _seconds(table: Table, time: str, *parameters: str) -> AnyArray:
-    """Since 1970, in UTC: int64 if they are whole."""
-    seconds: AnyArray = np.ma.filled(table.array(f"epoch({time})", *parameters), np.nan)
-    return seconds.astype(np.int64) if (seconds == np.floor(seconds)).all() else seconds
+def _dates(table: Table, time: str, *parameters: str) -> AnyArray:
+    micro = table.array(f"epoch_us({time})", *parameters)
+    return np.asarray(np.ma.filled(micro, np.iinfo(np.int64).min)).view("M8[us]")  # That is NaT.
 
 
 def _from_text(table: Table, c: int) -> Any:
@@ -120,14 +118,14 @@ def _from_text(table: Table, c: int) -> Any:
     if all_match(r"\d{4}[-/]\d\d?[-/]\d\d?([ T].*)?") and not stray(
         f"TRY_CAST(c{c} AS TIMESTAMPTZ) IS NOT NULL"
     ):
-        return _seconds(table, f"{value}::TIMESTAMPTZ")
+        return _dates(table, f"{value}::TIMESTAMPTZ")
     formats = (
         [options.date_format] if options.date_format else [d + t for d in DAYS for t in CLOCKS]
     )
     fits = "year(try_strptime(?, ?)) >= 1000"
     formats = [f for f in formats if table.row(f"SELECT {fits}", sample[0], f)[0]]
     formats = [f for f in formats if not stray(f"try_strptime(c{c}, ?) IS NOT NULL", f)]
-    times = [_seconds(table, f"strptime({value}, ?)", each) for each in formats]
+    times = [_dates(table, f"strptime({value}, ?)", each) for each in formats]
     if any(not np.array_equal(times[0], other, equal_nan=True) for other in times):
         raise fault(
             table.path,
@@ -138,5 +136,9 @@ def _from_text(table: Table, c: int) -> Any:
         return times[0]
     if table.row(f"SELECT avg((TRY_CAST(c{c} AS DOUBLE) IS NOT NULL)::INT) > 0.5 FROM t")[0]:
         odd = stray(f"TRY_CAST(c{c} AS DOUBLE) IS NOT NULL") or sample
-        log.warning("%s: column %r is read as text, because of %r.", table.path.name, name, odd[0])
+        raise fault(
+            table.path,
+            f"column {name!r} holds mostly numbers, but also {odd[0]!r}. Mend that value, or keep "
+            f"the column as text with categories={[*(options.categories or ()), name]}.",
+        )
     return table.coded(c)[0]

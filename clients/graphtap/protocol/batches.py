@@ -85,6 +85,8 @@ def _split_part(part: Message, sizes: dict[str, list[int]], keep: Keep) -> list[
             fields[name] = [
                 keep(flat[2 * a : 2 * b].reshape(2, b - a)) for a, b in spans[PAIRS[name]]
             ]
+        elif isinstance(value, str):
+            fields[name] = [value] * len(sizes["seeds"])
         elif isinstance(value, dict):
             fields[name] = by_batch({key: cut(array, ROWS[name]) for key, array in value.items()})
         else:

@@ -4,7 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from graphtap.protocol.arrays import ArrayField
+from graphtap.protocol.arrays import AnyArray, ArrayField
+from graphtap.protocol.errors import InvalidRequest
 from graphtap.protocol.requests import (
     OnEdgeType,
     OnGraph,
@@ -16,21 +17,36 @@ from graphtap.protocol.requests import (
 )
 
 Bias = Annotated[float, Field(ge=1e-9, le=1e9)]
+Filtered = Annotated[
+    bool, Field(description="For evaluation only: negatives also avoid held-out and future edges.")
+]
 
 
 class SampleLinks(Sampling, OnEdgeType):
     edges: ArrayField | None = Field(None, description="The links, as edge ids.")
     src: ArrayField | None = Field(None, description="Or as pairs, with `dst`.")
     dst: ArrayField | None = None
-    labels: ArrayField | None = None
+    labels: ArrayField | None = Field(None, description="With negatives, none may be 0.")
     negatives: float = Field(0, ge=0, le=1e9, description="How many for each link.")
     mode: Literal["binary", "triplet"] = "binary"
-    hide_targets: bool = True
+    hide_targets: bool | None = Field(None, description="False lets the links pass messages.")
+    filtered: Filtered = False
+
+
+def check_labels(labels: AnyArray | None, negatives: float) -> None:
+    if labels is None or not negatives or not labels.size:
+        return
+    if not (has_label := labels.reshape(len(labels), -1).any(1)).all():
+        raise InvalidRequest(
+            f"labels[{has_label.argmin()}] is 0, which is the label of negatives. If your classes "
+            "count from 0, pass labels + 1. If 0 marks negatives of your own, pass negatives=0."
+        )
 
 
 class Negatives(OnEdgeType, Timed):
     sources: ArrayField
     amount: Positive = 1
+    filtered: Filtered = False
     random_seed: RandomSeed | None = None
 
 

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag
 from graphtap.protocol.arrays import ArrayField
 from graphtap.protocol.errors import InvalidRequest
 from graphtap.protocol.text import ColumnField, NamesField
+from graphtap.protocol.times import TimesField
 
 MOST_HOPS = 32
 
@@ -35,6 +36,11 @@ def check_graph_name(name: str) -> str:
             "starting with a letter or a digit."
         )
     return name
+
+
+def reverses_from_text(items: list[str]) -> dict[str, str | None] | None:
+    """`reverse_of` from `a=b` or `a=`, as a command line or a query gives it."""
+    return {item.partition("=")[0]: item.partition("=")[2] or None for item in items} or None
 
 
 class Model(BaseModel):
@@ -69,6 +75,9 @@ class CreateTypedGraph(Upload):
     edge_data: dict[str, Columns] = Field(default_factory=dict)
     keys: dict[Name, NamesField] = Field(default_factory=dict)
     add_reverse: bool = Field(False, description="Add a type rev_<relation> for each edge type.")
+    reverse_of: dict[str, str | None] = Field(
+        default_factory=dict, description="The type that each one holds backwards; null for none."
+    )
 
 
 def _kind_of_graph(body: Any) -> str:
@@ -98,7 +107,19 @@ class WithColumns(OnGraph):
 
 class Timed(Model):
     time_attr: str | None = Field(None, description="A node or edge column of times.")
-    seed_time: ArrayField | None = Field(None, description="Only what is strictly before is seen.")
+    seed_time: TimesField = Field(
+        None, description="Numbers or ISO 8601 dates. Only what is strictly before is seen."
+    )
+    static: list[str] = Field(
+        default_factory=list, description="Types with no time that may be seen at any time."
+    )
+
+
+Span = Annotated[int, Field(ge=0)] | Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+
+class Duration(Model):
+    seconds: Span
 
 
 class Sampling(WithColumns, Timed):
@@ -125,9 +146,15 @@ class Sampling(WithColumns, Timed):
     )
     strategy: Literal["uniform", "last", "labor"] = "uniform"
     time_window: (
-        Annotated[int, Field(ge=0)] | Annotated[float, Field(ge=0, allow_inf_nan=False)] | None
-    ) = None
-    dtype: FloatType | None = Field(None, description="Convert float columns to this.")
+        Annotated[Annotated[Span, Tag(PLAIN)] | Annotated[Duration, Tag(KEYED)], _BY_SHAPE] | None
+    ) = Field(None, description="Only so long before the seed's time is seen.")
+    dtype: (
+        Annotated[
+            Annotated[FloatType, Tag(PLAIN)] | Annotated[dict[str, FloatType | None], Tag(KEYED)],
+            _BY_SHAPE,
+        ]
+        | None
+    ) = Field(None, description="Convert float features to this; or by column, `*` for the rest.")
 
 
 class Sample(Sampling):

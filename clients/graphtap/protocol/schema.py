@@ -11,6 +11,7 @@ class Column(Reply):
     dtype: str
     shape: tuple[int, ...]  # Of one row.
     categorical: bool = False
+    datetime: bool = False  # Held as Unix seconds.
 
 
 class TypeSchema(Reply):
@@ -18,6 +19,7 @@ class TypeSchema(Reply):
     columns: dict[str, Column]
     has_keys: bool = False
     undirected: bool = False
+    reverse_of: str | None = None  # The edge type that this one holds backwards.
 
 
 class Schema(Reply):

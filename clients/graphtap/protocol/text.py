@@ -11,6 +11,7 @@ from pydantic import PlainValidator, WithJsonSchema
 from pydantic_core import from_json, to_json
 
 from graphtap.protocol.arrays import AnyArray, from_message
+from graphtap.protocol.times import DATES, dates_from_message
 
 
 class Coded(NamedTuple):
@@ -59,7 +60,9 @@ def _names(value: Any) -> AnyArray:
     return array if array.dtype == np.uint64 else array.astype(np.int64)
 
 
-def _column(value: Any) -> AnyArray | tuple[AnyArray, AnyArray]:
+def _column(value: Any) -> Any:
+    if isinstance(value, dict) and value.keys() == {DATES}:
+        return dates_from_message(value)
     if isinstance(value, list):
         present = [item for item in value if item is not None]
         if _is_text(present) and set(present) - {"NaN", "Infinity", "-Infinity"}:

@@ -7,6 +7,7 @@ DEFAULT_PORT = 8470
 JSON = "application/json"
 FRAME = "application/vnd.graphtap.frame"
 LEASE = "application/vnd.graphtap.lease+json"
+VERSION_HEADER = "graphtap-version"  # On a reply about a graph: the version that answered.
 RELEASE_HEADER = "graphtap-release"
 BULK_HEADER = "graphtap-bulk"  # Keeps a prefetch out of the lane for short requests.
 

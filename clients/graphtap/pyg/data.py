@@ -1,5 +1,6 @@
 """A batch as the `Data` or `HeteroData` that PyG's own loaders give."""
 
+from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
@@ -33,8 +34,14 @@ def _put(store: Any, fields: dict[str, Any], names: Any, prefix: str = "") -> No
             store[prefix + name] = tensor(value) if isinstance(value, np.ndarray) else value
 
 
+def batch_vector(part: Mapping[str, Any], top: Mapping[str, Any]) -> AnyArray | None:
+    """PyG counts a negative's subgraph to the link that it goes with."""
+    owners, links = part.get("batch"), top.get("num_positives")
+    return owners % links if links and owners is not None else owners
+
+
 def _put_nodes(store: Any, part: dict[str, Any], top: dict[str, Any]) -> None:
-    _put(store, part, NODE_FIELDS)
+    _put(store, part | {"batch": batch_vector(part, top)}, NODE_FIELDS)
     store.num_nodes = len(part["n_id"])
     _put(store, part["node_data"], part["node_data"])
     _put(store, part.get("member_data", {}), part.get("member_data", ()))

@@ -11,7 +11,7 @@ from graphtap.batch import Batch, split_edge_type
 from graphtap.graph import Graph
 from graphtap.inputs import Fanouts, as_array, type_name
 from graphtap.protocol.errors import InvalidRequest
-from graphtap.pyg.data import tensor
+from graphtap.pyg.data import batch_vector, tensor
 
 
 def _read_only(*_: Any) -> bool:
@@ -137,7 +137,7 @@ def _output(batch: Batch, metadata: Any) -> Any:
         row=collect(edges, lambda part: part.edge_index[0]),
         col=collect(edges, lambda part: part.edge_index[1]),
         edge=collect(edges, lambda part: part.e_id),
-        batch=collect(nodes, lambda part: part.batch),
+        batch=collect(nodes, lambda part: batch_vector(vars(part), vars(batch))),
         num_sampled_nodes=collect(nodes, lambda part: part.num_sampled_nodes),
         num_sampled_edges=collect(edges, lambda part: part.num_sampled_edges),
         metadata=metadata,

@@ -26,13 +26,13 @@ class Config(BaseSettings):
     features: str = "x"
     """The node column of inputs. A flat integer column is one-hot encoded."""
     labels: str = "y"
-    """The node or member column of classes."""
+    """The node or member column of classes. NaN and negative numbers are missing."""
     split: str = "split"
-    """A text column of train, val and test. Without one, the split is random."""
+    """A text column of train, val and test. Without one: train_mask and its kin, else at random."""
     folds: int | None = Field(None, ge=2)
     """Cut the labelled items into this many stratified folds instead."""
     fold: int = Field(0, ge=0)
-    """The fold to test on."""
+    """The fold to test on, or the column of masks that have several."""
     type: str | None = None
     """In a typed graph: the node type to classify, or the edge type to predict."""
 
@@ -49,7 +49,7 @@ class Config(BaseSettings):
     weight_decay: float = Field(5e-4, ge=0)
     seed: int = Field(0, ge=0)
     device: str | None = None
-    """By default this rank's GPU, if there is one."""
+    """By default cuda, if there is a GPU. That is this rank's own."""
 
     checkpoint: Path | None = None
     """A file to save progress in, and to resume from if it exists."""

@@ -28,6 +28,16 @@ class Stores(NamedTuple):
         return cls({"node": data}, {("node", "edge", "node"): data})
 
 
+class _BatchNorm(nn.BatchNorm1d):  # type: ignore[misc]
+    """A lone row, as an epoch's last batch may have, is scaled by the running statistics."""
+
+    def forward(self, rows: Any) -> Any:
+        if len(rows) != 1:
+            return super().forward(rows)
+        statistics = self.running_mean.clone(), self.running_var.clone()
+        return functional.batch_norm(rows, *statistics, self.weight, self.bias, eps=self.eps)
+
+
 def _conv(kind: str, inputs: int, outputs: int, is_last: bool, one_type: bool) -> Any:
     if kind == "sage":
         return SAGEConv(inputs, outputs)
@@ -36,7 +46,7 @@ def _conv(kind: str, inputs: int, outputs: int, is_last: bool, one_type: bool) -
         return GATConv(inputs, outputs // heads, heads, dropout=0.6, add_self_loops=one_type)
     layers = (
         nn.Linear(inputs, outputs),
-        nn.BatchNorm1d(outputs),
+        _BatchNorm(outputs),
         nn.ReLU(),
         nn.Linear(outputs, outputs),
     )

@@ -1,6 +1,7 @@
 """The three tasks: what each loads, predicts and is scored by."""
 
 from abc import ABC, abstractmethod
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -16,18 +17,27 @@ from graphtap.protocol.arrays import AnyArray
 from graphtap.protocol.errors import InvalidRequest
 from graphtap.training.config import Config
 from graphtap.training.model import Rows, Stores
+from graphtap.training.splits import NAMES, Items, Split, split_labelled, stored_split
 
-SPLIT_NAMES = {"train": ["train"], "val": ["val", "valid", "validation"], "test": ["test"]}
 MOST_EDGES_TO_EVALUATE_WHOLE = 1_000_000  # Past this, evaluation samples as training does.
+
+
+def _items(graph: Graph, on: Literal["nodes", "edges"], kind: str) -> Items:
+    calls: list[Any] = [partial(call, on=on, type=kind) for call in (graph.take, graph.categories)]
+    return Items(getattr(graph.info, on)[kind].columns, *calls)
 
 
 class Task(ABC):
     metric: str
-    sets: dict[str, AnyArray]
-    classes: int | None = None
+    split: Split
+    classes: list[Any] | None = None  # What each output stands for.
 
     def __init__(self, graph: Graph, config: Config, device: Any) -> None:
         self.graph, self.config, self._device = graph, config, device
+
+    @property
+    def sets(self) -> dict[str, AnyArray]:
+        return self.split.sets
 
     def loader(self, name: str) -> Loader:
         config, is_training = self.config, name == "train"
@@ -61,35 +71,20 @@ class Task(ABC):
 class Classification(Task):
     metric = "accuracy"
 
-    def _prepare(self, on: Literal["nodes", "members"], columns: Any, take: Any) -> None:
-        config, labels = self.config, take(self.config.labels)
-        if labels.size != len(labels):
-            raise InvalidRequest(f"{config.labels!r} must hold one class a row.")
-        labels = labels.ravel()
-        is_known = labels >= 0 if columns[config.labels].categorical else ~np.isnan(labels)
-        known, targets = np.flatnonzero(is_known), np.full(len(labels), -1)
+    def _prepare(self, items: Items) -> None:
+        name, labels = self.config.labels, items.take(self.config.labels)
+        if labels.size != len(labels) or (labels[labels >= 0] % 1).any():
+            raise InvalidRequest(f"{name!r} must hold one class a row, as text or a whole number.")
+        labels, is_text = labels.ravel(), items.columns[name].categorical
+        is_signed = not is_text and set(np.unique(labels[np.isfinite(labels)])) == {-1, 1}
+        known, targets = labels >= (-1 if is_signed else 0), np.full(len(labels), -1)
         values, targets[known] = np.unique(labels[known], return_inverse=True)
-        self.classes, self._targets = len(values), torch.from_numpy(targets)
-        if config.folds:
-            ordered = known[np.argsort(targets[known], kind="stable")]
-            held = np.arange(len(known)) % config.folds == config.fold
-            self.sets = {"train": ordered[~held], "test": ordered[held]}
-        elif config.split in columns:
-            names, codes = (
-                self.graph.categories(config.split, on=on, type=config.type),
-                take(config.split),
-            )
-            wanted = {
-                s: [i for i, n in enumerate(names) if n.lower() in SPLIT_NAMES[s]]
-                for s in SPLIT_NAMES
-            }
-            self.sets = {
-                s: np.flatnonzero(np.isin(codes, own) & is_known) for s, own in wanted.items()
-            }
-        else:
-            shuffled = np.random.default_rng(config.seed).permutation(known)
-            parts = np.split(shuffled, [len(known) * 8 // 10, len(known) * 9 // 10])
-            self.sets = dict(zip(SPLIT_NAMES, parts, strict=True))
+        codes, texts = [int(value) for value in values], items.categories(name) if is_text else []
+        self.classes = [texts[code] for code in codes] if is_text else codes
+        self.split, self._targets = (
+            split_labelled(items, self.config, targets),
+            torch.from_numpy(targets),
+        )
 
     def losses(self, name: str, output: Any, stores: Stores) -> tuple[Any, Any]:
         store = next(store for store in stores.nodes.values() if "input_id" in store)
@@ -106,11 +101,7 @@ class NodeTask(Classification):
     def __init__(self, graph: Graph, config: Config, device: Any) -> None:
         super().__init__(graph, config, device)
         self._type = graph.full_type("nodes", config.type)
-        self._prepare(
-            "nodes",
-            graph.info.nodes[self._type].columns,
-            lambda name: graph.take(name, type=self._type),
-        )
+        self._prepare(_items(graph, "nodes", self._type))
 
     def _loader(self, name: str, fanouts: list[int], **options: Any) -> Loader:
         reduced = [self.config.features] if self.config.pre_aggregate else []
@@ -129,9 +120,12 @@ class NodeTask(Classification):
 class GraphTask(Classification):
     def __init__(self, graph: Graph, config: Config, device: Any) -> None:
         super().__init__(graph, config, device)
-        columns = graph.info.members.columns if graph.info.members else {}
         self._prepare(
-            "members", columns, lambda name: graph.members(member_data=[name]).member_data[name]
+            Items(
+                graph.info.members.columns if graph.info.members else {},
+                lambda name: graph.members(member_data=[name]).member_data[name],
+                partial(graph.categories, on="members"),
+            )
         )
 
     def _loader(self, name: str, fanouts: list[int], **options: Any) -> Loader:
@@ -149,19 +143,20 @@ class LinkTask(Task):
 
     def __init__(self, graph: Graph, config: Config, device: Any) -> None:
         super().__init__(graph, config, device)
-        self._type = split_edge_type(graph.full_type("edges", config.type))
-        sets = graph.split_edges([0.85, 0.05, 0.1], random_seed=0, edge_type=self._type)
-        self.sets = dict(zip(SPLIT_NAMES, sets, strict=True))
-        self._seen = graph.view(exclude_edges={self._type: np.concatenate(sets[1:])})
+        kind = graph.full_type("edges", config.type)
+        self._type = split_edge_type(kind)
+        if split := stored_split(_items(graph, "edges", kind), config):
+            self.split = split
+        else:
+            sets = graph.split_edges([0.85, 0.05, 0.1], random_seed=0, edge_type=kind)
+            self.split = Split("random draw", dict(zip(NAMES, sets, strict=True)))
+        held = np.ones(graph.info.edges[kind].count, bool)
+        held[self.sets["train"]] = False
+        self.graph = graph.view(exclude_edges={kind: held})
 
     def _loader(self, name: str, fanouts: list[int], **options: Any) -> Loader:
-        options |= {
-            "edge_type": self._type,
-            "negatives": 1,
-            "return_e_id": False,
-            "hide_targets": name == "train",
-        }
-        return self._seen.link_loader(self.sets[name], fanouts, **options)
+        options |= {"negatives": 1, "filtered": name != "train", "return_e_id": False}
+        return self.graph.link_loader(self.sets[name], fanouts, edge_type=self._type, **options)
 
     def read(self, rows: Rows, stores: Stores) -> Any:
         src, dst = stores.edges[self._type].edge_label_index

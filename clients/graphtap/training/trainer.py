@@ -2,7 +2,9 @@
 
 import copy
 import os
+import reprlib
 import time
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,7 +12,7 @@ import torch
 from rich.progress import track
 
 import graphtap
-from graphtap.display import console
+from graphtap.display import console, printable
 from graphtap.epochs import from_every_rank, process_group
 from graphtap.protocol.errors import InvalidRequest
 from graphtap.training.config import Config
@@ -22,12 +24,17 @@ from graphtap.training.tasks import TASKS, Task
 RESUMABLE = {"url", "epochs", "device", "checkpoint", "checkpoint_every", "embeddings"}
 
 
+def device_of(name: str | None) -> Any:
+    device = torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
+    is_open = device.type == "cuda" and device.index is None
+    return torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0))) if is_open else device
+
+
 class Trainer:
     def __init__(self, config: Config, quiet: bool = False) -> None:
-        gpu = f"cuda:{os.environ.get('LOCAL_RANK', 0)}"
-        self.device = torch.device(config.device or (gpu if torch.cuda.is_available() else "cpu"))
+        self.device = device_of(config.device)
         if self.device.type == "cuda":
-            torch.cuda.set_device(self.device.index or 0)
+            torch.cuda.set_device(self.device.index)
         if int(os.environ.get("WORLD_SIZE", 1)) > 1 and not process_group():
             torch.distributed.init_process_group("nccl" if self.device.type == "cuda" else "gloo")
         self.config, self.rank = config, int(os.environ.get("RANK", 0))
@@ -40,13 +47,14 @@ class Trainer:
         ):
             raise InvalidRequest("--pre-aggregate is for sage on the nodes of an ordinary graph.")
         self.task: Task = TASKS[config.task](self.graph, config, self.device)
+        self._say(str(self.task.split))
         if not len(self.task.sets["train"]):
-            raise InvalidRequest(
-                f"Nothing has both a label and the {config.split!r} value 'train'."
-            )
+            raise InvalidRequest(f"There is nothing with a label to train on. {self.task.split}")
+        if classes := self.task.classes:
+            self._say(f"{len(classes):,} classes: {reprlib.repr(classes)}.")
         self.loader = self.task.loader("train")
         torch.manual_seed(config.seed)
-        self.model = Model(self.graph, config, self.task.classes).to(self.device)
+        self.model = Model(self.graph, config, len(classes) if classes else None).to(self.device)
         self.optimizer = torch.optim.Adam(
             self.model.parameters(), config.lr, weight_decay=config.weight_decay
         )
@@ -61,7 +69,17 @@ class Trainer:
 
     def _say(self, text: str) -> None:
         if not self._quiet:
-            console.print(text)
+            console.print(printable(text))
+
+    @cached_property
+    def _meaning(self) -> dict[str, Any]:
+        """What the model's outputs and one-hot inputs stand for. An upload may renumber them."""
+        graph, name = self.graph, self.config.features
+        columns = {t: schema.columns.get(name) for t, schema in graph.info.nodes.items()}
+        texts = {
+            t: graph.categories(name, type=t) for t, c in columns.items() if c and c.categorical
+        }
+        return {"classes": self.task.classes, "categories of features": texts}
 
     def _save(self) -> None:
         if self.rank == 0 and (path := self.config.checkpoint):
@@ -69,6 +87,7 @@ class Trainer:
                 name: getattr(self, name).state_dict() for name in ("model", "optimizer", "loader")
             }
             state |= {"best": self._best, "config": self.config.model_dump(exclude=RESUMABLE)}
+            state["meaning"] = self._meaning
             partial = path.with_name(path.name + ".partial")
             path.parent.mkdir(parents=True, exist_ok=True)
             with partial.open("wb") as file:
@@ -84,7 +103,13 @@ class Trainer:
                 raise InvalidRequest(
                     f"The checkpoint is of another run: {name} was {state['config'].get(name)}."
                 )
-        for name in ("model", "optimizer", "loader"):
+        for name, saved in state.get("meaning", {}).items():
+            if saved != self._meaning[name]:
+                raise InvalidRequest(
+                    f"The checkpoint is of other {name}: {reprlib.repr(saved)}, where the graph "
+                    f"now has {reprlib.repr(self._meaning[name])}. Train anew, with another file."
+                )
+        for name in ("loader", "model", "optimizer"):
             getattr(self, name).load_state_dict(state[name])
         self._best = state["best"]
         self._say(
@@ -160,7 +185,7 @@ class Trainer:
         if (name := self.config.embeddings) and self.rank == 0:
             graph = self.graph
             for node_type, rows in embed(
-                self.model, self.graph, self.config.features, self.device
+                self.model, self.task.graph, self.config.features, self.device
             ).items():
                 graph = graph.with_node_data({name: rows}, type=node_type)
             self._say(f"Stored {name!r} in version {graph.version}.")

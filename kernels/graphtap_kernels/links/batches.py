@@ -4,15 +4,19 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from graphtap_kernels import reverses
 from graphtap_kernels.allowance import reserve
 from graphtap_kernels.checks import offsets_of, places_in
+from graphtap_kernels.devices.base import Device
 from graphtap_kernels.graph import EdgeType, Graph
-from graphtap_kernels.links.negatives import ANY, negatives
-from graphtap_kernels.links.splits import reverses
-from graphtap_kernels.portable import HostArray
+from graphtap_kernels.hashing import ENDS, below, branch
+from graphtap_kernels.intrinsics import first_row, row_step
+from graphtap_kernels.links.negatives import ANY, Wanted, negatives
+from graphtap_kernels.portable import Array, HostArray, kernel
 from graphtap_kernels.sampling.frontier import ID_BITS
 from graphtap_kernels.sampling.hiding import Hidden
 from graphtap_kernels.sampling.hops import Sample, Seeds
+from graphtap_kernels.sampling.temporal import Clock
 
 
 class Targets(NamedTuple):
@@ -22,10 +26,27 @@ class Targets(NamedTuple):
     src: HostArray
     dst: HostArray
     offsets: HostArray
-    edge_ids: HostArray | None
-    labels: HostArray | None
-    time_column: str | None
-    times: HostArray | None
+    are_edges: bool = False  # Given by id, and not as pairs.
+    labels: HostArray | None = None
+    time_column: str | None = None
+    times: HostArray | None = None  # What each sees up to.
+    own_times: HostArray | None = None  # Its edge's time, where it sees up to another.
+
+
+@kernel
+def toss_coins(start: int, stop: int, random_seeds: Array, places: Array, heads: Array) -> None:
+    for i in range(start + first_row(), stop, row_step()):
+        heads[i] = below(branch(branch(random_seeds[i], ENDS), places[i]), 2)
+
+
+def either_way(device: Device, targets: Targets, random_seeds: HostArray) -> Targets:
+    """An undirected edge has no first end, and a fixed order would tell it from a negative."""
+    seeds = np.repeat(random_seeds.astype(np.uint64), np.diff(targets.offsets))
+    heads, places = device.empty(len(seeds), np.int8), places_in(targets.offsets)
+    device.launch(toss_coins, len(seeds), device.upload(seeds), device.upload(places), heads)
+    ends = np.stack([targets.src, targets.dst])
+    src, dst = np.where(device.download(heads), ends[::-1], ends)
+    return targets._replace(src=src, dst=dst)
 
 
 def _join(parts: list[tuple[HostArray, HostArray]]) -> tuple[HostArray, HostArray, list[HostArray]]:
@@ -39,6 +60,17 @@ def _join(parts: list[tuple[HostArray, HostArray]]) -> tuple[HostArray, HostArra
     return joined, offsets, places
 
 
+class _Pairs(NamedTuple):
+    src: HostArray
+    dst: HostArray
+    owners: HostArray
+    offsets: HostArray
+    links: HostArray  # The link that each is, or goes with.
+
+    def backwards(self) -> "_Pairs":
+        return self._replace(src=self.dst, dst=self.src)
+
+
 class LinkBatches:
     """In disjoint batches a link is one owner, and so is a positive with its triplet negatives."""
 
@@ -49,13 +81,13 @@ class LinkBatches:
         mode: Literal["binary", "triplet"],
         amount: float,
         random_seeds: HostArray,
+        filtered: bool = False,
     ) -> None:
-        self._graph, self._targets, self._binary, self._amount = (
-            graph,
-            targets,
-            mode == "binary",
-            amount,
-        )
+        undirected = graph.edges[targets.edge_type].undirected
+        if undirected and targets.are_edges:
+            targets = either_way(graph.device, targets, random_seeds)
+        self._graph, self._targets = graph, targets
+        self._binary, self._amount = mode == "binary", amount
         cuts, sizes = targets.offsets, np.diff(targets.offsets)
         counts = np.ceil(np.round(sizes * amount, 6)).astype(np.int64)
         self._extra = extra = offsets_of(counts)
@@ -68,10 +100,12 @@ class LinkBatches:
         times = None if targets.times is None else targets.times[positive]
         pairs = np.empty((2, 0), np.int64)
         if len(positive):
-            sources = np.full(len(positive), ANY) if self._binary else targets.src[positive]
-            pairs = negatives(
-                graph, targets.edge_type, sources, extra, random_seeds, targets.time_column, times
-            )
+            links = targets.src[positive], targets.dst[positive]
+            sources = np.full(len(positive), ANY) if self._binary else links[0]
+            wanted = Wanted(sources, extra, links, targets.time_column, times, filtered)
+            pairs = negatives(graph, targets.edge_type, wanted, random_seeds)
+            if undirected and self._binary:  # Pairs keep their order, so a negative takes it too.
+                pairs = np.where((pairs[0] < pairs[1]) == (links[0] < links[1]), pairs, pairs[::-1])
 
         # Each end is a row of (id, owner): sources, then destinations.
         owners = places_in(cuts)
@@ -80,6 +114,8 @@ class LinkBatches:
             self.owner_offsets, own = cuts + extra, turn + sizes.repeat(counts)
             if targets.times is not None and times is not None:
                 self.owner_times = _join([(targets.times, cuts), (times, extra)])[0]
+        self._links = _Pairs(targets.src, targets.dst, owners, cuts, np.arange(cuts[-1]))
+        self._negatives = _Pairs(pairs[0], pairs[1], own, extra, positive)
         ends = [(0, targets.src, owners, cuts), (0, pairs[0], own, extra)]
         ends += [(2, targets.dst, owners, cuts), (2, pairs[1], own, extra)]
         self._ends = [end for number, end in enumerate(ends) if self._binary or number != 1]
@@ -94,32 +130,45 @@ class LinkBatches:
             rows, offsets, self._places[node_type] = _join(parts)
             self.seeds[node_type] = Seeds(rows[:, 0], offsets, rows[:, 1])
 
-    def hidden(self, disjoint: bool) -> dict[EdgeType, Hidden]:
-        """Every edge between a target's ends, both ways. Where edges have times, the others are
-        history, so only the target itself is hidden.
+    def _pairs_in(self, edge_type: EdgeType) -> list[_Pairs]:
+        """The links and negatives as that type would hold them, in every way that it could."""
+        edges, kind = self._graph.edges, self._targets.edge_type
+        # Without times a negative is known to be no edge, and its row need not be searched.
+        is_known = self._targets.time_column is None and (
+            (edges[edge_type].made_from or edge_type) == (edges[kind].made_from or kind)
+        )
+        found = []
+        for backwards, row_type in ((False, kind.dst), (True, kind.src)):
+            is_absent = is_known and (edges[kind].undirected or backwards == (edge_type != kind))
+            if edge_type.dst == row_type:
+                own = [self._links] if is_absent else [self._links, self._negatives]
+                found += [each.backwards() if backwards else each for each in own]
+        return found
+
+    def hidden(self, disjoint: bool, clock: Clock | None = None) -> dict[EdgeType, Hidden]:
+        """The edges between the ends of each link and each negative, in its type and its reverses.
+
+        Where edges have times, those of other moments than the link's are its history, and stay.
         """
-        graph, targets, kind = self._graph, self._targets, self._targets.edge_type
-        by_id = targets.time_column in graph.edges[kind].data
-        batches = len(targets.offsets) - 1
-        batch = np.arange(batches).repeat(np.diff(targets.offsets))
-        owners = (places_in(targets.offsets) << ID_BITS) * disjoint
-        result = {}
-        for edge_type in [kind, *reverses(graph, kind)]:
-            shares_ids = (
-                edge_type == kind
-                or kind == graph.edges[edge_type].reverse_of
-                or edge_type == graph.edges[kind].reverse_of
+        graph, targets, result = self._graph, self._targets, {}
+        reverses.check_settled(graph, targets.edge_type)
+        batches = np.arange(len(targets.offsets) - 1)
+        for edge_type in reverses.family(graph, targets.edge_type):
+            by_time = all(
+                targets.time_column in graph.edges[t].data for t in (edge_type, targets.edge_type)
             )
-            if by_id and (targets.edge_ids is None or not shares_ids):
-                continue
-            ways = [(targets.dst, targets.src)] * (edge_type.dst == kind.dst)
-            ways += [(targets.src, targets.dst)] * (edge_type.dst == kind.src)
-            keys = np.concatenate([owners | nodes for nodes, _ in ways])
-            others: list[Any] = [targets.edge_ids if by_id else other for _, other in ways]
-            pairs = keys, np.concatenate(others, dtype=np.int64)
-            result[edge_type] = Hidden.of(
-                graph.device, batches, np.tile(batch, len(ways)), *pairs, by_id
+            if by_time and targets.own_times is None:
+                continue  # At its own time a link is not yet visible.
+            found = self._pairs_in(edge_type)
+            batch = np.concatenate([batches.repeat(np.diff(each.offsets)) for each in found])
+            keys = np.concatenate(
+                [(each.owners << ID_BITS) * disjoint | each.dst for each in found]
             )
+            others, times = np.concatenate([each.src for each in found], dtype=np.int64), None
+            if by_time and clock and targets.own_times is not None:
+                own = np.concatenate([targets.own_times[each.links] for each in found])
+                times = clock.keys_of(graph, edge_type, own, others)
+            result[edge_type] = Hidden.of(graph.device, len(batches), batch, keys, others, times)
         return result
 
     def fields(self, sample: Sample) -> dict[str, Any]:
@@ -138,6 +187,7 @@ class LinkBatches:
             return fields | ({} if targets.times is None else {"seed_time": targets.times})
         index = _join(list(zip(rows, [cuts, extra] * 2, strict=True)))[0]
         fields = {"edge_label_index": index, "num_links": np.diff(self.owner_offsets)}
+        fields["num_positives"] = np.diff(cuts)
         if targets.labels is not None or self._amount:
             labels = np.ones(cuts[-1], np.float32) if targets.labels is None else targets.labels
             zeros = np.zeros((extra[-1], *labels.shape[1:]), labels.dtype)

@@ -1,12 +1,16 @@
-"""Negatives: uniform draws among the pairs of distinct nodes that no edge joins."""
+"""Negatives: uniform draws among the pairs of distinct nodes.
+
+A negative avoids its own link, and the edges that its batch can see. To avoid held-out or future
+edges would tell a model where they are. Edges with times are events, which repeat, so it avoids
+none of those.
+"""
 
 from functools import lru_cache, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from graphtap_kernels import times
-from graphtap_kernels.adjacency import in_pieces
 from graphtap_kernels.checks import places_in
 from graphtap_kernels.errors import InvalidInput
 from graphtap_kernels.graph import EdgeType, Graph
@@ -46,53 +50,84 @@ class Births(NamedTuple):
 
 
 def _births(graph: Graph, node_type: str, column: str) -> Births:
-    """A node exists from its own time, else from its first timed edge; with neither, always."""
-    nodes, as_floats = graph.nodes[node_type], times.are_floats(graph, column)
-    timed = [t for t, edges in graph.edges.items() if column in edges.data and node_type in t[::2]]
-    if column in nodes.data:
-        keys = times.keys(times.of(graph, nodes, column, slice(None)), as_floats)
-    else:
-        keys = np.full(nodes.count, times.HIGHEST if timed else times.LOWEST)
-        for edge_type in timed:
-            edges = graph.edges[edge_type]
-            for dst, src, ids in in_pieces(graph.device, edges.incoming):
-                when = times.keys(times.of(graph, edges, column, ids), as_floats)
-                for end_type, ends in zip(edge_type[::2], (src, dst), strict=True):
-                    if end_type == node_type:
-                        np.minimum.at(keys, ends, when)
+    own = times.of(graph, graph.nodes[node_type], column, slice(None))
+    keys = times.keys(own, times.are_floats(graph, column))
     order = np.argsort(keys, kind="stable")
     return Births(order, keys[order])
+
+
+class Wanted(NamedTuple):
+    """Each array has an item for each negative. `offsets` cuts them into batches."""
+
+    sources: HostArray  # A node, or ANY.
+    offsets: HostArray
+    links: tuple[HostArray, HostArray] | None = None  # The ends of the link that it goes with.
+    time_column: str | None = None
+    times: HostArray | None = None
+    filtered: bool = False  # Avoid every stored edge, as only an evaluation may.
 
 
 class _Search:
     """Negative i is drawn from the first `limits[side, i]` nodes of each side's order."""
 
     def __init__(
-        self,
-        graph: Graph,
-        edge_type: EdgeType,
-        sources: HostArray,
-        offsets: HostArray,
-        random_seeds: HostArray,
+        self, graph: Graph, edge_type: EdgeType, wanted: Wanted, random_seeds: HostArray
     ) -> None:
-        self._graph, self._edge_type, self._sources = graph, edge_type, sources
-        self._seeds = np.repeat(random_seeds.astype(np.uint64), np.diff(offsets))
-        self._places = places_in(offsets)
+        self._graph = graph.whole or graph if wanted.filtered else graph
+        self._edge_type, self._sources = edge_type, wanted.sources.astype(np.int64)
+        self._seeds = np.repeat(random_seeds.astype(np.uint64), np.diff(wanted.offsets))
+        self._places = places_in(wanted.offsets)
+        self._links = [] if wanted.links is None else [wanted.links]
+        if wanted.links is not None and graph.edges[edge_type].undirected:
+            self._links.append(wanted.links[::-1])
         self.orders: list[HostArray | None] = [None, None]
         counts = [[graph.nodes[node_type].count] for node_type in edge_type[::2]]
-        self.limits = np.repeat(counts, len(sources), 1)
-        self.pairs = np.full((2, len(sources)), -1)
+        self.limits = np.repeat(counts, len(self._sources), 1)
+        self.pairs = np.full((2, len(self._sources)), -1)
+        are_events = wanted.time_column in graph.edges[edge_type].data
+        self._avoids_edges = np.full(len(self._sources), not are_events)
+        if wanted.time_column is not None and wanted.times is not None:
+            self._keep_to_the_past(graph.whole or graph, wanted.time_column, wanted.times)
+        self._avoids_edges |= wanted.filtered
+
+    def _keep_to_the_past(self, graph: Graph, column: str, seed_times: HostArray) -> None:
+        """Nodes with times of their own, and their edges, do not exist before them."""
+        as_floats = times.are_floats(graph, column)
+        now = times.keys(seed_times, as_floats)
+        for side, node_type in enumerate(self._edge_type[::2]):
+            if column in graph.nodes[node_type].data:
+                key = "births", node_type, column
+                self.orders[side], born = graph.index(key, _births, graph, node_type, column)
+                self.limits[side] = np.searchsorted(born, now)
+        if self.orders[0] is not None:
+            given = self._sources != ANY
+            own = times.of(graph, graph.nodes[self._edge_type.src], column, self._sources[given])
+            self._avoids_edges[given] &= times.keys(own, as_floats) < now[given]
 
     def _nodes(self, side: int, ranks: HostArray) -> HostArray:
         order = self.orders[side]
         return ranks if order is None else order[ranks]
 
-    def _are_free(self, src: HostArray, dst: HostArray) -> HostArray:
+    def _are_free(self, src: HostArray, dst: HostArray, avoids_edges: Any) -> HostArray:
         device, edge_type = self._graph.device, self._edge_type
-        ends = (device.upload(ids.flatten()) for ids in (src, dst))
-        found = device.download(device.compute(edge_ids(self._graph, edge_type, *ends)))
-        is_loop = (src == dst) & (edge_type.src == edge_type.dst)
-        return np.asarray((found.reshape(src.shape) < 0) & ~is_loop)
+        free: HostArray = (src != dst) | (edge_type.src != edge_type.dst)
+        if np.any(avoids_edges):
+            ends = (device.upload(ids.flatten()) for ids in (src, dst))
+            found = device.download(device.compute(edge_ids(self._graph, edge_type, *ends)))
+            free &= (found.reshape(src.shape) < 0) | ~avoids_edges
+        return free
+
+    def _are_others(self, which: Any, src: Any, dst: HostArray) -> HostArray:
+        """Whether pairs differ from the links of the negatives `which`."""
+        differ = np.ones(dst.shape, bool)
+        for own_src, own_dst in self._links:
+            differ &= (src != own_src[which]) | (dst != own_dst[which])
+        return differ
+
+    def _may_take(self, which: Any, src: HostArray, dst: HostArray) -> HostArray:
+        return self._are_free(src, dst, self._avoids_edges[which]) & self._are_others(
+            which, src, dst
+        )
 
     def _ranks(self, which: HostArray, limits: HostArray, tries: range) -> list[HostArray]:
         device = self._graph.device
@@ -109,21 +144,22 @@ class _Search:
             src, dst = self._ranks(which, self.limits[:, which], tries)
             given = self._sources[which, None]
             src, dst = np.where(given == ANY, self._nodes(0, src), given), self._nodes(1, dst)
-            free = self._are_free(src, dst)
+            free = self._may_take(which[:, None], src, dst)
             rows = np.flatnonzero(free.any(1))
             first = rows, free[rows].argmax(1)
             self.pairs[:, which[rows]] = src[first], dst[first]
 
-    def _free_ranks(self, source: int, limit: int) -> HostArray:
+    def _free_ranks(self, source: int, avoids_edges: np.bool_, limit: int) -> HostArray:
         dst = self._nodes(1, np.arange(limit))
-        return np.flatnonzero(self._are_free(np.full(limit, source), dst))
+        return np.flatnonzero(self._are_free(np.full(limit, source), dst, avoids_edges))
 
-    def _first_source(self, turn: int, sources: int, limit: int) -> int:
+    def _first_source(self, i: int, turn: int) -> int:
         """The first from rank `turn` on, going round, that has a free pair; else ANY."""
+        sources, limit = self.limits[:, i]
         dst, step = self._nodes(1, np.arange(limit)), PAIRS_AT_ONCE // max(limit, 1) + 1
         for begin in range(0, sources if limit else 0, step):
             src = self._nodes(0, (turn + np.arange(begin, min(begin + step, sources))) % sources)
-            has_free = self._are_free(*np.broadcast_arrays(src[:, None], dst)).any(1)
+            has_free = self._may_take(i, *np.broadcast_arrays(src[:, None], dst)).any(1)
             if has_free.any():
                 return int(src[has_free.argmax()])
         return ANY
@@ -139,38 +175,31 @@ class _Search:
         for at in np.argsort(self._sources[left], kind="stable"):
             i, source = left[at], self._sources[left[at]]
             if source == ANY:
-                source = self._first_source(turns[at], *self.limits[:, i])
-            free = free_ranks(source) if source != ANY else np.empty(0, np.int64)
-            if not (count := int(np.searchsorted(free, self.limits[1, i]))):
+                source = self._first_source(i, turns[at])
+            if source == ANY:
                 return int(i)
-            self.pairs[:, i] = source, self._nodes(1, free[chances[at] * count >> 62])
+            ranks = free_ranks(source, self._avoids_edges[i])
+            free = self._nodes(1, ranks[: np.searchsorted(ranks, self.limits[1, i])])
+            if not len(free := free[self._are_others(i, source, free)]):
+                return int(i)
+            self.pairs[:, i] = source, free[chances[at] * len(free) >> 62]
         return None
 
 
 def negatives(
-    graph: Graph,
-    edge_type: EdgeType,
-    sources: HostArray,
-    offsets: HostArray,
-    random_seeds: HostArray,
-    time_column: str | None = None,
-    seed_times: HostArray | None = None,
+    graph: Graph, edge_type: EdgeType, wanted: Wanted, random_seeds: HostArray
 ) -> HostArray:
-    """[2, N] pairs, one for each source or ANY. `offsets` cuts them into batches."""
-    graph = graph.whole or graph  # A view's hidden edges are still edges.
-    search = _Search(graph, edge_type, sources.astype(np.int64), offsets, random_seeds)
-    if time_column is not None and seed_times is not None:
-        now = times.keys(seed_times, times.are_floats(graph, time_column))
-        for side, node_type in enumerate(edge_type[::2]):
-            key = "births", node_type, time_column
-            order, born = graph.index(key, _births, graph, node_type, time_column)
-            search.orders[side], search.limits[side] = order, np.searchsorted(born, now)
+    """[2, N] pairs."""
+    search = _Search(graph, edge_type, wanted, random_seeds)
     for tries in ROUNDS:
         search.guess(tries)
     if (at := search.list_the_rest()) is not None:
-        whose = "No node has a" if sources[at] == ANY else f"Node {sources[at]} has no"
-        when = "" if seed_times is None else f" among the nodes that exist before {seed_times[at]}"
-        raise InvalidInput(
-            f"{whose} possible negative{when}: every other node is already linked to."
-        )
+        source = wanted.sources[at]
+        whose = "No node has a" if source == ANY else f"Node {source} has no"
+        if wanted.times is not None and any(order is not None for order in search.orders):
+            raise InvalidInput(
+                f"{whose} possible negative among the nodes that exist before "
+                f"{wanted.times[at]}. Leave out the links that come so early."
+            )
+        raise InvalidInput(f"{whose} possible negative: every other node is already linked to.")
     return search.pairs

@@ -84,7 +84,8 @@ def edge_fields(
 def _rows(
     sample: Sample, data: dict[str, Array], names: Sequence[str], ids: Array
 ) -> dict[str, Pending]:
-    return {name: pending_rows(sample.device, data[name], ids, sample.plan.dtype) for name in names}
+    dtypes = sample.plan.dtypes
+    return {name: pending_rows(sample.device, data[name], ids, dtypes.get(name)) for name in names}
 
 
 def _ids_and_owners(sample: Sample, keys: Array) -> tuple[Array, Array | None]:

@@ -20,12 +20,12 @@ from graphtap_kernels.sampling.rows import Rows
 
 
 class Hidden(NamedTuple):
-    """In each batch, sorted pairs: a row's key, and a neighbour or an edge id to hide from it."""
+    """In each batch, sorted pairs: a row's key, and a neighbour to hide from it."""
 
     offsets: Array
     keys: Array
     others: Array
-    by_id: bool
+    times: Array  # Only the edges of these times are hidden; if it is empty, all are.
 
     @classmethod
     def of(
@@ -35,28 +35,27 @@ class Hidden(NamedTuple):
         batch: HostArray,
         keys: HostArray,
         others: HostArray,
-        by_id: bool,
+        times: HostArray | None,
     ) -> "Hidden":
-        order, offsets = (
-            np.lexsort((others, keys, batch)),
-            offsets_of(np.bincount(batch, minlength=batches)),
-        )
-        return cls(
-            device.upload(offsets), device.upload(keys[order]), device.upload(others[order]), by_id
-        )
+        order = np.lexsort((others, keys, batch))
+        offsets = offsets_of(np.bincount(batch, minlength=batches))
+        times = keys[:0] if times is None else times[order]
+        return cls(*map(device.upload, (offsets, keys[order], others[order], times)))
 
     def moved(self, move: Callable[[Array], Array]) -> "Hidden":
-        return Hidden(move(self.offsets), move(self.keys), move(self.others), self.by_id)
+        return Hidden(*map(move, self))
 
 
 class Holes:
-    """`order` sorts each row of the rows' adjacency by what `hidden` names."""
+    """`order` sorts each row of the rows' adjacency by neighbour, and then by `entry_times`."""
 
-    def __init__(self, hidden: Hidden, rows: Rows, order: Array, first: int) -> None:
+    def __init__(
+        self, hidden: Hidden, rows: Rows, order: Array, entry_times: Array | None, first: int
+    ) -> None:
         device, frontier, adjacency = rows.device, rows.frontier, rows.adjacency
-        entries = adjacency.edge_ids if hidden.by_id else adjacency.neighbors
         own = frontier.keys, frontier.batches, rows.begins, rows.degrees
-        self._arguments = *own, adjacency.offsets, first, entries, order, *hidden[:3]
+        entries = adjacency.neighbors, hidden.times if entry_times is None else entry_times
+        self._arguments = *own, adjacency.offsets, first, *entries, order, *hidden
         counts, self.visible = (device.empty(len(rows.begins), rows.begins.dtype) for _ in range(2))
         device.launch(
             find_holes, len(counts), *self._arguments, frontier.batches[:0], counts, cost=30
@@ -98,10 +97,12 @@ def find_holes(
     node_offsets: Array,
     first_node: int,
     entries: Array,
+    entry_times: Array,
     order: Array,
     offsets: Array,
     keys: Array,
     others: Array,
+    times: Array,
     places: Array,
     out: Array,
 ) -> None:
@@ -125,6 +126,9 @@ def find_holes(
                 # Time may have narrowed the row.
                 low = first_above(order, low, high, begins[row] - 1)
                 last = first_above(order, low, high, begins[row] + degrees[row] - 1)
+                if len(times):
+                    last = first_in_order(entry_times, order, low, last, times[pair])
+                    low = first_in_order(entry_times, order, low, last, times[pair] - 1)
                 for i in range(last - low if len(places) else 0):
                     out[places[row] + count + i] = order[low + i]
                 count += last - low

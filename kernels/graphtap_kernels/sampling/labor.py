@@ -8,6 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from graphtap_kernels.adjacency import Adjacency
+from graphtap_kernels.devices.base import Device
+from graphtap_kernels.graph import Graph
 from graphtap_kernels.hashing import LAYER, branch
 from graphtap_kernels.intrinsics import first_row, i64, prefetch, row_step, u64
 from graphtap_kernels.portable import Array, helper, kernel
@@ -17,6 +20,47 @@ from graphtap_kernels.sampling.rows import Rows
 PLACE_BITS = 32  # A ticket is a neighbour's random number, above the edge's place in its row.
 PLACE_MASK = (1 << PLACE_BITS) - 1
 NO_LIMIT = 2**63 - 1
+
+
+@kernel
+def name_parallels(
+    start: int,
+    stop: int,
+    offsets: Array,
+    neighbors: Array,
+    order: Array,
+    names: Array,
+    found: Array,
+) -> None:
+    for row in range(start + first_row(), stop, row_step()):
+        previous = -1
+        repeat = 0
+        for i in range(offsets[row], offsets[row + 1]):
+            entry = u64(order[u64(i)])
+            neighbor = i64(neighbors[entry])
+            repeat = repeat + 1 if neighbor == previous else 0
+            previous = neighbor
+            names[entry] = neighbor
+            if repeat:
+                names[entry] = -1 - i64(branch(branch(0, neighbor), repeat) >> u64(33))
+                found[0] = 1
+
+
+def name_entries(device: Device, adjacency: Adjacency) -> Array:
+    """What each entry's random number follows from: its neighbour.
+
+    Parallel edges would tie, so each after the first has a negative name of its own.
+    """
+    offsets, neighbors, _ = adjacency
+    names, repeats = device.empty(len(neighbors), neighbors.dtype), device.zeros(1, np.int8)
+    rows, order = len(offsets) - 1, device.sort_rows(offsets, neighbors)
+    arguments = offsets, neighbors, order, names, repeats
+    device.launch(name_parallels, rows, *arguments, cost=len(order) // max(rows, 1))
+    return names if device.download(repeats)[0] else neighbors
+
+
+def stored_names(graph: Graph, adjacency: Adjacency) -> Array:
+    return graph.index(("names", id(adjacency.neighbors)), name_entries, graph.device, adjacency)
 
 
 @helper
@@ -40,7 +84,7 @@ def draw_layer(
     random_seeds: Array,
     batches: Array,
     hop: int,
-    neighbors: Array,
+    names: Array,
     begins: Array,
     degrees: Array,
     offsets: Array,
@@ -51,7 +95,7 @@ def draw_layer(
     for row in range(start + first_row(), stop, row_step()):
         soon = min(row + 2, stop - 1)
         for ahead in range(0, min(degrees[soon] + 15, 512), 16):
-            prefetch(neighbors, begins[soon] + ahead)
+            prefetch(names, begins[soon] + ahead)
         batch = segment_of(batches, row, batch)
         stream = branch(branch(random_seeds[batch], LAYER), hop)
         out = offsets[row]
@@ -65,7 +109,7 @@ def draw_layer(
                 heaps[u64(out + slot)] = limit
             worst = limit
             for place in range(degree):
-                number = branch(stream, neighbors[u64(begin + place)]) >> u64(PLACE_BITS + 1)
+                number = branch(stream, names[u64(begin + place)]) >> u64(PLACE_BITS + 1)
                 ticket = (i64(number) << PLACE_BITS) | place
                 if ticket < worst:
                     push(heaps, out, count, ticket)
@@ -78,10 +122,10 @@ def draw_layer(
             picks[u64(out + slot)] = begin + place
 
 
-def draw(rows: Rows, offsets: Array, total: int) -> Array:
+def draw(rows: Rows, names: Array, offsets: Array, total: int) -> Array:
     device, frontier = rows.device, rows.frontier
     heaps, picks = device.empty(total, np.int64), device.empty(total, rows.begins.dtype)
     streams = frontier.random_seeds, frontier.batches, frontier.hop
-    arguments = rows.adjacency.neighbors, rows.begins, rows.degrees, offsets, heaps, picks
+    arguments = names, rows.begins, rows.degrees, offsets, heaps, picks
     device.launch(draw_layer, len(rows.begins), *streams, *arguments, cost=200)
     return picks

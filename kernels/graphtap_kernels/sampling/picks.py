@@ -32,6 +32,7 @@ class _Picking:
 
         device, first = graph.device, graph.first_row(edge_type.dst)
         adjacency = weighted.positive_adjacency(graph, edge_type, plan.direction, weighting)
+        times = None
         if clock:
             key = "by time", edge_type, plan.direction, weighting, clock.column
             adjacency, times = graph.index(key, clock.in_order, graph, edge_type, adjacency)
@@ -41,11 +42,10 @@ class _Picking:
 
         self._holes, self._layouts = None, {}
         if hidden:
-            entries = adjacency.edge_ids if hidden.by_id else adjacency.neighbors
             order = graph.index(
-                ("order", id(entries)), device.sort_rows, adjacency.offsets, entries
+                ("order", id(adjacency.neighbors)), device.sort_rows, *adjacency[:2]
             )
-            self._holes = Holes(hidden, self._rows, order, first)
+            self._holes = Holes(hidden, self._rows, order, times, first)
             self._rows = self._rows._replace(degrees=self._holes.visible)
             self._layouts["holes"] = self._holes.offsets
         if self._is_copied:
@@ -73,7 +73,12 @@ class _Picking:
         if plan.strategy == "last" and self._clock:
             entries = temporal.last(rows, offsets, total)
         elif plan.strategy == "labor":
-            entries = labor.draw(rows, offsets, total)
+            names = (
+                labor.name_entries(graph.device, rows.adjacency)
+                if self._is_copied
+                else labor.stored_names(graph, rows.adjacency)
+            )
+            entries = labor.draw(rows, names, offsets, total)
         elif self._weighting:
             weights = (
                 weighted.weigh(graph, self._weighting, rows.adjacency)

@@ -32,7 +32,7 @@ class Plan:
     hidden: "dict[EdgeType, Hidden]" = field(default_factory=dict)
     max_nodes: int | None = None
     pre_aggregate: bool = False  # The last hop's edges are drawn, but its nodes are not added.
-    dtype: np.dtype[Any] | None = None  # For the float columns that are gathered.
+    dtypes: dict[str, np.dtype[Any]] = field(default_factory=dict)  # For float columns, by name.
     max_edges: int = 2**30  # Over all the batches of a call.
 
     @property
@@ -51,6 +51,15 @@ class Plan:
             if edge_type.dst in frontiers and fanouts[frontiers[edge_type.dst].hop]
         ]
 
+    def _drawn_from(self, seed_types: list[str]) -> list[EdgeType]:
+        """The edge types that some hop could draw from, whatever the seeds."""
+        found, reached = [], set(seed_types)
+        for hop in range(self.hops):
+            active = [t for t, fanouts in self.fanouts.items() if t.dst in reached and fanouts[hop]]
+            reached = {t.src for t in active} | (reached if self.expand == "all" else set())
+            found += active
+        return list(dict.fromkeys(found))
+
     def check(self, graph: Graph, seed_types: list[str]) -> None:
         given = {
             "replace": self.replace,
@@ -64,6 +73,8 @@ class Plan:
                 raise InvalidInput(f"strategy={self.strategy!r} has no meaning with {option}.")
         if self.strategy == "last" and not self.clock:
             raise InvalidInput("strategy='last' needs time_attr.")
+        if self.clock:
+            self.clock.check(graph, self._drawn_from(seed_types))
         is_reached = any(edge_type.dst in seed_types for edge_type in graph.edges)
         if self.hops and not is_reached and self.direction == "in" and self.strategy != "induced":
             raise InvalidInput(

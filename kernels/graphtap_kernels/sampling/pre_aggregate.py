@@ -32,7 +32,7 @@ def neighbor_data(
     data, offsets = sample.graph.nodes[edge_type.src].data, offsets_of(counts)
     return {
         name: reduce_segments(
-            device, data[name], offsets, reduce, neighbors, dtype=sample.plan.dtype
+            device, data[name], offsets, reduce, neighbors, dtype=sample.plan.dtypes.get(name)
         )
         for name, reduce in reductions.items()
         if name in data

@@ -1,11 +1,12 @@
 """Time narrows a row: an edge is visible only strictly before its seed's time, at every hop."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import reduce
 
 import numpy as np
 
-from graphtap_kernels import times
+from graphtap_kernels import reverses, times
 from graphtap_kernels.adjacency import Adjacency
 from graphtap_kernels.bisect import advance_to
 from graphtap_kernels.errors import InvalidInput
@@ -19,6 +20,17 @@ from graphtap_kernels.sampling.frontier import ID_BITS
 from graphtap_kernels.sampling.rows import Rows
 
 
+def static_types(graph: Graph, names: Iterable[str]) -> frozenset[EdgeType]:
+    """Each name is an edge type, or a node type for the edges from it. Reverses come along."""
+    found: list[EdgeType] = []
+    for name in names:
+        is_node_type = name in graph.nodes and all(t.relation != name for t in graph.edges)
+        found += (
+            [t for t in graph.edges if t.src == name] if is_node_type else [graph.edge_type(name)]
+        )
+    return frozenset(each for edge_type in found for each in reverses.family(graph, edge_type))
+
+
 class Clock:
     """The span of time that each owner sees, owner after owner and batch after batch."""
 
@@ -29,8 +41,9 @@ class Clock:
         seed_times: HostArray,
         offsets: HostArray,
         window: float | None,
+        static: frozenset[EdgeType] = frozenset(),
     ) -> None:
-        self.column, self.offsets = column, graph.device.upload(offsets)
+        self.column, self.offsets, self._static = column, graph.device.upload(offsets), static
         self.as_floats = times.are_floats(graph, column)
         self.ends = graph.device.upload(times.keys(seed_times, self.as_floats))
         self.starts = None
@@ -45,28 +58,40 @@ class Clock:
         return clock
 
     def governs(self, graph: Graph, edge_type: EdgeType) -> bool:
-        """An edge type has its own times, or its sources', or none: then it is always visible."""
-        found = [
-            self.column in i.data for i in (graph.edges[edge_type], graph.nodes[edge_type.src])
-        ]
-        if all(found):
+        """Whether an edge type has times: its own, or its neighbours'."""
+        return self.column in graph.edges[edge_type].data or (
+            self.column in graph.nodes[edge_type.src].data
+        )
+
+    def check(self, graph: Graph, drawn_from: Iterable[EdgeType]) -> None:
+        timeless = [t for t in drawn_from if t not in self._static and not self.governs(graph, t)]
+        if timeless:
+            names = sorted({str(graph.edges[t].made_from or t) for t in [*self._static, *timeless]})
             raise InvalidInput(
-                f"Both {edge_type} and its sources have {self.column!r}; rename one."
+                f"Neither the edges of {', '.join(map(str, timeless))} nor their sources have the "
+                f"time {self.column!r}, so their future would show. Give them that column or a "
+                f"fan-out of 0; or if they never change, pass static={names}."
             )
-        return any(found)
+
+    def keys_of(
+        self, graph: Graph, edge_type: EdgeType, own: HostArray | None, neighbors: HostArray
+    ) -> HostArray:
+        """Edges count from the later of their `own` times and their neighbours'."""
+        nodes, found = graph.nodes[edge_type.src], [] if own is None else [own]
+        if self.column in nodes.data:
+            found.append(times.of(graph, nodes, self.column, neighbors))
+        return reduce(np.maximum, (times.keys(each, self.as_floats) for each in found))
 
     def in_order(
         self, graph: Graph, edge_type: EdgeType, adjacency: Adjacency
     ) -> tuple[Adjacency, Array]:
         """The adjacency with each row from early to late, and its entries' times."""
-        device, on_edges = graph.device, self.column in graph.edges[edge_type].data
-        items = graph.edges[edge_type] if on_edges else graph.nodes[edge_type.src]
-        ids = device.download(adjacency.edge_ids if on_edges else adjacency.neighbors)
-        keys = np.empty(len(ids), np.int64)
-        for piece in pieces(len(ids)):
-            keys[piece] = times.keys(
-                times.of(graph, items, self.column, ids[piece]), self.as_floats
-            )
+        device, edges = graph.device, graph.edges[edge_type]
+        keys = np.empty(len(adjacency.neighbors), np.int64)
+        for piece in pieces(len(keys)):
+            others, ids = (device.download(entries[piece]) for entries in adjacency[1:])
+            own = times.of(graph, edges, self.column, ids) if self.column in edges.data else None
+            keys[piece] = self.keys_of(graph, edge_type, own, others)
         keys = device.upload(keys)
         order = device.sort_rows(adjacency.offsets, keys)
         neighbors, edge_ids = (take(device, entries, order) for entries in adjacency[1:])

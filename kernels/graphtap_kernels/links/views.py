@@ -1,0 +1,72 @@
+"""Views: a graph without some edges and their reverses, with the same edge ids."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from graphtap_kernels import reverses
+from graphtap_kernels.checks import offsets_of, places_in
+from graphtap_kernels.far import on_host
+from graphtap_kernels.graph import EdgeType, Graph
+from graphtap_kernels.portable import HostArray
+
+
+def _pair_keys(graph: Graph, edge_type: EdgeType, backwards: bool, unordered: bool) -> HostArray:
+    src, dst = map(graph.device.download, graph.ends(edge_type)[:: -1 if backwards else 1])
+    if unordered:
+        src, dst = np.minimum(src, dst), np.maximum(src, dst)
+    return src.astype(np.int64) * max(nodes.count for nodes in graph.nodes.values()) + dst
+
+
+def _numbered(values: HostArray) -> HostArray:
+    return np.unique(values, return_inverse=True)[1]
+
+
+def _twins(graph: Graph, edge_type: EdgeType, ids: HostArray, reverse: EdgeType) -> HostArray:
+    """The edges of a user's own reverse that stand for the edges `ids`.
+
+    Of parallel edges only those may go, or the gap would show that one is held out. They are told
+    apart by the columns on which the two types agree, such as their times, and then by order.
+    """
+    sets = graph.edges[edge_type], graph.edges[reverse]
+    unordered = any(edges.undirected for edges in sets)
+    keys = [_pair_keys(graph, t, t == reverse, unordered) for t in (edge_type, reverse)]
+    ours, theirs = (np.flatnonzero(np.isin(each, keys[0][ids])) for each in keys)
+    is_held, cut = np.isin(ours, ids), len(ours)
+    groups = pairs = _numbered(np.concatenate([keys[0][ours], keys[1][theirs]]))
+    for name in sorted(sets[0].data.keys() & sets[1].data.keys()):
+        columns = [on_host(graph.device, edges.data[name]) for edges in sets]
+        if all(column.size == len(column) for column in columns):
+            values = np.append(columns[0][ours], columns[1][theirs].astype(columns[0].dtype))
+            finer = _numbered(groups * len(groups) + _numbered(values))
+            if np.isin(finer[cut:], finer[:cut]).sum() * 2 > len(theirs):
+                groups = finer
+
+    sizes, their_sizes, kept = (
+        np.bincount(each, minlength=len(groups))
+        for each in (groups[:cut], groups[cut:], groups[:cut][~is_held])
+    )
+    order = np.argsort(groups[cut:], kind="stable")
+    group, place = groups[cut:][order], places_in(offsets_of(their_sizes))
+    # Where a group's two sides differ in number, as many stay as have a reason to.
+    goes = (place >= kept[group]) & (kept[group] < sizes[group])
+    even = (sizes == their_sizes)[group]
+    held_in_order = is_held[np.argsort(groups[:cut], kind="stable")]
+    goes[even] = held_in_order[(offsets_of(sizes)[group] + place)[even]]
+    goes |= ~np.isin(pairs[cut:][order], pairs[:cut][~is_held])
+    return theirs[order[goes]]
+
+
+def without_edges(graph: Graph, excluded: dict[EdgeType, HostArray], name: str = "") -> Graph:
+    visible: dict[EdgeType, HostArray] = {}
+    for edge_type, ids in excluded.items():
+        reverses.check_settled(graph, edge_type)
+        held: dict[EdgeType, HostArray] = {}
+        for other, via in reverses.family(graph, edge_type).items():
+            held[other] = held.get(via, ids)
+            if (graph.edges[other].made_from or other) != (graph.edges[via].made_from or via):
+                held[other] = _twins(graph, via, held[via], other)
+            visible.setdefault(other, np.ones(graph.edges[other].count, np.int8))[held[other]] = 0
+    flags = {edge_type: graph.device.upload(each) for edge_type, each in visible.items()}
+    graph.device.finish()
+    return replace(graph, whole=graph, visible=flags, view_name=name)

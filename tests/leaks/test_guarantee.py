@@ -1,0 +1,111 @@
+"""What a batch may not see cannot change it."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import graphtap
+from support.graphs import create
+from support.worlds import NOW, REVERSES, Shape, world
+
+ALL_TIMES = ["edges", "nodes", "both"]
+shapes = st.sampled_from(
+    [("held out", t) for t in ["", "", *ALL_TIMES]] + [("future", t) for t in ALL_TIMES]
+).flatmap(
+    lambda kind: st.builds(
+        Shape,
+        st.integers(0, 10**6),
+        *map(st.just, kind),
+        st.booleans(),
+        st.booleans(),
+        st.sampled_from(REVERSES),
+        st.just(7),
+        st.just(25),
+    )
+)
+SAMPLERS = [
+    {},
+    {"replace": True, "expand": "all"},
+    {"weight_attr": "w"},
+    {"disjoint": True, "max_nodes": 10**4},
+    {"pre_aggregate": ["x"]},
+]
+UNTIMED, TIMED = [{"strategy": "labor"}], [{"strategy": "last"}, {"time_window": 4}]
+
+
+def calls(graph, shape, links):
+    """Every way of drawing from a graph that has to keep its secrets."""
+    kind, rng = shape.target, np.random.default_rng(shape.seed)
+    (src, dst), links = rng.integers(0, shape.past_nodes, (2, 4)), links[:4]
+    samplers = SAMPLERS + (TIMED if shape.times else UNTIMED)
+    samplers += [{"direction": way} for way in ("out", "both") if kind[0] == kind[2]]
+    timed = {"time_attr": "t", "seed_time": NOW - np.arange(4) % 2} if shape.times else {}
+    later = {"seed_time": [NOW] * len(links)} if shape.times else {}
+    columns = {"node_data": ["x"], "edge_data": ["w"], "return_e_id": True}
+    for sampler in samplers:
+        options = {"num_neighbors": [2, 3], "random_seed": shape.seed} | columns | timed | sampler
+        yield partial(graph.sample, (kind[2], dst), **options)
+        for mode in ("binary", "triplet"):
+            draw = partial(graph.sample_links, edge_type=kind, negatives=2, mode=mode, **options)
+            yield (
+                partial(draw, pairs=[src, dst])
+                if mode == "binary" and sampler
+                else partial(draw, links, **later)
+            )
+    if shape.times in ("edges", "both"):
+        yield partial(draw, links, seed_time=None)
+    yield partial(graph.negatives, src, 20, edge_type=kind, random_seed=0, **timed)
+    if shape.secret == "held out":
+        walks = {"metapath": [kind], "random_seed": 0, "length": 3 if kind[0] == kind[2] else 1}
+        yield partial(graph.sample_links, None, [2], edge_type=kind, negatives=1, random_seed=0)
+        yield partial(graph.subgraph, (kind[0], range(5)), **columns)
+        yield partial(graph.random_walk, src, weight_attr="w", return_e_id=True, **walks)
+        yield partial(graph.top_neighbors, src, 3, **walks)
+        yield partial(graph.split_edges, [0.5, 0.5], edge_type=kind, random_seed=0)
+        yield lambda: dict(graph.summary())
+        for name in graph.schema.edges:
+            yield partial(graph.readout, "w", "sum", on="edges", type=name)
+            yield partial(graph.degrees, edge_type=name, direction="out")
+            yield partial(graph.edge_ids, src, dst, edge_type=name)
+
+
+def outcome(call):
+    try:
+        result = call()
+    except graphtap.InvalidRequest as error:
+        assert "possible negative" in str(error)  # noqa: PT017
+        return str(error)
+    return result.to_dict() | {"version": None} if isinstance(result, graphtap.Batch) else result
+
+
+def check(client, shape):
+    results = []
+    for variant in range(2):
+        arguments, links, secret = world(shape, variant)
+        graph = create(client, **arguments)
+        if shape.secret == "held out":
+            graph = graph.view(exclude_edges={shape.target: secret})
+        results.append([outcome(call) for call in calls(graph, shape, links)])
+        client.delete_graph(graph.name)
+    np.testing.assert_equal(*results)
+
+
+@settings(max_examples=100)
+@given(shapes)
+def test_secrets_change_no_batch(cpu, shape):
+    check(cpu, shape)
+
+
+@pytest.mark.parametrize("variant", ["emulated", "cuda"])
+@settings(max_examples=8)
+@given(shapes)
+def test_nor_on_a_gpu(server, variant, shape):
+    check(server(variant), shape)
+
+
+@pytest.mark.parametrize(("secret", "times"), [("held out", ""), ("future", "both")])
+def test_nor_in_a_large_graph(cpu, secret, times):
+    check(cpu, Shape(1, secret, times, True, False, "mirror", nodes=20_000, edges=300_000))

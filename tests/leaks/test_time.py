@@ -1,0 +1,141 @@
+"""No type shows its future unasked, and no unit is guessed."""
+
+from datetime import UTC, date, datetime, timedelta, timezone
+
+import httpx
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+
+import graphtap
+from support.graphs import create
+
+AT_5 = {"time_attr": "t", "seed_time": [5]}
+BERLIN = timezone(timedelta(hours=1))
+
+
+def test_an_edge_type_without_the_time_is_refused_unless_it_is_static(client):
+    edges = {("user", "buys", "item"): ([0], [0]), ("user", "returns", "item"): ([1], [0])}
+    data = {"buys": {"t": [9]}, "returns": {"time": [9]}}
+    graph = create(client, edges=edges, edge_data=data, add_reverse=True)
+    with pytest.raises(graphtap.InvalidRequest, match=r"static=\['user:returns:item'\]"):
+        graph.sample(("item", [0]), [-1], **AT_5)
+    for static in (["returns"], ["returns", "buys"], [("user", "returns", "item")]):
+        assert graph.sample(("item", [0]), [-1, -1], static=static, **AT_5)["user"].n_id == [1]
+    skipped = {"returns": [0], "*": [-1]}  # Its reverse is out of reach.
+    assert not len(graph.sample(("item", [0]), skipped, **AT_5)["user"].n_id)
+
+
+def test_a_node_type_without_the_time_is_refused_unless_it_is_static(client):
+    edges = {("order", "of", "user"): ([0], [0]), ("refund", "to", "user"): ([0], [0])}
+    graph = create(client, edges=edges, node_data={"order": {"t": [9]}, "refund": {"time": [9]}})
+    with pytest.raises(graphtap.InvalidRequest, match="edges of refund:to:user nor"):
+        graph.sample(("user", [0]), [-1], **AT_5)
+    for name in ("refund", "to"):
+        batch = graph.sample(("user", [0]), [-1], static=[name], **AT_5)
+        assert (batch["refund"].n_id.tolist(), batch["order"].n_id.tolist()) == ([0], [])
+
+
+def test_an_edge_waits_for_its_own_time_and_its_neighbours(client):
+    times = {"edge_data": {"t": [1, 9, 1]}, "node_data": {"t": [0, 0.5, 0.5, 9]}}
+    graph = create(client, [1, 2, 3], [0, 0, 0], **times)
+    assert graph.sample([0], [-1], **AT_5).n_id.tolist() == [0, 1]
+
+
+@pytest.fixture
+def dated(cpu, tmp_path):
+    (tmp_path / "e.csv").write_text("src,dst,t\n1,0,2020-01-01\n2,0,2024-01-01\n")
+    return cpu.load_graph("dated", tmp_path / "e.csv")
+
+
+def seen(graph, **options):
+    return graph.sample([0], [-1], time_attr="t", **options).n_id[1:].tolist()
+
+
+@pytest.mark.parametrize(("factor", "unit"), [(10**3, "milli"), (10**6, "micro"), (10**9, "nano")])
+def test_a_number_in_the_wrong_unit_is_refused(dated, factor, unit):
+    now = 1640995200 * factor
+    with pytest.raises(graphtap.InvalidRequest, match=f"{now}.*1577836800 to 1704067200.*{unit}"):
+        seen(dated, seed_time=[now])
+    with pytest.raises(graphtap.InvalidRequest, match="time_window runs"):
+        seen(dated, seed_time=[1640995200], time_window=now)
+    assert (seen(dated, seed_time=[1640995200]), seen(dated, seed_time=[np.inf])) == ([1], [1, 2])
+
+
+def spellings(moments):
+    """Of the same UTC moments."""
+    zoned = [moment.replace(tzinfo=UTC).astimezone(BERLIN) for moment in moments]
+    return [
+        moments,
+        zoned,
+        np.array(moments, "M8[us]"),
+        np.array(moments, "M8[ns]"),
+        [np.datetime64(moment) for moment in moments],
+        [pd.Timestamp(moment) for moment in zoned],
+        pd.Series(moments),
+        pd.DatetimeIndex(zoned),
+        pd.Series(zoned),
+        pd.Series(zoned, dtype=pd.ArrowDtype(pa.timestamp("us", "+01:00"))),
+        pa.array(zoned),
+        pa.chunked_array([moments]),
+        list(pa.array(zoned)),
+    ]
+
+
+@pytest.mark.parametrize("microsecond", [0, 123_457])
+def test_every_spelling_of_a_moment_is_the_same_moment(cpu, microsecond):
+    moment, tick = datetime(2024, 1, 1, 0, 0, 7, microsecond), timedelta(microseconds=1)
+    graphs = [
+        create(cpu, [1, 2], [0, 0], edge_data={"t": column})
+        for column in spellings([moment - timedelta(1), moment])
+    ]
+    assert len({graph.version for graph in graphs}) == 1
+    assert graphs[0].take("t", [1], on="edges") == moment.replace(tzinfo=UTC).timestamp()
+    for at, after in zip(spellings([moment]), spellings([moment + tick]), strict=True):
+        assert (seen(graphs[0], seed_time=at), seen(graphs[0], seed_time=after)) == ([1], [1, 2])
+
+
+def test_dates_work_in_every_call(dated):
+    when = np.datetime64("2022-01-01")
+    assert seen(dated, seed_time=[when]) == seen(dated, seed_time=date(2022, 1, 1)) == [1]
+    batches = list(dated.loader([0, 0], [-1], time_attr="t", seed_time=[when, when + 1000]))
+    assert [batch.n_id.tolist() for batch in batches] == [[0, 1], [0, 1, 2]]
+    assert batches[0].seed_time.tolist() == [1640995200]
+    assert dated.sample_links([1], [-1], time_attr="t", seed_time=[when]).num_sampled_edges == [1]
+    assert dated.negatives([0], time_attr="t", seed_time=[when]).item() in (1, 2)
+    born = dated.with_node_data({"born": [when, None, when + 1]})
+    np.testing.assert_equal(born.take("born"), [1640995200, np.nan, 1641081600])
+    assert born.nodes(where={"born": when.astype("M8[ns]")}).tolist() == [0]
+    assert (
+        not born.with_node_data({"born": [1, 2, 3]}).schema.nodes["node"].columns["born"].datetime
+    )
+
+
+@pytest.mark.parametrize(
+    "year",
+    [timedelta(366), np.timedelta64(366, "D"), pd.Timedelta(days=366), pa.scalar(timedelta(366))],
+)
+def test_a_window_is_any_timedelta(dated, year):
+    assert seen(dated, seed_time=[date(2025, 1, 1)], time_window=year) == [2]
+    assert seen(dated, seed_time=[date(2025, 1, 2)], time_window=year) == []
+
+
+def test_dates_are_not_compared_with_numbers_in_another_unit(cpu):
+    when = {"seed_time": [date(2022, 1, 1)]}
+    assert seen(create(cpu, [1, 2], [0, 0], edge_data={"t": [1.6e9, 1.7e9]}), **when) == [1]
+    for column in ([2020, 2024], [1.6e12, 1.7e12]):
+        graph = create(cpu, [1, 2], [0, 0], edge_data={"t": column})
+        for options in (when, {"seed_time": column[1:], "time_window": timedelta(1)}):
+            with pytest.raises(graphtap.InvalidRequest, match="not Unix seconds"):
+                seen(graph, **options)
+
+
+def test_dates_over_http(dated):
+    url, body = f"{dated.client.url}/v1/graphs/dated/sample", {"seeds": [0], "num_neighbors": [-1]}
+    body |= {"time_attr": "t", "time_window": {"seconds": 86400}}
+    for when, found in (("2024-01-01T01:00+01:00", [0]), ("2024-01-01T00:01", [0, 2])):
+        assert (
+            httpx.post(url, json=body | {"seed_time": [when]}, trust_env=False).json()["n_id"]
+            == found
+        )
