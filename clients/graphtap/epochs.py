@@ -34,9 +34,9 @@ def at_least(name: str, value: Any, lowest: int) -> int:
     return int(value)
 
 
-def in_data_loader_worker() -> bool:
+def data_loader_worker() -> Any:
     module = sys.modules.get("torch.utils.data")
-    return bool(module and module.get_worker_info())
+    return module and module.get_worker_info()
 
 
 class Schedule:
@@ -63,7 +63,9 @@ class Schedule:
             raise InvalidRequest("Ranks would shuffle differently: give them one random_seed.")
         given = secrets.randbits(53) if random_seed is None else random_seed
         self.random_seed = at_least("random_seed", given, 0)
-        self._share_seed()
+        self._resumed_ranks: int | None = None
+        if self._is_seed_own:
+            self._share_seed()
 
     @property
     def world_size(self) -> int:
@@ -96,16 +98,34 @@ class Schedule:
         )
         return {name: getattr(self, name) for name in names}
 
-    def resume(self, random_seed: int) -> None:
-        self.random_seed, self._is_seed_own = random_seed, False
+    def resume(self, random_seed: int, world_size: int) -> None:
+        self.random_seed, self._is_seed_own, self._resumed_ranks = random_seed, False, world_size
+        if self._world_size is not None or process_group():  # Else they may be yet to start.
+            self._check_resumed_ranks()
+
+    def _check_resumed_ranks(self) -> None:
+        if (ranks := self._resumed_ranks) not in (None, self.world_size):
+            raise InvalidRequest(
+                f"The state is of another loader: world_size was {ranks}, not {self.world_size}."
+            )
+        self._resumed_ranks = None
 
     def _share_seed(self) -> None:
         if self.is_collective:  # Every rank takes part, even if it was given a seed.
             first = from_every_rank(self.random_seed)[0]
-            self.resume(first if self._is_seed_own else self.random_seed)
+            if self._is_seed_own:
+                self.random_seed, self._is_seed_own = first, False
+
+    def _is_own_of(self, worker: Any) -> bool:
+        """Whether a DataLoader's worker made this loader, for seeds or a rank of its own."""
+        is_made_here = self._pid == os.getpid() and self._world_size is not None
+        return is_made_here and (
+            self.world_size == 1 or self.rank % worker.num_workers == worker.id
+        )
 
     def begin_pass(self, epoch: int, inputs: int) -> None:
-        if in_data_loader_worker() and (self._world_size is None or self._pid != os.getpid()):
+        self._check_resumed_ranks()
+        if (worker := data_loader_worker()) and not self._is_own_of(worker):
             raise InvalidRequest(
                 "Each worker of a DataLoader would give the whole epoch, and the same one every "
                 "time. Iterate over the loader itself, or pass num_workers=0: it already fetches "

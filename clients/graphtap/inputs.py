@@ -17,6 +17,7 @@ Values: TypeAlias = AnyArray | dict[str, AnyArray]  # Numbers, or dates.
 Nodes: TypeAlias = Ids | tuple[str, Ids]
 Fanouts: TypeAlias = Sequence[int] | Mapping[Any, Sequence[int]]
 ColumnNames: TypeAlias = Sequence[str] | Mapping[Any, Sequence[str]]
+MAX_LIKELY_REPEATS = 32  # Nobody lists the ids 0 and 1 more often, once for each row.
 
 
 def _as_numpy(name: str, value: Any) -> AnyArray:
@@ -28,6 +29,8 @@ def _as_numpy(name: str, value: Any) -> AnyArray:
         array = times.as_numpy(value)
     except (TypeError, ValueError) as error:
         raise InvalidRequest(f"{name} is not an array of numbers: {error}") from None
+    if array.dtype.kind == "m" and np.datetime_data(array.dtype)[0] in "YM":
+        raise InvalidRequest(f"{name} is in months or years, whose length varies. Give days.")
     return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
 
 
@@ -79,11 +82,16 @@ def select(name: str, value: Ids, count: int) -> Selection:
     if value is None:
         return Selection(np.arange(count))
     ids = as_array(name, value)
-    if ids.dtype == np.uint8 and ids.shape == (count,) and ids.size and ids.max() <= 1:
-        raise InvalidRequest(
-            f"{name} is uint8, with a 0 or 1 for each of {count}, so it could be a mask or ids. "
-            "Pass booleans for a mask, or wider integers for ids."
-        )
+    if ids.shape == (count,) and ids.dtype.kind in "iu" and count and ids.max() <= 1:
+        if ids.dtype == np.uint8:
+            raise InvalidRequest(
+                f"{name} is uint8, with a 0 or 1 for each of {count}, so it could be a mask or "
+                "ids. Pass booleans for a mask, or wider integers for ids."
+            )
+        if count > MAX_LIKELY_REPEATS and (ids.min(), ids.max()) == (0, 1):
+            raise InvalidRequest(
+                f"{name} has a 0 or 1 for each of {count}. Pass a mask as booleans."
+            )
     if ids.dtype != bool or not ids.size:
         return Selection(ids)
     if ids.shape != (count,):

@@ -5,6 +5,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
+from types import SimpleNamespace
 from typing import Any, Literal, TypedDict, TypeVar
 
 from graphtap.batch import Batch, Index
@@ -70,6 +71,7 @@ class Loader:
         self._skip = 0
         # The epoch that a resumed run goes on with, and its batches so far.
         self._position = 0, 0
+        self._unstarted: list[int] = []  # Likewise, for a pass that has given no batch yet.
         self._batches_per_request, self._most_per_request = 1, MOST_BATCHES_PER_REQUEST
 
     @property
@@ -97,18 +99,33 @@ class Loader:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """The next pass goes on where the saved loader was."""
         for name, value in self.state_dict().items():
-            if name not in ("random_seed", "epoch", "consumed") and state.get(name) != value:
+            if (
+                name not in ("random_seed", "world_size", "epoch", "consumed")
+                and state.get(name) != value
+            ):
                 raise InvalidRequest(
                     f"The state is of another loader: {name} was {state.get(name)}, not {value}."
                 )
-        self._schedule.resume(state["random_seed"])
+        self._schedule.resume(state["random_seed"], state["world_size"])
         self._position = self.epoch, self._skip = state["epoch"], state["consumed"]
 
     def __iter__(self) -> Iterator[Any]:
         self._schedule.begin_pass(self.epoch, self._inputs)
         self._position = self.epoch, self._skip
-        self.epoch, self._skip = self.epoch + 1, 0
-        return self._batches(self._schedule.plan(self._position[0]), *self._position)
+        self.epoch, self._skip, self._unstarted = self.epoch + 1, 0, list(self._position)
+        return self._batches(self._unstarted)
+
+    @property
+    def sampler(self) -> SimpleNamespace:
+        """Where Lightning says which epoch it is. On resuming, it has begun the pass by then."""
+        return SimpleNamespace(set_epoch=self._move_to)
+
+    def _move_to(self, epoch: int) -> None:
+        if not self._unstarted:
+            self.set_epoch(epoch)
+        elif self._unstarted[0] != epoch:
+            self._unstarted[:] = self._position = epoch, 0
+            self.epoch = epoch + 1
 
     def _request(self, plan: Plan, begin: int, end: int) -> deque[Any]:
         (order, padding, random_seeds), size = plan, self.batch_size
@@ -133,8 +150,10 @@ class Loader:
             (batch.to_pyg(self._device) for batch in batches) if self._output == "pyg" else batches
         )
 
-    def _batches(self, plan: Plan, epoch: int, consumed: int) -> Iterator[Any]:
-        pid, requested = os.getpid(), consumed
+    def _batches(self, start: list[int]) -> Iterator[Any]:
+        epoch, consumed = start
+        start.clear()
+        plan, pid, requested = self._schedule.plan(epoch), os.getpid(), consumed
         in_flight: deque[Future[deque[Any]]] = deque()
 
         def top_up(count: int) -> None:

@@ -128,6 +128,19 @@ class StoredGraph:
         """The ids of the edges that are not held out."""
         return self._values("edges", edge_type=self.full_type("edges", edge_type))
 
+    def edge_ends(
+        self, ids: Ids = None, *, edge_type: EdgeType | None = None
+    ) -> tuple[Index, Index]:
+        """The sources and targets of edges; by default of those that are not held out."""
+        kind = self.full_type("edges", edge_type)
+        chosen = (
+            self.edges(edge_type=kind)
+            if ids is None
+            else as_ids("ids", ids, self._count("edges", kind))
+        )
+        reply = self._call("edge_ends", {"ids": chosen, "edge_type": kind}).message
+        return reply["src"], reply["dst"]
+
     def take(
         self,
         name: str,

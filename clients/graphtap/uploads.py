@@ -99,8 +99,8 @@ def upload_message(src: Any = None, dst: Any = None, **options: Unpack[GraphOpti
         raise InvalidRequest("Give src and dst, or for a typed graph give edges alone.")
     if not typed and fields.pop("add_reverse", False):
         raise InvalidRequest("add_reverse adds edge types; for an ordinary graph use undirected.")
-    if not typed and fields.pop("reverse_of", None):
-        raise InvalidRequest("reverse_of pairs edge types, and an ordinary graph has only one.")
+    if given := as_mapping("reverse_of", fields.get("reverse_of"), "{'sold_to': 'buys'}"):
+        fields["reverse_of"] = {type_name(t): of and type_name(of) for t, of in given.items()}
 
     converters: dict[str, Any] = dict.fromkeys(
         ["node_data", "edge_data", "member_data"], as_columns
@@ -109,7 +109,6 @@ def upload_message(src: Any = None, dst: Any = None, **options: Unpack[GraphOpti
     if typed:
         converters["edges"] = lambda name, ends: [_ends(name, each) for each in ends]
         converters["num_nodes"] = lambda _, count: count
-        converters["reverse_of"] = lambda _, kind: None if kind is None else type_name(kind)
     for field in converters.keys() & fields.keys():
         convert = converters[field]
         if typed and not field.startswith("member"):

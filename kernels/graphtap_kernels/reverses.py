@@ -19,6 +19,7 @@ from graphtap_kernels.ragged import segment_of
 
 Pair = tuple[EdgeType, EdgeType]  # A reverse, and the type that it reverses.
 CHUNK = 1024
+FEWEST_SYMMETRIC = 16  # Fewer edges may mirror one another by chance.
 PROBES = 4096  # Edges looked for in another type. They tell its share to within 2%.
 
 
@@ -96,6 +97,20 @@ def family(graph: Graph, edge_type: EdgeType) -> dict[EdgeType, EdgeType]:
     return found
 
 
+def _is_symmetric(graph: Graph, edge_type: EdgeType) -> bool:
+    whole = graph.whole or graph
+    return edge_type.src == edge_type.dst and (
+        len(set(whole.index(("fingerprints", edge_type), fingerprints, whole, edge_type))) == 1
+    )
+
+
+def is_own_reverse(graph: Graph, edge_type: EdgeType) -> bool:
+    """Whether it lists each edge both ways under two ids, as PyG does an undirected graph."""
+    edges = graph.edges[edge_type]
+    is_open = not edges.undirected and graph.reverse_of.get(edges.made_from or edge_type, edge_type)
+    return bool(is_open) and edges.count >= FEWEST_SYMMETRIC and _is_symmetric(graph, edge_type)
+
+
 def _mirrored_share(graph: Graph, edge_type: EdgeType, mirror: EdgeType) -> float:
     """The share of a type's edges that `mirror` holds backwards."""
     device, (offsets, neighbors, _) = graph.device, graph.edges[edge_type].incoming
@@ -127,10 +142,10 @@ def _doubtful_mirror(graph: Graph, edge_type: EdgeType) -> tuple[EdgeType, float
             continue
         if (share := _mirrored_share(graph, edge_type, other)) <= 0.5:
             continue
-        is_symmetric = other.src == other.dst and len(set(fingerprints(graph, other))) == 1
+        are_symmetric = _is_symmetric(graph, edge_type) and _is_symmetric(graph, other)
         # To ask for a type's reverse says that it had none, unless the two are much the same.
         is_apart = other in with_made_reverse and _mirrored_share(graph, other, edge_type) <= 0.5
-        if not (is_symmetric or is_apart):
+        if not (are_symmetric or is_apart):
             return other, share
     return None
 

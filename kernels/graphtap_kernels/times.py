@@ -14,6 +14,7 @@ from graphtap_kernels.portable import HostArray
 
 LOWEST, HIGHEST = -(2**63), 2**63 - 1
 LAST_SECOND = 253_402_300_799  # Of the year 9999.
+FINER_UNITS = (1e3, "milliseconds"), (1e6, "microseconds"), (1e9, "nanoseconds")
 RECENT_SECONDS = 10**8, 10**10  # 1973 to 2286. No other unit puts such dates in this range.
 
 
@@ -59,32 +60,49 @@ def _span(graph: Graph, items: NodeSet | EdgeSet, name: str) -> HostArray:
 
 
 def check_unit(graph: Graph, name: str, option: str, given: HostArray, are_dates: bool) -> None:
-    """Refuse times or durations that cannot be in the unit of the columns `name`."""
+    """Refuse times or durations that cannot be in the unit of the columns `name`, and columns that
+    cannot be in one another's.
+    """
     whole, holders = graph.whole or graph, _holders(graph, name)
+    dated = [items for items in holders if name in items.datetimes]
 
     def span(items: NodeSet | EdgeSet) -> list[Any]:
         return list(whole.index(("span", items, name), _span, whole, items, name).tolist())
 
-    for items in holders if are_dates else ():
-        own = [] if name in items.datetimes else span(items)
-        if own and not RECENT_SECONDS[0] <= own[1] < RECENT_SECONDS[1]:
-            raise InvalidInput(
-                f"{option} is a datetime or a timedelta, but {name!r} holds plain numbers, from "
-                f"{own[0]} to {own[1]}, that are not Unix seconds. Give numbers in their unit, or "
-                "store the column as datetimes."
+    for items in holders if are_dates or dated else ():
+        own = [] if items in dated else span(items)
+        if own and not RECENT_SECONDS[0] <= own[0] <= own[1] < RECENT_SECONDS[1]:
+            other = (
+                "in another type it holds dates"
+                if dated
+                else f"{option} is a datetime or a timedelta"
             )
-    dated = [items for items in holders if name in items.datetimes]
-    if not dated or are_dates or not len(given := given[np.isfinite(given)]):
+            raise InvalidInput(
+                f"{name!r} holds plain numbers, from {own[0]} to {own[1]}, that are not Unix "
+                f"seconds, but {other}. Store the column as datetimes, or use numbers throughout."
+            )
+    if are_dates or not len(given := given[np.isfinite(given)]):
         return
     low, high = given.min().item(), given.max().item()
-    if (most := max(high, -low)) > LAST_SECOND:
-        unit = "milliseconds" if most < 1e14 else "microseconds" if most < 1e17 else "nanoseconds"
-        own = [end for items in dated for end in span(items)] or [0]
+    if (most := max(high, -low)) <= LAST_SECOND:
+        return
+    factor, unit = next(each for each in FINER_UNITS if most < each[0] * 1e11 or each[0] == 1e9)
+    own = sorted(end for items in holders for end in span(items)) or [0]
+    are_seconds = RECENT_SECONDS[0] <= own[0] <= own[-1] < RECENT_SECONDS[1]
+    if dated or (are_seconds and own[0] / 2 < most / factor < own[-1] * 1.5):
         raise InvalidInput(
-            f"{option} runs from {low} to {high}, but {name!r} holds dates as Unix seconds, from "
-            f"{min(own)} to {max(own)}. Is it in {unit}? Give datetimes and timedeltas as they "
-            "are, or seconds."
+            f"{option} runs from {low} to {high}, but {name!r} holds Unix seconds, from {own[0]} "
+            f"to {own[-1]}. Is it in {unit}? Give datetimes and timedeltas as they are, or seconds."
         )
+
+
+def as_stored(graph: Graph, name: str, given: HostArray) -> HostArray:
+    """A narrow float may have rounded a seed's own moment down, which would make it the past."""
+    for dtype in {items.data[name].dtype for items in _holders(graph, name)}:
+        if is_float(dtype) and dtype.itemsize < 8:
+            with np.errstate(over="ignore"):
+                given = np.minimum(given, given.astype(dtype).astype(np.float64))
+    return given
 
 
 def keys(times: HostArray, as_floats: bool) -> HostArray:

@@ -64,6 +64,8 @@ def test_uint8_that_could_be_a_mask_is_refused(cpu):
     ):
         with pytest.raises(graphtap.InvalidRequest, match="booleans for a mask, or wider"):
             call()
+    with pytest.raises(graphtap.InvalidRequest, match="Pass a mask as booleans"):
+        create(cpu, range(99), range(99)).view(exclude_edges=np.arange(99) % 2)
     assert graph.sample(np.uint8([3, 0, 1, 1]), [0]).n_id.tolist() == [3, 0, 1]
 
 

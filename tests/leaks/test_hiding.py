@@ -85,6 +85,13 @@ def test_a_near_mirror_is_found_among_many_edges(cpu):
             )
 
 
+def test_a_symmetric_type_is_in_doubt_only_beside_a_directed_one(cpu):
+    edges = {CITES: ([0], [1]), ("paper", "near", "paper"): ([0, 1, 1, 2], [1, 0, 2, 1])}
+    with pytest.raises(graphtap.InvalidRequest, match="not exactly its reverse"):
+        around(create(cpu, edges=edges), 0, "cites")
+    assert around(create(cpu, edges=edges, undirected=True), 0, "cites")["cites"] == []
+
+
 def test_a_declaration_overrules_names_and_is_checked(cpu):
     edges = {BUYS: ([0], [0]), REV_BUYS: ([0], [0]), CLICKS: ([0], [1])}
     graph = create(cpu, edges=edges, reverse_of={"rev_buys": None})
@@ -115,6 +122,7 @@ def test_declarations_and_dates_outlive_a_restart(tmp_path):
     [
         ({"t": [1, 9, 5]}, {"t": [9, 5, 1]}, [1, 2]),
         ({}, {}, [0, 2]),
+        ({"x": [[1, 1], [9, 9], [5, 5]]}, {"x": [[9, 9], [5, 5], [1, 1]]}, [1, 2]),
         ({"a": [1, 2, 3], "t": [1, 9, 5]}, {"a": [7, 8, 9], "t": [9, 5, 1]}, [1, 2]),
     ],
 )
@@ -124,6 +132,21 @@ def test_a_view_takes_only_its_own_of_parallel_edges_from_a_reverse(
     edges = dict.fromkeys([BUYS, REV_BUYS], ([0] * 3, [0] * 3))
     graph = create(client, edges=edges, edge_data={BUYS: forward, REV_BUYS: backward})
     assert left_in(graph.view(exclude_edges={"buys": [1]}))["rev_buys"] == kept
+
+
+def test_parallel_edges_that_nothing_tells_apart_are_refused(cpu):
+    edges = dict.fromkeys([BUYS, REV_BUYS], ([0, 0], [0, 0]))
+    graph = create(cpu, edges=edges, edge_data={BUYS: {"t": [1, 9]}, REV_BUYS: {"when": [9, 1]}})
+    with pytest.raises(graphtap.InvalidRequest, match="a held-out 'when' could show"):
+        graph.view(exclude_edges={"buys": [1]})
+    assert left_in(graph.view(exclude_edges={"buys": [0, 1]}))["rev_buys"] == []
+
+
+def test_a_graph_that_lists_its_edges_both_ways_holds_them_out_both_ways(client):
+    ends = [*range(10), *range(1, 11)], [*range(1, 11), *range(10)]
+    for reverse_of, gone in ((None, {3, 13}), ({"edge": None}, {3})):
+        seen = create(client, *ends, reverse_of=reverse_of).view(exclude_edges=[3])
+        assert set(range(20)) - set(seen.edges()) == gone
 
 
 def test_a_coalesced_reverse_stays_while_any_of_its_edges_does(cpu):

@@ -62,6 +62,8 @@ def test_a_type_with_no_time_at_all_is_refused(cpu):
     graph = create(cpu, edges=edges, edge_data={"s": {"t": [1]}})
     with pytest.raises(graphtap.InvalidRequest, match=r"static=\['a:r:a'\]"):
         graph.negatives([0], edge_type="r", seed_time=[5], **TIMED)
+    with pytest.raises(graphtap.InvalidRequest, match="negatives would avoid its future"):
+        graph.sample_links([0], [0], edge_type="r", negatives=1, seed_time=[5], **TIMED)
     assert graph.negatives([0], edge_type="r", seed_time=[5], static=["r"], **TIMED) == 2
 
 

@@ -43,6 +43,18 @@ def events(seed):
     return {"edges": edges, "edge_data": {"r": {"t": np.arange(400)}}, "add_reverse": True}
 
 
+def orders(seed):
+    """Each order comes to be with its one link, to a user who was there before."""
+    users, rows = np.random.default_rng(seed).integers(0, NODES, 100), np.arange(100)
+    data = {"node_data": {"o": {"t": rows}}, "edge_data": {"r": {"t": rows}}}
+    return {"edges": {("o", "r", "n"): (rows, users)}, "add_reverse": True} | data
+
+
+def orders_backwards(seed):
+    options = orders(seed)
+    return options | {"edges": {("n", "r", "o"): options["edges"]["o", "r", "n"][::-1]}}
+
+
 def links_of(batch):
     """The rows of the link's ends, then of its negative's."""
     if hasattr(batch, "src_index"):
@@ -61,6 +73,7 @@ def rules(batch, src, dst):
             found[kind[1], "no history"] = dst not in batch[kind].edge_index[1]
         if kind[2] == source:
             met[kind[1], "back"] = (dst, src) in edges
+            found[kind[1], "new source"] = src not in batch[kind].edge_index[1]
     gaps = {
         (name, "gap"): met[name, "on"] != met[f"rev_{name}", "back"]
         for name, way in met
@@ -69,12 +82,22 @@ def rules(batch, src, dst):
     return found | met | gaps
 
 
-@pytest.mark.parametrize("mode", ["binary", "triplet"])
-@pytest.mark.parametrize("make", [directed, lower_first, beside_another, with_own_reverse, events])
-def test_no_rule_beats_chance(cpu, make, mode):
+GRAPHS = directed, lower_first, beside_another, with_own_reverse, events, orders
+CASES = [(make, mode, "in") for make in GRAPHS for mode in ("binary", "triplet")]
+CASES += [
+    (directed, "binary", "out"),
+    (directed, "triplet", "both"),
+    (orders_backwards, "binary", "in"),
+]
+
+
+@pytest.mark.parametrize(("make", "mode", "direction"), CASES)
+def test_no_rule_beats_chance(cpu, make, mode, direction):
     counts, total = [Counter(), Counter()], 0
-    options = {"edge_type": "r", "negatives": 1, "mode": mode}
-    options |= {"time_attr": "t"} if make is events else {"disjoint": True}
+    options = {"edge_type": "r", "negatives": 1, "mode": mode, "direction": direction}
+    options |= (
+        {"time_attr": "t"} if make in (events, orders, orders_backwards) else {"disjoint": True}
+    )
     for seed in range(4):
         for batch in create(cpu, **make(seed)).link_loader(None, [-1], random_seed=seed, **options):
             total += 1

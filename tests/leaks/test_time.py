@@ -30,7 +30,7 @@ def test_an_edge_type_without_the_time_is_refused_unless_it_is_static(client):
 def test_a_node_type_without_the_time_is_refused_unless_it_is_static(client):
     edges = {("order", "of", "user"): ([0], [0]), ("refund", "to", "user"): ([0], [0])}
     graph = create(client, edges=edges, node_data={"order": {"t": [9]}, "refund": {"time": [9]}})
-    with pytest.raises(graphtap.InvalidRequest, match="edges of refund:to:user nor"):
+    with pytest.raises(graphtap.InvalidRequest, match="edges of refund:to:user have no time"):
         graph.sample(("user", [0]), [-1], **AT_5)
     for name in ("refund", "to"):
         batch = graph.sample(("user", [0]), [-1], static=[name], **AT_5)
@@ -124,7 +124,7 @@ def test_a_window_is_any_timedelta(dated, year):
 def test_dates_are_not_compared_with_numbers_in_another_unit(cpu):
     when = {"seed_time": [date(2022, 1, 1)]}
     assert seen(create(cpu, [1, 2], [0, 0], edge_data={"t": [1.6e9, 1.7e9]}), **when) == [1]
-    for column in ([2020, 2024], [1.6e12, 1.7e12]):
+    for column in ([2020, 2024], [1.6e12, 1.7e12], [5000, 9 * 10**8]):
         graph = create(cpu, [1, 2], [0, 0], edge_data={"t": column})
         for options in (when, {"seed_time": column[1:], "time_window": timedelta(1)}):
             with pytest.raises(graphtap.InvalidRequest, match="not Unix seconds"):
@@ -139,3 +139,38 @@ def test_dates_over_http(dated):
             httpx.post(url, json=body | {"seed_time": [when]}, trust_env=False).json()["n_id"]
             == found
         )
+
+
+def test_columns_of_one_name_must_share_their_unit(cpu):
+    days = np.array(["2020-01-01", "2024-01-01"], "M8[D]")
+    graph = create(cpu, [1, 2], [0, 0], edge_data={"t": days}, node_data={"t": [1640995200000] * 3})
+    with pytest.raises(graphtap.InvalidRequest, match="in another type it holds dates"):
+        seen(graph)
+    assert seen(graph.with_node_data({"t": [1640995200, 10**9, 10**9]})) == [1]
+
+
+def test_a_reverse_of_timed_edges_needs_times_of_its_own(cpu):
+    edges = {("u", "buys", "i"): ([0, 0], [0, 1]), ("i", "rev_buys", "u"): ([0, 1], [0, 0])}
+    graph = create(
+        cpu, edges=edges, edge_data={"buys": {"t": [1, 9]}}, node_data={"i": {"t": [0, 0]}}
+    )
+    for static in ([], ["u"], ["buys"]):
+        with pytest.raises(graphtap.InvalidRequest, match="i:rev_buys:u have no time"):
+            graph.sample(("u", [0]), [-1], static=static, **AT_5)
+
+
+def test_a_window_of_months_is_refused(dated):
+    with pytest.raises(graphtap.InvalidRequest, match="whose length varies"):
+        seen(dated, seed_time=[0], time_window=np.timedelta64(3, "M"))
+
+
+def test_milliseconds_are_refused_against_plain_unix_seconds(cpu):
+    graph = create(cpu, [1, 2], [0, 0], edge_data={"t": [1_600_000_000, 1_700_000_000]})
+    with pytest.raises(graphtap.InvalidRequest, match="in milliseconds"):
+        seen(graph, seed_time=[1_650_000_000_000])
+    assert seen(graph, seed_time=[2**62]) == [1, 2]
+
+
+def test_a_narrow_float_does_not_round_the_present_into_the_past(cpu):
+    graph = create(cpu, [1, 2], [0, 0], edge_data={"t": np.float32([1.6e9, 1_700_000_050])})
+    assert seen(graph, seed_time=[1_700_000_050]) == [1]

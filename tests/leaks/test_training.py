@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -42,6 +43,9 @@ def test_data_loader_workers_do_not_repeat_an_epoch(cpu, workers):
         with pytest.raises(graphtap.InvalidRequest, match=r"num_workers=0.*prefetch"):
             through_workers(make, workers)
 
+    with pytest.raises(graphtap.InvalidRequest, match="num_workers=0"):
+        through_workers(lambda: graph.loader(None, [1], rank=0, world_size=2))
+
     def own_share():
         return graph.loader(
             NODES[torch.utils.data.get_worker_info().id :: workers], [1], world_size=1
@@ -64,6 +68,38 @@ def test_lightning_gives_each_of_two_ranks_half_of_bitcoin_otc(data, tmp_path):
     assert done.returncode == 0, done.stderr
     assert "Trained on 30,253 links, 30,253 of them distinct" in done.stdout  # 85% of 35,592.
     assert float(re.search(r"outscore a negative: (\S+)", done.stdout)[1]) > 0.8
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_run_that_lightning_resumes_gets_the_batches_that_were_to_come(cpu, tmp_path):
+    lightning = pytest.importorskip("lightning.pytorch")
+    graph = create(cpu, *RING)
+
+    class Model(lightning.LightningModule):
+        def __init__(self):
+            super().__init__()
+            self.weight, self.seen = torch.nn.Parameter(torch.ones(1)), []
+
+        def training_step(self, batch):
+            self.seen.append(batch.input_id.tolist())
+            return self.weight.sum()
+
+        def configure_optimizers(self):
+            return torch.optim.SGD(self.parameters(), 0.1)
+
+    def fit(resumed=None, callbacks=()):
+        quiet = {"logger": False, "enable_progress_bar": False, "default_root_dir": tmp_path}
+        loader = graph.loader(
+            range(16), [1], batch_size=4, shuffle=True, random_seed=0, output="pyg"
+        )
+        run = lightning.Trainer(accelerator="cpu", max_epochs=3, callbacks=[*callbacks], **quiet)
+        run.fit(model := Model(), loader, ckpt_path=resumed and tmp_path / f"{resumed}.ckpt")
+        return model.seen
+
+    save = partial(lightning.callbacks.ModelCheckpoint, tmp_path, save_top_k=-1)
+    whole = fit(callbacks=[save("{epoch}"), save("{step}", every_n_train_steps=2)])
+    for name, done in {"epoch=0": 4, "step=2": 2, "step=4": 4, "step=6": 6}.items():
+        assert fit(name) == whole[done:]
 
 
 def trainer(graph, **options):
@@ -104,6 +140,26 @@ def test_the_standard_masks_are_the_split(cpu, capsys):
 def test_a_split_in_doubt_is_refused(cpu, columns, options, cause):
     with pytest.raises(graphtap.InvalidRequest, match=cause):
         trainer(labelled(cpu, **columns), **options)
+
+
+def test_a_train_among_the_classes_is_no_split(cpu):
+    assert trainer(labelled(cpu, ["bus", "train"] * 50)).task.split.source == "random draw"
+    assert (
+        len(sets(trainer(labelled(cpu, part=["train", "test"] * 50), split="random"))["train"])
+        == 80
+    )
+
+
+def test_an_edge_whose_way_back_is_a_test_link_is_not_trained_on(cpu):
+    split = ["train"] * 190 + ["test"] * 10
+    ends = np.concatenate(RING), np.concatenate(RING[::-1])
+    graph = create(cpu, *ends, node_data={"x": X}, edge_data={"split": split})
+    assert sets(trainer(graph, task="link"))["train"] == [*range(90), *range(100, 190)]
+
+
+def test_self_loops_are_not_scored(cpu):
+    graph = create(cpu, np.tile(NODES, 2), np.concatenate(RING[::-1]), node_data={"x": X})
+    assert sorted(np.concatenate(list(sets(trainer(graph, task="link")).values()))) == [*NODES]
 
 
 def test_links_follow_a_stored_split_and_held_out_ones_pass_no_message(cpu):

@@ -45,12 +45,12 @@ def _edge_lists(body: CreateGraph | CreateTypedGraph) -> EdgeLists:
         lists.member_offsets, lists.member_data = body.member_offsets, body.member_data
     else:
         edges = {parse_edge_type(name): (src, dst) for name, (src, dst) in body.edges.items()}
-        find = partial(find_edge_type, list(edges))
-        edge_data = by_type(body.edge_data, find)
+        edge_data = by_type(body.edge_data, partial(find_edge_type, list(edges)))
         lists = EdgeLists(edges, body.num_nodes, body.node_data, edge_data, typed=True)
         lists.keys, lists.add_reverse = body.keys, body.add_reverse
-        for reverse, name in by_type(body.reverse_of, find).items():
-            lists.reverse_of[reverse] = None if name is None else find(name)
+    find = partial(find_edge_type, list(lists.edges))
+    for reverse, name in by_type(body.reverse_of, find).items():
+        lists.reverse_of[reverse] = None if name is None else find(name)
     lists.undirected, lists.coalesce = body.undirected, body.coalesce
     return lists
 

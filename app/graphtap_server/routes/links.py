@@ -7,7 +7,7 @@ import numpy as np
 from graphtap.protocol import link_requests as requests
 from graphtap.protocol.errors import InvalidRequest
 from graphtap.protocol.frames import Message
-from graphtap.protocol.requests import OnEdgeType
+from graphtap.protocol.requests import OnEdgeType, Timed
 from graphtap_kernels import lookups, times
 from graphtap_kernels.allowance import reserve
 from graphtap_kernels.checks import check_ids, check_same_length
@@ -38,6 +38,20 @@ def _ends(graph: Graph, edge_type: EdgeType, request: requests.SampleLinks) -> l
     assert request.edges is not None
     ids = check_ids("edges", request.edges, graph.edges[edge_type].count, "edges")
     return [*lookups.ends(graph, edge_type, ids), ids]
+
+
+def _check_dated(graph: Graph, edge_type: EdgeType, request: Timed) -> None:
+    """Negatives avoid the edges of a type that has no time, and so would show its future."""
+    column = request.time_attr
+    sets: list[Any] = [graph.edges[edge_type], *(graph.nodes[t] for t in edge_type[::2])]
+    if column is None or any(column in items.data for items in sets):
+        return
+    if edge_type not in static_types(graph, column, request.static):
+        raise InvalidRequest(
+            f"Neither {edge_type} nor its nodes have the time {column!r}, so negatives would avoid "
+            f"its future edges. If it never changes, pass "
+            f"static={[*request.static, str(edge_type)]}."
+        )
 
 
 def _own_times(
@@ -74,6 +88,8 @@ def sample_links(graph: Graph, request: requests.SampleLinks, settings: Settings
     offsets = batch_offsets(len(src), request.batch_size)
     random_seeds = random_seeds_of(request.random_seed, len(offsets) - 1)
     when = seed_times_of(graph, request, len(src), graph.edges[edge_type], edge_ids)
+    if request.negatives:
+        _check_dated(graph, edge_type, request)
     own_times = _own_times(graph, request, graph.edges[edge_type], edge_ids)
     targets = Targets(
         edge_type,
@@ -91,7 +107,9 @@ def sample_links(graph: Graph, request: requests.SampleLinks, settings: Settings
     )
     clock = clock_of(graph, request, links.owner_times, links.owner_offsets)
     is_disjoint = request.disjoint or clock is not None
-    hidden = {} if request.hide_targets is False else links.hidden(is_disjoint, clock)
+    hidden = (
+        {} if request.hide_targets is False else links.hidden(is_disjoint, request.direction, clock)
+    )
     drawn = Sample(
         graph, plan_of(graph, request, reply, settings, clock, hidden), links.seeds, random_seeds
     )
@@ -106,13 +124,7 @@ def negatives(graph: Graph, request: requests.Negatives, settings: Settings) -> 
     sources = check_ids("sources", request.sources, graph.nodes[edge_type.src].count)
     reserve(100 * len(sources) * request.amount)
     when, column = seed_times_of(graph, request, len(sources)), request.time_attr
-    sets: list[Any] = [graph.edges[edge_type], *(graph.nodes[t] for t in edge_type[::2])]
-    is_timeless = column is not None and not any(column in items.data for items in sets)
-    if is_timeless and edge_type not in static_types(graph, request.static):
-        raise InvalidRequest(
-            f"Neither {edge_type} nor its nodes have the time {column!r}, so negatives would avoid "
-            f"its future edges. If it never changes, pass static={[str(edge_type)]}."
-        )
+    _check_dated(graph, edge_type, request)
     seeds, repeated = random_seeds_of(request.random_seed, 1), sources.repeat(request.amount)
     when = None if when is None else when.repeat(request.amount)
     wanted = Wanted(repeated, np.array([0, len(repeated)]), None, column, when, request.filtered)
@@ -142,3 +154,12 @@ def view(graph: Graph, request: requests.View, settings: Settings) -> Message:
 def edges(graph: Graph, request: OnEdgeType, settings: Settings) -> Message:
     """The ids of the edges that a view does not hold out, as `values`."""
     return {"values": graph.visible_edges(graph.edge_type(request.edge_type))}
+
+
+@operation({"ids": [2, 0]}, sharded=True)
+def edge_ends(graph: Graph, request: requests.EdgeEnds, settings: Settings) -> Message:
+    """The `src` and `dst` of some edges. An undirected edge starts at its lower end."""
+    edge_type = graph.edge_type(request.edge_type)
+    ids = check_ids("ids", request.ids, graph.edges[edge_type].count, "edges")
+    src, dst = (ends.astype(np.int64) for ends in lookups.ends(graph, edge_type, ids))
+    return {"src": src, "dst": dst}

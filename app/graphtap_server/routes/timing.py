@@ -33,7 +33,9 @@ def seed_times_of(
         return when
     if own is None or ids is None or column not in own.data:
         raise InvalidRequest(f"The seeds have no time {column!r} of their own: give seed_time.")
-    return times.of(graph, own, column, ids)
+    when = times.of(graph, own, column, ids)
+    times.check_unit(graph, column, "seed_time", when[:0], are_dates=False)
+    return when
 
 
 def clock_of(
@@ -46,5 +48,5 @@ def clock_of(
     if window is not None:
         span = np.array([min(window, times.HIGHEST)])
         times.check_unit(graph, request.time_attr, "time_window", span, window is not given)
-    static = static_types(graph, request.static)
+    static = static_types(graph, request.time_attr, request.static)
     return Clock(graph, request.time_attr, when, offsets, window, static)

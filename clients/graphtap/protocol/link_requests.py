@@ -50,6 +50,10 @@ class Negatives(OnEdgeType, Timed):
     random_seed: RandomSeed | None = None
 
 
+class EdgeEnds(OnEdgeType):
+    ids: ArrayField
+
+
 class SplitEdges(OnEdgeType):
     fractions: list[Annotated[float, Field(ge=0, le=1)]] = Field(min_length=1, max_length=100)
     by: str | None = Field(None, description="An edge column of times.")

@@ -51,6 +51,9 @@ class Upload(Model):
     if_exists: IfExists = "replace"
     undirected: bool = Field(False, description="Each edge also runs back, with the same id.")
     coalesce: bool = Field(False, description="Keep only the first of parallel edges.")
+    reverse_of: dict[str, str | None] = Field(
+        default_factory=dict, description="The type that each one holds backwards; null for none."
+    )
 
 
 class CreateGraph(Upload):
@@ -75,9 +78,6 @@ class CreateTypedGraph(Upload):
     edge_data: dict[str, Columns] = Field(default_factory=dict)
     keys: dict[Name, NamesField] = Field(default_factory=dict)
     add_reverse: bool = Field(False, description="Add a type rev_<relation> for each edge type.")
-    reverse_of: dict[str, str | None] = Field(
-        default_factory=dict, description="The type that each one holds backwards; null for none."
-    )
 
 
 def _kind_of_graph(body: Any) -> str:

@@ -28,7 +28,7 @@ class Config(BaseSettings):
     labels: str = "y"
     """The node or member column of classes. NaN and negative numbers are missing."""
     split: str = "split"
-    """A text column of train, val and test. Without one: train_mask and its kin, else at random."""
+    """A text column of train, val and test, or random. Without one, train_mask and its kin."""
     folds: int | None = Field(None, ge=2)
     """Cut the labelled items into this many stratified folds instead."""
     fold: int = Field(0, ge=0)

@@ -68,6 +68,8 @@ def stored_split(items: Items, config: Config) -> Split | None:
     """From the split column, else from PyG's and DGL's masks."""
     if config.split in items.columns:
         return _from_column(items, config.split)
+    if config.split == "random":
+        return None
     if config.split != Config.model_fields["split"].default:
         raise InvalidRequest(f"There is no column {config.split!r}, only {list(items.columns)}.")
     masks = {
@@ -76,9 +78,11 @@ def stored_split(items: Items, config: Config) -> Split | None:
     if masks:
         return _from_masks(items, masks, config.fold)
     texts = [name for name, column in items.columns.items() if column.categorical]
-    if likely := [name for name in texts if len(_from_column(items, name).sets["train"])]:
+    splits = {name: _from_column(items, name).sets.values() for name in texts}
+    if likely := [name for name, sets in splits.items() if sum(len(ids) > 0 for ids in sets) > 1]:
         raise InvalidRequest(
-            f"{' and '.join(likely)} could be the split. Name it with --split, or pass --folds."
+            f"{' and '.join(likely)} could be the split. Name it with --split, or pass "
+            "--split random."
         )
     return None
 

@@ -19,6 +19,7 @@ from graphtap.training.config import Config
 from graphtap.training.model import Rows, Stores
 from graphtap.training.splits import NAMES, Items, Split, split_labelled, stored_split
 
+MAX_FRACTIONS = 32  # Labels such as 3.5 are classes only if there are this few.
 MOST_EDGES_TO_EVALUATE_WHOLE = 1_000_000  # Past this, evaluation samples as training does.
 
 
@@ -30,6 +31,7 @@ def _items(graph: Graph, on: Literal["nodes", "edges"], kind: str) -> Items:
 class Task(ABC):
     metric: str
     split: Split
+    unlabelled = 0
     classes: list[Any] | None = None  # What each output stands for.
 
     def __init__(self, graph: Graph, config: Config, device: Any) -> None:
@@ -73,14 +75,16 @@ class Classification(Task):
 
     def _prepare(self, items: Items) -> None:
         name, labels = self.config.labels, items.take(self.config.labels)
-        if labels.size != len(labels) or (labels[labels >= 0] % 1).any():
-            raise InvalidRequest(f"{name!r} must hold one class a row, as text or a whole number.")
+        is_measured = (labels[labels >= 0] % 1).any() and len(np.unique(labels)) > MAX_FRACTIONS
+        if labels.size != len(labels) or is_measured:
+            raise InvalidRequest(f"{name!r} must hold one class a row, and not a measurement.")
         labels, is_text = labels.ravel(), items.columns[name].categorical
         is_signed = not is_text and set(np.unique(labels[np.isfinite(labels)])) == {-1, 1}
         known, targets = labels >= (-1 if is_signed else 0), np.full(len(labels), -1)
         values, targets[known] = np.unique(labels[known], return_inverse=True)
-        codes, texts = [int(value) for value in values], items.categories(name) if is_text else []
-        self.classes = [texts[code] for code in codes] if is_text else codes
+        self.unlabelled = int((~known).sum())
+        texts = items.categories(name) if is_text else []
+        self.classes = [texts[code] for code in values] if is_text else values.tolist()
         self.split, self._targets = (
             split_labelled(items, self.config, targets),
             torch.from_numpy(targets),
@@ -153,6 +157,11 @@ class LinkTask(Task):
         held = np.ones(graph.info.edges[kind].count, bool)
         held[self.sets["train"]] = False
         self.graph = graph.view(exclude_edges={kind: held})
+        # An edge whose way back is held out has left the view too.
+        self.sets["train"] = np.intersect1d(self.sets["train"], self.graph.edges(edge_type=kind))
+        if self._type[0] == self._type[2]:  # A self-loop is nothing to predict.
+            for name, ids in self.sets.items():
+                self.sets[name] = ids[np.not_equal(*graph.edge_ends(ids, edge_type=kind))]
 
     def _loader(self, name: str, fanouts: list[int], **options: Any) -> Loader:
         options |= {"negatives": 1, "filtered": name != "train", "return_e_id": False}

@@ -51,7 +51,10 @@ class Trainer:
         if not len(self.task.sets["train"]):
             raise InvalidRequest(f"There is nothing with a label to train on. {self.task.split}")
         if classes := self.task.classes:
-            self._say(f"{len(classes):,} classes: {reprlib.repr(classes)}.")
+            unlabelled = self.task.unlabelled
+            self._say(
+                f"{len(classes):,} classes: {reprlib.repr(classes)}; {unlabelled:,} labels missing."
+            )
         self.loader = self.task.loader("train")
         torch.manual_seed(config.seed)
         self.model = Model(self.graph, config, len(classes) if classes else None).to(self.device)

@@ -8,7 +8,7 @@ from graphtap_kernels import reverses
 from graphtap_kernels.allowance import reserve
 from graphtap_kernels.checks import offsets_of, places_in
 from graphtap_kernels.devices.base import Device
-from graphtap_kernels.graph import EdgeType, Graph
+from graphtap_kernels.graph import Direction, EdgeType, Graph
 from graphtap_kernels.hashing import ENDS, below, branch
 from graphtap_kernels.intrinsics import first_row, row_step
 from graphtap_kernels.links.negatives import ANY, Wanted, negatives
@@ -130,7 +130,7 @@ class LinkBatches:
             rows, offsets, self._places[node_type] = _join(parts)
             self.seeds[node_type] = Seeds(rows[:, 0], offsets, rows[:, 1])
 
-    def _pairs_in(self, edge_type: EdgeType) -> list[_Pairs]:
+    def _pairs_in(self, edge_type: EdgeType, direction: Direction) -> list[_Pairs]:
         """The links and negatives as that type would hold them, in every way that it could."""
         edges, kind = self._graph.edges, self._targets.edge_type
         # Without times a negative is known to be no edge, and its row need not be searched.
@@ -139,13 +139,16 @@ class LinkBatches:
         )
         found = []
         for backwards, row_type in ((False, kind.dst), (True, kind.src)):
-            is_absent = is_known and (edges[kind].undirected or backwards == (edge_type != kind))
+            is_checked = direction == "in" and backwards == (edge_type != kind)
+            is_absent = is_known and (edges[kind].undirected or is_checked)
             if edge_type.dst == row_type:
                 own = [self._links] if is_absent else [self._links, self._negatives]
                 found += [each.backwards() if backwards else each for each in own]
         return found
 
-    def hidden(self, disjoint: bool, clock: Clock | None = None) -> dict[EdgeType, Hidden]:
+    def hidden(
+        self, disjoint: bool, direction: Direction = "in", clock: Clock | None = None
+    ) -> dict[EdgeType, Hidden]:
         """The edges between the ends of each link and each negative, in its type and its reverses.
 
         Where edges have times, those of other moments than the link's are its history, and stay.
@@ -159,7 +162,7 @@ class LinkBatches:
             )
             if by_time and targets.own_times is None:
                 continue  # At its own time a link is not yet visible.
-            found = self._pairs_in(edge_type)
+            found = self._pairs_in(edge_type, direction)
             batch = np.concatenate([batches.repeat(np.diff(each.offsets)) for each in found])
             keys = np.concatenate(
                 [(each.owners << ID_BITS) * disjoint | each.dst for each in found]

@@ -74,18 +74,19 @@ class _Search:
         self, graph: Graph, edge_type: EdgeType, wanted: Wanted, random_seeds: HostArray
     ) -> None:
         self._graph = graph.whole or graph if wanted.filtered else graph
-        self._edge_type, self._sources = edge_type, wanted.sources.astype(np.int64)
+        self._edge_type, self.sources = edge_type, wanted.sources.astype(np.int64)
         self._seeds = np.repeat(random_seeds.astype(np.uint64), np.diff(wanted.offsets))
         self._places = places_in(wanted.offsets)
         self._links = [] if wanted.links is None else [wanted.links]
         if wanted.links is not None and graph.edges[edge_type].undirected:
             self._links.append(wanted.links[::-1])
+        self._targets = np.full(len(self.sources), ANY)
         self.orders: list[HostArray | None] = [None, None]
         counts = [[graph.nodes[node_type].count] for node_type in edge_type[::2]]
-        self.limits = np.repeat(counts, len(self._sources), 1)
-        self.pairs = np.full((2, len(self._sources)), -1)
+        self.limits = np.repeat(counts, len(self.sources), 1)
+        self.pairs = np.full((2, len(self.sources)), -1)
         are_events = wanted.time_column in graph.edges[edge_type].data
-        self._avoids_edges = np.full(len(self._sources), not are_events)
+        self._avoids_edges = np.full(len(self.sources), not are_events)
         if wanted.time_column is not None and wanted.times is not None:
             self._keep_to_the_past(graph.whole or graph, wanted.time_column, wanted.times)
         self._avoids_edges |= wanted.filtered
@@ -93,16 +94,19 @@ class _Search:
     def _keep_to_the_past(self, graph: Graph, column: str, seed_times: HostArray) -> None:
         """Nodes with times of their own, and their edges, do not exist before them."""
         as_floats = times.are_floats(graph, column)
-        now = times.keys(seed_times, as_floats)
+        now = times.keys(times.as_stored(graph, column, seed_times), as_floats)
         for side, node_type in enumerate(self._edge_type[::2]):
             if column in graph.nodes[node_type].data:
                 key = "births", node_type, column
                 self.orders[side], born = graph.index(key, _births, graph, node_type, column)
                 self.limits[side] = np.searchsorted(born, now)
-        if self.orders[0] is not None:
-            given = self._sources != ANY
-            own = times.of(graph, graph.nodes[self._edge_type.src], column, self._sources[given])
-            self._avoids_edges[given] &= times.keys(own, as_floats) < now[given]
+        # An end that is as new as its link has no history. Drawn nodes do, so a negative keeps it.
+        for side, ends in enumerate(self._links[0] if self._links else [self.sources]):
+            if self.orders[side] is not None:
+                own = times.of(graph, graph.nodes[self._edge_type[2 * side]], column, ends)
+                is_new = (times.keys(own, as_floats) >= now) & ((self.sources == ANY) | (side == 0))
+                (self._targets if side else self.sources)[is_new] = ends[is_new]
+                self._avoids_edges[is_new] = False
 
     def _nodes(self, side: int, ranks: HostArray) -> HostArray:
         order = self.orders[side]
@@ -125,9 +129,8 @@ class _Search:
         return differ
 
     def _may_take(self, which: Any, src: HostArray, dst: HostArray) -> HostArray:
-        return self._are_free(src, dst, self._avoids_edges[which]) & self._are_others(
-            which, src, dst
-        )
+        free = self._are_free(src, dst, self._avoids_edges[which])
+        return free & self._are_others(which, src, dst)
 
     def _ranks(self, which: HostArray, limits: HostArray, tries: range) -> list[HostArray]:
         device = self._graph.device
@@ -138,12 +141,13 @@ class _Search:
 
     def guess(self, tries: range) -> None:
         """Each negative that is still missing takes the first of these tries that is free."""
-        has_source = (self._sources != ANY) | (self.limits[0] > 0)
-        which = np.flatnonzero((self.pairs[1] < 0) & has_source & (self.limits[1] > 0))
+        # A target that no source has fitted by the last round is given up.
+        targets = np.full_like(self._targets, ANY) if tries == ROUNDS[-1] else self._targets
+        given = np.stack([self.sources, targets])
+        which = np.flatnonzero((self.pairs[1] < 0) & ((given != ANY) | (self.limits > 0)).all(0))
         if len(which):
-            src, dst = self._ranks(which, self.limits[:, which], tries)
-            given = self._sources[which, None]
-            src, dst = np.where(given == ANY, self._nodes(0, src), given), self._nodes(1, dst)
+            ranks, own = self._ranks(which, self.limits[:, which], tries), given[:, which, None]
+            src, dst = (np.where(own[s] == ANY, self._nodes(s, ranks[s]), own[s]) for s in range(2))
             free = self._may_take(which[:, None], src, dst)
             rows = np.flatnonzero(free.any(1))
             first = rows, free[rows].argmax(1)
@@ -172,8 +176,8 @@ class _Search:
         free_ranks = lru_cache(8)(partial(self._free_ranks, limit=self.limits[1, left].max()))
         limits = np.array([self.limits[0, left], np.full(len(left), 2**62)])
         turns, chances = (ranks[:, 0].tolist() for ranks in self._ranks(left, limits, last_try))
-        for at in np.argsort(self._sources[left], kind="stable"):
-            i, source = left[at], self._sources[left[at]]
+        for at in np.argsort(self.sources[left], kind="stable"):
+            i, source = left[at], self.sources[left[at]]
             if source == ANY:
                 source = self._first_source(i, turns[at])
             if source == ANY:
@@ -194,7 +198,7 @@ def negatives(
     for tries in ROUNDS:
         search.guess(tries)
     if (at := search.list_the_rest()) is not None:
-        source = wanted.sources[at]
+        source = search.sources[at]
         whose = "No node has a" if source == ANY else f"Node {source} has no"
         if wanted.times is not None and any(order is not None for order in search.orders):
             raise InvalidInput(

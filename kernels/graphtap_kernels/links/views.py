@@ -6,6 +6,7 @@ import numpy as np
 
 from graphtap_kernels import reverses
 from graphtap_kernels.checks import offsets_of, places_in
+from graphtap_kernels.errors import InvalidInput
 from graphtap_kernels.far import on_host
 from graphtap_kernels.graph import EdgeType, Graph
 from graphtap_kernels.portable import HostArray
@@ -18,8 +19,11 @@ def _pair_keys(graph: Graph, edge_type: EdgeType, backwards: bool, unordered: bo
     return src.astype(np.int64) * max(nodes.count for nodes in graph.nodes.values()) + dst
 
 
-def _numbered(values: HostArray) -> HostArray:
-    return np.unique(values, return_inverse=True)[1]
+def _numbered(rows: HostArray) -> HostArray:
+    """Equal numbers for rows of equal bytes."""
+    if rows.dtype != np.int64 or rows.ndim > 1:
+        rows = rows.reshape(len(rows), -1).view(f"V{rows[0].nbytes}").ravel()
+    return np.unique(rows, return_inverse=True)[1]
 
 
 def _twins(graph: Graph, edge_type: EdgeType, ids: HostArray, reverse: EdgeType) -> HostArray:
@@ -30,17 +34,33 @@ def _twins(graph: Graph, edge_type: EdgeType, ids: HostArray, reverse: EdgeType)
     """
     sets = graph.edges[edge_type], graph.edges[reverse]
     unordered = any(edges.undirected for edges in sets)
-    keys = [_pair_keys(graph, t, t == reverse, unordered) for t in (edge_type, reverse)]
+    keys = (
+        _pair_keys(graph, edge_type, False, unordered),
+        _pair_keys(graph, reverse, True, unordered),
+    )
     ours, theirs = (np.flatnonzero(np.isin(each, keys[0][ids])) for each in keys)
     is_held, cut = np.isin(ours, ids), len(ours)
     groups = pairs = _numbered(np.concatenate([keys[0][ours], keys[1][theirs]]))
+    unmatched = set(sets[1].data)
+
+    def are_mixed() -> bool:
+        """Whether a held-out edge is still like one that stays."""
+        return bool(np.isin(groups[:cut][is_held], groups[:cut][~is_held]).any())
+
     for name in sorted(sets[0].data.keys() & sets[1].data.keys()):
         columns = [on_host(graph.device, edges.data[name]) for edges in sets]
-        if all(column.size == len(column) for column in columns):
-            values = np.append(columns[0][ours], columns[1][theirs].astype(columns[0].dtype))
+        if columns[0].shape[1:] == columns[1].shape[1:] and columns[0].size and are_mixed():
+            values = np.concatenate([columns[0][ours], columns[1][theirs].astype(columns[0].dtype)])
             finer = _numbered(groups * len(groups) + _numbered(values))
             if np.isin(finer[cut:], finer[:cut]).sum() * 2 > len(theirs):
-                groups = finer
+                groups, unmatched = finer, unmatched - {name}
+    is_shared = (np.bincount(groups[cut:], minlength=len(groups)) > 1)[groups[:cut]]
+    if unmatched and np.isin(groups[:cut][is_held & is_shared], groups[:cut][~is_held]).any():
+        raise InvalidInput(
+            f"Only some of the parallel edges of {edge_type} are held out, and nothing says which "
+            f"edges of {reverse} are theirs, so a held-out {min(unmatched)!r} could show. Give "
+            "both a column on which they agree, such as a time or an id, or use add_reverse."
+        )
 
     sizes, their_sizes, kept = (
         np.bincount(each, minlength=len(groups))
@@ -61,6 +81,8 @@ def without_edges(graph: Graph, excluded: dict[EdgeType, HostArray], name: str =
     visible: dict[EdgeType, HostArray] = {}
     for edge_type, ids in excluded.items():
         reverses.check_settled(graph, edge_type)
+        if reverses.is_own_reverse(graph, edge_type):
+            ids = np.append(ids, _twins(graph, edge_type, ids, edge_type))
         held: dict[EdgeType, HostArray] = {}
         for other, via in reverses.family(graph, edge_type).items():
             held[other] = held.get(via, ids)

@@ -20,7 +20,7 @@ from graphtap_kernels.sampling.frontier import ID_BITS
 from graphtap_kernels.sampling.rows import Rows
 
 
-def static_types(graph: Graph, names: Iterable[str]) -> frozenset[EdgeType]:
+def static_types(graph: Graph, column: str, names: Iterable[str]) -> frozenset[EdgeType]:
     """Each name is an edge type, or a node type for the edges from it. Reverses come along."""
     found: list[EdgeType] = []
     for name in names:
@@ -28,7 +28,8 @@ def static_types(graph: Graph, names: Iterable[str]) -> frozenset[EdgeType]:
         found += (
             [t for t in graph.edges if t.src == name] if is_node_type else [graph.edge_type(name)]
         )
-    return frozenset(each for edge_type in found for each in reverses.family(graph, edge_type))
+    timeless = [t for t in found if column not in graph.edges[t].data]
+    return frozenset(each for edge_type in timeless for each in reverses.family(graph, edge_type))
 
 
 class Clock:
@@ -45,7 +46,8 @@ class Clock:
     ) -> None:
         self.column, self.offsets, self._static = column, graph.device.upload(offsets), static
         self.as_floats = times.are_floats(graph, column)
-        self.ends = graph.device.upload(times.keys(seed_times, self.as_floats))
+        ends = times.keys(times.as_stored(graph, column, seed_times), self.as_floats)
+        self.ends = graph.device.upload(ends)
         self.starts = None
         if window is not None:
             starts = times.keys(times.window_start(seed_times, window), self.as_floats)
@@ -64,13 +66,17 @@ class Clock:
         )
 
     def check(self, graph: Graph, drawn_from: Iterable[EdgeType]) -> None:
-        timeless = [t for t in drawn_from if t not in self._static and not self.governs(graph, t)]
-        if timeless:
+        def is_dated(edge_type: EdgeType) -> bool:
+            """Its neighbours' times do not stand in for those that its reverse has."""
+            own = [self.column in graph.edges[t].data for t in reverses.family(graph, edge_type)]
+            return own[0] if any(own) else self.governs(graph, edge_type)
+
+        if timeless := [t for t in drawn_from if t not in self._static and not is_dated(t)]:
             names = sorted({str(graph.edges[t].made_from or t) for t in [*self._static, *timeless]})
             raise InvalidInput(
-                f"Neither the edges of {', '.join(map(str, timeless))} nor their sources have the "
-                f"time {self.column!r}, so their future would show. Give them that column or a "
-                f"fan-out of 0; or if they never change, pass static={names}."
+                f"The edges of {', '.join(map(str, timeless))} have no time {self.column!r}, so "
+                "their future would show. Give them or their sources that column, or a fan-out of "
+                f"0; or if they never change, pass static={names}."
             )
 
     def keys_of(
