@@ -6,6 +6,7 @@ import pytest
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 MARKS = {"node": 0.9, "link": 0.55, "typed": 0.9, "temporal": 1, "graph_classification": 0.9}
+MARKS["relational"] = 0.87
 SCRIPTS = sorted(
     set(EXAMPLES.glob("*.py")) - {EXAMPLES / "temporal_lightning.py"}
 )  # It needs data.

@@ -54,7 +54,7 @@ def test_safetensors_reads_our_frames_and_we_read_its_files(columns):
 
 def test_large_strided_and_converted_arrays_go_in_pieces():
     wide = np.arange(6_000_000).reshape(-1, 3)
-    layout = frames.Layout({"a": wide.T[:2].T, "b": frames.Converted(wide[:, 1], np.dtype("i4"))})
+    layout = frames.Layout({"a": wide.T[:2].T, "b": frames.Streamed.of(wide[:, 1], np.dtype("i4"))})
     assert max(map(len, layout)) <= frames.PIECE_BYTES
     np.testing.assert_equal(decode(b"".join(layout)), {"a": wide[:, :2], "b": wide[:, 1]})
 

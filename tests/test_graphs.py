@@ -83,7 +83,7 @@ def test_a_huge_sample_is_refused_before_it_is_made(cpu):
         (lambda c: stars(c, 1, 2).sample([0, 1], [1], batch_size=1), "batch_size: there is no"),
         (lambda c: stars(c, 1, 2).sample([0], [1], random_seed=object()), "random_seed cannot"),
         (lambda c: c.create_graph("a", [0]), "Give src and dst"),
-        (lambda c: c.create_graph("a", ["x"], ["y"]), "src must hold numbers"),
+        (lambda c: c.create_graph("a", [None], [0]), "src must hold numbers"),
         (lambda c: c.create_graph("a", [0], [2**40]), "nodes are numbered from 0"),
         (lambda c: c.create_graph("a", [0], [0], node_data={"x": 1}), "not a single number"),
         (lambda c: stars(c, 1, 2).sample([True], [1]), r"mask of shape \(1,\)"),

@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 from graphtap.protocol.errors import Damaged, NotFound, Unavailable, VersionGone
 from graphtap.protocol.schema import ArrayPlace, Column, GraphInfo, GraphList, TypeSchema
@@ -25,14 +26,11 @@ def _type_schema(items: NodeSet | EdgeSet | Members, reverse_of: str | None = No
         for name, array in sorted(items.data.items(), key=lambda item: item[0])
     }
     has_keys = isinstance(items, NodeSet) and items.keys is not None
-    undirected = isinstance(items, EdgeSet) and items.undirected
-    return TypeSchema(
-        count=items.count,
-        columns=columns,
-        has_keys=has_keys,
-        undirected=undirected,
-        reverse_of=reverse_of,
-    )
+    traits: dict[str, Any] = {"has_keys": has_keys, "reverse_of": reverse_of}
+    if isinstance(items, EdgeSet):
+        traits |= {"undirected": items.undirected, "foreign_key": items.foreign_key}
+        traits["is_made"] = items.made_from is not None
+    return TypeSchema(count=items.count, columns=columns, **traits)
 
 
 @dataclass(eq=False)
@@ -83,6 +81,7 @@ class Served:
             bytes=manifest.bytes,
             placement="shards" if graph.shards else placement,
             arrays=arrays,
+            declared_reverses={str(t): of and str(of) for t, of in graph.reverse_of.items()},
         )
         return cls(graph, manifest, info, mapped, gpu_arrays, host_arrays)
 

@@ -29,7 +29,12 @@ class Query(Model):
     delimiter: str | None = None
     decimal: str | None = None
     date_format: str | None = None
-    undirected: bool = False
+    time: str | None = None
+    time_unit: str | None = None
+    keep: str | None = None
+    drop: str | None = None
+    allow_empty: bool | None = None
+    undirected: bool | None = None
     coalesce: bool = False
     add_reverse: bool = False
     reverse_of: str | None = None
@@ -39,24 +44,27 @@ class Query(Model):
 
 async def receive(request: Request, service: Service) -> Callable[[], Any]:
     options = dict(bodies.validate(TypeAdapter(Query), dict(request.query_params)))
-    for name in ("columns", "reverse_of", "categories"):
+    for name in ("columns", "reverse_of", "categories", "keep", "drop"):
         options[name] = options[name] and options[name].split(",")
     options["reverse_of"] = reverses_from_text(options["reverse_of"] or [])
     if_exists, limit = options.pop("if_exists"), service.settings.max_graph_bytes
-    file = tempfile.TemporaryFile(dir=service.library.store.staging)  # noqa: SIM115
+    staging = service.library.store.staging
+    file = tempfile.TemporaryFile(dir=staging)  # noqa: SIM115
     async for chunk in bodies.chunks(request, service.settings):
         file.write(chunk)
         if file.tell() > limit:
             raise frames.body_too_large(limit, "max_graph_bytes")
 
     def read() -> Any:
-        from graphtap.files.graph_files import read_message
+        from graphtap.ingest.load import read_message
 
         with file:  # Nameless, so that a kill leaves nothing behind.
             file.flush()
             path = f"/dev/fd/{file.fileno()}"
             try:
-                return read_message(path, **options) | {"if_exists": if_exists}
+                given = options | {"memory_limit": service.settings.max_request_bytes}
+                message = read_message(path, given, staging, service.residence.allocator)
+                return message | {"if_exists": if_exists}
             except InvalidRequest as error:
                 raise InvalidRequest(str(error).replace(path, "The body")) from None
 

@@ -67,7 +67,8 @@ class Library:
     def _check_size(self, lists: build.EdgeLists) -> None:
         """A few bytes can declare a billion nodes, and every edge type keeps an offset for each."""
         counts = build.count_nodes(lists)
-        ends = [t for kind in lists.edges for t in (kind.dst, *[kind.src] * lists.add_reverse)]
+        reversed_too = lists.edges if lists.add_reverse else lists.foreign_keys
+        ends = [kind.dst for kind in lists.edges] + [kind.src for kind in reversed_too]
         rows = max(sum(counts[node_type] for node_type in ends), sum(counts.values()))
         if rows > self._most_nodes:
             raise TooLarge(

@@ -4,6 +4,7 @@ from graphtap.batch import Batch, Block
 from graphtap.client import Client, connect
 from graphtap.embedded import local
 from graphtap.graph import Graph
+from graphtap.ingest.declared import Edges, Members, Nodes
 from graphtap.loader import Loader
 from graphtap.protocol.errors import (
     AlreadyExists,
@@ -24,10 +25,13 @@ __all__ = [
     "Block",
     "Client",
     "Damaged",
+    "Edges",
     "Graph",
     "GraphtapError",
     "InvalidRequest",
     "Loader",
+    "Members",
+    "Nodes",
     "NotFound",
     "Overloaded",
     "TooLarge",

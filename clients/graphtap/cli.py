@@ -3,6 +3,7 @@
 import os
 import sys
 from functools import partial
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -92,6 +93,14 @@ def info(name: Name, url: Url = None, as_json: AsJson = False) -> None:
 
 
 @app.command()
+def export(
+    name: Name, folder: Annotated[Path, typer.Argument(help="A new folder.")], url: Url = None
+) -> None:
+    """Write a graph as Parquet tables, with the graph.toml that loads them again."""
+    console.print(printable(f"Wrote {graphtap.connect(url).graph(name).export(folder)}."))
+
+
+@app.command()
 def delete(name: Name, url: Url = None) -> None:
     """Delete a graph."""
     graphtap.connect(url).delete_graph(name)
@@ -161,4 +170,4 @@ def main() -> None:
     try:
         app()
     except graphtap.GraphtapError as error:
-        sys.exit(f"Error: {printable(str(error))}")
+        sys.exit("Error: " + "\n".join(map(printable, str(error).split("\n"))))

@@ -3,13 +3,13 @@
 import contextlib
 import os
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, Self, Unpack
 from urllib.parse import urlencode
 
 import httpx
 from numpy.typing import ArrayLike
 
-from graphtap import converters
 from graphtap.connection import Connection
 from graphtap.graph import Graph
 from graphtap.ops import Ops
@@ -148,36 +148,57 @@ class Client:
     def load_graph(
         self,
         name: str,
-        path: Any,
+        path: Any = None,
         *,
         if_exists: IfExists = "replace",
         verbose: bool = False,
         **options: Any,
     ) -> Graph:
-        """Read a graph from its files, here in the client, and upload it.
+        """Read a graph from its tables, here in the client, and upload it.
 
-        `graphtap.files.options.ReadOptions` has the options. `verbose` shows a progress bar, then a
-        summary of what was read.
+        `path` is the edges, as a table or as tables by edge type; or a `graph.toml`, a dataset
+        folder or a graph file. `graphtap.ingest.declared.LoadOptions` has the options. `verbose`
+        shows a progress bar, then a summary of what was read.
         """
         from graphtap import display
-        from graphtap.files.graph_files import read_graph
+        from graphtap.ingest.load import reading
 
         if standing := self._standing(name, if_exists):
             return standing
-        with display.loading(verbose) as on_progress:
-            arrays, notes = read_graph(path, **options)
-            graph = self.create_graph(name, if_exists=if_exists, on_progress=on_progress, **arrays)
+        with display.loading(verbose) as progress, reading(path, options, progress) as loaded:
+            sending = partial(display.sending, progress)
+            graph = self.create_graph(
+                name, if_exists=if_exists, on_progress=sending, **loaded.arguments
+            )
         if verbose:
-            display.describe(graph, notes)
+            display.describe(graph, loaded.notes)
         return graph
 
-    def from_pyg(self, name: str, data: Any, **options: Any) -> Graph:
-        """Upload a PyG `Data` or `HeteroData`, with its node and edge attributes as columns."""
-        return self.create_graph(name, **converters.from_pyg(data) | options)
+    def from_pyg(
+        self,
+        name: str,
+        data: Any,
+        *,
+        node_attrs: Sequence[str] = (),
+        edge_attrs: Sequence[str] = (),
+        member_attrs: Sequence[str] = (),
+        **options: Any,
+    ) -> Graph:
+        """Upload a `Data`, `HeteroData` or `TemporalData`; or a `Batch` or list, as a collection.
+
+        Attributes become columns, and a warning names any that cannot. Where sizes do not tell
+        whose an attribute is, name it in `node_attrs`, `edge_attrs` or `member_attrs`.
+        """
+        from graphtap.ingest.pyg import from_pyg
+
+        owners = {"nodes": node_attrs, "edges": edge_attrs, "members": member_attrs}
+        return self.create_graph(name, **from_pyg(data, owners) | options)
 
     def from_networkx(self, name: str, graph: Any, **options: Any) -> Graph:
         """Upload a NetworkX graph. Its nodes become keys, and its attributes columns."""
-        return self.create_graph(name, **converters.from_networkx(graph) | options)
+        from graphtap.ingest.networkx import from_networkx
+
+        return self.create_graph(name, **from_networkx(graph) | options)
 
 
 def _checked(given: str) -> str:

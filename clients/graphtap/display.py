@@ -1,6 +1,6 @@
 """What people see in a terminal while a graph loads, and about a graph."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from rich.console import Console
@@ -8,8 +8,7 @@ from rich.filesize import decimal
 from rich.progress import Progress
 
 from graphtap.graph import Graph
-from graphtap.protocol import frames
-from graphtap.protocol.schema import ArrayPlace
+from graphtap.protocol.schema import ArrayPlace, Schema
 
 console = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
 BAR = 40
@@ -21,17 +20,18 @@ def printable(text: str) -> str:
 
 
 @contextmanager
-def loading(shown: bool) -> Iterator[frames.Progress]:
-    with Progress(
-        console=console, transient=True, disable=not (shown and console.is_terminal)
-    ) as bar:
-        task = bar.add_task("Reading", total=None)
+def loading(shown: bool) -> Iterator[Callable[[str, int, int], None]]:
+    """Gives a function of the step, how much of it is done, and of how much."""
+    hidden = not (shown and console.is_terminal)
+    with Progress(console=console, transient=True, disable=hidden) as bar:
+        task = bar.add_task("Opening", total=None)
+        yield lambda step, done, total: bar.update(
+            task, description=step, completed=done, total=total
+        )
 
-        def on_progress(sent: int, total: int) -> None:
-            step = "Uploading" if sent < total else "Indexing and storing"
-            bar.update(task, description=step, completed=sent, total=total)
 
-        yield on_progress
+def sending(progress: Callable[[str, int, int], None], sent: int, total: int) -> None:
+    progress("Uploading" if sent < total else "Indexing and storing", sent, total)
 
 
 def _where(array: ArrayPlace) -> str:
@@ -40,6 +40,23 @@ def _where(array: ArrayPlace) -> str:
         return "on the GPU"
     part = f", with {array.gpu_bytes / array.bytes:.0%} on the GPU" if array.gpu_bytes else ""
     return host[array.host] + part
+
+
+def schema_lines(info: Schema) -> list[str]:
+    lines = []
+    members = {"": info.members} if info.members else {}
+    for kind, types in (("nodes", info.nodes), ("edges", info.edges), ("members", members)):
+        for name, schema in types.items():
+            traits = f" of type {name}" * info.typed + ", with keys" * schema.has_keys
+            traits += f", the reverse of {schema.reverse_of}" * bool(schema.reverse_of)
+            lines.append(
+                f"  {schema.count:,} {kind}{traits}{', each both ways' * schema.undirected}"
+            )
+            for key, column in schema.columns.items():
+                dtype = "categories" if column.categorical else column.dtype
+                dtype = f"dates, as {dtype} Unix seconds" if column.datetime else dtype
+                lines.append(f"    {key}: {dtype} {list(column.shape) or ''}".rstrip())
+    return lines
 
 
 def describe(graph: Graph, notes: Sequence[str] = (), details: bool = False) -> None:
@@ -54,18 +71,7 @@ def describe(graph: Graph, notes: Sequence[str] = (), details: bool = False) -> 
             f", {summary.self_loops:,} self-loops, {summary.duplicates:,} duplicates, "
             f"{summary.isolated:,} isolated nodes"
         )
-    members = {"": info.members} if info.members else {}
-    for kind, types in (("nodes", info.nodes), ("edges", info.edges), ("members", members)):
-        for name, schema in types.items():
-            traits = f" of type {name}" * info.typed + ", with keys" * schema.has_keys
-            traits += f", the reverse of {schema.reverse_of}" * bool(schema.reverse_of)
-            lines.append(
-                f"  {schema.count:,} {kind}{traits}{', each both ways' * schema.undirected}"
-            )
-            for key, column in schema.columns.items():
-                dtype = "categories" if column.categorical else column.dtype
-                dtype = f"dates, as {dtype} Unix seconds" if column.datetime else dtype
-                lines.append(f"    {key}: {dtype} {list(column.shape) or ''}".rstrip())
+    lines += schema_lines(info)
     if details:
         lines += ["Arrays:", *(f"  {a.name}: {decimal(a.bytes)}, {_where(a)}" for a in info.arrays)]
     if details and summary and summary.in_degree_histogram:

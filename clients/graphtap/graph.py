@@ -4,6 +4,8 @@ import copy
 import zlib
 from collections.abc import Sequence
 from functools import partial
+from os import PathLike
+from pathlib import Path
 from typing import Any, Unpack, overload
 
 import numpy as np
@@ -187,6 +189,12 @@ class Graph(Traversals):
         )
         batches = self._batches("subgraph", fields | {"sizes": np.array(list(map(len, sets)))})[0]
         return batches if many else batches[0]
+
+    def export(self, folder: str | PathLike[str]) -> Path:
+        """Write Parquet tables into a new folder. Returns the `graph.toml` that loads them."""
+        from graphtap.ingest.export import export
+
+        return export(self, Path(folder).expanduser())
 
     def members(self, ids: Ids = None, **options: Unpack[MemberOptions]) -> Batch:
         """Members of a collection as one graph, with `batch` and `ptr` to tell them apart."""

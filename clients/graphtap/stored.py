@@ -3,6 +3,7 @@
 import contextlib
 import copy
 from collections.abc import Mapping
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any, Literal, Self, overload
 
 import numpy as np
@@ -195,8 +196,10 @@ class StoredGraph:
 
         A view gives the same view of the new version.
         """
+        has_keys = self.info.nodes[self.full_type("nodes", type)].has_keys
+        keys = cache(partial(self.keys, type=type)) if has_keys else None
         fields = {
-            "node_data": as_columns("columns", columns),
+            "node_data": as_columns("columns", columns, keys),
             "node_type": type,
             "version": self.version,
         }

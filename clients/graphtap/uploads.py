@@ -1,17 +1,24 @@
 """The message that creates a graph, from what users have."""
 
-from collections.abc import Mapping
+import contextlib
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, TypedDict, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from graphtap.inputs import EdgeType, as_array, as_mapping, as_values, type_name
+from graphtap.batch import split_edge_type
+from graphtap.inputs import EdgeType, as_array, as_mapping, as_values, type_name, type_names
 from graphtap.protocol import text
 from graphtap.protocol.arrays import AnyArray
 from graphtap.protocol.errors import InvalidRequest
-from graphtap.protocol.frames import Converted, Message
-from graphtap.protocol.times import DATES
+from graphtap.protocol.frames import Message, Streamed
+from graphtap.protocol.times import DATES, as_numpy
+
+# The fields that a typed graph gives by type, and the type that they stand for in any other.
+ONLY_TYPE = dict.fromkeys(["edges", "edge_data"], "node:edge:node")
+ONLY_TYPE |= dict.fromkeys(["num_nodes", "node_data", "keys"], "node")
 
 
 class GraphOptions(TypedDict, total=False):
@@ -25,6 +32,7 @@ class GraphOptions(TypedDict, total=False):
     undirected: bool
     coalesce: bool
     add_reverse: bool
+    foreign_keys: Sequence[EdgeType]
     reverse_of: Mapping[EdgeType, EdgeType | None] | None
 
 
@@ -32,58 +40,181 @@ def _is_sparse(value: Any) -> bool:
     return hasattr(value, "tocsr")
 
 
-def _strings(value: Any) -> list[Any] | None:
-    """The items of a flat sequence that holds only strings and None."""
-    if (
-        isinstance(value, list | tuple)
-        or str(getattr(getattr(value, "dtype", ""), "kind", "-")) in "OUT"
-    ):
-        first = next((item for item in value if item is not None), None)
-        if isinstance(first, str) and all(item is None or isinstance(item, str) for item in value):
-            return [item and str(item) for item in value]
-    return None
+def _is_prepared(value: Any) -> bool:
+    """Whether it is already as a message holds it."""
+    forms = {DATES}, {"json"}, {"codes", "categories"}
+    return isinstance(value, Streamed) or (isinstance(value, dict) and value.keys() in forms)
+
+
+def _is_text(value: Any) -> bool:
+    if _is_prepared(value) or hasattr(value, "detach") or not hasattr(value, "__len__"):
+        return False
+    first = next(iter(value), None)
+    return isinstance(first.as_py() if hasattr(first, "as_py") else first, str)  # type: ignore[union-attr]
 
 
 def names_message(name: str, value: Any) -> Any:
-    if (strings := _strings([value] if isinstance(value, str) else value)) is not None:
-        return text.pack(strings)
+    if _is_prepared(value):
+        return value
+    if _is_text(value := [value] if isinstance(value, str) else value):
+        texts = value.to_pylist() if hasattr(value, "to_pylist") else list(value)
+        if not all(isinstance(each, str) for each in texts):
+            raise InvalidRequest(f"{name} must be all text or all integers, with none missing.")
+        return text.pack(list(map(str, texts)))
     is_huge = isinstance(value, list) and any(
         isinstance(key, int) and key >= 2**63 for key in value
     )
     return value if is_huge else as_array(name, value)
 
 
-def _column(name: str, value: Any) -> Any:
-    if isinstance(value, text.Coded):
-        return value.message()
-    if isinstance(value, dict) and value.keys() == {DATES}:
-        return value
-    if _is_sparse(value):
-        return Converted(value.tocsr(), value.dtype)
-    strings = _strings(value)
-    return as_values(name, value) if strings is None else text.Coded.of(strings).message()
-
-
-def as_columns(name: str, columns: Any) -> Message:
-    given = as_mapping(name, columns, "{'x': array}")
-    return {key: _column(f"{name}[{key!r}]", value) for key, value in given.items()}
-
-
-def _ends(name: str, value: Any) -> AnyArray | Converted:
-    """Sent in 32 bits where they fit."""
-    ids = as_array(name, value)
-    wide = ids.dtype.kind in "iu" and ids.dtype.itemsize == 8 and ids.ndim == 1 and ids.size
-    return (
-        Converted(ids, np.dtype(np.int32))
-        if wide and 0 <= np.bitwise_or.reduce(ids) < 2**31
-        else ids
+def _is_plain(value: Any) -> bool:
+    """Whether NumPy reads it exactly. Arrow, which is slow to import, reads the rest."""
+    if hasattr(value, "detach"):
+        return True
+    if isinstance(value, list | tuple):
+        with contextlib.suppress(ValueError):
+            return as_numpy(value).dtype.kind not in "OUS"
+        return False
+    dtype = getattr(value, "dtype", None)
+    if isinstance(dtype, np.dtype):
+        is_fine = dtype.kind == "M" and np.datetime_data(dtype)[0] == "ns"
+        return dtype.kind not in "OUTS" and not is_fine and not np.ma.is_masked(value)
+    return not (
+        dtype is not None
+        or hasattr(value, "__arrow_c_array__")
+        or hasattr(value, "__arrow_c_stream__")
     )
 
 
-def matrix_edges(matrix: Any) -> tuple[AnyArray, AnyArray, dict[str, AnyArray]]:
+def _column(name: str, value: Any) -> Any:
+    if isinstance(value, text.Coded):
+        return value.message()
+    if _is_prepared(value):
+        return value
+    if _is_sparse(value):
+        return Streamed.of(value)
+    if _is_plain(value) or _is_frame(value):
+        return as_values(name, value)
+    from graphtap.ingest.objects import column_message
+
+    return column_message(name, value)
+
+
+def _is_frame(value: Any) -> bool:
+    return hasattr(value, "columns") and hasattr(value, "__arrow_c_stream__")
+
+
+def _index_of(value: Any) -> Any:
+    """pandas' labels for its rows, unless they just count them."""
+    index: Any = getattr(value, "index", None)
+    if not hasattr(index, "is_monotonic_increasing"):
+        return None
+    return None if np.array_equal(index, np.arange(len(value))) else index
+
+
+def _check_index(name: str, value: Any, owners: Callable[[], Any] | None) -> None:
+    """Rows are taken by position, so labels that could mean another order are refused.
+
+    `owners` gives the keys of the nodes, or the edges' ends, or None.
+    """
+    if (index := _index_of(value)) is None:
+        return
+    own = owners() if owners else None
+    if own is not None and (index.equals(_index_of(own)) or np.array_equal(index, np.asarray(own))):
+        return
+    has_keys = own is not None and not name.startswith("edge_data")
+    if has_keys or index.dtype.kind not in "iu" or not index.is_monotonic_increasing:
+        raise InvalidRequest(
+            f"{name} has an index that starts {index[:3].tolist()}, but rows are taken by "
+            "position. Put them in order, as with .loc[...] or .sort_index(), and pass .to_numpy()."
+        )
+
+
+def as_columns(name: str, columns: Any, owners: Callable[[], Any] | None = None) -> Message:
+    if _is_frame(columns):
+        names = getattr(columns, "column_names", None) or columns.columns
+        columns = {str(key): columns[key] for key in names}
+    given = as_mapping(name, columns, "{'x': array}")
+    for key, value in given.items():
+        _check_index(f"{name}[{key!r}]", value, owners)
+    return {key: _column(f"{name}[{key!r}]", value) for key, value in given.items()}
+
+
+def _ends(name: str, value: Any) -> AnyArray | Streamed:
+    """Sent in 32 bits where they fit."""
+    if isinstance(value, Streamed):
+        return value
+    ids = as_array(name, value)
+    wide = ids.dtype.kind in "iu" and ids.dtype.itemsize == 8 and ids.ndim == 1 and ids.size
+    return Streamed.of(ids, np.int32) if wide and 0 <= np.bitwise_or.reduce(ids) < 2**31 else ids
+
+
+def matrix_edges(
+    matrix: Any, name: str = "The matrix"
+) -> tuple[AnyArray, AnyArray, dict[str, AnyArray]]:
     """Rows, columns and, unless they are all 1, the values as `weight`."""
     entries = matrix.tocoo()
-    return entries.row, entries.col, {} if (entries.data == 1).all() else {"weight": entries.data}
+    is_edge = entries.data != 0
+    if matrix.format != "bsr" and not is_edge.all():  # In blocks, zeros are padding.
+        raise InvalidRequest(
+            f"{name} stores {(~is_edge).sum():,} zeros, which may or may not be edges. Drop them "
+            "with eliminate_zeros(), or keep them by giving its row and col as src and dst."
+        )
+    row, col, data = (
+        each if is_edge.all() else each[is_edge] for each in (*entries.coords, entries.data)
+    )
+    return row, col, {} if (data == 1).all() else {"weight": data}
+
+
+def _number_text_ends(graph: Message) -> None:
+    """Ends that are text become ids, and the texts their node type's keys."""
+    ends = {kind: list(pair) for kind, pair in graph["edges"].items()}
+    for node_type in {
+        t
+        for kind, pair in ends.items()
+        for t, end in zip(split_edge_type(kind)[::2], pair, strict=False)
+        if _is_text(end)
+    }:
+        from graphtap.ingest.objects import number_ends
+
+        places = [
+            (k, side)
+            for k in ends
+            for side in range(2)
+            if split_edge_type(k)[2 * side] == node_type
+        ]
+        given = {f"{kind} {('src', 'dst')[side]}": ends[kind][side] for kind, side in places}
+        has_data = len(graph["node_data"].get(node_type, ())) > 0
+        ids, graph["keys"][node_type] = number_ends(given, graph["keys"].get(node_type), has_data)
+        for (kind, side), own in zip(places, ids, strict=True):
+            ends[kind][side] = own
+    graph["edges"] = ends
+
+
+def _convert(graph: Message, typed: bool) -> None:
+    """Each of its fields is by type."""
+
+    def label(name: str, kind: str) -> str:
+        return f"{name}[{kind!r}]" if typed else name
+
+    def sources(name: str) -> Any:
+        found = (pair for kind, pair in given.items() if name in (kind, split_edge_type(kind)[1]))
+        return next(found, [None])[0]
+
+    given = graph["edges"]
+    _number_text_ends(graph)
+    for name, owners in (("node_data", graph["keys"].get), ("edge_data", sources)):
+        graph[name] = {
+            t: as_columns(label(name, t), own, partial(owners, t)) for t, own in graph[name].items()
+        }
+    graph["keys"] = {t: names_message(label("keys", t), own) for t, own in graph["keys"].items()}
+    graph["edges"] = {
+        t: [
+            _ends(label("edges", t) if typed else ("src", "dst")[side], end)
+            for side, end in enumerate(pair)
+        ]
+        for t, pair in graph["edges"].items()
+    }
 
 
 def upload_message(src: Any = None, dst: Any = None, **options: Unpack[GraphOptions]) -> Message:
@@ -102,20 +233,27 @@ def upload_message(src: Any = None, dst: Any = None, **options: Unpack[GraphOpti
     if given := as_mapping("reverse_of", fields.get("reverse_of"), "{'sold_to': 'buys'}"):
         fields["reverse_of"] = {type_name(t): of and type_name(of) for t, of in given.items()}
 
-    converters: dict[str, Any] = dict.fromkeys(
-        ["node_data", "edge_data", "member_data"], as_columns
-    )
-    converters |= {"keys": names_message, "member_offsets": as_array}
     if typed:
-        converters["edges"] = lambda name, ends: [_ends(name, each) for each in ends]
-        converters["num_nodes"] = lambda _, count: count
-    for field in converters.keys() & fields.keys():
-        convert = converters[field]
-        if typed and not field.startswith("member"):
-            by_type = as_mapping(field, fields[field], "{type: ...}")
-            fields[field] = {
-                type_name(t): convert(f"{field}[{t!r}]", v) for t, v in by_type.items()
+        graph = {
+            name: {
+                type_name(t): v
+                for t, v in as_mapping(name, fields.get(name), "{type: ...}").items()
             }
-        else:
-            fields[field] = convert(field, fields[field])
-    return fields if typed else fields | {"src": _ends("src", src), "dst": _ends("dst", dst)}
+            for name in ONLY_TYPE
+        }
+        fields["foreign_keys"] = type_names(fields.get("foreign_keys", ()))
+    else:
+        graph = {
+            name: {ONLY_TYPE[name]: fields[name]} if name in fields else {} for name in ONLY_TYPE
+        }
+        graph["edges"] = {ONLY_TYPE["edges"]: (src, dst)}
+    _convert(graph, typed)
+    if "member_offsets" in fields:
+        fields["member_offsets"] = as_array("member_offsets", fields["member_offsets"])
+    if "member_data" in fields:
+        fields["member_data"] = as_columns("member_data", fields["member_data"])
+    if typed:
+        return fields | graph
+    fields |= {name: only for name in ONLY_TYPE for only in graph[name].values()}
+    fields["src"], fields["dst"] = fields.pop("edges")
+    return fields

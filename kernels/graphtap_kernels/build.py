@@ -35,6 +35,7 @@ class EdgeLists:
     undirected: bool = False
     coalesce: bool = False
     add_reverse: bool = False
+    foreign_keys: set[EdgeType] = field(default_factory=set)
     reverse_of: dict[EdgeType, EdgeType | None] = field(default_factory=dict)
 
     def label(self, name: str, kind: object) -> str:
@@ -177,8 +178,9 @@ def build_graph(device: Device, lists: EdgeLists, id_dtype: np.dtype[Any] | None
         src = _as(check_ids(src_name, src, counts[edge_type.src]), id_dtype)
         dst = _as(check_ids(dst_name, dst, counts[edge_type.dst]), id_dtype)
         check_same_length(**{src_name: src, dst_name: dst})
-        undirected = lists.undirected and edge_type.src == edge_type.dst
-        if lists.undirected and not undirected and not lists.add_reverse:
+        is_key = edge_type in lists.foreign_keys
+        undirected = lists.undirected and edge_type.src == edge_type.dst and not is_key
+        if lists.undirected and not (undirected or lists.add_reverse or is_key):
             raise InvalidInput(
                 f"{edge_type} joins two node types, so undirected needs add_reverse."
             )
@@ -192,15 +194,21 @@ def build_graph(device: Device, lists: EdgeLists, id_dtype: np.dtype[Any] | None
             if undirected
             else group_edges(device, dst, src, counts[edge_type.dst])
         )
-        edges[edge_type] = EdgeSet(len(edges), len(src), incoming, undirected=undirected, **columns)
-        if lists.add_reverse and not undirected:
+        edges[edge_type] = EdgeSet(
+            len(edges), len(src), incoming, undirected=undirected, foreign_key=is_key, **columns
+        )
+        if is_key or (lists.add_reverse and not undirected):
             reverses[edge_type] = group_edges(device, src, dst, counts[edge_type.src])
     for forward, incoming in reverses.items():
         backward = EdgeType(forward.dst, f"rev_{forward.relation}", forward.src)
         if backward in edges:
             raise InvalidInput(f"add_reverse would add {backward}, which the graph already has.")
         edges[backward] = replace(
-            edges[forward], number=len(edges), incoming=incoming, made_from=forward
+            edges[forward],
+            number=len(edges),
+            incoming=incoming,
+            made_from=forward,
+            foreign_key=False,
         )
     members = None if lists.typed else _members(device, lists, counts[NODE])
     return Graph(device, nodes, edges, lists.typed, id_dtype, members, lists.reverse_of)

@@ -69,6 +69,7 @@ class EdgeSet:
     categories: dict[str, Names] = field(default_factory=dict)
     undirected: bool = False  # Each edge is listed under both of its ends, with one id.
     made_from: EdgeType | None = None  # By `add_reverse`: it shares that type's ids and data.
+    foreign_key: bool = False  # Each edge belongs to its source, and comes to be with it.
     datetimes: frozenset[str] = frozenset()
 
 
@@ -134,6 +135,11 @@ class Graph:
         edges = self.edges[edge_type]
         dst, src = edge_list(self.device, edges.incoming, edges.count, edges.undirected)
         return src, dst
+
+    def leads_to_own_links(self, edge_type: EdgeType) -> bool:
+        """Whether it is the reverse of a foreign key, which a seed sees at its own time."""
+        forward = self.edges[edge_type].made_from
+        return forward is not None and self.edges[forward].foreign_key
 
     def visible_edges(self, edge_type: EdgeType) -> HostArray:
         """The ids that a view does not hold out."""

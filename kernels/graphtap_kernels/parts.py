@@ -29,6 +29,7 @@ def _sets(graph: Graph) -> Iterator[tuple[str, str, NodeSet | EdgeSet | Members]
 def outline(graph: Graph) -> Outline:
     optional = {
         "reverse_of": [[list(t), of and list(of)] for t, of in sorted(graph.reverse_of.items())],
+        "foreign_keys": [list(t) for t, edges in graph.edges.items() if edges.foreign_key],
         "datetimes": [
             [kind, name, key] for kind, name, own in _sets(graph) for key in sorted(own.datetimes)
         ],
@@ -92,7 +93,13 @@ def put_together(device: Device, shape: Outline, parts: dict[Place, Array]) -> G
         incoming = Adjacency(**roles["edges", str(edge_type), "incoming"])
         data = columns("edges", str(made_from or edge_type))
         edges[edge_type] = EdgeSet(
-            number, count, incoming, undirected=undirected, made_from=made_from, **data
+            number,
+            count,
+            incoming,
+            undirected=undirected,
+            made_from=made_from,
+            foreign_key=list(triple) in shape.get("foreign_keys", ()),
+            **data,
         )
     if shape["members"] is not None:
         offsets = roles["members", "", "offsets"][""]

@@ -153,6 +153,6 @@ def test_a_stray_word_does_not_turn_numbers_into_categories(cpu, tmp_path):
     with pytest.raises(graphtap.InvalidRequest, match=r"'oops'.*categories=\['w'\]"):
         cpu.load_graph("stray", path)
     assert cpu.load_graph("stray", path, categories=["w"]).categories("w", on="edges")[2] == "oops"
-    path.write_text("src,dst\n1,2.0\n2,3.0\n")
+    path.write_text("src,dst\n1,2.0\n2,3\n")
     with pytest.raises(graphtap.InvalidRequest, match=r"both 2 and 2\.0"):
         cpu.load_graph("stray", path)

@@ -48,6 +48,7 @@ def _edge_lists(body: CreateGraph | CreateTypedGraph) -> EdgeLists:
         edge_data = by_type(body.edge_data, partial(find_edge_type, list(edges)))
         lists = EdgeLists(edges, body.num_nodes, body.node_data, edge_data, typed=True)
         lists.keys, lists.add_reverse = body.keys, body.add_reverse
+        lists.foreign_keys = {find_edge_type(list(edges), name) for name in body.foreign_keys}
     find = partial(find_edge_type, list(lists.edges))
     for reverse, name in by_type(body.reverse_of, find).items():
         lists.reverse_of[reverse] = None if name is None else find(name)

@@ -38,15 +38,62 @@ class Entry(NamedTuple):
         return np.ndarray(self.shape, self.dtype, frame, self.begin)
 
 
-class Converted(NamedTuple):
-    """An array to be sent as another dtype, converted piece by piece."""
+class Streamed(NamedTuple):
+    """An array that is never whole in memory. `pieces` gives its rows in turn, at each call."""
 
-    source: Any  # An array, or a SciPy CSR array to be sent dense.
+    shape: tuple[int, ...]
     dtype: np.dtype[Any]
+    pieces: Callable[[], Iterator[AnyArray]]
 
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return tuple(self.source.shape)
+    @classmethod
+    def of(cls, source: Any, dtype: Any = None) -> "Streamed":
+        """From an array, or a SciPy matrix to be sent dense."""
+        is_sparse, dtype = (
+            hasattr(source, "tocsr"),
+            np.dtype(dtype or source.dtype.newbyteorder("=")),
+        )
+        rows: Any = source.tocsr() if is_sparse else np.atleast_1d(source)
+        step = max(PIECE_BYTES // max(math.prod(rows.shape[1:]) * dtype.itemsize, 1), 1)
+
+        def pieces() -> Iterator[AnyArray]:
+            for part in (rows[at : at + step] for at in range(0, rows.shape[0], step)):
+                yield np.asarray(part.toarray() if is_sparse else part, dtype)
+
+        return cls(tuple(source.shape), dtype, pieces)
+
+    def map(
+        self,
+        change: Callable[[AnyArray], AnyArray],
+        dtype: Any = None,
+        row: tuple[int, ...] | None = None,
+    ) -> "Streamed":
+        """Piece by piece. `row` is the shape of a changed row, if that differs."""
+        dtype, shape = (
+            np.dtype(dtype or self.dtype),
+            self.shape if row is None else (self.shape[0], *row),
+        )
+        return Streamed(shape, dtype, lambda: (np.asarray(change(p), dtype) for p in self.pieces()))
+
+    def reader(self) -> Callable[[int], AnyArray]:
+        """Gives the next so many rows."""
+        pieces, rest = self.pieces(), np.empty((0, *self.shape[1:]), self.dtype)
+
+        def read(count: int) -> AnyArray:
+            nonlocal rest
+            if count <= len(rest):
+                found, rest = rest[:count], rest[count:]
+                return found
+            found, filled = np.empty((count, *self.shape[1:]), self.dtype), 0
+            while filled < count:
+                rest = rest if len(rest) else next(pieces)
+                taken, rest = rest[: count - filled], rest[count - filled :]
+                found[filled : filled + len(taken)], filled = taken, filled + len(taken)
+            return found
+
+        return read
+
+    def whole(self) -> AnyArray:
+        return self.reader()(self.shape[0])
 
 
 class Layout:
@@ -78,18 +125,15 @@ class Layout:
         """The frame's bytes in pieces, so that no array is copied whole."""
         yield self.header
         for entry, array in self.arrays:
-            source = array.source if isinstance(array, Converted) else np.atleast_1d(array)
-            if entry.end > entry.begin:
-                rows = max(PIECE_BYTES * source.shape[0] // (entry.end - entry.begin), 1)
-                for row in range(0, source.shape[0], rows):
-                    part = source[row : row + rows]
-                    dense = part if isinstance(part, np.ndarray) else part.toarray()
-                    piece = np.ascontiguousarray(dense, entry.dtype)
-                    yield piece.reshape(-1).view(np.uint8).data
-                    if self._on_progress:
-                        self._on_progress(
-                            entry.begin + row * piece[0].nbytes + piece.nbytes, self.size
-                        )
+            sent, is_small = entry.begin, entry.end - entry.begin <= PIECE_BYTES
+            if isinstance(array, Streamed) or not is_small:
+                pieces = (array if isinstance(array, Streamed) else Streamed.of(array)).pieces()
+            else:
+                pieces = iter([array])
+            for piece in pieces if entry.end > entry.begin else ():
+                yield np.ascontiguousarray(piece, entry.dtype).reshape(-1).view(np.uint8).data
+                if self._on_progress:
+                    self._on_progress(sent := sent + piece.size * entry.dtype.itemsize, self.size)
 
 
 def _pull_arrays(value: Any, path: str, arrays: dict[str, Any]) -> Any:

@@ -78,6 +78,11 @@ class CreateTypedGraph(Upload):
     edge_data: dict[str, Columns] = Field(default_factory=dict)
     keys: dict[Name, NamesField] = Field(default_factory=dict)
     add_reverse: bool = Field(False, description="Add a type rev_<relation> for each edge type.")
+    foreign_keys: list[str] = Field(
+        default_factory=list,
+        description="Types whose edges belong to their source. Each gets a reverse, by which a "
+        "seed sees its own at its own time.",
+    )
 
 
 def _kind_of_graph(body: Any) -> str:

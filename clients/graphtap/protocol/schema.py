@@ -20,6 +20,8 @@ class TypeSchema(Reply):
     has_keys: bool = False
     undirected: bool = False
     reverse_of: str | None = None  # The edge type that this one holds backwards.
+    is_made: bool = False  # By graphtap, as that type's reverse: it shares its ids and columns.
+    foreign_key: bool = False
 
 
 class Schema(Reply):
@@ -46,6 +48,7 @@ class GraphInfo(Schema):
     bytes: int
     placement: str  # The device's name, "shards", or "mapped" when it is served from its files.
     arrays: list[ArrayPlace] = []
+    declared_reverses: dict[str, str | None] = {}  # `reverse_of`, as the upload gave it.
 
 
 class Summary(Reply):

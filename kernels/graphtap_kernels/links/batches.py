@@ -160,7 +160,10 @@ class LinkBatches:
             by_time = all(
                 targets.time_column in graph.edges[t].data for t in (edge_type, targets.edge_type)
             )
-            if by_time and targets.own_times is None:
+            moments = targets.own_times
+            if moments is None and graph.leads_to_own_links(edge_type):
+                moments = targets.times
+            if by_time and moments is None:
                 continue  # At its own time a link is not yet visible.
             found = self._pairs_in(edge_type, direction)
             batch = np.concatenate([batches.repeat(np.diff(each.offsets)) for each in found])
@@ -168,8 +171,8 @@ class LinkBatches:
                 [(each.owners << ID_BITS) * disjoint | each.dst for each in found]
             )
             others, times = np.concatenate([each.src for each in found], dtype=np.int64), None
-            if by_time and clock and targets.own_times is not None:
-                own = np.concatenate([targets.own_times[each.links] for each in found])
+            if by_time and clock and moments is not None:
+                own = np.concatenate([moments[each.links] for each in found])
                 times = clock.keys_of(graph, edge_type, own, others)
             result[edge_type] = Hidden.of(graph.device, len(batches), batch, keys, others, times)
         return result

@@ -36,7 +36,8 @@ class _Picking:
         if clock:
             key = "by time", edge_type, plan.direction, weighting, clock.column
             adjacency, times = graph.index(key, clock.in_order, graph, edge_type, adjacency)
-            self._rows = clock.narrow(rows_of(device, frontier, adjacency, first), times)
+            rows = rows_of(device, frontier, adjacency, first)
+            self._rows = clock.narrow(rows, times, graph.leads_to_own_links(edge_type))
         else:
             self._rows = rows_of(device, frontier, adjacency, first)
 

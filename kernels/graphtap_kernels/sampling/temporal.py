@@ -83,10 +83,12 @@ class Clock:
         self, graph: Graph, edge_type: EdgeType, own: HostArray | None, neighbors: HostArray
     ) -> HostArray:
         """Edges count from the later of their `own` times and their neighbours'."""
-        nodes, found = graph.nodes[edge_type.src], [] if own is None else [own]
+        nodes, found = graph.nodes[edge_type.src], []
+        if own is not None:  # A row's own links count as just before it.
+            found.append(times.keys(own, self.as_floats) - graph.leads_to_own_links(edge_type))
         if self.column in nodes.data:
-            found.append(times.of(graph, nodes, self.column, neighbors))
-        return reduce(np.maximum, (times.keys(each, self.as_floats) for each in found))
+            found.append(times.keys(times.of(graph, nodes, self.column, neighbors), self.as_floats))
+        return reduce(np.maximum, found)
 
     def in_order(
         self, graph: Graph, edge_type: EdgeType, adjacency: Adjacency
@@ -103,13 +105,20 @@ class Clock:
         neighbors, edge_ids = (take(device, entries, order) for entries in adjacency[1:])
         return Adjacency(adjacency.offsets, neighbors, edge_ids), take(device, keys, order)
 
-    def narrow(self, rows: Rows, entry_times: Array) -> Rows:
+    def narrow(self, rows: Rows, entry_times: Array, are_own_links: bool) -> Rows:
         device, count, batches = rows.device, len(rows.begins), rows.frontier.batches
 
-        def first_from(bounds: Array) -> Array:
+        def first_from(bounds: Array, earlier: bool = False) -> Array:
             targets = device.empty(count, np.int64)
             device.launch(
-                owners_values, count, rows.frontier.keys, batches, self.offsets, bounds, targets
+                owners_values,
+                count,
+                rows.frontier.keys,
+                batches,
+                self.offsets,
+                bounds,
+                earlier,
+                targets,
             )
             begins, counts = (
                 device.compute(pending_ids(device, a, a.dtype)) for a in (rows.begins, rows.degrees)
@@ -118,7 +127,7 @@ class Clock:
             return begins
 
         begins, ends = (
-            rows.begins if self.starts is None else first_from(self.starts),
+            rows.begins if self.starts is None else first_from(self.starts, are_own_links),
             first_from(self.ends),
         )
         device.launch(subtract_items, count, ends, begins, ends)
@@ -127,12 +136,20 @@ class Clock:
 
 @kernel
 def owners_values(
-    start: int, stop: int, keys: Array, batches: Array, offsets: Array, values: Array, out: Array
+    start: int,
+    stop: int,
+    keys: Array,
+    batches: Array,
+    offsets: Array,
+    values: Array,
+    less: int,
+    out: Array,
 ) -> None:
     batch = 0
     for row in range(start + first_row(), stop, row_step()):
         batch = padded_segment_of(batches, row, batch)
-        out[u64(row)] = values[u64(offsets[batch] + (keys[u64(row)] >> ID_BITS))]
+        value = values[u64(offsets[batch] + (keys[u64(row)] >> ID_BITS))]
+        out[u64(row)] = min(value - less, value)
 
 
 @kernel

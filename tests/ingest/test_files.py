@@ -11,35 +11,13 @@ import scipy.sparse
 
 import graphtap
 from support.graphs import create
+from support.tables import pairs
 
 CLEAN = """source,target,weight,when
 ann,bob,0.5,2024-03-15
 bob,cy,1.25,2024-04-01
 cy,ann,2,2024-04-02
 """
-
-
-@pytest.fixture
-def load(cpu, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-    def load(text, name="edges.csv", files=None, **options):
-        for file, content in {name: text, **(files or {})}.items():
-            if isinstance(content, np.ndarray):
-                np.save(file, content)
-            elif content is not None:
-                (tmp_path / file).write_bytes(
-                    content if isinstance(content, bytes) else content.encode()
-                )
-        return cpu.load_graph("loaded", name, **options)
-
-    return load
-
-
-def pairs(graph):
-    batch = graph.sample(None, [-1], return_e_id=True)
-    src, dst = batch.n_id[batch.edge_index[:, np.argsort(batch.e_id, kind="stable")]]
-    return list(zip(graph.keys(src), graph.keys(dst), strict=True))
 
 
 def test_a_clean_table(load):
@@ -140,7 +118,7 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(load, text, cause, s
     [
         ("", "empty"),
         ("src,dst\n1,2\n3,\n", "row 2 of the data has no dst"),
-        ("src,dst\n1,2\n3,4,5\n6,7\n8,9\n", "Line: 3"),
+        ("src,dst\n1,2\n3,4,5\n6,7\n8,9\n", 'line 3, "3,4,5" does not have 2'),
         ("1,2\n3,4,5\n6,7,8\n9,1,2\n", "line 1 has 2 values"),
         ("1 2\n3 4\n5\n6 7\n", '"5" does not have 2 values'),
         ("src,dst\n1,2\nsrc,dst\n3,4\n", "repeats the header"),

@@ -1,1 +1,0 @@
-"""Reading graphs from the files that people have."""

@@ -1,0 +1,1 @@
+"""Tables and formats in, arrays out; and back again."""

@@ -1,0 +1,215 @@
+"""A graph as Parquet tables, with the `graph.toml` that loads them as the same graph."""
+
+import math
+import re
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet
+
+from graphtap.ingest import manifest
+from graphtap.ingest.declared import Edges, Members, Nodes
+from graphtap.ingest.faults import explained, fault
+from graphtap.protocol.arrays import AnyArray
+from graphtap.protocol.schema import Column, TypeSchema
+
+if TYPE_CHECKING:
+    from graphtap.graph import Graph
+
+GROUP_BYTES, GROUP_ROWS = 32 << 20, 1 << 20
+NOT_IN_PARQUET = "bfloat16", "complex64", "complex128"
+
+
+def _dates(seconds: AnyArray) -> AnyArray:
+    if seconds.dtype.kind != "f":
+        return seconds.astype("M8[s]")
+    whole = np.floor(np.nan_to_num(seconds))
+    fraction = np.nan_to_num(seconds - whole)
+    micro = whole.astype(np.int64) * 10**6 + np.rint(fraction * 1e6).astype(np.int64)
+    return np.where(np.isnan(seconds), np.datetime64("NaT", "us"), micro.view("M8[us]"))
+
+
+def _as_arrow(rows: AnyArray, column: Column, texts: Any) -> Any:
+    if column.categorical:
+        return texts.take(pa.array(rows, mask=rows < 0))
+    if rows.dtype.kind == "c":
+        rows = np.stack([rows.real, rows.imag], -1)
+    rows = rows.astype(np.float32) if rows.dtype.name == "bfloat16" else rows
+    found = pa.array((_dates(rows) if column.datetime else rows).ravel())
+    found = found.cast(pa.timestamp(found.type.unit, "UTC")) if column.datetime else found
+    for axis in range(rows.ndim - 1, 0, -1):
+        if size := rows.shape[axis]:
+            found = pa.FixedSizeListArray.from_arrays(found, size)
+        else:
+            found = pa.ListArray.from_arrays(
+                np.zeros(math.prod(rows.shape[:axis]) + 1, np.int32), found
+            )
+    return found
+
+
+def _unused(name: str, schema: TypeSchema) -> str:
+    while name in map(str.lower, schema.columns):
+        name += "_"
+    return name
+
+
+class _Export:
+    def __init__(self, graph: "Graph", folder: Path) -> None:
+        self._graph, self._folder, self._files = graph, folder, set[str]()
+        self._keys: dict[str, Any] = {}
+
+    def _write(
+        self,
+        title: str,
+        schema: TypeSchema,
+        ids: AnyArray,
+        structure: Callable[[AnyArray], dict[str, Any]],
+        take: Callable[[str, AnyArray], AnyArray],
+        categories: Callable[[str], list[str]],
+        always_list: bool = False,
+    ) -> dict[str, Any]:
+        """Returns the options that read the file back."""
+        file = re.sub(r"[^\w-]+", "-", title).strip("_-")[:100] or "table"
+        while file.lower() in self._files:
+            file += "_"
+        self._files.add(file.lower())
+        columns = schema.columns
+        texts = {name: categories(name) for name, own in columns.items() if own.categorical}
+        spelled = {name: pa.array(own, pa.string()) for name, own in texts.items()}
+        used = {name: np.zeros(len(own) + 1, bool) for name, own in texts.items()}
+        step = min(
+            GROUP_BYTES // sum([2, *(math.prod(c.shape) for c in columns.values())]) // 4 + 1,
+            GROUP_ROWS,
+        )
+
+        def groups() -> Iterator[Any]:
+            for own in (ids[at : at + step] for at in range(0, max(len(ids), 1), step)):
+                data = {name: take(name, own) for name in columns}
+                for name, flags in used.items():
+                    flags[data[name]] = True
+                yield pa.table(
+                    structure(own)
+                    | {n: _as_arrow(rows, columns[n], spelled.get(n)) for n, rows in data.items()}
+                )
+
+        first = next(rest := groups())
+        with pyarrow.parquet.ParquetWriter(
+            self._folder / f"{file}.parquet", first.schema, write_page_checksum=True
+        ) as writer:
+            for group in chain([first], rest):
+                writer.write_table(group)
+        orders = {
+            n: own
+            for n, own in texts.items()
+            if always_list or own != sorted(own) or not used[n][:-1].all()
+        }
+        dtypes = {name: own.dtype for name, own in columns.items() if own.dtype in NOT_IN_PARQUET}
+        options = {"categories": orders, "dtypes": dtypes, "allow_empty": not len(ids)}
+        return {"table": f"{file}.parquet"} | {
+            name: value for name, value in options.items() if value
+        }
+
+    def nodes(self, node_type: str, schema: TypeSchema) -> Nodes:
+        graph, key, ids = self._graph, _unused("id", schema), np.arange(schema.count)
+        keys = ids
+        if schema.has_keys and len(ids):
+            pieces = [
+                graph.keys(own, type=node_type)
+                for own in np.array_split(ids, len(ids) // GROUP_ROWS + 1)
+            ]
+            is_text = isinstance(pieces[0][0], str)
+            kind = (
+                pa.large_string()
+                if is_text
+                else pa.uint64()
+                if max(map(max, pieces)) >= 2**63
+                else pa.int64()
+            )
+            keys = pa.concat_arrays([pa.array(piece, kind) for piece in pieces])
+        self._keys[node_type] = keys = pa.array(keys)
+        options = self._write(
+            node_type if graph.info.typed else "nodes",
+            schema,
+            ids,
+            lambda own: {key: keys.take(own)},
+            partial(graph.take, type=node_type),
+            partial(graph.categories, type=node_type),
+        )
+        if keys.type == pa.large_string():
+            options["dtypes"] = options.get("dtypes", {}) | {key: "text"}
+        return Nodes(**options, key=key, keep_order=schema.has_keys or None)
+
+    def edges(self, name: str, schema: TypeSchema) -> Edges:
+        graph, names = self._graph, (_unused("source", schema), _unused("target", schema))
+        keys = self._keys[name.partition(":")[0]], self._keys[name.rpartition(":")[2]]
+
+        def ends(ids: AnyArray) -> dict[str, Any]:
+            found = zip(names, keys, graph.edge_ends(ids, edge_type=name), strict=True)
+            return {column: own.take(nodes) for column, own, nodes in found}
+
+        options = self._write(
+            name if graph.info.typed else "edges",
+            schema,
+            graph.edges(edge_type=name),
+            ends,
+            partial(graph.take, on="edges", type=name),
+            partial(graph.categories, on="edges", type=name),
+            always_list=len(graph.info.edges) > 1,
+        )
+        foreign_key = schema.foreign_key or None
+        return Edges(
+            **options, source=names[0], target=names[1], relation=False, foreign_key=foreign_key
+        )
+
+    def members(self, schema: TypeSchema) -> Members:
+        graph, size = self._graph, _unused("size", schema)
+
+        def take(name: str, ids: AnyArray) -> AnyArray:
+            return graph.members(ids, member_data=[name]).member_data[name]
+
+        def sizes(ids: AnyArray) -> dict[str, Any]:
+            return {size: np.diff(graph.members(ids).ptr)}
+
+        categories = partial(graph.categories, on="members")
+        return Members(
+            **self._write("members", schema, np.arange(schema.count), sizes, take, categories),
+            size=size,
+        )
+
+    def run(self) -> None:
+        info = self._graph.info
+        nodes: Any = {name: self.nodes(name, schema) for name, schema in info.nodes.items()}
+        edges: Any = {
+            name: self.edges(name, own) for name, own in info.edges.items() if not own.is_made
+        }
+        if not info.typed:
+            (nodes,), (edges,) = nodes.values(), edges.values()
+        made = [info.edges[str(own.reverse_of)] for own in info.edges.values() if own.is_made]
+        options = {
+            "undirected": any(own.undirected for own in info.edges.values()) or None,
+            "add_reverse": any(not own.foreign_key for own in made) or None,
+            "reverse_of": info.declared_reverses or None,
+            "nodes": nodes,
+            "members": info.members and self.members(info.members),
+        }
+        (self._folder / manifest.NAME).write_text(manifest.write(edges, options), "utf-8")
+
+
+def export(graph: "Graph", folder: Path) -> Path:
+    """Nothing is overwritten, and a failure leaves no half of an export."""
+    with explained(folder):
+        if folder.exists() and any(folder.iterdir()):
+            raise fault(folder, "this folder is not empty. Export to a new one.")
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".graphtap-", dir=folder) as work:
+            _Export(graph, Path(work)).run()
+            for file in sorted(Path(work).iterdir(), key=lambda file: file.name == manifest.NAME):
+                shutil.move(file, folder)
+    return folder / manifest.NAME

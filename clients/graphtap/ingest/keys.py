@@ -1,0 +1,128 @@
+"""One node type's keys: integers if every one is written as a plain integer, else exact text."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pydantic_core import to_json
+
+from graphtap.ingest.faults import explained, fault
+from graphtap.ingest.numbering import Numbered, number, side_by_side
+from graphtap.ingest.table import PIECE_ROWS, Table, cast
+from graphtap.ingest.workspace import Pieces, Workspace
+from graphtap.protocol.arrays import AnyArray
+from graphtap.protocol.errors import InvalidRequest
+from graphtap.protocol.frames import Streamed
+
+
+class KeyColumn(NamedTuple):
+    label: str
+    type: Any
+    rows: int
+    pieces: Pieces
+    is_text: bool = False  # Declared so, even if it spells integers.
+
+    @classmethod
+    def of(
+        cls, table: Table, name: str, is_text: bool = False, may_be_null: bool = False
+    ) -> "KeyColumn":
+        kind, column = table.type(name), table.column(name)
+        if pa.types.is_nested(kind):
+            raise fault(table.label, f"column {name!r} holds {kind}, which cannot be keys.")
+
+        def pieces() -> Iterator[Any]:
+            row = 0
+            for piece in column():
+                if pa.types.is_floating(kind):
+                    piece = pc.if_else(pc.is_nan(piece), None, piece)
+                if piece.null_count and not may_be_null:
+                    at = pc.index(piece.is_null(), True).as_py()
+                    raise table.fault_at(row + at, f"has no {name}.")
+                row += len(piece)
+                yield piece
+
+        return cls(f"{table.label}, column {name!r}", kind, table.rows, pieces, is_text)
+
+    @classmethod
+    def of_array(cls, label: object, values: Any) -> "KeyColumn":
+        def pieces() -> Iterator[Any]:
+            return (
+                pa.array(values[at : at + PIECE_ROWS]) for at in range(0, len(values), PIECE_ROWS)
+            )
+
+        return cls(str(label), pa.array(values[:1]).type, len(values), pieces)
+
+    def as_type(self, kind: Any) -> Iterator[Any]:
+        with explained(self.label):
+            yield from (cast(piece, kind) for piece in self.pieces())
+
+
+def _spelled(piece: Any, kind: Any, ending: str) -> Any:
+    piece = cast(piece, pa.string())
+    digits = pc.utf8_slice_codeunits(piece, 0, -len(ending)) if ending else piece
+    numbers = digits.cast(kind)
+    spelled = numbers.cast(pa.string())
+    spelled = pc.binary_join_element_wise(spelled, ending, "") if ending else spelled
+    if pc.not_equal(spelled, piece).true_count:
+        raise pa.ArrowInvalid
+    return numbers
+
+
+def _integers(workspace: Workspace, kind: Any, column: KeyColumn) -> tuple[Pieces, bool] | None:
+    """Also whether they are plain, and not `2.0` as pandas writes ids beside a missing one."""
+    own = column.type
+    if pa.types.is_signed_integer(own) and kind == pa.int64():
+        return partial(column.as_type, kind), True
+    readings: list[tuple[Callable[[Any], Any], bool]] = [
+        (partial(_spelled, kind=kind, ending=ending), not ending) for ending in ("", ".0")
+    ]
+    if pa.types.is_integer(own) or pa.types.is_floating(own) or pa.types.is_decimal(own):
+        readings = [(partial(cast, kind=kind), True)]
+    for read, is_plain in readings:
+        with suppress(pa.ArrowInvalid):
+            return workspace.keep_all(map(read, column.pieces())), is_plain
+    return None
+
+
+def _refuse_twins(columns: Sequence[KeyColumn], keys: Any) -> None:
+    floats = keys.filter(pc.ends_with(keys, ".0"))
+    floats = floats.filter(pc.match_substring_regex(floats, r"^-?\d+\.0$"))
+    if len(floats) and len(
+        twins := keys.filter(pc.is_in(keys, pc.utf8_slice_codeunits(floats, 0, -2)))
+    ):
+        raise InvalidRequest(
+            f"{' and '.join(column.label for column in columns)}: they hold both {twins[0]} and "
+            f"{twins[0]}.0, which would be two nodes. Write the ids as integers, or say that they "
+            "are text with dtypes={COLUMN: 'text'}."
+        )
+
+
+def number_keys(workspace: Workspace, columns: Sequence[KeyColumn]) -> Numbered:
+    is_text = any(column.is_text for column in columns)
+    for kind in () if is_text else (pa.int64(), pa.uint64()):
+        found = side_by_side(partial(_integers, workspace, kind), columns)
+        integers = list(filter(None, found))
+        if len(integers) == len(found) and (any(is_plain for _, is_plain in integers) or not found):
+            return number(workspace, [pieces for pieces, _ in integers], kind)
+    numbered = number(workspace, [partial(c.as_type, pa.string()) for c in columns], pa.string())
+    if not is_text:
+        _refuse_twins(columns, numbered.values)
+    return numbered
+
+
+def names_message(workspace: Workspace, names: Any) -> Any:
+    """Keys or categories as they travel: integers, or the bytes of a JSON list."""
+    if names.type != pa.string():
+        return Streamed.of(np.asarray(names))
+
+    def pieces() -> Iterator[AnyArray]:
+        for at in range(0, max(len(names), 1), PIECE_ROWS):
+            text = to_json(names[at : at + PIECE_ROWS].to_pylist())
+            is_last = at + PIECE_ROWS >= len(names)
+            yield np.frombuffer(text[bool(at) : -1] + (b"]" if is_last else b","), np.uint8)
+
+    return {"json": workspace.stream(pieces(), np.uint8)}

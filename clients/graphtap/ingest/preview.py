@@ -1,0 +1,54 @@
+"""What an upload would store, without a server."""
+
+from typing import Any
+
+from graphtap.batch import split_edge_type
+from graphtap.protocol.frames import Message
+from graphtap.protocol.schema import Column, Schema, TypeSchema
+from graphtap.protocol.times import DATES
+from graphtap.uploads import ONLY_TYPE
+
+
+def _columns(data: Message) -> dict[str, Column]:
+    found = {}
+    for name, column in sorted(data.items(), key=lambda item: item[0]):
+        parts: Any = column if isinstance(column, dict) else {}
+        rows = parts.get("codes", parts.get(DATES, column))
+        kinds = {"categorical": "codes" in parts, "datetime": DATES in parts}
+        found[name] = Column(dtype=rows.dtype.name, shape=rows.shape[1:], **kinds)
+    return found
+
+
+def schema_of(upload: Message) -> Schema:
+    """Edges are counted before `coalesce`, and only the reverses that are made are known."""
+    graph = upload
+    if not (typed := "edges" in upload):
+        given = upload | {"edges": (upload["src"], upload["dst"])}
+        given.setdefault("num_nodes", int(upload.get("member_offsets", [0])[-1]))
+        graph = {
+            name: {kind: given[name]} if name in given else {} for name, kind in ONLY_TYPE.items()
+        }
+    nodes = {
+        name: TypeSchema(
+            count=count,
+            columns=_columns(graph["node_data"].get(name, {})),
+            has_keys=name in graph["keys"],
+        )
+        for name, count in sorted(graph["num_nodes"].items())
+    }
+    edges, made = {}, {}
+    for name, ends in graph["edges"].items():
+        (src, relation, dst), is_key = split_edge_type(name), name in upload.get("foreign_keys", ())
+        undirected = upload.get("undirected", False) and src == dst and not is_key
+        columns = _columns(graph["edge_data"].get(name, {}))
+        edges[name] = TypeSchema(count=ends[0].shape[0], columns=columns, undirected=undirected)
+        if is_key or (upload.get("add_reverse") and not undirected):
+            made[f"{dst}:rev_{relation}:{src}"] = edges[name].model_copy(
+                update={"reverse_of": name}
+            )
+    members = None
+    if "member_offsets" in upload:
+        members = TypeSchema(
+            count=len(upload["member_offsets"]) - 1, columns=_columns(upload.get("member_data", {}))
+        )
+    return Schema(typed=typed, nodes=nodes, edges=edges | made, members=members)

@@ -1,0 +1,219 @@
+"""Opening what a load names, and settling each column's role. No table is read through here."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+from graphtap.batch import split_edge_type
+from graphtap.ingest import arrays, roles
+from graphtap.ingest.columns import BY_COLUMN, Opened
+from graphtap.ingest.declared import Declared, Edges, LoadOptions, Members, Nodes, checked
+from graphtap.ingest.faults import fault, for_each
+from graphtap.ingest.layout import Expected
+from graphtap.ingest.sources import File, items_of, open_parts, suffix_of
+from graphtap.ingest.table import Part, Table
+from graphtap.ingest.workspace import Workspace
+from graphtap.inputs import as_mapping, type_name
+from graphtap.protocol.errors import InvalidRequest
+
+Kind = tuple[str, str, str]
+Declaration = TypeVar("Declaration", bound=Declared)
+NODE, ORDINARY = "node", ("node", "edge", "node")
+
+
+@dataclass
+class EdgeTable:
+    kind: Kind
+    declared: Edges
+    content: Opened | arrays.EdgeArrays
+
+
+@dataclass
+class NodeTable:
+    node_type: str
+    opened: Opened
+    feature: str | None = None  # Its columns together are this feature.
+
+
+@dataclass
+class Tables:
+    typed: bool
+    edges: list[EdgeTable] = field(default_factory=list)
+    nodes: list[NodeTable] = field(default_factory=list)
+    files: dict[tuple[str, str], list[Path]] = field(
+        default_factory=dict
+    )  # Features by type and name.
+    members: Opened | None = None
+
+    @property
+    def opened(self) -> list[Opened]:
+        found = [*(t.content for t in self.edges), *(t.opened for t in self.nodes), self.members]
+        return [each for each in found if isinstance(each, Opened)]
+
+
+def _paths(given: Any, suffixes: tuple[str, ...]) -> list[Path] | None:
+    """If the files are all of these kinds."""
+    items = items_of(given)
+    paths = [i.path for i in items if isinstance(i, File) and suffix_of(i.path) in suffixes]
+    if paths and len(paths) < len(items):
+        raise fault(paths[0], "only tables can be joined with other tables.")
+    return paths or None
+
+
+class _Opener:
+    def __init__(
+        self, workspace: Workspace, options: LoadOptions, typed: bool, has_edges: bool
+    ) -> None:
+        self._workspace, self._options, self._has_edges = workspace, options, has_edges
+        self.tables = Tables(typed)
+
+    def _declared(self, kind: type[Declaration], given: Any) -> Declaration:
+        if isinstance(given, Declared) and not isinstance(given, kind):
+            raise InvalidRequest(f"Expected {kind.__name__}(...), got {type(given).__name__}(...).")
+        own = checked(kind, vars(given) if isinstance(given, kind) else {"table": given})
+        # Those that name columns are matched table by table, and features are files.
+        apart = {*BY_COLUMN, "time", "features"}
+        apart |= {"columns", "header"} if kind is not Edges and self._has_edges else set()
+        names = {each.name for each in fields(kind)} & vars(self._options).keys() - apart
+        defaults = {n: getattr(self._options, n) for n in names if getattr(own, n) is None}
+        return replace(own, **defaults)
+
+    def _opened(self, parts: list[Part], declared: Declared) -> Opened:
+        return Opened(self._workspace, Table(parts), declared, self._options)
+
+    def edges(self, kind: Kind | None, given: Any) -> None:
+        declared, workspace = self._declared(Edges, given), self._workspace
+        if paths := _paths(declared.table, arrays.SUFFIXES):
+            if len(paths) > 1:
+                raise InvalidRequest("Only tables can be joined from several files.")
+            content = arrays.read_edges(workspace, paths[0], declared)
+            self.tables.edges.append(EdgeTable(kind or ORDINARY, declared, content))
+            return
+        expected = roles.expect_edges(declared, kind[::2] if kind else ("", ""))
+        parts = open_parts(workspace, declared.table, declared, expected)
+        for part in () if declared.columns else parts:
+            if (
+                roles.konect_kind(part)
+                and part.header == "none"
+                and len(part.names) <= len(roles.KONECT)
+            ):
+                part.names = list(roles.KONECT[: len(part.names)])
+        opened = self._opened(parts, declared)
+        source, target, relation, types = roles.find_ends(opened.table, declared, kind)
+        if roles.konect_kind(parts[0]) == "sym" and self._options.undirected is None:
+            self._options.undirected = True
+        if types:
+            kind, self.tables.typed = (types[0], ORDINARY[1], types[1]), True
+        opened.used |= {source, target, relation or source}
+        opened.declared = replace(
+            opened.declared, source=source, target=target, relation=relation or False
+        )
+        self.tables.edges.append(EdgeTable(kind or ORDINARY, opened.declared, opened))
+        note = f"{opened.table.label}: source {source!r}, target {target!r}"
+        workspace.notes.append(note + (f", relation {relation!r}" if relation else ""))
+
+    def nodes(self, node_type: str, given: Any, feature: str | None = None) -> None:
+        """Files with the same columns are parts of one table. Others are joined by their keys."""
+        declared, alike = self._declared(Nodes, given), dict[Any, list[Part]]()
+        expected = roles.expect_nodes(declared.key, declared.columns, node_type)
+        for part in open_parts(self._workspace, declared.table, declared, expected):
+            is_one = feature or isinstance(given, Nodes)
+            alike.setdefault(is_one or frozenset(map(str.lower, part.names)), []).append(part)
+        for parts in alike.values():
+            opened = self._opened(parts, declared)
+            table, has_names = opened.table, bool(declared.columns)
+            key = roles.find_key(table, declared.key, node_type, has_names)
+            links = {roles.named(table, n, "links"): to for n, to in (declared.links or {}).items()}
+            opened.declared = replace(opened.declared, key=key, links=links or None)
+            opened.used |= {key, *links}
+            self.tables.nodes.append(NodeTable(node_type, opened, feature))
+            self._workspace.notes.append(f"{table.label}: joined by {key!r}")
+
+    def features(self, node_type: str, name: str, given: Any) -> None:
+        paths = None if isinstance(given, Nodes) else _paths(given, (*arrays.SUFFIXES, ".json"))
+        if paths:
+            self.tables.files[node_type, name] = paths
+        else:
+            self.nodes(node_type, given, name)
+
+    def members(self, given: Any) -> None:
+        declared = self._declared(Members, given)
+        expected = Expected(lambda cells: bool(roles.matches(cells, declared.size)), is_needed=True)
+        opened = self._opened(
+            open_parts(self._workspace, declared.table, declared, expected), declared
+        )
+        opened.declared.size = roles.named(opened.table, declared.size, "size")
+        opened.used.add(opened.declared.size)
+        self.tables.members = opened
+
+
+def _separately(given: Any) -> list[Any]:
+    """Each declared table, after the bare ones together."""
+    items = list(given) if isinstance(given, list | tuple) else [given]
+    bare = [item for item in items if not isinstance(item, Declared | None)]
+    return [bare] * bool(bare) + [item for item in items if isinstance(item, Declared)]
+
+
+def _check_names(tables: Tables, options: LoadOptions, declared: set[str]) -> None:
+    """A misspelt name would otherwise be passed over."""
+    linked = {to for t in tables.nodes for to in (t.opened.declared.links or {}).values()}
+    ends = {name for table in tables.edges for name in table.kind[::2]}
+    given = {table.node_type for table in tables.nodes} | {name for name, _ in tables.files}
+    if not tables.typed and linked:
+        raise InvalidRequest("links= makes edge types, so give nodes= by type: {type: Nodes(...)}.")
+    for name in given - ends - linked - declared:
+        raise InvalidRequest(
+            f"No edge type has the node type {name!r}, only {sorted(ends | linked)}."
+        )
+    for name in linked - given - ends if options.on_missing != "add" else ():
+        raise InvalidRequest(
+            f"links= leads to {name!r}, but the node types are {sorted(given | ends)}. Give it a "
+            "table, or pass on_missing='add' to make it of the keys alone."
+        )
+    found = {name for opened in tables.opened for name in opened.inherited}
+    for option in (*BY_COLUMN, "time"):
+        names = getattr(options, option) or ()
+        for name in {names} - found if isinstance(names, str) else set(names) - found:
+            raise InvalidRequest(
+                f"{option}= names {name!r}, but no table that it holds for has that column."
+            )
+
+
+def open_tables(workspace: Workspace, edges: Any, options: LoadOptions) -> Tables:
+    typed = isinstance(edges, Mapping) or (edges is None and isinstance(options.nodes, Mapping))
+    opener = _Opener(workspace, options, typed, edges is not None)
+    if edges is None and options.nodes is None:
+        raise InvalidRequest("Give at least one table of edges, or node tables with links=.")
+    steps: list[Any] = []
+    if typed:
+        for name, given in (edges or {}).items():
+            if not all(kind := split_edge_type(type_name(name))):
+                raise InvalidRequest(f"An edge type is (src, relation, dst), got {name!r}.")
+            steps.append((opener.edges, kind, given))
+    elif edges is not None:
+        steps.append((opener.edges, None, edges))
+    by_type = typed or isinstance(options.nodes, Mapping)
+    nodes = (
+        as_mapping("nodes", options.nodes, "{type: table}") if by_type else {NODE: options.nodes}
+    )
+    features = as_mapping(
+        "features", options.features, "{type: {'x': file}}" if by_type else "{'x': file}"
+    )
+    steps += [
+        (opener.nodes, name, each) for name, given in nodes.items() for each in _separately(given)
+    ]
+    for node_type, files in (features if by_type else {NODE: features}).items():
+        steps += [
+            (opener.features, node_type, *item)
+            for item in as_mapping("features", files, "{'x': file}").items()
+        ]
+    steps += [(opener.members, options.members)] * (options.members is not None)
+    for_each(lambda step: step[0](*step[1:]), steps)
+    declared = {
+        name
+        for name, given in nodes.items()
+        if any(isinstance(t, Nodes) for t in _separately(given))
+    }
+    _check_names(opener.tables, options, declared if typed else set())
+    return opener.tables

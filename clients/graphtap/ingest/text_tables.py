@@ -1,0 +1,218 @@
+"""Delimited text, and spreadsheets by way of it. Every cell is read as text."""
+
+import csv
+import datetime
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import reduce
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from graphtap.ingest.declared import TableOptions
+from graphtap.ingest.faults import fault, optional
+from graphtap.ingest.layout import WHITESPACE, Expected, find_delimiter, find_start, split_rows
+from graphtap.ingest.table import Part, spooled
+from graphtap.ingest.workspace import Workspace
+from graphtap.protocol.errors import InvalidRequest
+
+PEEKED_LINES, PEEKED_CHARACTERS = 400, 1 << 18
+BLOCK_BYTES = 8 << 20
+COMMENT = "# ", "% "
+NO_SEPARATOR = "\x1f"
+
+
+def _holds(cells: Any, characters: bytes) -> bool:
+    """A quick test, which spares most columns the passes that follow it."""
+    data = cells.buffers()[2]
+    return data is not None and any((np.frombuffer(data, np.uint8) == c).any() for c in characters)
+
+
+def _tidy(cells: Any) -> Any:
+    if _holds(cells, b" "):
+        if _holds(cells, b'"'):
+            cells = pc.replace_substring_regex(cells, '^ +"(.*)" *$', r"\1")
+        cells = pc.ascii_trim(cells, " ")
+    is_empty = pc.equal(pc.binary_length(cells), 0)
+    return pc.if_else(is_empty, None, cells) if is_empty.true_count else cells
+
+
+class _Rows:
+    """The rows below a table's header, in batches."""
+
+    def __init__(self, label: str, path: Path, offset: int, delimiter: str, width: int) -> None:
+        self._label, self._path, self._offset = label, path, offset
+        self._delimiter, self._width = delimiter, width
+        self._is_csv = len(delimiter) == 1 and delimiter != WHITESPACE
+
+    def _uneven(self, text: str) -> InvalidRequest:
+        line = text.splitlines()[0].strip()
+        with self._path.open(encoding="utf-8-sig", errors="replace") as file:
+            number = next((n for n, each in enumerate(file, 1) if each.strip() == line), "?")
+        return fault(
+            self._label, f'line {number}, "{line[:200]}" does not have {self._width} values.'
+        )
+
+    def _check_quotes(self) -> None:
+        """Arrow lets an open quote swallow the rows that follow it."""
+        with self._path.open(encoding="utf-8", newline="") as file:
+            file.seek(self._offset)
+            reader = csv.reader(file, delimiter=self._delimiter, strict=True)
+            try:
+                deque(reader, 0)
+            except csv.Error:
+                raise fault(
+                    self._label,
+                    f"a quote is left open, at or before line {reader.line_num} of the data.",
+                ) from None
+
+    def _split(self, lines: Any) -> list[Any]:
+        lines = pc.ascii_trim_whitespace(lines)
+        is_comment = pc.is_in(
+            pc.utf8_slice_codeunits(lines, 0, 2), pa.array(["", "#", "%", *COMMENT])
+        )
+        lines = lines.filter(pc.invert(is_comment))
+        if self._delimiter == WHITESPACE:
+            rows = pc.ascii_split_whitespace(lines)
+        else:
+            rows = pc.split_pattern(lines, self._delimiter)
+        if (
+            at := pc.index(pc.not_equal(pc.list_value_length(rows), self._width), True).as_py()
+        ) >= 0:
+            raise self._uneven(lines[at].as_py())
+        cells = rows.flatten()
+        if _holds(cells, b'"'):
+            cells = pc.replace_substring_regex(cells, '^"(.*)"$', r"\1")
+        return [cells.take(np.arange(c, len(cells), self._width)) for c in range(self._width)]
+
+    def _blocks(self, workspace: Workspace) -> Iterator[list[Any]]:
+        names, uneven = [str(c) for c in range(self._width if self._is_csv else 1)], []
+
+        def judge(row: Any) -> str:
+            if row.text.strip(self._delimiter + " \t") and not row.text.startswith(("#", "%")):
+                uneven.append(row.text)
+                return "error"
+            return "skip"
+
+        parse = pyarrow.csv.ParseOptions(delimiter=NO_SEPARATOR, quote_char=False)
+        if self._is_csv:
+            parse = pyarrow.csv.ParseOptions(
+                delimiter=self._delimiter, newlines_in_values=True, invalid_row_handler=judge
+            )
+        read = pyarrow.csv.ReadOptions(
+            use_threads=False, block_size=BLOCK_BYTES, column_names=names
+        )
+        convert = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()))
+        left = self._path.stat().st_size
+        with pa.OSFile(str(self._path)) as file:
+            file.seek(self._offset)
+            try:
+                for batch in (
+                    pyarrow.csv.open_csv(file, read, parse, convert) if left > self._offset else ()
+                ):
+                    workspace.advance(step := min(left, BLOCK_BYTES))
+                    left -= step
+                    yield batch.columns if self._is_csv else self._split(batch[0])
+            except pa.ArrowInvalid:
+                if not uneven:
+                    raise
+                if "\n" in uneven[0].strip():
+                    self._check_quotes()
+                raise self._uneven(uneven[0]) from None
+
+    def batches(self, workspace: Workspace, kept: int) -> Iterator[list[Any]]:
+        """Of the first `kept` columns. Any other only follows a separator that ends each row."""
+        are_quotes_checked = not self._is_csv
+        for block in self._blocks(workspace):
+            if not are_quotes_checked and any(_holds(cells, b"\r\n") for cells in block):
+                self._check_quotes()
+                are_quotes_checked = True
+            columns = list(map(_tidy, block))
+            if columns[0].null_count or _holds(columns[0], b"#%"):
+                is_used = reduce(pc.or_, (cells.is_valid() for cells in columns))
+                is_comment = pc.is_in(pc.utf8_slice_codeunits(columns[0], 0, 2), pa.array(COMMENT))
+                columns = [cells.filter(pc.and_not(is_used, is_comment)) for cells in columns]
+            for extra in columns[kept:]:
+                if extra.null_count < len(extra):
+                    raise fault(self._label, f"{extra.drop_null()[0]} is in a column with no name.")
+            yield columns[:kept]
+
+
+def _peek(path: Path) -> tuple[list[str], bool]:
+    """The first lines, and whether they are all."""
+    with path.open(encoding="utf-8", newline="") as file:
+        lines, size = [], 0
+        for line in islice(file, PEEKED_LINES):
+            lines.append(line)
+            if (size := size + len(line)) > PEEKED_CHARACTERS and len(lines) > 10:
+                break
+        return lines, not file.read(1)
+
+
+def read_text(
+    workspace: Workspace, label: str, path: Path, options: TableOptions, expected: Expected
+) -> Part | None:
+    raw, is_whole = _peek(path)
+    lines = [raw[0].removeprefix("\ufeff"), *raw[1:]]
+    if not "".join(lines).strip():
+        return None
+    delimiter = (options.delimiter or find_delimiter(label, lines, expected)).replace("\\t", "\t")
+    rows = split_rows(lines, delimiter)
+    rows = rows if is_whole or len(rows) < 2 else rows[:-1]  # It may be cut off within a quote.
+    if not rows:
+        return None
+    start = find_start(label, rows, expected, options.header)
+    if start.ignored:
+        note = f"skipped {len(start.ignored)} lines, from {start.ignored[0][:60]!r}"
+        workspace.notes.append(f"{Path(label).name}: {note}")
+    data = [row.cells for row in rows if row.first_line >= start.skip]
+    names = start.names or [""] * len(data[0])
+    width = len(names)
+    ends_open = width > 1 and not any(cells[-1] for cells in [names, *data])
+    if ends_open and len(options.columns or ()) != width:
+        names = names[:-1]
+    offset = len("".join(raw[: start.skip]).encode())
+    reader = _Rows(label, path, offset, delimiter, width)
+    return Part(
+        label,
+        [name or f"column{c}" for c, name in enumerate(names)],
+        [pa.string()] * len(names),
+        lambda: spooled(workspace, reader.batches(workspace, len(names)), len(names)),
+        path.stat().st_size,
+        dict.fromkeys(range(len(names)), "bare"),
+        data[0][: len(names)] if data else [],
+        start.header,
+        start.ignored,
+        delimiter,
+    )
+
+
+def _as_text(value: Any) -> Any:
+    if isinstance(value, float) and value.is_integer():
+        return int(value)
+    return value.total_seconds() if isinstance(value, datetime.timedelta) else value
+
+
+def read_sheet(
+    workspace: Workspace, label: str, path: Path, options: TableOptions, expected: Expected
+) -> Part | None:
+    openpyxl, text = optional("openpyxl", label), workspace.new_file("sheet.csv")
+    with path.open("rb") as source, text.open("w", encoding="utf-8", newline="") as target:
+        try:
+            book = openpyxl.load_workbook(source, read_only=True, data_only=True)
+        except KeyError:
+            raise fault(label, "it is no Excel workbook.") from None
+        used = [s.title for s in book.worksheets if any(map(any, s.iter_rows(values_only=True)))]
+        chosen = used if options.sheet is None else [name for name in used if name == options.sheet]
+        if len(chosen) != 1:
+            raise fault(label, f"its sheets with data are {used}. Name one with sheet=.")
+        book[chosen[0]].calculate_dimension(force=True)  # So that rows are equally long.
+        rows = book[chosen[0]].iter_rows(values_only=True)
+        csv.writer(target).writerows(map(_as_text, row) for row in rows)
+    return read_text(workspace, label, text, replace(options, delimiter=","), expected)
