@@ -63,8 +63,8 @@ def count_nodes(lists: EdgeLists) -> dict[str, int]:
     }
     if lists.member_offsets is not None and len(lists.member_offsets):
         counts.setdefault(NODE, int(check_integers("member_offsets", lists.member_offsets)[-1]))
-    counts |= {t: len(Names(keys).values) for t, keys in lists.keys.items() if t not in counts}
     counts |= lists.num_nodes
+    counts |= {t: len(Names(keys).values) for t, keys in lists.keys.items() if t not in counts}
     implied = dict.fromkeys(lists.node_data, 0)
     for edge_type, ends in lists.edges.items():
         for node_type, name, ids in zip(edge_type[::2], ("src", "dst"), ends, strict=True):

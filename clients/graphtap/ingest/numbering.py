@@ -73,7 +73,9 @@ def _encode(workspace: Workspace, pieces: Pieces) -> list[_Run]:
         else:
             if not (table and table.has_room(words)):
                 most = (workspace.share // THREADS // 8 // words.shape[1]).bit_length() - 1
-                bits = max(min(table.bits + 3, most), FIRST_BITS) if table else FIRST_BITS
+                bits = (
+                    max(most, FIRST_BITS) if table and table.count > PIECE_ROWS // 2 else FIRST_BITS
+                )
                 table = None  # Before the next takes its memory.
                 table = WordTable(words.shape[1], bits)
                 runs.append(_Run())

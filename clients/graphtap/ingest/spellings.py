@@ -59,9 +59,6 @@ def _as_number(kind: Any, piece: Any) -> Any:
 
 
 def _as_float(mark: str, piece: Any) -> Any:
-    with suppress(pa.ArrowInvalid):
-        if mark == ".":
-            return piece.cast(pa.float64())
     plain = pc.replace_substring_regex(
         piece, "[, \xa0\u202f]" if mark == "." else "[. \xa0\u202f]", ""
     )
@@ -125,14 +122,17 @@ class _Column:
         return self._read(lambda piece: piece.cast(pa.bool_()), pa.bool_())
 
     def floats(self) -> Typed | None:
+        options = self._options
+        is_plain = options.decimal == "." or (options.decimal is None and options.delimiter != ";")
+        if is_plain and (found := self._read(lambda piece: piece.cast(pa.float64()), pa.float64())):
+            return found
         marks = [
             mark
             for mark, other in (".,", ",.")
-            if self._options.decimal in (None, mark)
-            and self._stray(_number_pattern(mark, other)) is None
+            if options.decimal in (None, mark) and self._stray(_number_pattern(mark, other)) is None
         ]
         # Between semicolons, a dot may as well group thousands.
-        doubted = "[,.]" if self._options.delimiter == ";" else ","
+        doubted = "[,.]" if options.delimiter == ";" else ","
         if len(marks) == 2 and (
             odd := self._first(partial(pc.match_substring_regex, pattern=doubted))
         ):

@@ -38,7 +38,7 @@ class WordTable:
     """Open addressing, with each key in its slot. It does not grow: its owner starts another."""
 
     def __init__(self, width: int, bits: int) -> None:
-        self.width, self.bits, self.count = width, bits, 0
+        self.width, self._bits, self.count = width, bits, 0
         self._slots = np.zeros((1 << bits, width), np.uint64)
 
     def has_room(self, words: AnyArray) -> bool:
@@ -62,7 +62,7 @@ class WordTable:
             hashes ^= hashes >> np.uint64(32)
             hashes += column
             hashes *= GOLDEN
-        places = (hashes >> np.uint64(64 - self.bits)).view(np.int64)
+        places = (hashes >> np.uint64(64 - self._bits)).view(np.int64)
         codes, new, left = np.empty(len(words), np.int32), [places[:0]], None
         while len(places):
             found = self._slots.take(places, axis=0)
