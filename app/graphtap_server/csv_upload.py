@@ -57,13 +57,16 @@ async def receive(request: Request, service: Service) -> Callable[[], Any]:
 
     def read() -> Any:
         from graphtap.ingest.load import read_message
+        from graphtap.ingest.sources import is_parquet
 
         with file:  # Nameless, so that a kill leaves nothing behind.
-            file.flush()
+            file.seek(0)
+            if is_parquet(file):  # It unpacks to any size.
+                raise InvalidRequest("The body is Parquet, not CSV. Load it with the SDK.")
             path = f"/dev/fd/{file.fileno()}"
             try:
                 given = options | {"memory_limit": service.settings.max_request_bytes}
-                message = read_message(path, given, staging, service.residence.allocator)
+                message = read_message(path, given, staging, limit, service.residence.allocator)
                 return message | {"if_exists": if_exists}
             except InvalidRequest as error:
                 raise InvalidRequest(str(error).replace(path, "The body")) from None

@@ -62,7 +62,9 @@ def test_tables_become_types_and_a_null_makes_no_edge(cpu, tmp_path):
     )
 
     ORDERS.to_csv(tmp_path / "orders.csv", index=False)  # It writes the sku 7 as 7.0.
-    assert shop(cpu, tmp_path / "orders.csv").version == shop(cpu).version
+    ORDERS.astype({"sku": "Int64"}).to_csv(tmp_path / "dump.csv", index=False, na_rep="NULL")
+    for name in ("orders.csv", "dump.csv"):
+        assert shop(cpu, tmp_path / name).version == shop(cpu).version
 
 
 def test_a_seed_sees_its_own_links_and_nothing_else_of_its_moment(client):

@@ -7,6 +7,7 @@ from graphtap import Edges, Nodes
 from support.tables import pairs, values
 
 BUYS = "user", "buys", "item"
+TWO_KINDS = "producer_id,product_id", "comment_id,document_id", "u_id,m_id", "userid,itemid"
 NAN = pytest.approx(float("nan"), nan_ok=True)
 
 
@@ -68,6 +69,22 @@ NAN = pytest.approx(float("nan"), nan_ok=True)
             {"columns": ["src", "dst", "t"]},
             [(11, 12), (11, 13)],
         ),
+        *((f"{names}\n1,1\n2,1\n", ["{edge_type: file}"], None, None) for names in TWO_KINDS),
+        (
+            "a b\nu v\nx w\n",
+            ["header=False"],
+            {"header": False},
+            [("a", "b"), ("u", "v"), ("x", "w")],
+        ),
+        (
+            "src,dst\n0,1\n1,NaN\n",
+            ["row 2", "has no key"],
+            {"dtypes": {"dst": "text"}},
+            [("0", "1"), ("1", "NaN")],
+        ),
+        ('src,dst,n\n0,1,"abc"\n1,2,"de', ["quote is left open"], None, None),
+        ('src,dst\n"a"x,b\n', ["closed in the middle"], None, None),
+        ("src,dst\na,b\n#tag,bob,extra\n", ["line 3"], None, None),
         ("ann\nbob,cy\ncy,bob\nbob,di\n", ["line 1 does not have 2"], None, None),
         ('src,dst\na,"b\nc,d\ne,f\n', ["quote is left open"], None, None),
     ],
@@ -86,6 +103,14 @@ CHAIN = [(0, 1), (1, 2), (2, 3)]
     ("text", "edges", "columns"),
     [
         ("follower,followee\n1,2\n", [(1, 2)], {}),
+        *(
+            (f"{names}\n1,2\n", [(1, 2)], {})
+            for names in ("parent,child", "citing,cited", "user_a,user_b", "head,tail")
+        ),
+        ('note,src,dst\nhi,0,1\n"# Heading",1,2\n', CHAIN[:2], {"note": ["hi", "# Heading"]}),
+        ('src,dst,t\n0, 1, "a,b"\n1, 2, 5" disk\n', CHAIN[:2], {"t": ["a,b", '5" disk']}),
+        ("src,dst\n0,1,\n1,2,\n", CHAIN[:2], {}),
+        ("src,dst,k\n0,1,(x)\n", CHAIN[:1], {"k": ["(x)"]}),
         ("user_to,user_from\n1,2\n", [(2, 1)], {}),
         (
             ":START_ID(P),:END_ID(P),:TYPE\n10,1,K\n20,2,L\n",
@@ -126,11 +151,17 @@ def test_named_columns_need_no_header(load):
         assert (pairs(graph), values(graph, "rating")) == ([(1, 10), (2, 10)], [5, 3])
 
 
+def test_a_separator_may_be_any_text(load):
+    assert pairs(load("src§dst\n0§1\n", delimiter="§")) == [(0, 1)]
+
+
 def test_konect_says_what_kind_its_graph_is(load):
     with pytest.raises(graphtap.InvalidRequest, match=r"bip.*\{edge_type: file\}"):
         load("% bip unweighted\n% 3 2 2\n1 1\n1 2\n2 1\n", "out.k")
     assert [nodes.count for nodes in load(None, {BUYS: "out.k"}).schema.nodes.values()] == [2, 2]
     assert load("% sym unweighted\n1 2\n2 3\n", "out.k").degrees().tolist() == [1, 2, 1]
+    with pytest.raises(graphtap.InvalidRequest, match="the other tables do not"):
+        load(None, {"n:a:n": "out.k", "n:b:n": "d.csv"}, {"d.csv": "src,dst\n1,2\n"})
     assert load(None, "out.k", undirected=False).degrees().tolist() == [0, 1, 1]
 
 
@@ -177,6 +208,15 @@ def test_a_node_table_with_no_header_loses_no_row(load):
     assert load(None, nodes=Nodes("n.txt", columns=["id", "y"])).take("y").tolist() == [5, 7]
 
 
+def test_parts_that_start_alike_may_each_have_a_header(load):
+    files = {"p/0.csv": "author,paper\nann,p1\n", "p/1.csv": "author,paper\ncy,p2\n"}
+    with pytest.raises(graphtap.InvalidRequest, match="a header or an edge"):
+        load(None, {BUYS: "p"}, files)
+    assert pairs(load(None, {BUYS: "p"}, header=True)) == [("ann", "p1"), ("cy", "p2")]
+    with pytest.raises(graphtap.InvalidRequest, match="a header or a node"):
+        load("src,dst\nann,ann\n", nodes=Nodes("p/0.csv", columns=["id", "c"]))
+
+
 def test_every_doubt_is_named_at_once(load):
     files = {"a.csv": "p,q,r\n1,2,3\n", "b.csv": "1,2,3\n", "u.csv": "name,age\nann,3\n"}
     with pytest.raises(graphtap.InvalidRequest) as refusal:
@@ -198,10 +238,11 @@ def test_every_doubt_is_named_at_once(load):
         ({"time": "at"}, "time= names 'at'"),
         ({"on_missing": "drop"}, "on_missing: Input should be"),
         ({"dtypes": {"w": "float"}}, "none of"),
+        ({"date_format": "%Q"}, "column 'w'.*%Q"),
         ({"nodes": 5}, "A table is a path"),
         ({"headers": True}, "no such option"),
     ],
 )
 def test_a_misspelt_option_is_refused(load, options, cause):
     with pytest.raises(graphtap.InvalidRequest, match=cause):
-        load("src,dst,w\n0,1,2\n", **options)
+        load("src,dst,w\n0,1,x\n", **options)

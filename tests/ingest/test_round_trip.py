@@ -179,6 +179,7 @@ def awkward_graphs():
         "a/b.c": [np.nan, np.inf, 1],
     }
     every |= {"day": np.array([1, "NaT", -86400_000_001], "M8[us]"), "digits": ["1", "", None]}
+    every["fine"] = np.array([0, 400, 900], "m8[ns]") + np.datetime64("2023-11-14", "ns")
     every["level"] = pd.Categorical(["b", "a", "b"], ["b", "unused", "a"], ordered=True)
     chain, buys = ([0, 1], [1, 2]), ("user", "buys", "item")
     yield *chain, {"node_data": every, "edge_data": {"source": [1, 2], "relation": ["a", "b"]}}
@@ -237,11 +238,20 @@ def test_the_manifest_of_a_dry_run_loads_the_same_graph(cpu, tmp_path, monkeypat
     assert cpu.graph("from-file").version == cpu.graph("direct").version
 
 
-def test_a_csv_body_stays_within_the_servers_memory_settings():
+def test_a_csv_body_obeys_the_servers_limits():
     text = "src,dst\n" + "".join(f"u{n},u{n + 1}\n" for n in range(400_000))
-    with servers.start(memory_bytes="1MiB", max_request_bytes="16MiB") as client:
+    with servers.start(memory_bytes="1MiB", max_graph_bytes="12MB") as client:
         headers = {"content-type": "text/csv"}
         reply = httpx.put(
             f"{client.url}/v1/graphs/g", content=text, headers=headers, trust_env=False, timeout=99
         )
         assert (reply.json()["placement"], reply.json()["num_nodes"]) == ("mapped", 400_001)
+        for body, cause in (("0,1\n" * 2_000_000, "max_graph_bytes"), (b"PAR1\x15", "Parquet")):
+            reply = httpx.put(
+                f"{client.url}/v1/graphs/g",
+                content=body,
+                headers=headers,
+                trust_env=False,
+                timeout=99,
+            )
+            assert cause in reply.json()["message"]

@@ -137,6 +137,13 @@ def test_features_and_node_tables_come_in_parts(load):
     assert load(None, nodes=["x0.csv", "x1.csv"]).take("a").tolist() == [1, 2]
 
 
+def test_numbered_parts_come_in_the_order_of_their_numbers(load):
+    files = {f"f/x{n}.npy": np.array([n]) for n in range(12)}
+    assert load(TEXT, files=files, features={"x": "f/x*.npy"}).take("x").tolist() == [*range(12)]
+    with pytest.raises(graphtap.InvalidRequest, match="drop= is for tables"):
+        load(None, graphtap.Edges("f/x0.npy", drop=["w"]))
+
+
 def test_an_ogb_folder_gives_all_its_columns(load):
     raw = {
         "edge": "0,1\n1,2\n",
@@ -159,6 +166,16 @@ def test_a_frame_gives_the_same_graph_as_its_parquet_file(load, make):
     nodes = {"id": ["c", "a", "b"], "y": [1, 2, 3]}
     expected = load(edges, "e.parquet", {"n.parquet": nodes}, nodes="n.parquet")
     assert load(None, make(edges), nodes=make(nodes)).version == expected.version
+
+
+def test_a_pandas_column_of_no_one_type_can_be_dropped(load):
+    frame, nodes = (
+        pd.DataFrame(FIRST | {"o": [object()]}),
+        pd.DataFrame({"y": [5, 6]}).rename_axis("id"),
+    )
+    with pytest.raises(graphtap.InvalidRequest, match=r"column o .*drop="):
+        load(None, frame)
+    assert load(None, frame, drop=["o"], nodes=nodes).take("y").tolist() == [5, 6]
 
 
 def test_a_named_index_is_a_column_and_row_labels_are_not(load):

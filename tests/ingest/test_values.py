@@ -87,6 +87,23 @@ def test_parts_whose_keys_differ_in_type_keep_them_apart(load):
     assert pairs(load(None, list(files), files)) == [("7", "1"), ("007", "1")]
 
 
+def test_keys_of_any_type_are_exact_or_refused(load):
+    files = {
+        "a.parquet": {"src": np.uint64([2**63 + 1]), "dst": [True]},
+        "b.parquet": {"src": [1], "dst": [False]},
+    }
+    assert pairs(load(None, list(files), files)) == [(2**63 + 1, 1), (1, 0)]
+    assert pairs(load({"src": [b"\xff"], "dst": [b"a"]}, "e.parquet")) == [("\\xff", "a")]
+    with pytest.raises(graphtap.InvalidRequest, match="too large to be an exact key"):
+        load({"src": [2.0**53], "dst": [1]}, "e.parquet")
+
+
+def test_quoted_numbers_are_numbers_once_they_are_said_to_be(load):
+    assert values(load(with_w('"12"', '"13"'), "e.jsonl", dtypes={"w": "int8"}), "w") == [12, 13]
+    with pytest.raises(graphtap.InvalidRequest, match="holds 300, which int8 cannot hold"):
+        load(with_w(12, 300), "e.jsonl", dtypes={"w": "int8"})
+
+
 def test_a_date_in_json_is_as_much_in_doubt_as_in_a_csv(load):
     with pytest.raises(graphtap.InvalidRequest, match="date_format="):
         load(with_w('"01-02-2020"'), "e.jsonl")

@@ -55,6 +55,14 @@ def orders_backwards(seed):
     return options | {"edges": {("n", "r", "o"): options["edges"]["o", "r", "n"][::-1]}}
 
 
+def keyed(seed):
+    return {"edges": orders(seed)["edges"], "foreign_keys": ["r"]}
+
+
+def keyed_in_time(seed):
+    return orders(seed) | keyed(seed)
+
+
 def links_of(batch):
     """The rows of the link's ends, then of its negative's."""
     if hasattr(batch, "src_index"):
@@ -82,7 +90,16 @@ def rules(batch, src, dst):
     return found | met | gaps
 
 
-GRAPHS = directed, lower_first, beside_another, with_own_reverse, events, orders
+GRAPHS = (
+    directed,
+    lower_first,
+    beside_another,
+    with_own_reverse,
+    events,
+    orders,
+    keyed,
+    keyed_in_time,
+)
 CASES = [(make, mode, "in") for make in GRAPHS for mode in ("binary", "triplet")]
 CASES += [
     (directed, "binary", "out"),
@@ -96,7 +113,9 @@ def test_no_rule_beats_chance(cpu, make, mode, direction):
     counts, total = [Counter(), Counter()], 0
     options = {"edge_type": "r", "negatives": 1, "mode": mode, "direction": direction}
     options |= (
-        {"time_attr": "t"} if make in (events, orders, orders_backwards) else {"disjoint": True}
+        {"time_attr": "t"}
+        if make in (events, orders, orders_backwards, keyed_in_time)
+        else {"disjoint": True}
     )
     for seed in range(4):
         for batch in create(cpu, **make(seed)).link_loader(None, [-1], random_seed=seed, **options):

@@ -55,7 +55,10 @@ def _check_header(opened: Opened, ends: list[KeyColumn]) -> None:
         return
     if first.header == "unlikely":
         cells = [first.first_row[table.names.index(name)] for name in names]
-        if not declared.columns and not any(_rows_with(end, cells).any() for end in ends):
+        starts = np.cumsum([0, *(part.content[0] for part in table.parts)])
+        is_shared = any(part.first_row == first.first_row for part in table.parts[1:])
+        recurs = any(len(np.setdiff1d(_rows_with(end, cells), starts)) for end in ends)
+        if is_shared or not (recurs or declared.columns):
             problem = f"the first row, {first.first_row}, could be a header or an edge."
             raise fault(table.label, f"{problem} {way}")
         return

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from graphtap.ingest import roles, values
 from graphtap.ingest.declared import Declared, LoadOptions
-from graphtap.ingest.faults import fault, for_each
+from graphtap.ingest.faults import explained, fault, for_each
 from graphtap.ingest.keys import KeyColumn
 from graphtap.ingest.spellings import spelled
 from graphtap.ingest.table import Table
@@ -26,7 +26,8 @@ DTYPES = {name: code for code, name in DTYPE_NAMES.items()}
 @contextmanager
 def about_column(label: object, name: str) -> Iterator[None]:
     try:
-        yield
+        with explained(f"{label}, column {name!r}"):
+            yield
     except Unfit as error:
         problem = str(error).replace("with drop=", f"with drop={[name]}")
         problem = problem.replace("with categories=", f"with categories={[name]}")
@@ -76,14 +77,15 @@ class Opened:
         is_text = (self.declared.dtypes or {}).get(name) == TEXT
         return KeyColumn.of(self.table, name, is_text, may_be_null)
 
-    def convert(self, name: str) -> Column | Texts:
+    def convert(self, name: str, is_number: bool = False) -> Column | Texts:
         table, declared, workspace = self.table, self.declared, self.workspace
         pieces, kind = table.column(name), table.type(name)
         dtype, categories = (declared.dtypes or {}).get(name), declared.categories or {}
         if dtype == TEXT or name in categories:
             return values.texts_of(pieces, categories.get(name))
-        spelling = "bare" if table.is_mixed(name) else table.spelling(name)
-        if kind == pa.string() and (spelling != "typed" or name == declared.time):
+        is_said = is_number or dtype is not None or name == declared.time
+        spelling = "bare" if is_said or table.is_mixed(name) else table.spelling(name)
+        if kind == pa.string() and spelling != "typed":
             options = replace(declared, delimiter=table.first.delimiter)
             found = spelled(workspace, pieces, options, spelling == "quoted", name == declared.time)
             pieces, kind = found or (pieces, kind)
@@ -115,7 +117,7 @@ class Opened:
 
         def rows_of(name: str) -> Any:
             with about_column(self.table.label, name):
-                if isinstance(column := self.convert(name), Texts):
+                if isinstance(column := self.convert(name, is_number=True), Texts):
                     raise Unfit("holds text, but features must hold only numbers.")
                 try:
                     return values.as_dtype(self.workspace, column.rows, dtype)

@@ -19,6 +19,7 @@ from graphtap.ingest.declared import Edges, Members, Nodes
 from graphtap.ingest.faults import explained, fault
 from graphtap.protocol.arrays import AnyArray
 from graphtap.protocol.schema import Column, TypeSchema
+from graphtap.protocol.times import seconds_of
 
 if TYPE_CHECKING:
     from graphtap.graph import Graph
@@ -27,22 +28,28 @@ GROUP_BYTES, GROUP_ROWS = 32 << 20, 1 << 20
 NOT_IN_PARQUET = "bfloat16", "complex64", "complex128"
 
 
-def _dates(seconds: AnyArray) -> AnyArray:
+def _dates(seconds: AnyArray, unit: str) -> AnyArray:
     if seconds.dtype.kind != "f":
         return seconds.astype("M8[s]")
-    whole = np.floor(np.nan_to_num(seconds))
-    fraction = np.nan_to_num(seconds - whole)
-    micro = whole.astype(np.int64) * 10**6 + np.rint(fraction * 1e6).astype(np.int64)
-    return np.where(np.isnan(seconds), np.datetime64("NaT", "us"), micro.view("M8[us]"))
+    whole, ticks = np.floor(np.nan_to_num(seconds)), 10**9 if unit == "ns" else 10**6
+    fraction = np.rint(np.nan_to_num(seconds - whole) * ticks).astype(np.int64)
+    times = (whole.astype(np.int64) * ticks + fraction).view(f"M8[{unit}]")
+    return np.where(np.isnan(seconds), np.datetime64("NaT", "s"), times)
 
 
-def _as_arrow(rows: AnyArray, column: Column, texts: Any) -> Any:
+def _unit(pieces: Iterator[AnyArray]) -> str:
+    """Microseconds reach further back and ahead, so they serve wherever they lose nothing."""
+    exact = (np.array_equal(seconds_of(_dates(p, "us")), p, equal_nan=True) for p in pieces)
+    return "us" if all(exact) else "ns"
+
+
+def _as_arrow(rows: AnyArray, column: Column, texts: Any, unit: str) -> Any:
     if column.categorical:
         return texts.take(pa.array(rows, mask=rows < 0))
     if rows.dtype.kind == "c":
         rows = np.stack([rows.real, rows.imag], -1)
     rows = rows.astype(np.float32) if rows.dtype.name == "bfloat16" else rows
-    found = pa.array((_dates(rows) if column.datetime else rows).ravel())
+    found = pa.array((_dates(rows, unit) if column.datetime else rows).ravel())
     found = found.cast(pa.timestamp(found.type.unit, "UTC")) if column.datetime else found
     for axis in range(rows.ndim - 1, 0, -1):
         if size := rows.shape[axis]:
@@ -89,14 +96,24 @@ class _Export:
             GROUP_ROWS,
         )
 
+        pieces = [ids[at : at + step] for at in range(0, max(len(ids), 1), step)]
+        units = {
+            n: _unit(take(n, own) for own in pieces)
+            for n, c in columns.items()
+            if c.datetime and c.dtype == "float64"
+        }
+
         def groups() -> Iterator[Any]:
-            for own in (ids[at : at + step] for at in range(0, max(len(ids), 1), step)):
+            for own in pieces:
                 data = {name: take(name, own) for name in columns}
                 for name, flags in used.items():
                     flags[data[name]] = True
                 yield pa.table(
                     structure(own)
-                    | {n: _as_arrow(rows, columns[n], spelled.get(n)) for n, rows in data.items()}
+                    | {
+                        n: _as_arrow(rows, columns[n], spelled.get(n), units.get(n, "s"))
+                        for n, rows in data.items()
+                    }
                 )
 
         first = next(rest := groups())

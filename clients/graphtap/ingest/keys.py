@@ -18,6 +18,10 @@ from graphtap.protocol.arrays import AnyArray
 from graphtap.protocol.errors import InvalidRequest
 from graphtap.protocol.frames import Streamed
 
+NULLS = pa.array(
+    ["NA", "N/A", "#N/A", "NaN", "nan", "NULL", "null", "None", "\\N"]
+)  # Among integers.
+
 
 class KeyColumn(NamedTuple):
     label: str
@@ -25,12 +29,14 @@ class KeyColumn(NamedTuple):
     rows: int
     pieces: Pieces
     is_text: bool = False  # Declared so, even if it spells integers.
+    may_be_null: bool = False
 
     @classmethod
     def of(
         cls, table: Table, name: str, is_text: bool = False, may_be_null: bool = False
     ) -> "KeyColumn":
         kind, column = table.type(name), table.column(name)
+        label = f"{table.label}, column {name!r}"
         if pa.types.is_nested(kind):
             raise fault(table.label, f"column {name!r} holds {kind}, which cannot be keys.")
 
@@ -39,13 +45,17 @@ class KeyColumn(NamedTuple):
             for piece in column():
                 if pa.types.is_floating(kind):
                     piece = pc.if_else(pc.is_nan(piece), None, piece)
+                    if (most := pc.max(pc.abs(piece)).as_py() or 0) >= 2 ** (
+                        np.finfo(kind.to_pandas_dtype()).nmant + 1
+                    ):
+                        raise fault(label, f"{most} is a float too large to be an exact key.")
                 if piece.null_count and not may_be_null:
                     at = pc.index(piece.is_null(), True).as_py()
                     raise table.fault_at(row + at, f"has no {name}.")
                 row += len(piece)
                 yield piece
 
-        return cls(f"{table.label}, column {name!r}", kind, table.rows, pieces, is_text)
+        return cls(label, kind, table.rows, pieces, is_text, may_be_null)
 
     @classmethod
     def of_array(cls, label: object, values: Any) -> "KeyColumn":
@@ -63,6 +73,12 @@ class KeyColumn(NamedTuple):
 
 def _spelled(piece: Any, kind: Any, ending: str) -> Any:
     piece = cast(piece, pa.string())
+    with suppress(pa.ArrowInvalid):
+        return _parsed(piece, kind, ending)
+    return _parsed(pc.if_else(pc.is_in(piece, NULLS), None, piece), kind, ending)
+
+
+def _parsed(piece: Any, kind: Any, ending: str) -> Any:
     digits = pc.utf8_slice_codeunits(piece, 0, -len(ending)) if ending else piece
     numbers = digits.cast(kind)
     spelled = numbers.cast(pa.string())
@@ -80,12 +96,29 @@ def _integers(workspace: Workspace, kind: Any, column: KeyColumn) -> tuple[Piece
     readings: list[tuple[Callable[[Any], Any], bool]] = [
         (partial(_spelled, kind=kind, ending=ending), not ending) for ending in ("", ".0")
     ]
-    if pa.types.is_integer(own) or pa.types.is_floating(own) or pa.types.is_decimal(own):
+    if (
+        pa.types.is_boolean(own)
+        or pa.types.is_integer(own)
+        or pa.types.is_floating(own)
+        or pa.types.is_decimal(own)
+    ):
         readings = [(partial(cast, kind=kind), True)]
     for read, is_plain in readings:
         with suppress(pa.ArrowInvalid):
             return workspace.keep_all(map(read, column.pieces())), is_plain
     return None
+
+
+def _refuse_nulls(column: KeyColumn, numbers: Pieces) -> None:
+    row = 0
+    for piece in numbers() if column.type == pa.string() and not column.may_be_null else ():
+        if piece.null_count:
+            raise fault(
+                column.label,
+                f"row {row + pc.index(piece.is_null(), True).as_py() + 1:,} of the data has no "
+                "key, among integers. If that word is a key, pass dtypes={COLUMN: 'text'}.",
+            )
+        row += len(piece)
 
 
 def _refuse_twins(columns: Sequence[KeyColumn], keys: Any) -> None:
@@ -107,7 +140,11 @@ def number_keys(workspace: Workspace, columns: Sequence[KeyColumn]) -> Numbered:
         found = side_by_side(partial(_integers, workspace, kind), columns)
         integers = list(filter(None, found))
         if len(integers) == len(found) and (any(is_plain for _, is_plain in integers) or not found):
-            return number(workspace, [pieces for pieces, _ in integers], kind)
+            numbered = number(workspace, [pieces for pieces, _ in integers], kind)
+            if len(numbered.values) or not any(column.rows for column in columns):
+                for column, (pieces, _) in zip(columns, integers, strict=True):
+                    _refuse_nulls(column, pieces)
+                return numbered
     numbered = number(workspace, [partial(c.as_type, pa.string()) for c in columns], pa.string())
     if not is_text:
         _refuse_twins(columns, numbered.values)

@@ -159,12 +159,13 @@ def find_start(label: str, rows: Sequence[Row], expected: Expected, header: bool
         is_padded = len(filled) == 1 < width and not is_number(filled[0]) and header is not False
         if not (is_comment or is_above or is_padded or len(cells) != width):
             break
-        if not is_comment and (
-            all(map(is_number, filled))
-            or (len(filled) == width > 1 and known and known > number + 1)
-        ):
+        # A title as wide as the table is known for one only above numbers.
+        is_row = len(filled) == width > 1 and not all(map(is_number, rows[-1].cells[:2]))
+        if not is_comment and (is_row or all(map(is_number, filled))):
             raise fault(
-                label, f"line {end_line} has {len(cells)} values, unlike the table below it."
+                label,
+                f"line {end_line} has {len(cells)} values, and is not in the table below it. Start "
+                "a title with #; or if no row is a header, pass header=False.",
             )
         is_set_apart = number + 1 < len(rows) and rows[number + 1].first_line > end_line
         title = title if is_comment or is_set_apart or filled[0].startswith("sep=") else first_line

@@ -114,7 +114,7 @@ def reading(
 
 
 def read_message(
-    path: str, given: dict[str, Any], folder: Path, allocator: Callable[[int], Any]
+    path: str, given: dict[str, Any], folder: Path, limit: int, allocator: Callable[[int], Any]
 ) -> frames.Message:
     """The upload that `load_graph` would send, as the server would receive it.
 
@@ -122,7 +122,9 @@ def read_message(
     """
     with reading(path, given, folder=folder) as loaded:
         layout = frames.Layout(upload_message(**loaded.arguments))
-        reader = frames.Reader(layout.size, "", layout.size, allocator(layout.size))
+        if layout.size > limit:
+            raise frames.body_too_large(limit, "max_graph_bytes")
+        reader = frames.Reader(limit, "max_graph_bytes", layout.size, allocator(layout.size))
         for piece in layout:
             reader.feed(bytes(piece))
         return reader.finish()

@@ -23,6 +23,14 @@ OTHERS = (
 )
 SPANS = {"start"}, {"end"}  # Beside other columns these may be times.
 RELATIONS, KEYS = {"relation", "rel", "predicate"}, {"", "key", "vertex"}
+# Names for the two ends of one kind of thing, as `_thing` cuts them.
+KIN = [
+    set(names.split())
+    for names in (
+        "a b", "x y", "u v", "i j", "row col", "head tail", "subject object", "left right",
+        "first second", "parent child", "send receiv recipient", "winn los", "user person friend",
+    )
+]  # fmt: skip
 KONECT = "source", "target", "weight", "time"
 TYPED = "{(SOURCE_TYPE, RELATION, TARGET_TYPE): table}"
 
@@ -141,6 +149,12 @@ def find_key(table: Table, key: str | None, node_type: str, has_names: bool) -> 
             f"there is no header, and the first row is {table.first.first_row}. Name its columns "
             "with Nodes(table, columns=['id', ...]).",
         )
+    if table.first.header == "unlikely":
+        raise fault(
+            table.label,
+            f"the first row, {table.first.first_row}, could be a header or a node. Say which with "
+            "header=True or header=False.",
+        )
     if key is not None:
         return named(table, key, "key")
     if len(found := _key_candidates(table.names, node_type)) != 1:
@@ -180,18 +194,25 @@ def _unnamed_ends(table: Table, one_type: bool) -> InvalidRequest:
     return fault(table.label, problem)
 
 
+def _thing(name: str) -> str:
+    """What a name speaks of: `follow` for `follower_id` and `followee`, `user` for `from_user`."""
+    ignored = {"id", "key", "node", "index", "idx", "column"}.union(*PLAIN, *SPANS)
+    words = [re.sub("(?<=...)id$", "", word) for word in _words(name) if word not in ignored]
+    if len(words) > 1:
+        words = [word for word in words if len(word) > 1]
+    return re.sub("(?<=...)(er|or|ee|ing|ed)$", "", "".join(words))
+
+
 def _are_two_kinds(table: Table, ends: list[str]) -> bool:
     """Whether the ends' names speak of different things, whose ids could collide."""
-    ignored = {"id", "key", "node", "index", "idx", "column"}.union(*PLAIN, *OTHERS, *SPANS)
-    one, other = ("".join(word for word in _words(name) if word not in ignored) for name in ends)
-    are_alike = one in other or other in one or one[:3] == other[:3] or one[-4:] == other[-4:]
-    if min(len(one), len(other)) < 2 or are_alike:
+    one, other = map(_thing, ends)
+    if not (one and other) or one == other or any({one, other} <= kin for kin in KIN):
         return False
     first = dict(zip(table.names, table.first.first_row, strict=False))
     are_numbers = all(
         first.get(n, "").isdigit() or pa.types.is_integer(table.type(n)) for n in ends
     )
-    return are_numbers or all("id" in _words(name) for name in ends)
+    return are_numbers or all(name.lower().endswith("id") for name in ends)
 
 
 def _types_in(table: Table, ends: list[str], kind: Sequence[str] | None) -> tuple[str, str] | None:

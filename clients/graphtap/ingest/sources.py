@@ -4,6 +4,7 @@ import bz2
 import glob
 import gzip
 import lzma
+import re
 import shutil
 import zipfile
 from collections.abc import Callable, Iterator
@@ -11,7 +12,7 @@ from functools import partial
 from itertools import takewhile
 from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 from urllib.parse import unquote
 
 import pyarrow as pa
@@ -47,13 +48,23 @@ def is_path(given: Any) -> bool:
     return isinstance(given, str | PathLike)
 
 
+def is_parquet(file: IO[bytes]) -> bool:
+    return file.read(5) == b"PAR1\x15"
+
+
 def _is_hidden(name: str) -> bool:
     return name.startswith((".", "_")) and "=" not in name
 
 
+def _by_name(path: Path) -> list[Any]:
+    """With `part-2` before `part-10`."""
+    pieces = re.split(r"(\d+)", path.as_posix())
+    return [(int(piece), piece) if n % 2 else piece for n, piece in enumerate(pieces)]
+
+
 def _under(root: Path, paths: Iterator[Path]) -> list[File]:
     files = []
-    for path in sorted(paths):
+    for path in sorted(paths, key=_by_name):
         *folders, name = path.relative_to(root).parts
         if path.is_file() and not any(map(_is_hidden, [*folders, name])):
             files.append(File(path, tuple(folder for folder in folders if "=" in folder)))
@@ -161,14 +172,14 @@ def _open(
     workspace: Workspace, options: TableOptions, expected: Expected, item: Any
 ) -> Part | None:
     if not isinstance(item, File):
-        return read_frame(workspace, item)
+        return read_frame(workspace, item, options.drop or ())
     label, suffix, path = str(item), suffix_of(item.path), unpacked(workspace, item.path)
     with explained(label):
         if not path.stat().st_size:
             return None
         with path.open("rb") as file:
-            is_parquet = file.read(5) == b"PAR1\x15"  # Hive gives its parts no suffix.
-        if suffix in PARQUET or is_parquet:
+            suffix = PARQUET[0] if is_parquet(file) else suffix  # Hive gives its parts none.
+        if suffix in PARQUET:
             return read_parquet(workspace, label, path)
         if suffix in JSON_LINES:
             return read_json_lines(workspace, label, path)

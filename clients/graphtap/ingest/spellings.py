@@ -87,10 +87,12 @@ class _Column:
             return self._workspace.keep_all(map(convert, self._values())), kind
         return None
 
-    def _refuse_if_mostly(self, what: str, fits: Callable[[Any], Any], way: str = "") -> None:
+    def _refuse_if_mostly(
+        self, what: str, fits: Callable[[Any], Any], way: str = "", odd: str | None = None
+    ) -> None:
         counts = np.sum([(fits(p).true_count, len(p) - p.null_count) for p in self._values()], 0)
         if 2 * counts[0] > counts[1]:
-            odd = self._first(lambda piece: pc.invert(fits(piece))) or self.sample
+            odd = self._first(lambda piece: pc.invert(fits(piece))) or odd or self.sample
             raise Unfit(
                 f"holds mostly {what}, but also {odd!r}. Mend that value, {way}or {KEEP_AS_TEXT}."
             )
@@ -141,7 +143,7 @@ class _Column:
 
     def vectors(self) -> Typed | None:
         sample = self.sample or ""
-        is_bracketed = bool(re.match(r"[\[(]", sample))
+        is_bracketed = bool(re.match(r"\[|\(.*,", sample))
         skeleton = re.sub(r"[\s,]", "", re.sub(ITEM, "x", sample))
         if not (is_bracketed or "," in sample) or not re.fullmatch(
             r"[\[\]()x]*x[\[\]()]*", skeleton
@@ -244,7 +246,9 @@ class _Column:
     def refuse_strays(self, is_quoted: bool) -> None:
         if not is_quoted:
             self._refuse_if_mostly(
-                "numbers", partial(_matches, pattern=f"{ITEM}|{NEARLY_A_NUMBER}")
+                "numbers",
+                partial(_matches, pattern=f"{ITEM}|{NEARLY_A_NUMBER}"),
+                odd=self._stray(ITEM),
             )
         self._refuse_if_mostly("dates", partial(_matches, pattern=ISO_DATE))
 

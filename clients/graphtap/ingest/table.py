@@ -61,9 +61,22 @@ def cast(piece: Any, kind: Any) -> Any:
         return pa.array(
             [key and str(uuid.UUID(bytes=key)) for key in piece.storage.to_pylist()], kind
         )
+    if kind == pa.string() and pa.types.is_fixed_size_binary(piece.type):  # A hash, or a UUID.
+        return pa.array([key and key.hex() for key in piece.to_pylist()], kind)
     if pa.types.is_dictionary(piece.type) and not pa.types.is_dictionary(kind):
         return cast(piece.dictionary, kind).take(piece.indices)
-    return piece.cast(kind)
+    try:
+        return piece.cast(kind)
+    except pa.ArrowInvalid:
+        if kind != pa.string() or piece.type not in (pa.binary(), pa.large_binary()):
+            raise
+        return pa.array(
+            [
+                None if key is None else key.decode(errors="backslashreplace")
+                for key in piece.to_pylist()
+            ],
+            kind,
+        )
 
 
 def spooled(
@@ -137,6 +150,8 @@ class Table:
     def type(self, name: str) -> Any:
         """One that holds the values of every part."""
         kinds = {plain_type(part.types[c]) for part, c in self._in_parts(name)}
+        if pa.uint64() in kinds and all(map(pa.types.is_integer, kinds)):
+            return pa.uint64()
         try:
             schemas = [pa.schema([(name, kind)]) for kind in kinds]
             return pa.unify_schemas(schemas, promote_options="permissive")[0].type

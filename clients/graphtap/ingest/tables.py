@@ -79,6 +79,10 @@ class _Opener:
         defaults = {n: getattr(self._options, n) for n in names if getattr(own, n) is None}
         return replace(own, **defaults)
 
+    def _parts(self, declared: Declared, expected: Expected) -> list[Part]:
+        options = replace(declared, drop=declared.drop or self._options.drop)
+        return open_parts(self._workspace, declared.table, options, expected)
+
     def _opened(self, parts: list[Part], declared: Declared) -> Opened:
         return Opened(self._workspace, Table(parts), declared, self._options)
 
@@ -87,11 +91,14 @@ class _Opener:
         if paths := _paths(declared.table, arrays.SUFFIXES):
             if len(paths) > 1:
                 raise InvalidRequest("Only tables can be joined from several files.")
+            for option in (*BY_COLUMN, "time", "features"):
+                if getattr(declared, option) is not None:
+                    raise fault(paths[0], f"it holds arrays, and {option}= is for tables.")
             content = arrays.read_edges(workspace, paths[0], declared)
             self.tables.edges.append(EdgeTable(kind or ORDINARY, declared, content))
             return
         expected = roles.expect_edges(declared, kind[::2] if kind else ("", ""))
-        parts = open_parts(workspace, declared.table, declared, expected)
+        parts = self._parts(declared, expected)
         for part in () if declared.columns else parts:
             if (
                 roles.konect_kind(part)
@@ -101,8 +108,6 @@ class _Opener:
                 part.names = list(roles.KONECT[: len(part.names)])
         opened = self._opened(parts, declared)
         source, target, relation, types = roles.find_ends(opened.table, declared, kind)
-        if roles.konect_kind(parts[0]) == "sym" and self._options.undirected is None:
-            self._options.undirected = True
         if types:
             kind, self.tables.typed = (types[0], ORDINARY[1], types[1]), True
         opened.used |= {source, target, relation or source}
@@ -117,7 +122,7 @@ class _Opener:
         """Files with the same columns are parts of one table. Others are joined by their keys."""
         declared, alike = self._declared(Nodes, given), dict[Any, list[Part]]()
         expected = roles.expect_nodes(declared.key, declared.columns, node_type)
-        for part in open_parts(self._workspace, declared.table, declared, expected):
+        for part in self._parts(declared, expected):
             is_one = feature or isinstance(given, Nodes)
             alike.setdefault(is_one or frozenset(map(str.lower, part.names)), []).append(part)
         for parts in alike.values():
@@ -140,9 +145,7 @@ class _Opener:
     def members(self, given: Any) -> None:
         declared = self._declared(Members, given)
         expected = Expected(lambda cells: bool(roles.matches(cells, declared.size)), is_needed=True)
-        opened = self._opened(
-            open_parts(self._workspace, declared.table, declared, expected), declared
-        )
+        opened = self._opened(self._parts(declared, expected), declared)
         opened.declared.size = roles.named(opened.table, declared.size, "size")
         opened.used.add(opened.declared.size)
         self.tables.members = opened
@@ -153,6 +156,19 @@ def _separately(given: Any) -> list[Any]:
     items = list(given) if isinstance(given, list | tuple) else [given]
     bare = [item for item in items if not isinstance(item, Declared | None)]
     return [bare] * bool(bare) + [item for item in items if isinstance(item, Declared)]
+
+
+def _settle_direction(tables: Tables, options: LoadOptions) -> None:
+    opened = [t.content.table for t in tables.edges if isinstance(t.content, Opened)]
+    symmetric = [table for table in opened if roles.konect_kind(table.first) == "sym"]
+    if symmetric and options.undirected is None:
+        if len(symmetric) < len(tables.edges):
+            raise fault(
+                symmetric[0].label,
+                "'% sym' says that it is undirected, but the other tables do not. Say which the "
+                "graph is, with undirected=True or undirected=False.",
+            )
+        options.undirected = True
 
 
 def _check_names(tables: Tables, options: LoadOptions, declared: set[str]) -> None:
@@ -216,4 +232,5 @@ def open_tables(workspace: Workspace, edges: Any, options: LoadOptions) -> Table
         if any(isinstance(t, Nodes) for t in _separately(given))
     }
     _check_names(opener.tables, options, declared if typed else set())
+    _settle_direction(opener.tables, options)
     return opener.tables

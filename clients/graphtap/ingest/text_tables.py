@@ -2,7 +2,7 @@
 
 import csv
 import datetime
-from collections import deque
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import reduce
@@ -24,7 +24,7 @@ from graphtap.protocol.errors import InvalidRequest
 
 PEEKED_LINES, PEEKED_CHARACTERS = 400, 1 << 18
 BLOCK_BYTES = 8 << 20
-COMMENT = "# ", "% "
+COMMENT = r"^[#%](\s|$)"
 NO_SEPARATOR = "\x1f"
 
 
@@ -36,8 +36,6 @@ def _holds(cells: Any, characters: bytes) -> bool:
 
 def _tidy(cells: Any) -> Any:
     if _holds(cells, b" "):
-        if _holds(cells, b'"'):
-            cells = pc.replace_substring_regex(cells, '^ +"(.*)" *$', r"\1")
         cells = pc.ascii_trim(cells, " ")
     is_empty = pc.equal(pc.binary_length(cells), 0)
     return pc.if_else(is_empty, None, cells) if is_empty.true_count else cells
@@ -49,7 +47,8 @@ class _Rows:
     def __init__(self, label: str, path: Path, offset: int, delimiter: str, width: int) -> None:
         self._label, self._path, self._offset = label, path, offset
         self._delimiter, self._width = delimiter, width
-        self._is_csv = len(delimiter) == 1 and delimiter != WHITESPACE
+        self._is_csv = len(delimiter.encode()) == 1 and delimiter != WHITESPACE
+        self._comments = 0
 
     def _uneven(self, text: str) -> InvalidRequest:
         line = text.splitlines()[0].strip()
@@ -59,25 +58,48 @@ class _Rows:
             self._label, f'line {number}, "{line[:200]}" does not have {self._width} values.'
         )
 
-    def _check_quotes(self) -> None:
-        """Arrow lets an open quote swallow the rows that follow it."""
-        with self._path.open(encoding="utf-8", newline="") as file:
+    def _has_plain_quotes(self) -> bool:
+        """Whether each quote opens a cell, closes it or is doubled, as Arrow takes for granted."""
+        is_edge, count, last = np.zeros(256, bool), 0, b"\n"
+        is_edge[list(b'"\r\n' + self._delimiter.encode())] = True
+        with self._path.open("rb") as file:
             file.seek(self._offset)
-            reader = csv.reader(file, delimiter=self._delimiter, strict=True)
+            while block := file.read(BLOCK_BYTES):
+                if b'"' in block:
+                    text = np.frombuffer(last + block + (file.peek(1)[:1] or b"\n"), np.uint8)
+                    quotes = np.flatnonzero(text[1:-1] == ord('"')) + 1
+                    outside = quotes + np.where((np.arange(len(quotes)) + count) % 2, 1, -1)
+                    if not is_edge[text[outside]].all():
+                        return False
+                    count += len(quotes)
+                last = block[-1:]
+        return count % 2 == 0
+
+    def _requoted(self, path: Path) -> Path:
+        """By Python's reader, which is slow but strict: Arrow lets an open quote swallow rows."""
+        with (
+            self._path.open(encoding="utf-8", newline="") as source,
+            path.open("w", encoding="utf-8", newline="") as target,
+        ):
+            source.seek(self._offset)
+            rows = csv.reader(source, delimiter=self._delimiter, skipinitialspace=True, strict=True)
             try:
-                deque(reader, 0)
+                csv.writer(target, delimiter=self._delimiter).writerows(rows)
             except csv.Error:
                 raise fault(
                     self._label,
-                    f"a quote is left open, at or before line {reader.line_num} of the data.",
+                    "a quote is left open, or closed in the middle of a value, at or before line "
+                    f"{rows.line_num} of the data. Quote that value whole, with its quotes doubled.",
                 ) from None
+        return path
 
     def _split(self, lines: Any) -> list[Any]:
         lines = pc.ascii_trim_whitespace(lines)
-        is_comment = pc.is_in(
-            pc.utf8_slice_codeunits(lines, 0, 2), pa.array(["", "#", "%", *COMMENT])
-        )
-        lines = lines.filter(pc.invert(is_comment))
+        lines = lines.filter(pc.not_equal(lines, ""))
+        if _holds(lines, b"#%"):
+            is_comment = pc.match_substring_regex(lines, COMMENT)
+            self._comments += is_comment.true_count
+            lines = lines.filter(pc.invert(is_comment))
         if self._delimiter == WHITESPACE:
             rows = pc.ascii_split_whitespace(lines)
         else:
@@ -95,7 +117,9 @@ class _Rows:
         names, uneven = [str(c) for c in range(self._width if self._is_csv else 1)], []
 
         def judge(row: Any) -> str:
-            if row.text.strip(self._delimiter + " \t") and not row.text.startswith(("#", "%")):
+            if re.match(COMMENT, row.text):
+                self._comments += 1
+            elif row.text.strip(self._delimiter + " \t"):
                 uneven.append(row.text)
                 return "error"
             return "skip"
@@ -109,35 +133,35 @@ class _Rows:
             use_threads=False, block_size=BLOCK_BYTES, column_names=names
         )
         convert = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()))
-        left = self._path.stat().st_size
-        with pa.OSFile(str(self._path)) as file:
-            file.seek(self._offset)
+        path, offset = self._path, self._offset
+        if self._is_csv and not self._has_plain_quotes():
+            path, offset = self._requoted(workspace.new_file("quoted.csv")), 0
+        if not (left := path.stat().st_size - offset):
+            return
+        with pa.OSFile(str(path)) as file:
+            file.seek(offset)
             try:
-                for batch in (
-                    pyarrow.csv.open_csv(file, read, parse, convert) if left > self._offset else ()
-                ):
+                for batch in pyarrow.csv.open_csv(file, read, parse, convert):
                     workspace.advance(step := min(left, BLOCK_BYTES))
                     left -= step
                     yield batch.columns if self._is_csv else self._split(batch[0])
             except pa.ArrowInvalid:
                 if not uneven:
                     raise
-                if "\n" in uneven[0].strip():
-                    self._check_quotes()
                 raise self._uneven(uneven[0]) from None
+        if self._comments:
+            workspace.notes.append(
+                f"{self._label}: skipped {self._comments:,} comments among its rows"
+            )
 
     def batches(self, workspace: Workspace, kept: int) -> Iterator[list[Any]]:
         """Of the first `kept` columns. Any other only follows a separator that ends each row."""
-        are_quotes_checked = not self._is_csv
         for block in self._blocks(workspace):
-            if not are_quotes_checked and any(_holds(cells, b"\r\n") for cells in block):
-                self._check_quotes()
-                are_quotes_checked = True
-            columns = list(map(_tidy, block))
-            if columns[0].null_count or _holds(columns[0], b"#%"):
+            whole, rows = _tidy(pa.concat_arrays(block)), len(block[0])  # One pass for all columns.
+            columns = [whole.slice(c * rows, rows) for c in range(len(block))]
+            if columns[0].null_count:
                 is_used = reduce(pc.or_, (cells.is_valid() for cells in columns))
-                is_comment = pc.is_in(pc.utf8_slice_codeunits(columns[0], 0, 2), pa.array(COMMENT))
-                columns = [cells.filter(pc.and_not(is_used, is_comment)) for cells in columns]
+                columns = [cells.filter(is_used) for cells in columns]
             for extra in columns[kept:]:
                 if extra.null_count < len(extra):
                     raise fault(self._label, f"{extra.drop_null()[0]} is in a column with no name.")
@@ -158,6 +182,7 @@ def _peek(path: Path) -> tuple[list[str], bool]:
 def read_text(
     workspace: Workspace, label: str, path: Path, options: TableOptions, expected: Expected
 ) -> Part | None:
+    csv.field_size_limit(max(csv.field_size_limit(), BLOCK_BYTES))
     raw, is_whole = _peek(path)
     lines = [raw[0].removeprefix("\ufeff"), *raw[1:]]
     if not "".join(lines).strip():
@@ -174,9 +199,10 @@ def read_text(
     data = [row.cells for row in rows if row.first_line >= start.skip]
     names = start.names or [""] * len(data[0])
     width = len(names)
-    ends_open = width > 1 and not any(cells[-1] for cells in [names, *data])
-    if ends_open and len(options.columns or ()) != width:
-        names = names[:-1]
+    if data and all(len(cells) == width + 1 and not cells[-1] for cells in data):
+        width += 1  # A separator ends each row, but not the header.
+    elif width > 1 and not any(cells[-1] for cells in [names, *data]):
+        names = names if len(options.columns or ()) == width else names[:-1]
     offset = len("".join(raw[: start.skip]).encode())
     reader = _Rows(label, path, offset, delimiter, width)
     return Part(

@@ -2,8 +2,9 @@
 
 import glob
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from graphtap.ingest.faults import explained, fault
 from graphtap.ingest.table import PIECE_BYTES, PIECE_ROWS, Part, spooled
 from graphtap.ingest.workspace import Pieces, Workspace
 
+PROBED_ROWS = 64  # The file's own sizes say little: a dictionary hides long texts.
 MAX_COLUMNS_READ_APART = 32  # Opening a file costs time for each of its columns.
 
 
@@ -31,10 +33,23 @@ def _part(label: str, schema: Any, read: Any, size: int = 0) -> Part:
     return Part(label, [each.name for each in fields], [each.type for each in fields], read, size)
 
 
-def read_frame(workspace: Workspace, frame: Any) -> Part:
+def _from_pandas(frame: Any, dropped: Sequence[str]) -> Any:
+    """A named index is a column. A dropped column is emptied, as Arrow may have no type for it."""
+    named = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    frame = (frame.reset_index(named) if named else frame).reset_index(drop=True)
+    return frame.assign(**{name: False for name in dropped if name in frame.columns})
+
+
+def read_frame(workspace: Workspace, frame: Any, dropped: Sequence[str]) -> Part:
     label = f"The {type(frame).__module__.partition('.')[0].strip('_')} table"
-    with explained(label):
-        reader = pa.RecordBatchReader.from_stream(frame)
+    try:
+        reader = pa.RecordBatchReader.from_stream(
+            _from_pandas(frame, dropped) if hasattr(frame, "reset_index") else frame
+        )
+    except (pa.ArrowException, duckdb.Error, ValueError, OverflowError) as error:
+        raise fault(
+            label, f"{error}. Give that column one type, or leave it out with drop=."
+        ) from None
     schema, own = reader.schema, _own_fields(reader.schema)
     label += f" ({', '.join(schema.names[:3])}{', ...' * (len(schema) > 3)})"
     batches = (
@@ -56,11 +71,10 @@ def read_parquet(workspace: Workspace, label: str, path: Path) -> Part:
         options = {"buffer_size": 1 << 20, "pre_buffer": False, "page_checksum_verification": True}
         with pyarrow.parquet.ParquetFile(path, metadata=metadata, **options) as file:
             names = chosen and [schema.names[c] for c in chosen]
-            for group in range(metadata.num_row_groups):
-                about = metadata.row_group(group)
-                values = sum(about.column(c).num_values for c in range(about.num_columns))
-                rows = max(min(PIECE_BYTES * about.num_rows // max(2 * values, 1), PIECE_ROWS), 1)
-                yield from file.iter_batches(rows, [group], names, use_threads=False)
+            for first in islice(file.iter_batches(PROBED_ROWS, None, names, False), 1):
+                rows = min(PIECE_BYTES * len(first) // max(first.nbytes, 1) + 1, PIECE_ROWS)
+                for group in range(metadata.num_row_groups):
+                    yield from file.iter_batches(rows, [group], names, use_threads=False)
 
     def column(c: int) -> Iterator[Any]:
         return (batch[schema.names[c]] for batch in batches([c]))
@@ -102,7 +116,7 @@ def read_json_lines(workspace: Workspace, label: str, path: Path) -> Part | None
         )
         # A plain scan keeps its order.
         found = workspace.sql().table_function("read_ndjson_objects", [pattern]).select(extract)
-        for batch in found.to_arrow_reader(max(PIECE_ROWS * 4 // len(names), 1)):
+        for batch in found.to_arrow_reader(min(PIECE_BYTES // len(line) + 1, PIECE_ROWS)):
             yield [pa.compute.list_element(batch[0], c) for c in range(len(names))]
         workspace.advance(part.size)
 

@@ -20,7 +20,7 @@ from graphtap_kernels.sampling.rows import Rows
 
 
 class Hidden(NamedTuple):
-    """In each batch, sorted pairs: a row's key, and a neighbour to hide from it."""
+    """In each batch, sorted pairs: a row's key, and a neighbour to hide from it, or -1 for all."""
 
     offsets: Array
     keys: Array
@@ -116,6 +116,11 @@ def find_holes(
             end = node_offsets[node + 1]
             pair = first_above(keys, offsets[batch], offsets[batch + 1], row_keys[row] - 1)
             high = node_offsets[node]  # The pairs rise, so a repeated one finds nothing.
+            if pair < offsets[batch + 1] and keys[pair] == row_keys[row] and others[pair] < 0:
+                for i in range(i64(degrees[row]) if len(places) else 0):
+                    out[places[row] + i] = begins[row] + i
+                count = i64(degrees[row])
+                pair = offsets[batch + 1]
             while pair < offsets[batch + 1] and keys[pair] == row_keys[row]:
                 low = first_in_order(entries, order, high, end, others[pair] - 1)
                 high = low
