@@ -36,7 +36,9 @@ def test_the_sdk_alone_says_that_it_has_no_server(monkeypatch):
 def test_the_command_line_imports_nothing_slow():
     script = "import sys, graphtap.cli; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert not {"ml_dtypes", "numba", "fastapi", "scipy", "duckdb", "torch"} & set(loaded)
+    assert not {"ml_dtypes", "numba", "fastapi", "scipy", "duckdb", "pyarrow", "torch"} & set(
+        loaded
+    )
 
 
 def test_kernels_cached_at_the_same_moment_are_not_mixed_up(monkeypatch, tmp_path):

@@ -77,6 +77,15 @@ def results(client):
     found += typed.link_loader(links, [2, 2], edge_type="own", negatives=1, **common)
     mirrored = create(client, edges={("a", "to", "b"): (SRC, DST), ("b", "fro", "a"): (DST, SRC)})
     found += mirrored.link_loader(links, [-1], edge_type="to", negatives=1, random_seed=0)
+    keyed = create(
+        client,
+        edges={("a", "of", "b"): (SRC, DST)},
+        edge_data={"of": EDGE_DATA},
+        foreign_keys=["of"],
+    )
+    found += keyed.link_loader(
+        links, [3, 3], edge_type="of", negatives=1, time_attr="t", random_seed=0
+    )
     return [*found, graphtap.Batch(arrays)]
 
 
@@ -120,6 +129,12 @@ def test_shards_on_a_gpu_give_them_too(expected, tmp_path):
     with servers.start("cpu-emulated-shards", ray="in this process", shards=2) as client:
         for one, other in zip(expected, results(client), strict=True):
             assert_same(one, other)
+
+
+def test_shards_load_tables_and_export_them(two, cpu, tmp_path):
+    graph = create(cpu, SRC, DST, node_data=NODE_DATA, edge_data=EDGE_DATA)
+    sharded = two.load_graph(graph.name, graph.export(tmp_path / "one"))
+    assert cpu.load_graph(graph.name, sharded.export(tmp_path / "two")).version == graph.version
 
 
 def test_the_cluster_stays_on_loopback(cluster, two):

@@ -27,6 +27,7 @@ class Query(Model):
     columns: str | None = None
     header: bool | None = None
     delimiter: str | None = None
+    quoted: bool | None = None
     decimal: str | None = None
     date_format: str | None = None
     time: str | None = None

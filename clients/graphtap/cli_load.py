@@ -64,6 +64,7 @@ def load(
     columns: Annotated[Text, Option(help="Names for an edge table's columns: a,b,c.")] = None,
     header: Annotated[bool | None, Option(help="Whether an edge table has a header.")] = None,
     delimiter: Annotated[Text, Option(help="The separator; a space means any whitespace.")] = None,
+    quoted: Annotated[Flag, Option(help="Whether quotes enclose values.")] = None,
     decimal: Annotated[Text, Option(help="The decimal mark, . or ,")] = None,
     date_format: Annotated[Text, Option(help="Such as %d/%m/%Y.")] = None,
     first_id: Annotated[int | None, Option(help="Ids are row numbers, counted from this.")] = None,

@@ -112,7 +112,10 @@ def test_later_rows_change_no_batch(cpu):
 
 def test_a_key_with_no_row_is_counted_skipped_or_added(cpu):
     orders = ORDERS.assign(customer_id=["c8", "c9", "c2", "c9"])
-    with pytest.raises(graphtap.InvalidRequest, match=r"'c8' has no row \(2 in all\).*'skip'"):
+    with pytest.raises(
+        graphtap.InvalidRequest,
+        match=r"'c8' has no row \(2 in all\).*row 1 .*'customer_id'.*'skip'",
+    ):
         shop(cpu, orders)
     skipped, added = (shop(cpu, orders, on_missing=way) for way in ("skip", "add"))
     assert (pairs(skipped, "customer_id"), skipped.keys(type="customer")) == (
@@ -136,6 +139,12 @@ def test_a_key_with_no_row_is_counted_skipped_or_added(cpu):
 def test_a_fault_names_its_row_or_column(cpu, orders, cause):
     with pytest.raises(graphtap.InvalidRequest, match=cause):
         shop(cpu, orders)
+
+
+def test_no_node_is_added_without_a_time(cpu):
+    edges = {("order", "follows", "order"): pd.DataFrame({"src": [10], "dst": [99]})}
+    with pytest.raises(graphtap.InvalidRequest, match=r"the id 99 has no row.*'skip'"):
+        shop(cpu, edges=edges, on_missing="add")
 
 
 def test_the_same_from_a_manifest(cpu, tmp_path):

@@ -84,6 +84,33 @@ NAN = pytest.approx(float("nan"), nan_ok=True)
         ),
         ('src,dst,n\n0,1,"abc"\n1,2,"de', ["quote is left open"], None, None),
         ('src,dst\n"a"x,b\n', ["closed in the middle"], None, None),
+        *(
+            (f"src,dst\n1,2\n{row}\n2,3\n3,4\n", ["integers, but also"], None, None)
+            for row in ("#3,4", "---,---", "1e+05,1")
+        ),
+        (
+            "src,dst\n" + "".join(f"{n},{n}\n" for n in range(200)) + "Total,200\n",
+            ["'Total'"],
+            None,
+            None,
+        ),
+        ("1 2 New York\n2 3 Paris\n3 4 Rome\n", ["line 1 has 4 values"], None, None),
+        ("dst,w\n1,5\n", ["source="], None, None),
+        (
+            'src\tdst\tw\n1\t2\t"big\n2\t3\tend"\n',
+            ["quoted=False"],
+            {"quoted": False},
+            [(1, 2), (2, 3)],
+        ),
+        (
+            "src,dst,t\n1,2,2024-07-01 12:00:00 BST\n",
+            ["stand for several"],
+            {"categories": ["t"]},
+            [(1, 2)],
+        ),
+        ("src,dst,t\n1,2,24/01/13\n", ["date_format="], {"date_format": "%y/%m/%d"}, [(1, 2)]),
+        ("src,dst,n\n1,2,9007199254740993\n2,3,0.5\n", ["would round"], None, None),
+        ("src,dst\n1,2\n3,\n", ["on_missing='skip'"], {"on_missing": "skip"}, [(1, 2)]),
         ("src,dst\na,b\n#tag,bob,extra\n", ["line 3"], None, None),
         ("ann\nbob,cy\ncy,bob\nbob,di\n", ["line 1 does not have 2"], None, None),
         ('src,dst\na,"b\nc,d\ne,f\n', ["quote is left open"], None, None),
@@ -110,6 +137,7 @@ CHAIN = [(0, 1), (1, 2), (2, 3)]
         ('note,src,dst\nhi,0,1\n"# Heading",1,2\n', CHAIN[:2], {"note": ["hi", "# Heading"]}),
         ('src,dst,t\n0, 1, "a,b"\n1, 2, 5" disk\n', CHAIN[:2], {"t": ["a,b", '5" disk']}),
         ("src,dst\n0,1,\n1,2,\n", CHAIN[:2], {}),
+        ("#ml,#ai\nbob,#ai\nann,#ml\n", [("#ml", "#ai"), ("bob", "#ai"), ("ann", "#ml")], {}),
         ("src,dst,k\n0,1,(x)\n", CHAIN[:1], {"k": ["(x)"]}),
         ("user_to,user_from\n1,2\n", [(2, 1)], {}),
         (

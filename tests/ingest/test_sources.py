@@ -6,6 +6,7 @@ import io
 import lzma
 import sys
 import zipfile
+from datetime import datetime
 
 import duckdb
 import networkx
@@ -14,6 +15,7 @@ import openpyxl
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import graphtap
@@ -176,6 +178,43 @@ def test_a_pandas_column_of_no_one_type_can_be_dropped(load):
     with pytest.raises(graphtap.InvalidRequest, match=r"column o .*drop="):
         load(None, frame)
     assert load(None, frame, drop=["o"], nodes=nodes).take("y").tolist() == [5, 6]
+
+
+def test_parquet_as_other_tools_write_it(load):
+    frame = pd.DataFrame({"src": [0, 1], "dst": [1, 2], "w": [5, 5]}).set_index("src")
+    frame.to_parquet("pandas.parquet")
+    assert pairs(load(None, "pandas.parquet")) == pairs(load(None, frame)) == CHAIN
+
+    keys = [f"{n}f9619ff-8b86-d011-b42d-00c04fc964ff" for n in range(2)]
+    duckdb.execute("COPY (SELECT $1::UUID AS src, $2::UUID AS dst) TO 'duckdb.parquet'", keys)
+    assert pairs(load(None, "duckdb.parquet")) == [tuple(keys)]
+
+    spark = {"use_deprecated_int96_timestamps": True, "store_schema": False}
+    pq.write_table(pa.table(FIRST | {"t": [datetime(9999, 12, 31)]}), "spark.parquet", **spark)
+    assert values(load(None, "spark.parquet"), "t") == [253402214400]
+
+    wide = {f"f{n}": [n] for n in range(70)}
+    assert values(load(FIRST | wide, "wide.parquet"), "f69") == [69]
+
+
+def test_parts_may_lack_a_dropped_column_or_some_categories(load):
+    def part(ends, *levels):
+        return ends | {"k": pa.array(pd.Categorical(["hi"], levels, ordered=True))}
+
+    files = {
+        "p/0.parquet": part(FIRST, "lo", "hi"),
+        "p/1.parquet": part(SECOND | {"v": [1]}, "lo", "mid", "hi"),
+    }
+    with pytest.raises(graphtap.InvalidRequest, match="drop="):
+        load(None, "p", files)
+    assert load(None, "p", drop=["v"]).categories("k", on="edges") == ["lo", "mid", "hi"]
+
+
+def test_a_graph_file_loses_no_edge(load):
+    edge = '<edge id="e" source="a" target="b"/>'
+    text = f'<graphml><graph edgedefault="directed">{edge * 2}</graph></graphml>'
+    with pytest.raises(graphtap.InvalidRequest, match="lists 2 edges"):
+        load(text, "g.graphml")
 
 
 def test_a_named_index_is_a_column_and_row_labels_are_not(load):

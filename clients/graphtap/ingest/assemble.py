@@ -92,9 +92,8 @@ class _Assembly:
         content, kind, relation = table.content, table.kind, None
         if isinstance(content, Opened):
             label, data, relation = content.table.label, content.data(), self._relation(content)
-            ends = [
-                content.keys(name) for name in (content.declared.source, content.declared.target)
-            ]
+            names = content.declared.source, content.declared.target
+            ends = [content.keys(name, self._options.on_missing == "skip") for name in names]
             _check_header(content, ends)
         else:
             label, data = str(table.declared.table), content.data
@@ -123,7 +122,15 @@ class _Assembly:
             places = len(own.tables), self._end(to, opened.keys(name, may_be_null=True))
             kind, dated = (table.node_type, name, to), {TIME: data[TIME]} if declared.time else {}
             self.edges.append(_Edges(label, kind, places, dated, None, True, True))
-        own.tables.append(Keyed(label, opened.keys(declared.key), data, bool(declared.keep_order)))
+        own.tables.append(
+            Keyed(
+                label,
+                opened.keys(declared.key),
+                data,
+                bool(declared.keep_order),
+                bool(declared.time),
+            )
+        )
 
     def add_features(self, node_type: str, name: str, paths: list[Any]) -> None:
         own = self.nodes[node_type]

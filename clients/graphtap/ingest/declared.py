@@ -20,6 +20,7 @@ class TableOptions:
     columns: Sequence[str] | None = None
     header: bool | None = None
     delimiter: str | None = None
+    quoted: bool | None = None
     decimal: Literal[".", ","] | None = None
     date_format: str | None = None
     time_unit: Literal["us", "ns"] | None = None

@@ -18,6 +18,7 @@ from graphtap.protocol.arrays import AnyArray
 from graphtap.protocol.errors import InvalidRequest
 from graphtap.protocol.frames import Streamed
 
+MAX_STRAY_SHARE = 0.01
 NULLS = pa.array(
     ["NA", "N/A", "#N/A", "NaN", "nan", "NULL", "null", "None", "\\N"]
 )  # Among integers.
@@ -51,7 +52,9 @@ class KeyColumn(NamedTuple):
                         raise fault(label, f"{most} is a float too large to be an exact key.")
                 if piece.null_count and not may_be_null:
                     at = pc.index(piece.is_null(), True).as_py()
-                    raise table.fault_at(row + at, f"has no {name}.")
+                    raise table.fault_at(
+                        row + at, f"has no {name}. on_missing='skip' leaves out such edges."
+                    )
                 row += len(piece)
                 yield piece
 
@@ -134,6 +137,22 @@ def _refuse_twins(columns: Sequence[KeyColumn], keys: Any) -> None:
         )
 
 
+def _refuse_strays(columns: Sequence[KeyColumn], keys: Any) -> None:
+    """Among integers, a word is more likely a footer, a comment or R's `1e+05` than a key."""
+    strays = keys.filter(pc.invert(pc.ascii_is_decimal(keys)))
+    if 2 * len(strays) >= len(keys):
+        return
+    strays = strays.filter(pc.invert(pc.match_substring_regex(strays, r"^-\d+$")))
+    if MAX_STRAY_SHARE * len(keys) < len(strays):
+        strays = strays.filter(pc.match_substring_regex(strays, r"^([#%]|--|[\d.]+[eE]\+\d+$)"))
+    if len(strays):
+        raise InvalidRequest(
+            f"{' and '.join(column.label for column in columns)}: they hold integers, but also "
+            f"{strays[0].as_py()!r}. Mend that row; or if it is a key, pass "
+            "dtypes={COLUMN: 'text'}."
+        )
+
+
 def number_keys(workspace: Workspace, columns: Sequence[KeyColumn]) -> Numbered:
     is_text = any(column.is_text for column in columns)
     for kind in () if is_text else (pa.int64(), pa.uint64()):
@@ -148,6 +167,7 @@ def number_keys(workspace: Workspace, columns: Sequence[KeyColumn]) -> Numbered:
     numbered = number(workspace, [partial(c.as_type, pa.string()) for c in columns], pa.string())
     if not is_text:
         _refuse_twins(columns, numbered.values)
+        _refuse_strays(columns, numbered.values)
     return numbered
 
 

@@ -9,13 +9,14 @@ from graphtap.ingest.faults import fault
 
 WHITESPACE = " "
 DELIMITERS = "\t", ",", ";", "|", "::"
-MISSING = "", "na", "n/a", "#n/a", "null", "none", "nan", "-"
+MISSING = "", "na", "n/a", "#n/a", "null", "none", "nan", "-", "\\n"
 
 
 class Row(NamedTuple):
     first_line: int  # Counted from 0.
     end_line: int
     cells: list[str]
+    is_spaced: bool = False  # After its first character, as a comment is and a hashtag is not.
 
 
 class Expected(NamedTuple):
@@ -40,18 +41,26 @@ def is_date(cell: str) -> bool:
     return re.match(r"\d{4}-\d\d-\d\d|\d\d?[./-]\d\d?[./-]\d{4}", cell) is not None
 
 
-def split_rows(lines: Sequence[str], delimiter: str) -> list[Row]:
+def split_rows(lines: Sequence[str], delimiter: str, quoted: bool = True) -> list[Row]:
     """Those that are not empty."""
     if delimiter == WHITESPACE:
         found = (re.sub(r"^\s*([#%])\s+", r"\1", line).replace('"', "").split() for line in lines)
         rows = [Row(n, n + 1, cells) for n, cells in enumerate(found)]
-    elif len(delimiter) > 1:
+    elif len(delimiter) > 1 or not quoted:
         rows = [Row(n, n + 1, line.split(delimiter)) for n, line in enumerate(lines)]
     else:
         reader, rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), []
         for cells in reader:
             rows.append(Row(rows[-1].end_line if rows else 0, reader.line_num, cells))
-    rows = [row._replace(cells=[cell.strip() for cell in row.cells]) for row in rows]
+    rows = [
+        Row(
+            first,
+            end,
+            [cell.strip() for cell in cells],
+            bool(re.match(r"\s*[#%]+\s", lines[first])),
+        )
+        for first, end, cells, _ in rows
+    ]
     return [row for row in rows if any(row.cells)]
 
 
@@ -145,7 +154,7 @@ def find_start(label: str, rows: Sequence[Row], expected: Expected, header: bool
         if header is not False and expected.is_header(row.cells)
     )
     known, title = next(named, None), None
-    for number, (first_line, end_line, cells) in enumerate(rows):
+    for number, (first_line, end_line, cells, is_spaced) in enumerate(rows):
         filled, is_comment = [cell for cell in cells if cell], cells[0].startswith(marks)
         if number == known and (len(cells) >= width or not is_comment):
             if header or not all(map(is_number, filled)):
@@ -155,13 +164,16 @@ def find_start(label: str, rows: Sequence[Row], expected: Expected, header: bool
                 f"the first row, {cells}, is all numbers. Pass header=True if it is the header, or "
                 "else name the columns with columns=.",
             )
+        is_numeric = all(map(is_number, rows[-1].cells[:2]))
+        if is_comment and known is None and not (is_spaced or is_numeric) and len(filled) == width:
+            is_comment = False  # Among names, it may be a hashtag.
         is_above = known is not None and number < known
         is_padded = len(filled) == 1 < width and not is_number(filled[0]) and header is not False
         if not (is_comment or is_above or is_padded or len(cells) != width):
             break
         # A title as wide as the table is known for one only above numbers.
-        is_row = len(filled) == width > 1 and not all(map(is_number, rows[-1].cells[:2]))
-        if not is_comment and (is_row or all(map(is_number, filled))):
+        is_row = len(filled) == width > 1 and not is_numeric
+        if not is_comment and (is_row or all(map(is_number, filled[:2]))):
             raise fault(
                 label,
                 f"line {end_line} has {len(cells)} values, and is not in the table below it. Start "

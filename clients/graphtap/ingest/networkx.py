@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 import numpy as np
 
@@ -56,7 +57,11 @@ def _pajek(networkx: Any, label: Path, text: str) -> Any:
         or not all(re.fullmatch(r"(?i)\*(arcs|edges|matrix)", own[0]) for own in links)
     ):
         found = [own[0] for own in sections]
-        raise fault(label, f"it needs *Vertices, then either *Arcs or *Edges, but has {found}.")
+        raise fault(
+            label,
+            f"it needs *Vertices, then either *Arcs or *Edges, but has {found}. "
+            "Write the edges as a table.",
+        )
     (title, *listed), count = vertices[0], int(vertices[0][0].split()[1])
     listed = listed or [f"{n} {n}" for n in range(1, count + 1)]
     graph = networkx.parse_pajek(
@@ -65,6 +70,17 @@ def _pajek(networkx: Any, label: Path, text: str) -> Any:
     if len(graph) != count:
         raise fault(label, f"it declares {count} vertices, but names {len(graph)}.")
     return graph
+
+
+def _check_whole(label: Path, path: Path, graph: Any) -> None:
+    """NetworkX merges parallel edges that share an id, and reads only a file's first graph."""
+    count = sum(tag.tag.rpartition("}")[2] == "edge" for _, tag in ElementTree.iterparse(path))
+    if count > graph.number_of_edges():
+        raise fault(
+            label,
+            f"it lists {count:,} edges, but only {graph.number_of_edges():,} can be read. Give "
+            "each edge an id of its own, and each graph a file.",
+        )
 
 
 def read_graph_file(label: Path, path: Path, suffix: str) -> dict[str, Any]:
@@ -81,6 +97,7 @@ def read_graph_file(label: Path, path: Path, suffix: str) -> dict[str, Any]:
                 )
         else:
             graph = getattr(networkx, f"read_{suffix[1:]}")(path)
+            _check_whole(label, path, graph)
     except InvalidRequest:
         raise
     except Exception as error:  # Each of its parsers has its own.

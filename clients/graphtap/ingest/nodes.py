@@ -25,6 +25,7 @@ class Keyed(NamedTuple):
     keys: KeyColumn
     data: dict[str, Column]
     keeps_order: bool = False
+    is_timed: bool = False
     fill: float = np.nan  # For a node with no row.
 
 
@@ -140,6 +141,16 @@ def _refuse(table: Keyed, keys: Any, wrong: AnyArray, problem: str, way: str = "
         raise fault(table.label, f"the id {key!r} {problem} ({len(wrong):,} in all).{way}")
 
 
+def _where(columns: list[KeyColumn], codes: list[Streamed], node: int) -> str:
+    for column, own in zip(columns, codes, strict=True):
+        row = 0
+        for piece in own.pieces():
+            if (is_it := piece == node).any():
+                return f" It is in row {row + is_it.argmax() + 1:,} of {column.label}."
+            row += len(piece)
+    return ""
+
+
 def number_nodes(workspace: Workspace, own: NodeType, options: LoadOptions) -> NumberedNodes:
     keys, codes = number_keys(workspace, [*own.ends, *(table.keys for table in own.tables)])
     ends, listed = codes[: len(own.ends)], [each.whole() for each in codes[len(own.ends) :]]
@@ -169,16 +180,15 @@ def number_nodes(workspace: Workspace, own: NodeType, options: LoadOptions) -> N
 
     data = dict(own.by_row)
     for table, nodes in zip(own.tables, listed, strict=True):
-        if not (options.allow_missing or options.on_missing == "add"):
-            way = " Pass on_missing='add' to keep such nodes with their values missing"
-            way += ", or on_missing='skip' to leave out their edges." if len(listed) == 1 else "."
-            _refuse(
-                table,
-                keys,
-                np.flatnonzero(np.bincount(nodes, minlength=len(keys)) == 0),
-                "has no row",
-                way,
+        may_add = options.allow_missing or options.on_missing == "add"
+        if len(nodes) < len(keys) and (table.is_timed or not may_add):
+            absent = np.flatnonzero(np.bincount(nodes, minlength=len(keys)) == 0)
+            ways = ["on_missing='skip' to leave out their edges"] * (len(listed) == 1)
+            ways += ["on_missing='add' to keep them with their values missing"] * (
+                not table.is_timed
             )
+            way = f" Pass {', or '.join(ways)}." if ways else " Each node needs a time."
+            _refuse(table, keys, absent, "has no row", _where(own.ends, ends, int(absent[0])) + way)
         for name in table.data.keys() & data.keys():
             raise fault(
                 table.label, f"another table also has a column {name!r}. Leave one out with drop=."

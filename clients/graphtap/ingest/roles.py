@@ -22,6 +22,7 @@ OTHERS = (
     {"tail", "object", "v", "j", "col", "2"},
 )
 SPANS = {"start"}, {"end"}  # Beside other columns these may be times.
+MEASURES = {"w", "weight", "time", "timestamp", "rating"}
 RELATIONS, KEYS = {"relation", "rel", "predicate"}, {"", "key", "vertex"}
 # Names for the two ends of one kind of thing, as `_thing` cuts them.
 KIN = [
@@ -183,7 +184,8 @@ def _unnamed_ends(table: Table, one_type: bool) -> InvalidRequest:
             "such as source,target,weight or head,relation,tail."
         )
     else:
-        example = f"source={names[0]!r}, target={names[1]!r}"
+        one, other = (names[1:] if names[0] == "column0" and names[2:] else names)[:2]
+        example = f"source={one!r}, target={other!r}"
         problem = (
             f"the columns are {names}. Name the ends with source= and target=, as in {example}."
         )
@@ -245,7 +247,9 @@ def find_ends(table: Table, declared: Edges, kind: Sequence[str] | None) -> Ends
     are_times = all(is_date(first.get(n, "")) or pa.types.is_temporal(table.type(n)) for n in ends)
     types, is_guess = _types_in(table, ends, kind), given == (None, None)
     if is_guess and (
-        (are_times and len(names) > 2) or (not kind and not types and _are_two_kinds(table, ends))
+        (are_times and len(names) > 2)
+        or any(_stem(name) in MEASURES for name in ends)
+        or (not kind and not types and _are_two_kinds(table, ends))
     ):
         raise _unnamed_ends(table, not kind)
     if konect_kind(table.first) == "bip" and (not kind or kind[0] == kind[2]):

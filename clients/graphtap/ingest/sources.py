@@ -23,7 +23,7 @@ from graphtap.ingest.layout import Expected
 from graphtap.ingest.table import PIECE_ROWS, Part
 from graphtap.ingest.text_tables import read_sheet, read_text
 from graphtap.ingest.typed_tables import read_frame, read_json_lines, read_parquet
-from graphtap.ingest.workspace import Pieces, Workspace
+from graphtap.ingest.workspace import Workspace
 from graphtap.protocol.errors import InvalidRequest
 
 UNPACKERS: dict[str, Callable[..., Any]] = {
@@ -149,23 +149,9 @@ def unpacked(workspace: Workspace, path: Path) -> Path:
     return plain
 
 
-def _with_partition(part: Part, folders: tuple[str, ...]) -> Part:
-    pairs = (map(unquote, folder.split("=", 1)) for folder in folders)
-    values = {name: value for name, value in pairs if name not in part.names}
-    read = part.read
-
-    def repeated(value: str, rows: int) -> Iterator[Any]:
-        scalar = pa.scalar(None if value == "__HIVE_DEFAULT_PARTITION__" else value, pa.string())
-        return (pa.repeat(scalar, min(PIECE_ROWS, rows - at)) for at in range(0, rows, PIECE_ROWS))
-
-    def with_values() -> tuple[int, list[Pieces]]:
-        rows, columns = read()
-        return rows, [*columns, *(partial(repeated, value, rows) for value in values.values())]
-
-    part.spellings |= {len(part.names) + c: "bare" for c in range(len(values))}
-    part.names, part.read = [*part.names, *values], with_values
-    part.types = [*part.types, *[pa.string()] * len(values)]
-    return part
+def _repeated(value: str | None, rows: int) -> Iterator[Any]:
+    scalar = pa.scalar(None if value == "__HIVE_DEFAULT_PARTITION__" else value, pa.string())
+    return (pa.repeat(scalar, min(PIECE_ROWS, rows - at)) for at in range(0, rows, PIECE_ROWS))
 
 
 def _open(
@@ -203,9 +189,16 @@ def open_parts(
                 + " If it has a separator, give it with delimiter=." * (len(part.names) == 1),
             )
         part.names = list(options.columns or part.names)
-        return _with_partition(part, item.partition) if isinstance(item, File) else part
+        for folder in item.partition if isinstance(item, File) else ():
+            name, value = map(unquote, folder.split("=", 1))
+            if name not in part.names:
+                part.add(name, pa.string(), partial(_repeated, value), "bare")
+        return part
 
     items = items_of(given)
     if not (parts := list(filter(None, for_each(open_one, items)))):
         raise fault(items[0], "every file is empty.")
+    for name in {name for part in parts for name in part.names}.intersection(options.drop or ()):
+        for part in (part for part in parts if name not in part.names):
+            part.add(name, pa.string(), partial(_repeated, None))
     return parts

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from graphtap.ingest.declared import TableOptions
 from graphtap.ingest.layout import MISSING
-from graphtap.ingest.values import Unfit
+from graphtap.ingest.values import EXACT_IN_FLOAT64, Unfit
 from graphtap.ingest.workspace import Pieces, Workspace
 
 Typed = tuple[Pieces, Any]  # A column, and its Arrow type.
@@ -26,6 +26,7 @@ DAYS = [
     "%d/%m/%y",
     "%m/%d/%y",
     "%d.%m.%y",
+    "%y/%m/%d",
 ]
 DAYS += ["%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y", "%d-%b-%Y", "%d-%b-%y"]
 CLOCKS = ["", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p"]
@@ -63,6 +64,11 @@ def _as_float(mark: str, piece: Any) -> Any:
         piece, "[, \xa0\u202f]" if mark == "." else "[. \xa0\u202f]", ""
     )
     return pc.replace_substring(plain, ",", ".").cast(pa.float64())
+
+
+def _is_rounded(piece: Any) -> Any:
+    texts = pc.if_else(_matches(piece, r"[-+]?\d{16,}"), piece, "0").fill_null("0").to_pylist()
+    return pa.array([int(text) != float(text) for text in texts])
 
 
 class _Column:
@@ -127,6 +133,12 @@ class _Column:
         options = self._options
         is_plain = options.decimal == "." or (options.decimal is None and options.delimiter != ";")
         if is_plain and (found := self._read(lambda piece: piece.cast(pa.float64()), pa.float64())):
+            is_huge = any((pc.max(pc.abs(p)).as_py() or 0) >= EXACT_IN_FLOAT64 for p in found[0]())
+            if is_huge and (odd := self._first(_is_rounded)):
+                raise Unfit(
+                    f"holds fractions beside {odd}, which a float would round. "
+                    f"You can {KEEP_AS_TEXT}."
+                )
             return found
         marks = [
             mark
@@ -209,6 +221,15 @@ class _Column:
         for kind in (pa.timestamp(unit, zone) for unit in ("us", "ns") for zone in (None, "UTC")):
             if found := self._read(partial(pa.Array.cast, target_type=kind), kind):
                 return found
+        if odd := self._first(
+            lambda piece: pc.and_not(
+                _matches(piece, r".*\d ?[A-Z]{3,5}"), _matches(piece, ".*(UTC|GMT)")
+            )
+        ):
+            raise Unfit(
+                f"holds {odd!r}, and a zone's initials stand for several. Write its offset, such "
+                f"as +01:00, or {KEEP_AS_TEXT}."
+            )
         parse = self._by_sql("TRY_CAST(text AS TIMESTAMPTZ)")
         if not (found := self._dates_by(parse)):
             self._refuse_if_mostly(

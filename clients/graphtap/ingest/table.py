@@ -35,6 +35,23 @@ class Part:
     comments: list[str] = field(default_factory=list)
     delimiter: str | None = None
 
+    def add(
+        self,
+        name: str,
+        kind: Any,
+        make: Callable[[int], Iterator[Any]],
+        spelling: Spelling = "typed",
+    ) -> None:
+        """A column that is not in the file. `make` gives it for a number of rows."""
+        read = self.read
+
+        def with_column() -> tuple[int, list[Pieces]]:
+            rows, columns = read()
+            return rows, [*columns, partial(make, rows)]
+
+        self.spellings[len(self.names)] = spelling
+        self.names, self.types, self.read = [*self.names, name], [*self.types, kind], with_column
+
     @cached_property
     def content(self) -> tuple[int, list[Pieces]]:
         with explained(self.label):
@@ -130,7 +147,9 @@ class Table:
     def _match(self, part: Part) -> dict[str, int]:
         if sorted(map(str.lower, part.names)) != sorted(map(str.lower, self.names)):
             raise fault(
-                part.label, f"its columns {part.names} differ from the first file's {self.names}."
+                part.label,
+                f"its columns {part.names} differ from the first file's {self.names}. "
+                "Leave out those that only some parts have, with drop=.",
             )
         places = {name.lower(): c for c, name in enumerate(part.names)}
         exact = {name: c for c, name in enumerate(part.names)}

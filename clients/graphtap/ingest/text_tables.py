@@ -44,11 +44,13 @@ def _tidy(cells: Any) -> Any:
 class _Rows:
     """The rows below a table's header, in batches."""
 
-    def __init__(self, label: str, path: Path, offset: int, delimiter: str, width: int) -> None:
+    def __init__(
+        self, label: str, path: Path, offset: int, delimiter: str, width: int, quoted: bool | None
+    ) -> None:
         self._label, self._path, self._offset = label, path, offset
         self._delimiter, self._width = delimiter, width
         self._is_csv = len(delimiter.encode()) == 1 and delimiter != WHITESPACE
-        self._comments = 0
+        self._quoted, self._comments = quoted, 0
 
     def _uneven(self, text: str) -> InvalidRequest:
         line = text.splitlines()[0].strip()
@@ -89,7 +91,8 @@ class _Rows:
                 raise fault(
                     self._label,
                     "a quote is left open, or closed in the middle of a value, at or before line "
-                    f"{rows.line_num} of the data. Quote that value whole, with its quotes doubled.",
+                    f"{rows.line_num} of the data. If quotes are plain characters in this "
+                    "file, pass quoted=False.",
                 ) from None
         return path
 
@@ -109,7 +112,7 @@ class _Rows:
         ) >= 0:
             raise self._uneven(lines[at].as_py())
         cells = rows.flatten()
-        if _holds(cells, b'"'):
+        if self._quoted is not False and _holds(cells, b'"'):
             cells = pc.replace_substring_regex(cells, '^"(.*)"$', r"\1")
         return [cells.take(np.arange(c, len(cells), self._width)) for c in range(self._width)]
 
@@ -127,14 +130,17 @@ class _Rows:
         parse = pyarrow.csv.ParseOptions(delimiter=NO_SEPARATOR, quote_char=False)
         if self._is_csv:
             parse = pyarrow.csv.ParseOptions(
-                delimiter=self._delimiter, newlines_in_values=True, invalid_row_handler=judge
+                delimiter=self._delimiter,
+                newlines_in_values=True,
+                quote_char=self._quoted is not False and '"',
+                invalid_row_handler=judge,
             )
         read = pyarrow.csv.ReadOptions(
             use_threads=False, block_size=BLOCK_BYTES, column_names=names
         )
         convert = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()))
         path, offset = self._path, self._offset
-        if self._is_csv and not self._has_plain_quotes():
+        if self._is_csv and self._quoted is not False and not self._has_plain_quotes():
             path, offset = self._requoted(workspace.new_file("quoted.csv")), 0
         if not (left := path.stat().st_size - offset):
             return
@@ -158,6 +164,13 @@ class _Rows:
         """Of the first `kept` columns. Any other only follows a separator that ends each row."""
         for block in self._blocks(workspace):
             whole, rows = _tidy(pa.concat_arrays(block)), len(block[0])  # One pass for all columns.
+            is_open = self._delimiter == "\t" and self._quoted is None and _holds(whole, b"\t")
+            if is_open and pc.match_substring_regex(whole, r"(?s)\t.*\n|\n.*\t").true_count:
+                raise fault(
+                    self._label,
+                    "two quotes have whole rows between them. Pass quoted=False if quotes are "
+                    "plain characters in this file, or quoted=True if that is one value.",
+                )
             columns = [whole.slice(c * rows, rows) for c in range(len(block))]
             if columns[0].null_count:
                 is_used = reduce(pc.or_, (cells.is_valid() for cells in columns))
@@ -188,7 +201,7 @@ def read_text(
     if not "".join(lines).strip():
         return None
     delimiter = (options.delimiter or find_delimiter(label, lines, expected)).replace("\\t", "\t")
-    rows = split_rows(lines, delimiter)
+    rows = split_rows(lines, delimiter, options.quoted is not False)
     rows = rows if is_whole or len(rows) < 2 else rows[:-1]  # It may be cut off within a quote.
     if not rows:
         return None
@@ -204,7 +217,7 @@ def read_text(
     elif width > 1 and not any(cells[-1] for cells in [names, *data]):
         names = names if len(options.columns or ()) == width else names[:-1]
     offset = len("".join(raw[: start.skip]).encode())
-    reader = _Rows(label, path, offset, delimiter, width)
+    reader = _Rows(label, path, offset, delimiter, width, options.quoted)
     return Part(
         label,
         [name or f"column{c}" for c, name in enumerate(names)],

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import duckdb
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute
 import pyarrow.parquet
@@ -18,7 +19,7 @@ from graphtap.ingest.table import PIECE_BYTES, PIECE_ROWS, Part, spooled
 from graphtap.ingest.workspace import Pieces, Workspace
 
 PROBED_ROWS = 64  # The file's own sizes say little: a dictionary hides long texts.
-MAX_COLUMNS_READ_APART = 32  # Opening a file costs time for each of its columns.
+COLUMNS_AT_ONCE = 32  # Opening a file costs time for each column, and reading one costs a page.
 
 
 def _own_fields(schema: Any) -> list[int]:
@@ -26,18 +27,36 @@ def _own_fields(schema: Any) -> list[int]:
     return [c for c, name in enumerate(schema.names) if not name.startswith("__index_level_")]
 
 
-def _part(label: str, schema: Any, read: Any, size: int = 0) -> Part:
+def _counted(index: dict[str, Any], rows: int) -> Iterator[Any]:
+    for at in range(0, rows, PIECE_ROWS):
+        yield pa.array(np.arange(at, min(at + PIECE_ROWS, rows)) * index["step"] + index["start"])
+
+
+def _part(label: str, schema: Any, read: Any, rows: int, size: int = 0) -> Part:
     fields = [schema.field(c) for c in _own_fields(schema)]
     if not fields:
         raise fault(label, "there are no columns.")
-    return Part(label, [each.name for each in fields], [each.type for each in fields], read, size)
+    part = Part(label, [each.name for each in fields], [each.type for each in fields], read, size)
+    # pandas writes a named index of evenly spaced integers as its range alone.
+    for index in (schema.pandas_metadata or {}).get("index_columns", ()):
+        is_range = isinstance(index, dict) and index["name"] not in (None, *part.names)
+        if is_range and len(range(index["start"], index["stop"], index["step"])) == rows:
+            part.add(str(index["name"]), pa.int64(), partial(_counted, index))
+    return part
 
 
 def _from_pandas(frame: Any, dropped: Sequence[str]) -> Any:
     """A named index is a column. A dropped column is emptied, as Arrow may have no type for it."""
     named = [name for name in frame.index.names if name is not None and name not in frame.columns]
     frame = (frame.reset_index(named) if named else frame).reset_index(drop=True)
-    return frame.assign(**{name: False for name in dropped if name in frame.columns})
+    for name, dtype in frame.dtypes.items():
+        if name in dropped:
+            frame[name] = False
+        elif str(dtype).startswith("period"):
+            frame[name] = frame[name].dt.to_timestamp()
+        elif str(dtype).startswith("Sparse"):
+            frame[name] = frame[name].sparse.to_dense()
+    return frame
 
 
 def read_frame(workspace: Workspace, frame: Any, dropped: Sequence[str]) -> Part:
@@ -46,7 +65,7 @@ def read_frame(workspace: Workspace, frame: Any, dropped: Sequence[str]) -> Part
         reader = pa.RecordBatchReader.from_stream(
             _from_pandas(frame, dropped) if hasattr(frame, "reset_index") else frame
         )
-    except (pa.ArrowException, duckdb.Error, ValueError, OverflowError) as error:
+    except (pa.ArrowException, duckdb.Error, TypeError, ValueError, OverflowError) as error:
         raise fault(
             label, f"{error}. Give that column one type, or leave it out with drop=."
         ) from None
@@ -59,33 +78,44 @@ def read_frame(workspace: Workspace, frame: Any, dropped: Sequence[str]) -> Part
     )
     with explained(label):  # At once: a connection's next query would end this one.
         content = spooled(workspace, batches, len(own))
-    return _part(label, schema, lambda: content)
+    return _part(label, schema, lambda: content, content[0])
 
 
 def read_parquet(workspace: Workspace, label: str, path: Path) -> Part:
-    metadata = pyarrow.parquet.read_metadata(path)
-    schema, size = metadata.schema.to_arrow_schema(), path.stat().st_size
-    own = _own_fields(schema)
+    # Spark's dates reach past the year 2262, where nanoseconds end.
+    options = {"coerce_int96_timestamp_unit": "us", "page_checksum_verification": True}
+    open_file = partial(
+        pyarrow.parquet.ParquetFile, path, buffer_size=1 << 18, pre_buffer=False, **options
+    )
+    with open_file() as file:
+        metadata, schema, size = file.metadata, file.schema_arrow, path.stat().st_size
+    own = [schema.names[c] for c in _own_fields(schema)]
+    if len(set(own)) < len(own):
+        raise fault(label, f"two of its columns have the same name: {own}.")
 
-    def batches(chosen: list[int] | None) -> Iterator[Any]:
-        options = {"buffer_size": 1 << 20, "pre_buffer": False, "page_checksum_verification": True}
-        with pyarrow.parquet.ParquetFile(path, metadata=metadata, **options) as file:
-            names = chosen and [schema.names[c] for c in chosen]
+    def batches(names: list[str]) -> Iterator[Any]:
+        with open_file(metadata=metadata) as file:
             for first in islice(file.iter_batches(PROBED_ROWS, None, names, False), 1):
                 rows = min(PIECE_BYTES * len(first) // max(first.nbytes, 1) + 1, PIECE_ROWS)
                 for group in range(metadata.num_row_groups):
                     yield from file.iter_batches(rows, [group], names, use_threads=False)
 
-    def column(c: int) -> Iterator[Any]:
-        return (batch[schema.names[c]] for batch in batches([c]))
+    def column(name: str) -> Iterator[Any]:
+        return (batch[name] for batch in batches([name]))
+
+    def together(names: list[str]) -> list[Pieces]:
+        return spooled(
+            workspace, (batch.select(names).columns for batch in batches(names)), len(names)
+        )[1]
 
     def read() -> tuple[int, list[Pieces]]:
         workspace.advance(size)
-        if len(set(schema.names)) == len(schema) <= MAX_COLUMNS_READ_APART:
-            return metadata.num_rows, [partial(column, c) for c in own]
-        return spooled(workspace, (batch.select(own).columns for batch in batches(None)), len(own))
+        if len(own) <= COLUMNS_AT_ONCE:
+            return metadata.num_rows, [partial(column, name) for name in own]
+        groups = (own[at : at + COLUMNS_AT_ONCE] for at in range(0, len(own), COLUMNS_AT_ONCE))
+        return metadata.num_rows, [pieces for names in groups for pieces in together(names)]
 
-    return _part(label, schema, read, size)
+    return _part(label, schema, read, metadata.num_rows, size)
 
 
 def read_json_lines(workspace: Workspace, label: str, path: Path) -> Part | None:

@@ -196,14 +196,25 @@ def _scalars(workspace: Workspace, pieces: Pieces, kind: Any, unit: str | None) 
     return None
 
 
+def _order(pieces: Pieces) -> list[str]:
+    """Parts may each leave some of the ordered categories out."""
+    orders = {tuple(piece.dictionary.to_pylist()) for piece in pieces()}
+    longest = list(max(orders | {()}, key=lambda own: (len(own), own)))
+    for own in orders:
+        if list(filter(set(own).__contains__, longest)) != list(own):
+            raise Unfit(
+                f"is ordered as {longest[:9]} in one part and as {list(own[:9])} in another. Give "
+                "the order as categories={COLUMN: [...]}."
+            )
+    return longest
+
+
 def from_arrow(
     workspace: Workspace, pieces: Pieces, kind: Any, count: int, time_unit: str | None = None
 ) -> Column | Texts:
     """`count` is the number of rows."""
     if pa.types.is_dictionary(kind):
-        return texts_of(
-            pieces, (text for piece in pieces() for text in piece.dictionary.to_pylist())
-        )
+        return texts_of(pieces, _order(pieces))
     items, item_type, shape = _flattened(pieces, kind)
     if not (found := _scalars(workspace, items, item_type, time_unit)):
         if shape:
