@@ -4,6 +4,7 @@ import bz2
 import gzip
 import io
 import lzma
+import subprocess
 import sys
 import zipfile
 from datetime import datetime
@@ -255,3 +256,21 @@ def test_nothing_is_left_in_the_temporary_folder(load, tmp_path, monkeypatch):
     with pytest.raises(graphtap.InvalidRequest):
         load(gzip.compress(b"src,dst\n1,\n"), "e.csv.gz")
     assert [path.name for path in (tmp_path / "tmp").iterdir()] == ["kept"]
+
+
+def test_loading_and_exporting_need_no_pandas(cpu, tmp_path):
+    write(tmp_path / "e.csv", 'src,dst,n,w,t,v\na,b,1,0.5,25/01/2020,"[1,2]"\n')
+    script = f"""if True:
+        import sys, graphtap
+
+        class Absent:
+            def find_spec(self, name, *_):
+                if name == "pandas":
+                    raise ModuleNotFoundError(name, name=name)
+
+        sys.meta_path.insert(0, Absent())
+        client = graphtap.connect({cpu.url!r})
+        graph = client.load_graph("bare", "e.csv")
+        assert client.load_graph("bare", graph.export("out")).version == graph.version
+    """
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)

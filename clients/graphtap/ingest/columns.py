@@ -129,7 +129,7 @@ class Opened:
 
         if not names:
             raise fault(self.table.label, f"there are no columns for the features {feature!r}.")
-        return Column(values.stacked(for_each(rows_of, names), dtype))
+        return Column(values.stacked(self.workspace, for_each(rows_of, names), dtype))
 
     def free(self) -> list[str]:
         """The columns that are kept, or else that have no role and are not dropped."""

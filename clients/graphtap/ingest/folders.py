@@ -55,7 +55,7 @@ class _Folder:
             columns.append(column.rows)
         dtype = np.result_type(*(rows.dtype for rows in columns))
         columns = [rows.map(np.asarray, dtype) for rows in columns]
-        found = columns[0] if len(columns) == 1 else values.stacked(columns, dtype)
+        found = columns[0] if len(columns) == 1 else values.stacked(self._workspace, columns, dtype)
         # Times and ids that a narrow float would merge stay wide.
         is_small = all(np.nanmax(np.abs(piece), initial=0) < 2**24 for piece in found.pieces())
         return found.map(np.asarray, np.float32) if dtype.kind == "f" and is_small else found

@@ -12,7 +12,7 @@ from pydantic_core import to_json
 
 from graphtap.ingest.faults import explained, fault
 from graphtap.ingest.numbering import Numbered, number, side_by_side
-from graphtap.ingest.table import PIECE_ROWS, Table, cast
+from graphtap.ingest.table import PIECE_ROWS, Table, cast, numpy_dtype
 from graphtap.ingest.workspace import Pieces, Workspace
 from graphtap.protocol.arrays import AnyArray
 from graphtap.protocol.errors import InvalidRequest
@@ -47,7 +47,7 @@ class KeyColumn(NamedTuple):
                 if pa.types.is_floating(kind):
                     piece = pc.if_else(pc.is_nan(piece), None, piece)
                     if (most := pc.max(pc.abs(piece)).as_py() or 0) >= 2 ** (
-                        np.finfo(kind.to_pandas_dtype()).nmant + 1
+                        np.finfo(numpy_dtype(kind)).nmant + 1
                     ):
                         raise fault(label, f"{most} is a float too large to be an exact key.")
                 if piece.null_count and not may_be_null:

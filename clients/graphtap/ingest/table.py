@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any, Literal
 
+import numpy as np
 import pyarrow as pa
 
 from graphtap.ingest.faults import explained, fault
@@ -69,6 +70,10 @@ def plain_type(kind: Any) -> Any:
         )
     is_text = kind in (pa.large_string(), pa.string_view(), pa.uuid())
     return pa.string() if is_text else getattr(kind, "storage_type", kind)
+
+
+def numpy_dtype(kind: Any) -> np.dtype[Any]:
+    return np.asarray(pa.array([], kind)).dtype
 
 
 def cast(piece: Any, kind: Any) -> Any:

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from graphtap.ingest.keys import names_message
 from graphtap.ingest.numbering import number
-from graphtap.ingest.table import cast
+from graphtap.ingest.table import PIECE_ROWS, cast, numpy_dtype
 from graphtap.ingest.workspace import Pieces, Workspace
 from graphtap.protocol.arrays import AnyArray
 from graphtap.protocol.frames import Message, Streamed
@@ -121,7 +121,7 @@ def _whole_or_nan(workspace: Workspace, pieces: Pieces, kind: Any) -> Streamed |
         return np.asarray(piece.to_numpy(zero_copy_only=False))
 
     with suppress(Unfit):
-        return workspace.stream(map(exact, pieces()), kind.to_pandas_dtype())
+        return workspace.stream(map(exact, pieces()), numpy_dtype(kind))
     with suppress(pa.ArrowInvalid):
         return workspace.stream((np.asarray(p.cast(pa.float64())) for p in pieces()), np.float64)
     return None
@@ -189,7 +189,7 @@ def _scalars(workspace: Workspace, pieces: Pieces, kind: Any, unit: str | None) 
     elif pa.types.is_null(kind):
         return _scalars(workspace, as_type(pa.float64()), pa.float64(), unit)
     elif pa.types.is_floating(kind):
-        return Column(workspace.stream(map(np.asarray, pieces()), kind.to_pandas_dtype()))
+        return Column(workspace.stream(map(np.asarray, pieces()), numpy_dtype(kind)))
     elif pa.types.is_integer(kind) or pa.types.is_boolean(kind):
         rows = _whole_or_nan(workspace, pieces, kind)
         return None if rows is None else Column(rows)
@@ -261,15 +261,21 @@ def as_dtype(workspace: Workspace, rows: Streamed, dtype: np.dtype[Any]) -> Stre
     return workspace.stream(map(partial(_narrowed, dtype), rows.pieces()), dtype, rows.shape[1:])
 
 
-def stacked(columns: Sequence[Streamed], dtype: np.dtype[Any]) -> Streamed:
+def stacked(workspace: Workspace, columns: Sequence[Streamed], dtype: np.dtype[Any]) -> Streamed:
     """Side by side, as one matrix."""
     count, widths = columns[0].shape[0], [int(np.prod(each.shape[1:])) for each in columns]
+    step = max((1 << 22) // max(sum(widths), 1), 1)
+
+    def in_steps(column: Streamed) -> Streamed:
+        cut = (p[at : at + step] for p in column.pieces() for at in range(0, len(p), step))
+        return workspace.stream(cut, dtype, column.shape[1:])
+
+    # A piece of each is held at once.
+    if min(count, PIECE_ROWS) * len(columns) * dtype.itemsize > workspace.share:
+        columns = list(map(in_steps, columns))
 
     def pieces() -> Iterator[AnyArray]:
-        readers, step = (
-            [each.reader() for each in columns],
-            max((1 << 22) // max(sum(widths), 1), 1),
-        )
+        readers = [each.reader() for each in columns]
         for rows in (min(step, count - at) for at in range(0, count, step)):
             parts = [
                 read(rows).reshape(rows, width) for read, width in zip(readers, widths, strict=True)
