@@ -1,4 +1,4 @@
-"""Graphs on disk. docs/loading.md describes the format.
+"""Graphs on disk. docs/storage.md describes the format.
 
 A version is written under `staging`, synced and renamed into place; replacing the graph's `current`
 file then commits it. So a kill at any point leaves the old version or the new one, whole.

@@ -43,6 +43,16 @@ def workbook(**sheets):
     return packed.getvalue()
 
 
+def with_xml_changed(book, old, new):
+    with zipfile.ZipFile(io.BytesIO(book)) as source:
+        files = {name: source.read(name) for name in source.namelist()}
+    assert any(old in content for content in files.values())
+    with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
+        for name, content in files.items():
+            archive.writestr(name, content.replace(old, new))
+    return packed.getvalue()
+
+
 PACKERS = {
     "e.csv.gz": gzip.compress,
     "e.csv.bz2": bz2.compress,
@@ -77,6 +87,23 @@ def test_a_workbook_gives_its_only_sheet(load, monkeypatch):
     monkeypatch.setitem(sys.modules, "openpyxl", None)
     with pytest.raises(graphtap.InvalidRequest, match="pip install openpyxl"):
         load(None, "e.xlsx")
+
+
+def test_a_sheet_that_misstates_its_size_is_read_whole(load):
+    book = workbook(one=[["src", "dst", "w"], [0, 1, 5], [1, 2, 6]])
+    graph = load(with_xml_changed(book, b'ref="A1:C3"', b'ref="A1:B2"'), "e.xlsx")
+    np.testing.assert_equal((pairs(graph), values(graph, "w")), (CHAIN, [5, 6]))
+
+
+def test_a_formula_needs_its_saved_value(load):
+    book = workbook(one=[["src", "dst", "w"], [0, 1, 0.5], [1, 2, "=1+1"]])
+    with pytest.raises(graphtap.InvalidRequest, match="formula in C3"):
+        load(book, "e.xlsx")
+    cell = b'<c r="C3"'
+    graph = load(with_xml_changed(book, cell, cell + b' t="str"'), "e.xlsx")  # It gave "".
+    np.testing.assert_equal(values(graph, "w"), [0.5, np.nan])
+    graph = load(with_xml_changed(book, b"</f>", b"</f><v>2</v>"), "e.xlsx")
+    np.testing.assert_equal(values(graph, "w"), [0.5, 2])
 
 
 @pytest.mark.parametrize(

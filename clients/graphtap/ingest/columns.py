@@ -142,10 +142,8 @@ class Opened:
             feature: [roles.named(table, name, "features") for name in names]
             for feature, names in (declared.features or {}).items()
         }
-        stacked = {name for own in features.values() for name in own}.difference(
-            declared.keep or ()
-        )
-        kept = [name for name in self.free() if name not in stacked]
+        stacked = {name for own in features.values() for name in own}
+        kept = [name for name in self.free() if declared.keep or name not in stacked]
         stored = {
             name: roles.plain_name(name) if table.first.delimiter and not declared.columns else name
             for name in kept
@@ -156,9 +154,8 @@ class Opened:
             raise fault(
                 table.label, f"two columns would be stored as {twice!r}. Leave one out with drop=."
             )
-        found = for_each(self._column, stored) + for_each(
-            lambda item: self.matrix(*item), features.items()
-        )
+        found = for_each(self._column, stored)
+        found += for_each(lambda item: self.matrix(*item), features.items())
         return dict(zip(names, found, strict=True))
 
 

@@ -19,9 +19,8 @@ from graphtap.protocol.errors import InvalidRequest
 from graphtap.protocol.frames import Streamed
 
 MAX_STRAY_SHARE = 0.01
-NULLS = pa.array(
-    ["NA", "N/A", "#N/A", "NaN", "nan", "NULL", "null", "None", "\\N"]
-)  # Among integers.
+# What stands for a missing key among integers.
+NULLS = pa.array(["NA", "N/A", "#N/A", "NaN", "nan", "NULL", "null", "None", "\\N"])
 
 
 class KeyColumn(NamedTuple):
@@ -46,9 +45,8 @@ class KeyColumn(NamedTuple):
             for piece in column():
                 if pa.types.is_floating(kind):
                     piece = pc.if_else(pc.is_nan(piece), None, piece)
-                    if (most := pc.max(pc.abs(piece)).as_py() or 0) >= 2 ** (
-                        np.finfo(numpy_dtype(kind)).nmant + 1
-                    ):
+                    most = pc.max(pc.abs(piece)).as_py() or 0
+                    if most >= 2 ** (np.finfo(numpy_dtype(kind)).nmant + 1):
                         raise fault(label, f"{most} is a float too large to be an exact key.")
                 if piece.null_count and not may_be_null:
                     at = pc.index(piece.is_null(), True).as_py()
@@ -127,9 +125,9 @@ def _refuse_nulls(column: KeyColumn, numbers: Pieces) -> None:
 def _refuse_twins(columns: Sequence[KeyColumn], keys: Any) -> None:
     floats = keys.filter(pc.ends_with(keys, ".0"))
     floats = floats.filter(pc.match_substring_regex(floats, r"^-?\d+\.0$"))
-    if len(floats) and len(
-        twins := keys.filter(pc.is_in(keys, pc.utf8_slice_codeunits(floats, 0, -2)))
-    ):
+    if not len(floats):
+        return
+    if len(twins := keys.filter(pc.is_in(keys, pc.utf8_slice_codeunits(floats, 0, -2)))):
         raise InvalidRequest(
             f"{' and '.join(column.label for column in columns)}: they hold both {twins[0]} and "
             f"{twins[0]}.0, which would be two nodes. Write the ids as integers, or say that they "

@@ -20,8 +20,9 @@ import pyarrow as pa
 from graphtap.ingest.declared import TableOptions
 from graphtap.ingest.faults import explained, fault, for_each
 from graphtap.ingest.layout import Expected
+from graphtap.ingest.sheets import read_sheet
 from graphtap.ingest.table import PIECE_ROWS, Part
-from graphtap.ingest.text_tables import read_sheet, read_text
+from graphtap.ingest.text_tables import read_text
 from graphtap.ingest.typed_tables import read_frame, read_json_lines, read_parquet
 from graphtap.ingest.workspace import Workspace
 from graphtap.protocol.errors import InvalidRequest

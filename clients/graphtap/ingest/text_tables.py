@@ -1,10 +1,8 @@
-"""Delimited text, and spreadsheets by way of it. Every cell is read as text."""
+"""Delimited text. Every cell is read as text."""
 
 import csv
-import datetime
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import reduce
 from itertools import islice
 from pathlib import Path
@@ -16,7 +14,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from graphtap.ingest.declared import TableOptions
-from graphtap.ingest.faults import fault, optional
+from graphtap.ingest.faults import fault
 from graphtap.ingest.layout import WHITESPACE, Expected, find_delimiter, find_start, split_rows
 from graphtap.ingest.table import Part, spooled
 from graphtap.ingest.workspace import Workspace
@@ -107,10 +105,9 @@ class _Rows:
             rows = pc.ascii_split_whitespace(lines)
         else:
             rows = pc.split_pattern(lines, self._delimiter)
-        if (
-            at := pc.index(pc.not_equal(pc.list_value_length(rows), self._width), True).as_py()
-        ) >= 0:
-            raise self._uneven(lines[at].as_py())
+        is_uneven = pc.not_equal(pc.list_value_length(rows), self._width)
+        if is_uneven.true_count:
+            raise self._uneven(lines.filter(is_uneven)[0].as_py())
         cells = rows.flatten()
         if self._quoted is not False and _holds(cells, b'"'):
             cells = pc.replace_substring_regex(cells, '^"(.*)"$', r"\1")
@@ -230,28 +227,3 @@ def read_text(
         start.ignored,
         delimiter,
     )
-
-
-def _as_text(value: Any) -> Any:
-    if isinstance(value, float) and value.is_integer():
-        return int(value)
-    return value.total_seconds() if isinstance(value, datetime.timedelta) else value
-
-
-def read_sheet(
-    workspace: Workspace, label: str, path: Path, options: TableOptions, expected: Expected
-) -> Part | None:
-    openpyxl, text = optional("openpyxl", label), workspace.new_file("sheet.csv")
-    with path.open("rb") as source, text.open("w", encoding="utf-8", newline="") as target:
-        try:
-            book = openpyxl.load_workbook(source, read_only=True, data_only=True)
-        except KeyError:
-            raise fault(label, "it is no Excel workbook.") from None
-        used = [s.title for s in book.worksheets if any(map(any, s.iter_rows(values_only=True)))]
-        chosen = used if options.sheet is None else [name for name in used if name == options.sheet]
-        if len(chosen) != 1:
-            raise fault(label, f"its sheets with data are {used}. Name one with sheet=.")
-        book[chosen[0]].calculate_dimension(force=True)  # So that rows are equally long.
-        rows = book[chosen[0]].iter_rows(values_only=True)
-        csv.writer(target).writerows(map(_as_text, row) for row in rows)
-    return read_text(workspace, label, text, replace(options, delimiter=","), expected)

@@ -137,17 +137,15 @@ class LinkBatches:
         is_known = self._targets.time_column is None and (
             (edges[edge_type].made_from or edge_type) == (edges[kind].made_from or kind)
         )
-        found = []
-        if self._graph.leads_to_own_links(edge_type) and kind in (
-            edge_type,
-            edges[edge_type].made_from,
-        ):
+        is_own = kind in (edge_type, edges[edge_type].made_from)
+        if is_own and self._graph.leads_to_own_links(edge_type):
             # A positive's row loses its only link, so a negative's row must lose its own.
             rows = [
                 each if kind == edge_type else each.backwards()
                 for each in (self._links, self._negatives)
             ]
             return [each._replace(src=np.full(len(each.src), -1)) for each in rows]
+        found = []
         for backwards, row_type in ((False, kind.dst), (True, kind.src)):
             is_checked = direction == "in" and backwards == (edge_type != kind)
             is_absent = is_known and (edges[kind].undirected or is_checked)

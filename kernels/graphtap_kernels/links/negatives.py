@@ -73,7 +73,7 @@ class _Search:
     def __init__(
         self, graph: Graph, edge_type: EdgeType, wanted: Wanted, random_seeds: HostArray
     ) -> None:
-        self._graph = graph.whole or graph if wanted.filtered else graph
+        self._graph = (graph.whole or graph) if wanted.filtered else graph
         self._edge_type, self.sources = edge_type, wanted.sources.astype(np.int64)
         self._seeds = np.repeat(random_seeds.astype(np.uint64), np.diff(wanted.offsets))
         self._places = places_in(wanted.offsets)
