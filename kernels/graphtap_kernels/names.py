@@ -1,6 +1,7 @@
 """Names for numbered things: a node type's keys, or a column's categories. Kept on the host."""
 
 import json
+import operator
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -44,8 +45,11 @@ class Names:
         return found
 
     def check(self, what: str, count: int | None = None) -> None:
-        values = Names(self.stored).values  # Not kept: many graphs are never asked for a name.
+        # Not kept: many graphs are never asked for a name.
+        values = json.loads(self.stored.tobytes()) if self.is_text else self.stored
         if count not in (None, len(values)):
             raise InvalidInput(f"There are {len(values)} {what}, but {count} nodes.")
+        if self.is_text and all(map(operator.lt, values, values[1:])):
+            return  # Tables' keys come sorted, which is quicker to see than to hash them.
         if len(set(values) if self.is_text else np.unique(values)) < len(values):
             raise InvalidInput(f"The {what} must be distinct.")

@@ -83,6 +83,12 @@ def test_ends_may_be_keys(cpu):
         create(cpu, ["bob"], ["cy"], keys=["ann", "bob"])
 
 
+@pytest.mark.parametrize("keys", [["a", "b", "b"], ["b", "a", "b"], [5, 7, 7]])
+def test_keys_must_be_distinct(cpu, keys):
+    with pytest.raises(graphtap.InvalidRequest, match="must be distinct"):
+        create(cpu, [0], [2], keys=keys)
+
+
 def test_a_matrixs_zeros_are_no_edges(cpu):
     with pytest.raises(graphtap.InvalidRequest, match=r"1 zeros.*eliminate_zeros\(\).*src and dst"):
         create(cpu, csr_array(([1.0, 0.0], ([0, 1], [1, 2])), shape=(3, 3)))
