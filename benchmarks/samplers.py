@@ -33,6 +33,7 @@ def _strategies(bench: Bench, graph: graphtap.Graph) -> None:
     times = np.tile(bench.data().seed_times(), len(bench.data().ids("temporal")))
     ours = time_loader(bench, graph, "temporal", time_attr="t", seed_time=times)
     report("`temporal`", ours, bench.best(["graphbolt", "pyg"], "temporal"))
+    _index(graph, "LABOR", partial(graph.sample, [0], [1], strategy="labor"))
     ours = time_loader(bench, graph, "labor", strategy="labor", expand="all")
     report('`labor`, `expand="all"`', ours, bench.best(["graphbolt"], "labor"))
 
