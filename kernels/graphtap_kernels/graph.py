@@ -136,6 +136,10 @@ class Graph:
         dst, src = edge_list(self.device, edges.incoming, edges.count, edges.undirected)
         return src, dst
 
+    def origin(self, edge_type: EdgeType) -> EdgeType:
+        """The type whose ids and data it has: itself, or the one that it was made from."""
+        return self.edges[edge_type].made_from or edge_type
+
     def leads_to_own_links(self, edge_type: EdgeType) -> bool:
         """Whether it is the reverse of a foreign key, which a seed sees at its own time."""
         forward = self.edges[edge_type].made_from

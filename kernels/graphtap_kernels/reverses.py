@@ -107,7 +107,7 @@ def _is_symmetric(graph: Graph, edge_type: EdgeType) -> bool:
 def is_own_reverse(graph: Graph, edge_type: EdgeType) -> bool:
     """Whether it lists each edge both ways under two ids, as PyG does an undirected graph."""
     edges = graph.edges[edge_type]
-    is_open = not edges.undirected and graph.reverse_of.get(edges.made_from or edge_type, edge_type)
+    is_open = not edges.undirected and graph.reverse_of.get(graph.origin(edge_type), edge_type)
     return bool(is_open) and edges.count >= FEWEST_SYMMETRIC and _is_symmetric(graph, edge_type)
 
 
@@ -152,7 +152,7 @@ def _doubtful_mirror(graph: Graph, edge_type: EdgeType) -> tuple[EdgeType, float
 
 def check_settled(graph: Graph, edge_type: EdgeType) -> None:
     """Refuse to hide a type's edges while another type may or may not be giving them away."""
-    whole, edge_type = graph.whole or graph, graph.edges[edge_type].made_from or edge_type
+    whole, edge_type = graph.whole or graph, graph.origin(edge_type)
     if len(graph.edges) == 1 or graph.reverse_of.get(edge_type, edge_type) is None:
         return
     if doubt := whole.index(("doubt", edge_type), _doubtful_mirror, whole, edge_type):

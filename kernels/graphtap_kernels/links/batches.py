@@ -132,13 +132,11 @@ class LinkBatches:
 
     def _pairs_in(self, edge_type: EdgeType, direction: Direction) -> list[_Pairs]:
         """The links and negatives as that type would hold them, in every way that it could."""
-        edges, kind = self._graph.edges, self._targets.edge_type
+        graph, kind = self._graph, self._targets.edge_type
+        origin = graph.origin(edge_type)
         # Without times a negative is known to be no edge, and its row need not be searched.
-        is_known = self._targets.time_column is None and (
-            (edges[edge_type].made_from or edge_type) == (edges[kind].made_from or kind)
-        )
-        is_own = kind in (edge_type, edges[edge_type].made_from)
-        if is_own and self._graph.leads_to_own_links(edge_type):
+        is_known = self._targets.time_column is None and origin == graph.origin(kind)
+        if kind in (edge_type, origin) and graph.leads_to_own_links(edge_type):
             # A positive's row loses its only link, so a negative's row must lose its own.
             rows = [
                 each if kind == edge_type else each.backwards()
@@ -148,7 +146,7 @@ class LinkBatches:
         found = []
         for backwards, row_type in ((False, kind.dst), (True, kind.src)):
             is_checked = direction == "in" and backwards == (edge_type != kind)
-            is_absent = is_known and (edges[kind].undirected or is_checked)
+            is_absent = is_known and (graph.edges[kind].undirected or is_checked)
             if edge_type.dst == row_type:
                 own = [self._links] if is_absent else [self._links, self._negatives]
                 found += [each.backwards() if backwards else each for each in own]

@@ -86,7 +86,7 @@ def without_edges(graph: Graph, excluded: dict[EdgeType, HostArray], name: str =
         held: dict[EdgeType, HostArray] = {}
         for other, via in reverses.family(graph, edge_type).items():
             held[other] = held.get(via, ids)
-            if (graph.edges[other].made_from or other) != (graph.edges[via].made_from or via):
+            if graph.origin(other) != graph.origin(via):
                 held[other] = _twins(graph, via, held[via], other)
             visible.setdefault(other, np.ones(graph.edges[other].count, np.int8))[held[other]] = 0
     flags = {edge_type: graph.device.upload(each) for edge_type, each in visible.items()}

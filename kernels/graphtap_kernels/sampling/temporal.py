@@ -72,7 +72,7 @@ class Clock:
             return own[0] if any(own) else self.governs(graph, edge_type)
 
         if timeless := [t for t in drawn_from if t not in self._static and not is_dated(t)]:
-            names = sorted({str(graph.edges[t].made_from or t) for t in [*self._static, *timeless]})
+            names = sorted({str(graph.origin(t)) for t in [*self._static, *timeless]})
             raise InvalidInput(
                 f"The edges of {', '.join(map(str, timeless))} have no time {self.column!r}, so "
                 "their future would show. Give them or their sources that column, or a fan-out of "
