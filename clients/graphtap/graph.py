@@ -150,10 +150,8 @@ class Graph(Traversals):
             fields.setdefault("return_e_id", method != "members")
             own |= {"device": resolve_device(own["device"])} if "device" in own else {}
         checksum = zlib.crc32(b"".join(numbers_in(each).tobytes() for each in copies.values()))
-        fetch, places = (
-            partial(self._fetch, method, fields, copies),
-            None if chosen.among is None else chosen.ids,
-        )
+        fetch = partial(self._fetch, method, fields, copies)
+        places = None if chosen.among is None else chosen.ids
         return Loader(fetch, len(first), checksum, places, **own)
 
     def _fetch(

@@ -48,10 +48,8 @@ class Streamed(NamedTuple):
     @classmethod
     def of(cls, source: Any, dtype: Any = None) -> "Streamed":
         """From an array, or a SciPy matrix to be sent dense."""
-        is_sparse, dtype = (
-            hasattr(source, "tocsr"),
-            np.dtype(dtype or source.dtype.newbyteorder("=")),
-        )
+        is_sparse = hasattr(source, "tocsr")
+        dtype = np.dtype(dtype or source.dtype.newbyteorder("="))
         rows: Any = source.tocsr() if is_sparse else np.atleast_1d(source)
         step = max(PIECE_BYTES // max(math.prod(rows.shape[1:]) * dtype.itemsize, 1), 1)
 
@@ -68,10 +66,8 @@ class Streamed(NamedTuple):
         row: tuple[int, ...] | None = None,
     ) -> "Streamed":
         """Piece by piece. `row` is the shape of a changed row, if that differs."""
-        dtype, shape = (
-            np.dtype(dtype or self.dtype),
-            self.shape if row is None else (self.shape[0], *row),
-        )
+        dtype = np.dtype(dtype or self.dtype)
+        shape = self.shape if row is None else (self.shape[0], *row)
         return Streamed(shape, dtype, lambda: (np.asarray(change(p), dtype) for p in self.pieces()))
 
     def reader(self) -> Callable[[int], AnyArray]:

@@ -85,10 +85,8 @@ class Classification(Task):
         self.unlabelled = int((~known).sum())
         texts = items.categories(name) if is_text else []
         self.classes = [texts[code] for code in values] if is_text else values.tolist()
-        self.split, self._targets = (
-            split_labelled(items, self.config, targets),
-            torch.from_numpy(targets),
-        )
+        self.split = split_labelled(items, self.config, targets)
+        self._targets = torch.from_numpy(targets)
 
     def losses(self, name: str, output: Any, stores: Stores) -> tuple[Any, Any]:
         store = next(store for store in stores.nodes.values() if "input_id" in store)
