@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 import graphtap
-from graphtap_kernels.adjacency import Adjacency
-from graphtap_kernels.devices.cpu import CpuDevice
-from graphtap_kernels.graph import EDGE, NODE, EdgeSet, Graph, NodeSet
+from graphtap_kernels.graph.adjacency import Adjacency
+from graphtap_kernels.graph.snapshot import EDGE, NODE, EdgeSet, Graph, NodeSet
+from graphtap_kernels.runtime.devices.cpu import CpuDevice
 from graphtap_kernels.sampling.assemble import edge_fields
 from graphtap_kernels.sampling.hops import Sample, Seeds
 from graphtap_kernels.sampling.plan import Plan

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from graphtap_kernels.devices.cpu import CpuDevice
+from graphtap_kernels.runtime.devices.cpu import CpuDevice
 from graphtap_kernels.sampling.rows import Rows
 from support import servers
 
@@ -43,7 +43,7 @@ def test_python_examples(page, url, monkeypatch, tmp_path):
 
 
 def test_the_example_sampler_draws_what_it_says(tmp_path, monkeypatch):
-    monkeypatch.setattr("graphtap_kernels.portable.KERNELS", [])  # It is not one of ours.
+    monkeypatch.setattr("graphtap_kernels.runtime.portable.KERNELS", [])  # It is not one of ours.
     (tmp_path / "first.py").write_text(blocks(ROOT / "docs/architecture.md", "python")[0])
     rows = Rows(CpuDevice(), None, None, begins=np.array([5, 20]), degrees=np.array([9, 1]))
     draw = runpy.run_path(str(tmp_path / "first.py"), run_name="__main__")["draw"]

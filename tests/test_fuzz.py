@@ -11,7 +11,7 @@ from hypothesis.extra.numpy import array_shapes, arrays
 
 import graphtap
 from graphtap.protocol.arrays import DTYPE_NAMES, dtype_of
-from graphtap_server.operations import OPERATIONS
+from graphtap_server.http.operations import OPERATIONS
 from graphtap_server.routes.graphs import EXAMPLE
 from support import servers
 

@@ -17,13 +17,13 @@ from support.servers import eventually
 cupy = pytest.importorskip("cupy", reason="the emulated GPU needs the test-cuda extra")
 from graphtap.protocol import frames  # noqa: E402
 from graphtap.protocol.wire import FRAME  # noqa: E402
-from graphtap_kernels import devices  # noqa: E402
-from graphtap_kernels.build import EdgeLists  # noqa: E402
-from graphtap_kernels.graph import EDGE, NODE, EdgeType  # noqa: E402
+from graphtap_kernels.graph.build import EdgeLists  # noqa: E402
+from graphtap_kernels.graph.snapshot import EDGE, NODE, EdgeType  # noqa: E402
+from graphtap_kernels.runtime import devices  # noqa: E402
 from graphtap_server import routes  # noqa: E402, F401
-from graphtap_server.operations import OPERATIONS  # noqa: E402
-from graphtap_server.replies import respond  # noqa: E402
-from graphtap_server.service import Service  # noqa: E402
+from graphtap_server.execution.service import Service  # noqa: E402
+from graphtap_server.http.operations import OPERATIONS  # noqa: E402
+from graphtap_server.http.replies import respond  # noqa: E402
 from graphtap_server.settings import Settings  # noqa: E402
 from support.emulator import EmulatedDevice  # noqa: E402
 

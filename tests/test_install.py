@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import graphtap
-from graphtap_kernels import portable
+from graphtap_kernels.runtime import portable
 
 ROOT = Path(__file__).parents[1]
 

@@ -15,9 +15,9 @@ from cupyx.jit import _cuda_types  # noqa: E402
 import graphtap_kernels  # noqa: E402
 from graphtap.protocol.arrays import DTYPE_NAMES, dtype_of  # noqa: E402
 from graphtap_kernels import warm_up  # noqa: E402
-from graphtap_kernels.devices import cuda  # noqa: E402
-from graphtap_kernels.floats import convert  # noqa: E402
-from graphtap_kernels.portable import KERNELS  # noqa: E402
+from graphtap_kernels.arrays.floats import convert  # noqa: E402
+from graphtap_kernels.runtime.devices import cuda  # noqa: E402
+from graphtap_kernels.runtime.portable import KERNELS  # noqa: E402
 from graphtap_kernels.segments.reduce import reduce_segments  # noqa: E402
 from graphtap_kernels.segments.topk import topk_segments  # noqa: E402
 from support.emulator import EmulatedDevice, transpile  # noqa: E402

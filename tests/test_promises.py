@@ -20,8 +20,8 @@ import graphtap
 from benchmarks.metrics import metric
 from graphtap.protocol.frames import Layout
 from graphtap.protocol.wire import FRAME
-from graphtap_kernels.allowance import Crowd, reserve
-from graphtap_kernels.errors import Crowded
+from graphtap_kernels.runtime.errors import Crowded
+from graphtap_kernels.runtime.memory import Crowd, reserve
 from support import servers
 from support.cli import GRAPHTAP
 from support.graphs import create, skewed_edges, stars

@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 import graphtap
-from graphtap_server.storage import Store
+from graphtap_server.catalog.files import Store
 from support import servers
 from support.graphs import skewed_edges
 from support.oracle import assert_same

@@ -3,10 +3,10 @@ import threading
 
 import numpy as np
 
-from graphtap_kernels.build import EdgeLists, build_graph
-from graphtap_kernels.devices.cpu import CpuDevice
-from graphtap_kernels.graph import EDGE
-from graphtap_server.workers import Workers
+from graphtap_kernels.graph.build import EdgeLists, build_graph
+from graphtap_kernels.graph.snapshot import EDGE
+from graphtap_kernels.runtime.devices.cpu import CpuDevice
+from graphtap_server.execution.workers import Workers
 
 
 def test_requests_that_wait_for_an_index_do_not_block_others():

@@ -22,12 +22,12 @@ from graphtap.protocol.errors import (
     Unauthorized,
 )
 from graphtap.protocol.schema import Error
-from graphtap_kernels.errors import Crowded, InvalidInput, LimitExceeded
-from graphtap_server import openapi
-from graphtap_server.gate import Gate
-from graphtap_server.operations import OPERATIONS
+from graphtap_kernels.runtime.errors import Crowded, InvalidInput, LimitExceeded
+from graphtap_server.execution.service import Service
+from graphtap_server.http import openapi
+from graphtap_server.http.gate import Gate
+from graphtap_server.http.operations import OPERATIONS
 from graphtap_server.routes import graphs, pages, status
-from graphtap_server.service import Service
 
 log = logging.getLogger("graphtap")
 

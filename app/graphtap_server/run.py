@@ -13,13 +13,13 @@ import time
 import uvicorn
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-from graphtap_kernels.devices import DeviceUnavailable
+from graphtap_kernels.runtime.devices import DeviceUnavailable
 from graphtap_server import logs
-from graphtap_server.admission import Lane
 from graphtap_server.allocator import reuse_freed_memory
 from graphtap_server.app import create_app
-from graphtap_server.gate import is_loopback
-from graphtap_server.service import Service
+from graphtap_server.execution.admission import Lane
+from graphtap_server.execution.service import Service
+from graphtap_server.http.gate import is_loopback
 from graphtap_server.settings import Settings
 
 log = logging.getLogger("graphtap")

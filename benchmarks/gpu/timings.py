@@ -15,11 +15,11 @@ from benchmarks.gpu.plain_torch import Sampler
 from benchmarks.harness import Bench, compare
 from benchmarks.peers.workloads import SAMPLING, WALK_LENGTH, pooling_input
 from benchmarks.sampling import FEATURES, time_loader, upload
-from graphtap_kernels import gather, reindex
-from graphtap_kernels.build import EdgeLists, build_graph
-from graphtap_kernels.devices import open_device
-from graphtap_kernels.devices.base import Device
-from graphtap_kernels.graph import EDGE, NODE, Graph
+from graphtap_kernels.arrays import gather, reindex
+from graphtap_kernels.graph.build import EdgeLists, build_graph
+from graphtap_kernels.graph.snapshot import EDGE, NODE, Graph
+from graphtap_kernels.runtime.device import Device
+from graphtap_kernels.runtime.devices import open_device
 from graphtap_kernels.sampling.assemble import edge_fields, node_fields
 from graphtap_kernels.sampling.hops import Sample, Seeds
 from graphtap_kernels.sampling.plan import Plan

@@ -7,17 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from graphtap_kernels import lookups, members, reindex, reverses, summary
 from graphtap_kernels.aggregators.attention import AttentionAggregator, Options
 from graphtap_kernels.aggregators.mean import MeanAggregator
-from graphtap_kernels.build import EdgeLists, build_graph
-from graphtap_kernels.devices.base import Device
-from graphtap_kernels.floats import pending_as
-from graphtap_kernels.gather import Pending, put, take
-from graphtap_kernels.graph import EDGE, NODE, Graph
+from graphtap_kernels.arrays import reindex
+from graphtap_kernels.arrays.floats import pending_as
+from graphtap_kernels.arrays.gather import Pending, put, take
+from graphtap_kernels.graph import lookups, members, reverses, summary
+from graphtap_kernels.graph.build import EdgeLists, build_graph
+from graphtap_kernels.graph.snapshot import EDGE, NODE, Graph
 from graphtap_kernels.links import splits
 from graphtap_kernels.links.batches import LinkBatches, Targets, either_way
 from graphtap_kernels.links.views import without_edges
+from graphtap_kernels.runtime.device import Device
 from graphtap_kernels.sampling.assemble import edge_fields, node_fields, seed_fields
 from graphtap_kernels.sampling.hops import Sample, Seeds
 from graphtap_kernels.sampling.plan import Plan

@@ -16,8 +16,8 @@ from pathlib import Path
 import numpy as np
 from cupyx.jit import _compile, _cuda_types
 
-from graphtap_kernels.devices.cuda import CudaDevice
-from graphtap_kernels.portable import for_gpu
+from graphtap_kernels.runtime.devices.cuda import CudaDevice
+from graphtap_kernels.runtime.portable import for_gpu
 from support.card import Card, DeviceArray
 
 PRELUDE = Path(__file__).with_suffix(".hpp").read_text()

@@ -2,7 +2,7 @@
 
 import copy
 
-from graphtap_server.cluster import ShardHost
+from graphtap_server.catalog.cluster import ShardHost
 
 
 class LocalCluster:

@@ -5,9 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from graphtap_kernels import build, devices
+from graphtap_kernels.graph import build
+from graphtap_kernels.runtime import devices
 from graphtap_server.__main__ import main
-from graphtap_server.service import Service
+from graphtap_server.execution.service import Service
 
 variant = sys.argv.pop(1)
 if "emulated" in variant:

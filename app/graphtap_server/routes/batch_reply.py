@@ -7,8 +7,8 @@ import numpy as np
 
 from graphtap.protocol import batches, requests
 from graphtap.protocol.frames import Message
-from graphtap_kernels.graph import EdgeSet, Graph, NodeSet, by_type, check_column, column
-from graphtap_kernels.portable import HostArray
+from graphtap_kernels.graph.snapshot import EdgeSet, Graph, NodeSet, by_type, check_column, column
+from graphtap_kernels.runtime.portable import HostArray
 from graphtap_kernels.sampling.assemble import edge_fields, node_fields
 from graphtap_kernels.sampling.hops import Sample
 

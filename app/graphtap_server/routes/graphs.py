@@ -15,11 +15,11 @@ from graphtap.protocol.requests import (
     check_graph_name,
 )
 from graphtap.protocol.schema import GraphInfo, GraphList
-from graphtap_kernels.allowance import Make
-from graphtap_kernels.build import EdgeLists, parse_edge_type
-from graphtap_kernels.graph import EDGE, NODE, by_type, find_edge_type
-from graphtap_server import bodies, csv_upload, openapi
-from graphtap_server.service import Service
+from graphtap_kernels.graph.build import EdgeLists, parse_edge_type
+from graphtap_kernels.graph.snapshot import EDGE, NODE, by_type, find_edge_type
+from graphtap_kernels.runtime.memory import Make
+from graphtap_server.execution.service import Service
+from graphtap_server.http import bodies, csv_upload, openapi
 
 GraphName = Annotated[str, Path(examples=[openapi.EXAMPLE_NAME])]
 UPLOAD = TypeAdapter[Any](AnyGraph)

@@ -8,18 +8,18 @@ from graphtap.protocol import link_requests as requests
 from graphtap.protocol.errors import InvalidRequest
 from graphtap.protocol.frames import Message
 from graphtap.protocol.requests import OnEdgeType, Timed
-from graphtap_kernels import lookups, times
-from graphtap_kernels.allowance import reserve
-from graphtap_kernels.checks import check_ids, check_same_length
-from graphtap_kernels.graph import EdgeSet, EdgeType, Graph
+from graphtap_kernels.arrays.checks import check_ids, check_same_length
+from graphtap_kernels.graph import lookups, times
+from graphtap_kernels.graph.snapshot import EdgeSet, EdgeType, Graph
 from graphtap_kernels.links import splits
 from graphtap_kernels.links.batches import LinkBatches, Targets
 from graphtap_kernels.links.negatives import Wanted
 from graphtap_kernels.links.negatives import negatives as draw_negatives
-from graphtap_kernels.portable import HostArray
+from graphtap_kernels.runtime.memory import reserve
+from graphtap_kernels.runtime.portable import HostArray
 from graphtap_kernels.sampling.hops import Sample
 from graphtap_kernels.sampling.temporal import static_types
-from graphtap_server.operations import operation
+from graphtap_server.http.operations import operation
 from graphtap_server.routes.batch_reply import BatchReply, as_json, batch_offsets
 from graphtap_server.routes.sampling import fill_reply, plan_of, random_seeds_of
 from graphtap_server.routes.timing import clock_of, seed_times_of

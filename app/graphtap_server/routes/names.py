@@ -7,13 +7,13 @@ import numpy as np
 from graphtap.protocol import requests, text
 from graphtap.protocol.errors import InvalidRequest
 from graphtap.protocol.frames import Message
-from graphtap_kernels.checks import check_ids, check_scalars, unknown
-from graphtap_kernels.far import on_host
-from graphtap_kernels.graph import Graph, column
-from graphtap_kernels.names import Names
-from graphtap_kernels.portable import HostArray
-from graphtap_kernels.summary import summarize
-from graphtap_server.operations import operation
+from graphtap_kernels.arrays.checks import check_ids, check_scalars, unknown
+from graphtap_kernels.graph.columns import on_host
+from graphtap_kernels.graph.snapshot import Graph, column
+from graphtap_kernels.graph.summary import summarize
+from graphtap_kernels.graph.vocabulary import Names
+from graphtap_kernels.runtime.portable import HostArray
+from graphtap_server.http.operations import operation
 from graphtap_server.settings import Settings
 
 

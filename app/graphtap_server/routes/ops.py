@@ -2,18 +2,18 @@
 
 from graphtap.protocol import op_requests as requests
 from graphtap.protocol.frames import Message
-from graphtap_kernels import ragged
-from graphtap_kernels import reindex as id_map
 from graphtap_kernels.aggregators.attention import AttentionAggregator, Options
 from graphtap_kernels.aggregators.mean import MeanAggregator
-from graphtap_kernels.checks import check_same_length, check_scalars, check_sizes
-from graphtap_kernels.devices.base import Device
-from graphtap_kernels.portable import Array, HostArray
+from graphtap_kernels.arrays import ragged
+from graphtap_kernels.arrays import reindex as id_map
+from graphtap_kernels.arrays.checks import check_same_length, check_scalars, check_sizes
+from graphtap_kernels.runtime.device import Device
+from graphtap_kernels.runtime.portable import Array, HostArray
 from graphtap_kernels.segments.reduce import reduce_segments
 from graphtap_kernels.segments.softmax import softmax_segments
 from graphtap_kernels.segments.sparse import infer_shape, reduce_sparse
 from graphtap_kernels.segments.topk import topk_segments
-from graphtap_server.operations import operation
+from graphtap_server.http.operations import operation
 from graphtap_server.settings import Settings
 
 SEGMENTS = {"values": [[1.0, 2.0], [3.0, 0.0], [5.0, 6.0]], "sizes": [2, 0, 1]}

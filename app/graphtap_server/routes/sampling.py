@@ -8,16 +8,16 @@ import numpy as np
 from graphtap.protocol import requests
 from graphtap.protocol.errors import InvalidRequest
 from graphtap.protocol.frames import Message
-from graphtap_kernels.checks import check_ids
-from graphtap_kernels.graph import EdgeSet, EdgeType, Graph, NodeSet, check_column, column
-from graphtap_kernels.portable import HostArray
+from graphtap_kernels.arrays.checks import check_ids
+from graphtap_kernels.graph.snapshot import EdgeSet, EdgeType, Graph, NodeSet, check_column, column
+from graphtap_kernels.runtime.portable import HostArray
 from graphtap_kernels.sampling.assemble import seed_fields
 from graphtap_kernels.sampling.hiding import Hidden
 from graphtap_kernels.sampling.hops import Sample, Seeds
 from graphtap_kernels.sampling.plan import Plan, fanouts_by_type
 from graphtap_kernels.sampling.pre_aggregate import neighbor_data
 from graphtap_kernels.sampling.temporal import Clock
-from graphtap_server.operations import operation
+from graphtap_server.http.operations import operation
 from graphtap_server.routes.batch_reply import BatchReply, as_json, batch_offsets
 from graphtap_server.routes.names import ids_of
 from graphtap_server.routes.timing import clock_of, seed_times_of

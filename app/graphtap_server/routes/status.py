@@ -9,7 +9,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from graphtap.protocol.errors import Unavailable
 from graphtap.protocol.schema import Status
-from graphtap_server.service import Service
+from graphtap_server.execution.service import Service
 
 VERSION = version("graphtap")
 

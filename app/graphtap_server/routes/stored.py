@@ -5,19 +5,20 @@ import numpy as np
 from graphtap.protocol import requests
 from graphtap.protocol.errors import InvalidRequest
 from graphtap.protocol.frames import Message
-from graphtap_kernels import gather, lookups
-from graphtap_kernels.checks import check_ids, check_same_length, whole_numbers
-from graphtap_kernels.devices.base import Device
-from graphtap_kernels.far import FarColumn, on_host
-from graphtap_kernels.floats import pending_rows
-from graphtap_kernels.graph import Graph, column, number_column
-from graphtap_kernels.members import member_rows
-from graphtap_kernels.portable import Array, HostArray
+from graphtap_kernels.arrays import gather
+from graphtap_kernels.arrays.checks import check_ids, check_same_length, whole_numbers
+from graphtap_kernels.arrays.floats import pending_rows
+from graphtap_kernels.graph import lookups
+from graphtap_kernels.graph.columns import FarColumn, on_host
+from graphtap_kernels.graph.members import member_rows
+from graphtap_kernels.graph.snapshot import Graph, column, number_column
+from graphtap_kernels.runtime.device import Device
+from graphtap_kernels.runtime.portable import Array, HostArray
 from graphtap_kernels.segments.reduce import reduce_segments
 from graphtap_kernels.segments.softmax import softmax_segments
 from graphtap_kernels.segments.sparse import reduce_sparse
 from graphtap_kernels.segments.topk import topk_segments
-from graphtap_server.operations import operation
+from graphtap_server.http.operations import operation
 from graphtap_server.settings import Settings
 
 

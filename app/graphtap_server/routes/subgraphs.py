@@ -7,14 +7,14 @@ import numpy as np
 from graphtap.protocol import requests
 from graphtap.protocol.errors import InvalidRequest
 from graphtap.protocol.frames import Message
-from graphtap_kernels.checks import check_ids, check_sizes, places_in
-from graphtap_kernels.floats import pending_rows
-from graphtap_kernels.graph import EDGE, NODE, Graph, column
-from graphtap_kernels.members import check_members, spans
-from graphtap_kernels.reindex import refuse_repeats
+from graphtap_kernels.arrays.checks import check_ids, check_sizes, places_in
+from graphtap_kernels.arrays.floats import pending_rows
+from graphtap_kernels.arrays.reindex import refuse_repeats
+from graphtap_kernels.graph.members import check_members, spans
+from graphtap_kernels.graph.snapshot import EDGE, NODE, Graph, column
 from graphtap_kernels.sampling.hops import Sample, Seeds
 from graphtap_kernels.sampling.plan import ALL, Plan
-from graphtap_server.operations import operation
+from graphtap_server.http.operations import operation
 from graphtap_server.routes.batch_reply import BatchReply, as_json, batch_offsets
 from graphtap_server.settings import Settings
 

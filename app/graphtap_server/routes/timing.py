@@ -5,9 +5,9 @@ import numpy as np
 from graphtap.protocol import requests
 from graphtap.protocol.errors import InvalidRequest
 from graphtap.protocol.times import DATES
-from graphtap_kernels import times
-from graphtap_kernels.graph import EdgeSet, Graph, NodeSet
-from graphtap_kernels.portable import HostArray
+from graphtap_kernels.graph import times
+from graphtap_kernels.graph.snapshot import EdgeSet, Graph, NodeSet
+from graphtap_kernels.runtime.portable import HostArray
 from graphtap_kernels.sampling.temporal import Clock, static_types
 
 

@@ -5,12 +5,12 @@ import numpy as np
 from graphtap.protocol import link_requests as requests
 from graphtap.protocol.errors import InvalidRequest, TooLarge
 from graphtap.protocol.frames import Message
-from graphtap_kernels.checks import check_ids
-from graphtap_kernels.gather import Pending
-from graphtap_kernels.graph import Graph
-from graphtap_kernels.portable import HostArray
+from graphtap_kernels.arrays.checks import check_ids
+from graphtap_kernels.arrays.gather import Pending
+from graphtap_kernels.graph.snapshot import Graph
+from graphtap_kernels.runtime.portable import HostArray
 from graphtap_kernels.walks.walk import Walks
-from graphtap_server.operations import operation
+from graphtap_server.http.operations import operation
 from graphtap_server.routes.sampling import random_seeds_of
 from graphtap_server.settings import Settings
 

@@ -7,11 +7,11 @@ import numpy as np
 
 from graphtap_kernels.aggregators.dense import Activation, Dense
 from graphtap_kernels.aggregators.edge_attention import EdgeAttention, Edges
-from graphtap_kernels.allowance import reserve
-from graphtap_kernels.checks import check_ids
-from graphtap_kernels.devices.base import Device, index_dtype
-from graphtap_kernels.errors import InvalidInput
-from graphtap_kernels.portable import Array, HostArray
+from graphtap_kernels.arrays.checks import check_ids
+from graphtap_kernels.runtime.device import Device, index_dtype
+from graphtap_kernels.runtime.errors import InvalidInput
+from graphtap_kernels.runtime.memory import reserve
+from graphtap_kernels.runtime.portable import Array, HostArray
 
 Parameters = dict[str, HostArray]  # Each with a leading axis of heads.
 

@@ -4,13 +4,13 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from graphtap_kernels.devices.base import Device
-from graphtap_kernels.errors import InvalidInput
-from graphtap_kernels.floats import is_float
-from graphtap_kernels.hashing import DROPOUT, branch, unit
-from graphtap_kernels.intrinsics import column_step, first_column, first_row, row_step, u64
-from graphtap_kernels.maths import decay
-from graphtap_kernels.portable import Array, HostArray, helper, kernel
+from graphtap_kernels.arrays.floats import is_float
+from graphtap_kernels.runtime.device import Device
+from graphtap_kernels.runtime.errors import InvalidInput
+from graphtap_kernels.runtime.hashing import DROPOUT, branch, unit
+from graphtap_kernels.runtime.intrinsics import column_step, first_column, first_row, row_step, u64
+from graphtap_kernels.runtime.maths import decay
+from graphtap_kernels.runtime.portable import Array, HostArray, helper, kernel
 from graphtap_kernels.segments.reduce import reduce_segments
 
 Activation = Literal["none", "relu", "elu", "leakyrelu", "tanh", "sigmoid"]

@@ -5,9 +5,9 @@ from functools import cached_property
 import numpy as np
 
 from graphtap_kernels.aggregators.dense import Dense
-from graphtap_kernels.devices.base import Device
-from graphtap_kernels.gather import take
-from graphtap_kernels.intrinsics import (
+from graphtap_kernels.arrays.gather import take
+from graphtap_kernels.runtime.device import Device
+from graphtap_kernels.runtime.intrinsics import (
     column_step,
     first_column,
     first_row,
@@ -15,7 +15,7 @@ from graphtap_kernels.intrinsics import (
     u64,
     width_of,
 )
-from graphtap_kernels.portable import Array, HostArray, kernel
+from graphtap_kernels.runtime.portable import Array, HostArray, kernel
 from graphtap_kernels.segments.softmax import softmax_segments
 
 

@@ -4,15 +4,15 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from graphtap_kernels import reverses
-from graphtap_kernels.allowance import reserve
-from graphtap_kernels.checks import offsets_of, places_in
-from graphtap_kernels.devices.base import Device
-from graphtap_kernels.graph import Direction, EdgeType, Graph
-from graphtap_kernels.hashing import ENDS, below, branch
-from graphtap_kernels.intrinsics import first_row, row_step
+from graphtap_kernels.arrays.checks import offsets_of, places_in
+from graphtap_kernels.graph import reverses
+from graphtap_kernels.graph.snapshot import Direction, EdgeType, Graph
 from graphtap_kernels.links.negatives import ANY, Wanted, negatives
-from graphtap_kernels.portable import Array, HostArray, kernel
+from graphtap_kernels.runtime.device import Device
+from graphtap_kernels.runtime.hashing import ENDS, below, branch
+from graphtap_kernels.runtime.intrinsics import first_row, row_step
+from graphtap_kernels.runtime.memory import reserve
+from graphtap_kernels.runtime.portable import Array, HostArray, kernel
 from graphtap_kernels.sampling.frontier import ID_BITS
 from graphtap_kernels.sampling.hiding import Hidden
 from graphtap_kernels.sampling.hops import Sample, Seeds

@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from graphtap_kernels import times
-from graphtap_kernels.checks import places_in
-from graphtap_kernels.errors import InvalidInput
-from graphtap_kernels.graph import EdgeType, Graph
-from graphtap_kernels.hashing import NEGATIVES, below, branch
-from graphtap_kernels.intrinsics import first_row, row_step
-from graphtap_kernels.lookups import edge_ids
-from graphtap_kernels.portable import Array, HostArray, kernel
+from graphtap_kernels.arrays.checks import places_in
+from graphtap_kernels.graph import times
+from graphtap_kernels.graph.lookups import edge_ids
+from graphtap_kernels.graph.snapshot import EdgeType, Graph
+from graphtap_kernels.runtime.errors import InvalidInput
+from graphtap_kernels.runtime.hashing import NEGATIVES, below, branch
+from graphtap_kernels.runtime.intrinsics import first_row, row_step
+from graphtap_kernels.runtime.portable import Array, HostArray, kernel
 
 # Tries in each round. After the last, so few pairs are free that listing them is quicker.
 ROUNDS = range(0, 1), range(1, 4), range(4, 16), range(16, 64)

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from graphtap_kernels import times
-from graphtap_kernels.errors import InvalidInput
-from graphtap_kernels.graph import EdgeType, Graph
-from graphtap_kernels.hashing import SPLITS, branch
-from graphtap_kernels.intrinsics import first_row, i64, row_step
-from graphtap_kernels.portable import Array, HostArray, kernel
+from graphtap_kernels.graph import times
+from graphtap_kernels.graph.snapshot import EdgeType, Graph
+from graphtap_kernels.runtime.errors import InvalidInput
+from graphtap_kernels.runtime.hashing import SPLITS, branch
+from graphtap_kernels.runtime.intrinsics import first_row, i64, row_step
+from graphtap_kernels.runtime.portable import Array, HostArray, kernel
 
 
 @kernel

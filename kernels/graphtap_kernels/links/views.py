@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from graphtap_kernels import reverses
-from graphtap_kernels.checks import offsets_of, places_in
-from graphtap_kernels.errors import InvalidInput
-from graphtap_kernels.far import on_host
-from graphtap_kernels.graph import EdgeType, Graph
-from graphtap_kernels.portable import HostArray
+from graphtap_kernels.arrays.checks import offsets_of, places_in
+from graphtap_kernels.graph import reverses
+from graphtap_kernels.graph.columns import on_host
+from graphtap_kernels.graph.snapshot import EdgeType, Graph
+from graphtap_kernels.runtime.errors import InvalidInput
+from graphtap_kernels.runtime.portable import HostArray
 
 
 def _pair_keys(graph: Graph, edge_type: EdgeType, backwards: bool, unordered: bool) -> HostArray:

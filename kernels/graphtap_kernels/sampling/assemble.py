@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from graphtap_kernels.checks import offsets_of
-from graphtap_kernels.floats import pending_rows
-from graphtap_kernels.gather import Pending, pending_ids
-from graphtap_kernels.graph import EdgeType
-from graphtap_kernels.intrinsics import column_step, first_column, first_row, row_step, u64
-from graphtap_kernels.portable import Array, HostArray, kernel
-from graphtap_kernels.ragged import Ragged, interleave, segment_of
+from graphtap_kernels.arrays.checks import offsets_of
+from graphtap_kernels.arrays.floats import pending_rows
+from graphtap_kernels.arrays.gather import Pending, pending_ids
+from graphtap_kernels.arrays.ragged import Ragged, interleave, segment_of
+from graphtap_kernels.graph.snapshot import EdgeType
+from graphtap_kernels.runtime.intrinsics import column_step, first_column, first_row, row_step, u64
+from graphtap_kernels.runtime.portable import Array, HostArray, kernel
 from graphtap_kernels.sampling.frontier import split_keys
 from graphtap_kernels.sampling.hops import Sample
 

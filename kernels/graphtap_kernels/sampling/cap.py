@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from graphtap_kernels.checks import offsets_of
-from graphtap_kernels.devices.base import Device
-from graphtap_kernels.gather import take
-from graphtap_kernels.intrinsics import first_row, row_step
-from graphtap_kernels.portable import Array, HostArray, kernel
-from graphtap_kernels.ragged import Ragged, flagged, pack, segment_of
+from graphtap_kernels.arrays.checks import offsets_of
+from graphtap_kernels.arrays.gather import take
+from graphtap_kernels.arrays.ragged import Ragged, flagged, pack, segment_of
+from graphtap_kernels.runtime.device import Device
+from graphtap_kernels.runtime.intrinsics import first_row, row_step
+from graphtap_kernels.runtime.portable import Array, HostArray, kernel
 from graphtap_kernels.sampling.rows import Picks, keep_picks
 
 

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from graphtap_kernels.devices.base import Device
-from graphtap_kernels.hashing import slot_of
-from graphtap_kernels.intrinsics import u64
-from graphtap_kernels.portable import Array, helper
+from graphtap_kernels.runtime.device import Device
+from graphtap_kernels.runtime.hashing import slot_of
+from graphtap_kernels.runtime.intrinsics import u64
+from graphtap_kernels.runtime.portable import Array, helper
 
 LONGEST_SCAN = 48
 

@@ -9,12 +9,12 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from graphtap_kernels.checks import offsets_of
-from graphtap_kernels.devices.base import Device
-from graphtap_kernels.hashing import NEIGHBORS, branch
-from graphtap_kernels.intrinsics import first_row, i64, row_step, u64
-from graphtap_kernels.portable import Array, HostArray, kernel
-from graphtap_kernels.ragged import Padded, padded_segment_of, subtract_items
+from graphtap_kernels.arrays.checks import offsets_of
+from graphtap_kernels.arrays.ragged import Padded, padded_segment_of, subtract_items
+from graphtap_kernels.runtime.device import Device
+from graphtap_kernels.runtime.hashing import NEIGHBORS, branch
+from graphtap_kernels.runtime.intrinsics import first_row, i64, row_step, u64
+from graphtap_kernels.runtime.portable import Array, HostArray, kernel
 
 ID_BITS = 39
 ID_MASK = (1 << ID_BITS) - 1

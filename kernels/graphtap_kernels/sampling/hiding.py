@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from graphtap_kernels.checks import offsets_of
-from graphtap_kernels.devices.base import Device
-from graphtap_kernels.gather import take
-from graphtap_kernels.intrinsics import first_row, i64, row_step, u64
-from graphtap_kernels.portable import Array, HostArray, helper, kernel
-from graphtap_kernels.ragged import first_above, segment_of, subtract_items
+from graphtap_kernels.arrays.checks import offsets_of
+from graphtap_kernels.arrays.gather import take
+from graphtap_kernels.arrays.ragged import first_above, segment_of, subtract_items
+from graphtap_kernels.runtime.device import Device
+from graphtap_kernels.runtime.intrinsics import first_row, i64, row_step, u64
+from graphtap_kernels.runtime.portable import Array, HostArray, helper, kernel
 from graphtap_kernels.sampling.frontier import ID_MASK
 from graphtap_kernels.sampling.rows import Rows
 

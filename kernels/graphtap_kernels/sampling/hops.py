@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graphtap_kernels.allowance import reserve
-from graphtap_kernels.checks import offsets_of, places_in
-from graphtap_kernels.errors import InvalidInput
-from graphtap_kernels.graph import EdgeType, Graph
-from graphtap_kernels.portable import Array, HostArray
-from graphtap_kernels.ragged import Padded, Ragged, interleave
+from graphtap_kernels.arrays.checks import offsets_of, places_in
+from graphtap_kernels.arrays.ragged import Padded, Ragged, interleave
+from graphtap_kernels.graph.snapshot import EdgeType, Graph
+from graphtap_kernels.runtime.errors import InvalidInput
+from graphtap_kernels.runtime.memory import reserve
+from graphtap_kernels.runtime.portable import Array, HostArray
 from graphtap_kernels.sampling.cap import apply_cap
 from graphtap_kernels.sampling.frontier import (
     ID_BITS,

@@ -6,9 +6,9 @@ away nearly all of those, and the id map's cap settles the rest.
 
 import numpy as np
 
-from graphtap_kernels.intrinsics import first_row, i64, prefetch, row_step, u64
-from graphtap_kernels.portable import Array, kernel
-from graphtap_kernels.ragged import pack, segment_of
+from graphtap_kernels.arrays.ragged import pack, segment_of
+from graphtap_kernels.runtime.intrinsics import first_row, i64, prefetch, row_step, u64
+from graphtap_kernels.runtime.portable import Array, kernel
 from graphtap_kernels.sampling.rows import Picks, Rows, look_up
 
 MARKS_PER_NODE = 48  # A batch uses the largest power of two that fits.

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from graphtap_kernels.adjacency import Adjacency
-from graphtap_kernels.devices.base import Device
-from graphtap_kernels.graph import Graph
-from graphtap_kernels.hashing import LAYER, branch
-from graphtap_kernels.intrinsics import first_row, i64, prefetch, row_step, u64
-from graphtap_kernels.portable import Array, helper, kernel
-from graphtap_kernels.ragged import segment_of
+from graphtap_kernels.arrays.ragged import segment_of
+from graphtap_kernels.graph.adjacency import Adjacency
+from graphtap_kernels.graph.snapshot import Graph
+from graphtap_kernels.runtime.device import Device
+from graphtap_kernels.runtime.hashing import LAYER, branch
+from graphtap_kernels.runtime.intrinsics import first_row, i64, prefetch, row_step, u64
+from graphtap_kernels.runtime.portable import Array, helper, kernel
 from graphtap_kernels.sampling.rows import Rows
 
 PLACE_BITS = 32  # A ticket is a neighbour's random number, above the edge's place in its row.

@@ -3,9 +3,9 @@
 The edge type chooses the adjacency, time and hiding narrow each row, and a strategy draws in it.
 """
 
-from graphtap_kernels.adjacency import Adjacency
-from graphtap_kernels.graph import EdgeType, Graph
-from graphtap_kernels.portable import HostArray
+from graphtap_kernels.graph.adjacency import Adjacency
+from graphtap_kernels.graph.snapshot import EdgeType, Graph
+from graphtap_kernels.runtime.portable import HostArray
 from graphtap_kernels.sampling import induced, labor, temporal, uniform, weighted
 from graphtap_kernels.sampling.frontier import Frontier
 from graphtap_kernels.sampling.hiding import Holes

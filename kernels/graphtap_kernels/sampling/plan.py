@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from graphtap_kernels.errors import InvalidInput
-from graphtap_kernels.graph import Direction, EdgeType, Graph, by_type, check_column
+from graphtap_kernels.graph.snapshot import Direction, EdgeType, Graph, by_type, check_column
+from graphtap_kernels.runtime.errors import InvalidInput
 
 if TYPE_CHECKING:
     from graphtap_kernels.sampling.frontier import Frontier

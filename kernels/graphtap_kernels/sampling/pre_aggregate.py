@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from graphtap_kernels.checks import offsets_of
-from graphtap_kernels.gather import Pending
-from graphtap_kernels.graph import EdgeType
-from graphtap_kernels.ragged import Ragged, interleave
+from graphtap_kernels.arrays.checks import offsets_of
+from graphtap_kernels.arrays.gather import Pending
+from graphtap_kernels.arrays.ragged import Ragged, interleave
+from graphtap_kernels.graph.snapshot import EdgeType
 from graphtap_kernels.sampling.hops import Sample
 from graphtap_kernels.segments.reduce import Reduction, reduce_segments
 

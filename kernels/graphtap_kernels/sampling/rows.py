@@ -2,12 +2,12 @@
 
 from typing import NamedTuple
 
-from graphtap_kernels.adjacency import Adjacency
-from graphtap_kernels.devices.base import Device
-from graphtap_kernels.errors import LimitExceeded
-from graphtap_kernels.gather import take
-from graphtap_kernels.intrinsics import AHEAD, first_row, prefetch, row_step, u64
-from graphtap_kernels.portable import Array, HostArray, kernel
+from graphtap_kernels.arrays.gather import take
+from graphtap_kernels.graph.adjacency import Adjacency
+from graphtap_kernels.runtime.device import Device
+from graphtap_kernels.runtime.errors import LimitExceeded
+from graphtap_kernels.runtime.intrinsics import AHEAD, first_row, prefetch, row_step, u64
+from graphtap_kernels.runtime.portable import Array, HostArray, kernel
 from graphtap_kernels.sampling.frontier import ID_MASK, Frontier
 from graphtap_kernels.sampling.plan import ALL
 

@@ -6,16 +6,16 @@ from functools import reduce
 
 import numpy as np
 
-from graphtap_kernels import reverses, times
-from graphtap_kernels.adjacency import Adjacency
-from graphtap_kernels.bisect import advance_to
-from graphtap_kernels.errors import InvalidInput
-from graphtap_kernels.far import pieces
-from graphtap_kernels.gather import pending_ids, take
-from graphtap_kernels.graph import EdgeType, Graph
-from graphtap_kernels.intrinsics import first_row, row_step, u64
-from graphtap_kernels.portable import Array, HostArray, kernel
-from graphtap_kernels.ragged import padded_segment_of, subtract_items
+from graphtap_kernels.arrays.gather import pending_ids, take
+from graphtap_kernels.arrays.ragged import padded_segment_of, subtract_items
+from graphtap_kernels.arrays.search import advance_to
+from graphtap_kernels.graph import reverses, times
+from graphtap_kernels.graph.adjacency import Adjacency
+from graphtap_kernels.graph.columns import pieces
+from graphtap_kernels.graph.snapshot import EdgeType, Graph
+from graphtap_kernels.runtime.errors import InvalidInput
+from graphtap_kernels.runtime.intrinsics import first_row, row_step, u64
+from graphtap_kernels.runtime.portable import Array, HostArray, kernel
 from graphtap_kernels.sampling.frontier import ID_BITS
 from graphtap_kernels.sampling.rows import Rows
 

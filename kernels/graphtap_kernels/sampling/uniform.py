@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from graphtap_kernels.hashing import below, below32, branch
-from graphtap_kernels.intrinsics import first_row, i32, i64, row_step, tile_rows, u64
-from graphtap_kernels.portable import Array, kernel
+from graphtap_kernels.runtime.hashing import below, below32, branch
+from graphtap_kernels.runtime.intrinsics import first_row, i32, i64, row_step, tile_rows, u64
+from graphtap_kernels.runtime.portable import Array, kernel
 from graphtap_kernels.sampling.drawn import LONGEST_SCAN, hash_sets, is_drawn, note_drawn, start_row
 from graphtap_kernels.sampling.rows import Rows
 

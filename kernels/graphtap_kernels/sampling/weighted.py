@@ -9,15 +9,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from graphtap_kernels.adjacency import Adjacency, keep_entries
-from graphtap_kernels.errors import InvalidInput
-from graphtap_kernels.far import on_host, pieces
-from graphtap_kernels.floats import convert
-from graphtap_kernels.graph import Direction, EdgeSet, EdgeType, Graph, NodeSet, number_column
-from graphtap_kernels.hashing import below, branch, unit
-from graphtap_kernels.intrinsics import AHEAD, first_row, i64, prefetch, row_step, u64
-from graphtap_kernels.portable import Array, helper, kernel
-from graphtap_kernels.ragged import first_above
+from graphtap_kernels.arrays.floats import convert
+from graphtap_kernels.arrays.ragged import first_above
+from graphtap_kernels.graph.adjacency import Adjacency, keep_entries
+from graphtap_kernels.graph.columns import on_host, pieces
+from graphtap_kernels.graph.snapshot import (
+    Direction,
+    EdgeSet,
+    EdgeType,
+    Graph,
+    NodeSet,
+    number_column,
+)
+from graphtap_kernels.runtime.errors import InvalidInput
+from graphtap_kernels.runtime.hashing import below, branch, unit
+from graphtap_kernels.runtime.intrinsics import AHEAD, first_row, i64, prefetch, row_step, u64
+from graphtap_kernels.runtime.portable import Array, helper, kernel
 from graphtap_kernels.sampling.drawn import hash_sets, is_drawn, note_drawn, start_row
 from graphtap_kernels.sampling.rows import Rows
 

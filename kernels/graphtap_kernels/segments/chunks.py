@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from graphtap_kernels.checks import offsets_of
-from graphtap_kernels.portable import HostArray
+from graphtap_kernels.arrays.checks import offsets_of
+from graphtap_kernels.runtime.portable import HostArray
 
 CHUNK_ROWS = 256  # Also bounds the rounding error of a float32 running sum.
 

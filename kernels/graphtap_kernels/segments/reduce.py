@@ -6,12 +6,12 @@ from typing import Any, Literal
 
 import numpy as np
 
-from graphtap_kernels.devices.base import Device
-from graphtap_kernels.errors import InvalidInput
-from graphtap_kernels.far import FarColumn
-from graphtap_kernels.floats import FLOAT32, HALVES, convert, is_float, pending_as
-from graphtap_kernels.gather import Pending, as_rows, row_at
-from graphtap_kernels.intrinsics import (
+from graphtap_kernels.arrays.floats import FLOAT32, HALVES, convert, is_float, pending_as
+from graphtap_kernels.arrays.gather import Pending, as_rows, row_at
+from graphtap_kernels.graph.columns import FarColumn
+from graphtap_kernels.runtime.device import Device
+from graphtap_kernels.runtime.errors import InvalidInput
+from graphtap_kernels.runtime.intrinsics import (
     column_step,
     first_column,
     first_row,
@@ -20,7 +20,7 @@ from graphtap_kernels.intrinsics import (
     u64,
     width_of,
 )
-from graphtap_kernels.portable import Array, HostArray, helper, kernel, on_gpu
+from graphtap_kernels.runtime.portable import Array, HostArray, helper, kernel, on_gpu
 from graphtap_kernels.segments.chunks import cut, mean_size
 
 Reduction = Literal["sum", "mean", "sqrt_n", "max", "min"]

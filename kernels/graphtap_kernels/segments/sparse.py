@@ -4,11 +4,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from graphtap_kernels.checks import check_ids, check_integers, check_same_length, whole_numbers
-from graphtap_kernels.devices.base import Device
-from graphtap_kernels.errors import InvalidInput
-from graphtap_kernels.gather import Pending
-from graphtap_kernels.portable import Array, HostArray
+from graphtap_kernels.arrays.checks import (
+    check_ids,
+    check_integers,
+    check_same_length,
+    whole_numbers,
+)
+from graphtap_kernels.arrays.gather import Pending
+from graphtap_kernels.runtime.device import Device
+from graphtap_kernels.runtime.errors import InvalidInput
+from graphtap_kernels.runtime.portable import Array, HostArray
 from graphtap_kernels.segments.reduce import Reduction, reduce_segments
 
 

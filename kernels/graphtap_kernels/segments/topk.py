@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from graphtap_kernels.allowance import reserve
-from graphtap_kernels.devices.base import Device
-from graphtap_kernels.errors import InvalidInput
-from graphtap_kernels.gather import Pending, as_words, pending_take, prefetch_row
-from graphtap_kernels.intrinsics import (
+from graphtap_kernels.arrays.gather import Pending, as_words, pending_take, prefetch_row
+from graphtap_kernels.arrays.ordering import HIGHEST, sort_keys
+from graphtap_kernels.runtime.device import Device
+from graphtap_kernels.runtime.errors import InvalidInput
+from graphtap_kernels.runtime.intrinsics import (
     column_step,
     first_column,
     first_row,
@@ -17,8 +17,8 @@ from graphtap_kernels.intrinsics import (
     row_step,
     u64,
 )
-from graphtap_kernels.ordering import HIGHEST, sort_keys
-from graphtap_kernels.portable import Array, HostArray, helper, kernel
+from graphtap_kernels.runtime.memory import reserve
+from graphtap_kernels.runtime.portable import Array, HostArray, helper, kernel
 from graphtap_kernels.segments.chunks import cut, mean_size
 
 SHORTEST_CHUNK = 8192

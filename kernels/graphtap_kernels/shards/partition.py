@@ -4,9 +4,9 @@ from bisect import bisect_left
 
 import numpy as np
 
-from graphtap_kernels.graph import Graph
-from graphtap_kernels.parts import Place
-from graphtap_kernels.portable import HostArray
+from graphtap_kernels.graph.parts import Place
+from graphtap_kernels.graph.snapshot import Graph
+from graphtap_kernels.runtime.portable import HostArray
 
 
 def _node_cuts(graph: Graph, node_type: str, shards: int) -> HostArray:

@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from graphtap_kernels import lookups, parts
-from graphtap_kernels.adjacency import Adjacency, group_edges, in_pieces
-from graphtap_kernels.devices.base import Device
-from graphtap_kernels.floats import pending_as
-from graphtap_kernels.gather import Pending, take
-from graphtap_kernels.graph import Direction, EdgeType, Graph
-from graphtap_kernels.placement import SplitColumn, place_column
-from graphtap_kernels.portable import Array, HostArray
+from graphtap_kernels.arrays.floats import pending_as
+from graphtap_kernels.arrays.gather import Pending, take
+from graphtap_kernels.graph import lookups, parts
+from graphtap_kernels.graph.adjacency import Adjacency, group_edges, in_pieces
+from graphtap_kernels.graph.placement import SplitColumn, place_column
+from graphtap_kernels.graph.snapshot import Direction, EdgeType, Graph
+from graphtap_kernels.runtime.device import Device
+from graphtap_kernels.runtime.portable import Array, HostArray
 from graphtap_kernels.sampling.frontier import Frontier
 from graphtap_kernels.sampling.picks import pick_edges
 from graphtap_kernels.sampling.plan import Plan

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from graphtap_kernels import parts
-from graphtap_kernels.devices.cpu import CpuDevice
-from graphtap_kernels.far import FarColumn
-from graphtap_kernels.gather import Pending, put
-from graphtap_kernels.graph import Direction, EdgeType, Graph
-from graphtap_kernels.portable import HostArray
-from graphtap_kernels.ragged import pack
+from graphtap_kernels.arrays.gather import Pending, put
+from graphtap_kernels.arrays.ragged import pack
+from graphtap_kernels.graph import parts
+from graphtap_kernels.graph.columns import FarColumn
+from graphtap_kernels.graph.snapshot import Direction, EdgeType, Graph
+from graphtap_kernels.runtime.devices.cpu import CpuDevice
+from graphtap_kernels.runtime.portable import HostArray
 from graphtap_kernels.sampling.frontier import ID_MASK, Frontier
 from graphtap_kernels.sampling.plan import Plan
 from graphtap_kernels.sampling.rows import Picks, Room

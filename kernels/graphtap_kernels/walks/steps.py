@@ -6,10 +6,10 @@ position, its step and its attempt, so it does not matter how far the others hav
 
 from typing import Any
 
-from graphtap_kernels.hashing import WALKS, below, branch, unit
-from graphtap_kernels.intrinsics import AHEAD, first_row, i64, prefetch, row_step, u64
-from graphtap_kernels.lookups import find_entry
-from graphtap_kernels.portable import Array, helper, kernel
+from graphtap_kernels.graph.lookups import find_entry
+from graphtap_kernels.runtime.hashing import WALKS, below, branch, unit
+from graphtap_kernels.runtime.intrinsics import AHEAD, first_row, i64, prefetch, row_step, u64
+from graphtap_kernels.runtime.portable import Array, helper, kernel
 from graphtap_kernels.sampling.weighted import draw_rank, prefetch_sums
 
 HERE, BEFORE, STEP, ATTEMPT, ENTRY, BITS = range(6)  # The rows of the walkers' state.

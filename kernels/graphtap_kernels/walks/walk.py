@@ -6,12 +6,12 @@ from itertools import count
 
 import numpy as np
 
-from graphtap_kernels.bisect import advance_to
-from graphtap_kernels.errors import InvalidInput
-from graphtap_kernels.graph import EdgeType, Graph, check_column
-from graphtap_kernels.intrinsics import first_row, row_step
-from graphtap_kernels.lookups import sorted_adjacency
-from graphtap_kernels.portable import Array, HostArray, kernel
+from graphtap_kernels.arrays.search import advance_to
+from graphtap_kernels.graph.lookups import sorted_adjacency
+from graphtap_kernels.graph.snapshot import EdgeType, Graph, check_column
+from graphtap_kernels.runtime.errors import InvalidInput
+from graphtap_kernels.runtime.intrinsics import first_row, row_step
+from graphtap_kernels.runtime.portable import Array, HostArray, kernel
 from graphtap_kernels.sampling import weighted
 from graphtap_kernels.segments.topk import smallest
 from graphtap_kernels.walks import steps

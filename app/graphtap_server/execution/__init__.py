@@ -1,0 +1,1 @@
+"""Running requests: admission, worker threads and reply buffers."""

@@ -1,0 +1,128 @@
+"""What a running server holds: its device, graphs, reply buffers and worker threads."""
+
+import asyncio
+import logging
+import os
+import shutil
+import threading
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from graphtap_kernels import warm_up
+from graphtap_kernels.runtime.device import Device
+from graphtap_kernels.runtime.devices import DeviceUnavailable, open_device
+from graphtap_kernels.runtime.memory import Crowd
+from graphtap_server.catalog.files import Store
+from graphtap_server.catalog.placement import Residence
+from graphtap_server.catalog.store import Library
+from graphtap_server.catalog.versions import Catalog
+from graphtap_server.execution.admission import Admission
+from graphtap_server.execution.reply_pool import ReplyPool
+from graphtap_server.execution.workers import Workers
+from graphtap_server.metrics import Metrics
+from graphtap_server.settings import Settings
+
+if TYPE_CHECKING:
+    from graphtap_server.catalog.cluster import Cluster
+
+log = logging.getLogger("graphtap")
+
+SLOWER_THAN_CACHED = 1.0  # Seconds.
+
+
+class Service:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.catalog = Catalog(settings.replaced_seconds)
+        self.admission, self.metrics = Admission(settings), Metrics(self.catalog.infos)
+        self.cluster = self._join_cluster() if settings.ray else None
+        self.device = open_device("cpu" if self.cluster else settings.device, settings.threads)
+        store = Store(settings.data_dir, durable=not settings.temporary)
+        self.residence = Residence(self.catalog, store, settings, self.device, self.cluster)
+        self.library = Library(self.catalog, store, self.residence, settings.max_graph_nodes)
+        self.pool = ReplyPool(settings.reply_pool_bytes, settings.lease_seconds, self.device.pin)
+        self.crowd = Crowd(settings.max_request_bytes)
+        self.ready = self.warm = False
+        threads = settings.threads * (2 if self.cluster else 1)  # Half will be waiting for shards.
+        self.workers = Workers(threads, "graphtap-worker")
+        # Short requests have threads of their own, so they never queue behind long ones.
+        self.express = Workers(settings.threads, "graphtap-express")
+        self.metrics.watch("queued_requests", "Waiting or running", self.admission.waiting)
+        self.metrics.watch("queued_bytes", "Their bodies", lambda: self.admission.bytes)
+        self.metrics.watch(
+            "reply_pool_bytes", "Reply buffers", lambda: self.pool.status().held_bytes
+        )
+        self.metrics.watch(
+            "refused_leases", "Fall-backs to the socket", lambda: self.pool.status().refused_leases
+        )
+        # Changes to the catalog take turns, and stay out of the way of operations.
+        self.loader = Workers(1, "graphtap-load")
+
+    def _join_cluster(self) -> "Cluster":
+        try:
+            from graphtap_server.catalog.cluster import Cluster
+        except ModuleNotFoundError as error:
+            raise DeviceUnavailable(f"--ray needs graphtap's ray extra ({error}).") from error
+        return Cluster(self.settings, self.metrics.count_shard_messages)
+
+    async def catch_up(self) -> None:
+        """With what other servers have stored in the same folder."""
+        if self.catalog.opened.is_set() and await asyncio.to_thread(self.library.is_behind):
+            await self.loader.run(self.library.refresh)
+
+    def advice(self, device: Device) -> int:
+        """The size of reply that a loader should aim for now."""
+        return min(device.worthwhile_bytes(), self.pool.fair_share(self.admission.waiting()))
+
+    def _compile(self, device: Device, steps: Callable[[Device], warm_up.Steps]) -> None:
+        # Whoever waits for the server hears why, even with `graphtap.local`'s quiet log.
+        tell = partial(
+            log.info if self.ready else log.warning, "Preparing %s. A first start compiles it."
+        )
+        with device.working():
+            for name, step in steps(device):
+                notice = threading.Timer(SLOWER_THAN_CACHED, tell, [name])
+                notice.start()
+                step()
+                notice.cancel()
+
+    def _warm_up(self) -> None:
+        try:
+            self._compile(self.device, warm_up.essential)
+            if self.cluster:
+                self.cluster.warm_up()
+            self.catalog.opened.wait()
+            self.ready = True
+            log.info("Ready on %s.", self.device.name)
+            self._compile(self.device, warm_up.further)
+            if self.residence.host is not self.device:  # For what does not fit on the GPU.
+                self._compile(self.residence.host, warm_up.essential)
+            self.warm = True
+        except Exception:
+            log.exception("The kernels do not run on this device, or a shard cannot start.")
+            os._exit(1)
+
+    async def _watch_folder(self) -> None:
+        while True:
+            await self.loader.run(self.library.refresh)
+            await asyncio.sleep(1)
+
+    async def _sweep(self) -> None:
+        while True:
+            await asyncio.sleep(
+                min(self.settings.lease_seconds, self.settings.replaced_seconds, 4) / 4
+            )
+            await asyncio.to_thread(self.pool.sweep)
+            await asyncio.to_thread(self.catalog.sweep)
+
+    @asynccontextmanager
+    async def lifespan(self, _: Any) -> AsyncIterator[None]:
+        threading.Thread(target=self._warm_up, name="graphtap-warm-up", daemon=True).start()
+        chores = [asyncio.create_task(chore) for chore in (self._sweep(), self._watch_folder())]
+        yield
+        for chore in chores:
+            chore.cancel()
+        if self.settings.temporary:
+            shutil.rmtree(self.settings.data_dir, ignore_errors=True)

@@ -1,0 +1,1 @@
+"""What every route shares: bodies, access, errors, replies and OpenAPI."""

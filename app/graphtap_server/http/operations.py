@@ -1,0 +1,110 @@
+"""Declaring an operation. Its body, reply, limits and documentation all come from here."""
+
+import time
+from collections.abc import Callable, Coroutine
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeVar, get_type_hints
+
+from fastapi import Request, Response
+from pydantic import TypeAdapter
+from starlette.requests import ClientDisconnect
+
+from graphtap.protocol.errors import InvalidRequest, NotFound, VersionGone
+from graphtap.protocol.frames import Message
+from graphtap.protocol.requests import WithColumns
+from graphtap.protocol.wire import ADVICE_HEADER, BULK_HEADER, VERSION_HEADER
+from graphtap_server.catalog import views
+from graphtap_server.execution.service import Service
+from graphtap_server.http import bodies
+from graphtap_server.http.replies import respond
+from graphtap_server.settings import Settings
+
+Handler = TypeVar("Handler", bound=Callable[[Any, Any, Settings], Message])
+
+
+@dataclass(frozen=True)
+class Operation:
+    path: str
+    handler: Callable[[Any, Any, Settings], Message]
+    model: TypeAdapter[Any]
+    example: Message
+    for_json: Callable[[Any, Message], Any]
+    sharded: bool
+
+    def _answer(self, service: Service, request: Request, message: Message) -> Response:
+        """On a worker thread."""
+        body, name = bodies.validate(self.model, message), request.path_params.get("name")
+        served = service.catalog.get(name, body.version) if name else None
+        graph = served.graph if served else None
+        if graph and graph.shards and not self.sharded:
+            raise InvalidRequest(f"{self.handler.__name__} is not available on a sharded server.")
+        device, headers = graph.device if graph else service.device, request.headers
+        with service.crowd.request(), device.working():
+            target = views.asked_for(graph, body) if graph else device
+            result = self.handler(target, body, service.settings)
+            if served and isinstance(body, WithColumns):  # It gives batches, and each says so.
+                result["version"] = served.info.version
+            accept, for_json = headers.get("accept", ""), partial(self.for_json, body)
+            response = respond(service, device, result, accept, for_json)
+        if served:
+            response.headers[VERSION_HEADER] = served.info.version
+        if BULK_HEADER in headers:
+            response.headers[ADVICE_HEADER] = str(service.advice(device))
+        return response
+
+    def endpoint(self, service: Service) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        settings = service.settings
+
+        async def run(request: Request) -> Response:
+            headers, (transport, lane) = request.headers, request.scope["state"]["connection"]
+
+            def work() -> Response:
+                if transport.is_closing():
+                    service.metrics.dropped.inc()
+                    raise ClientDisconnect
+                started = time.thread_time()
+                try:
+                    return self._answer(service, request, message())
+                finally:
+                    lane.last_seconds = time.thread_time() - started
+
+            most = settings.max_body_bytes
+            size = min(int(headers.get("content-length", most)), most)
+            express = lane.is_express(size) and BULK_HEADER not in headers
+            with service.admission.admit(size, express):
+                message = await bodies.receive(request, settings, "max_body_bytes")
+                workers = service.express if express else service.workers
+                try:
+                    return await workers.run(work)
+                except (NotFound, VersionGone):  # Another replica may have just stored it.
+                    await service.catch_up()
+                    return await workers.run(work)
+
+        return run
+
+
+OPERATIONS: list[Operation] = []
+
+
+def operation(
+    example: Message,
+    for_json: Callable[[Any, Message], Any] = lambda _, reply: reply,
+    sharded: bool = False,
+) -> Callable[[Handler], Handler]:
+    """Serve `handler(graph, request, settings)` at `/v1/graphs/{name}/<its name>`.
+
+    A handler that takes a `device` in place of the graph is served at `/v1/ops/<its name>`.
+    `sharded` says that it reaches the graph only by the calls that shards answer.
+    """
+
+    def register(handler: Handler) -> Handler:
+        hints = get_type_hints(handler)
+        prefix = "/v1/graphs/{name}" if "graph" in hints else "/v1/ops"
+        model = TypeAdapter[Any](hints["request"])
+        OPERATIONS.append(
+            Operation(f"{prefix}/{handler.__name__}", handler, model, example, for_json, sharded)
+        )
+        return handler
+
+    return register

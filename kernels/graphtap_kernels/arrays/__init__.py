@@ -1,0 +1,1 @@
+"""Operations on plain arrays, which know nothing of graphs."""

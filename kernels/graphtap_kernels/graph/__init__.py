@@ -1,0 +1,1 @@
+"""A graph as snapshots: a schema, a topology and columns."""

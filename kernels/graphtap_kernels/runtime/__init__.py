@@ -1,0 +1,1 @@
+"""One source for two devices, and the accounts of their memory."""

@@ -1,0 +1,69 @@
+"""The CPU's stable sorts: by a small key, and within each row."""
+
+from graphtap_kernels.runtime.intrinsics import AHEAD, i64, prefetch, u64
+from graphtap_kernels.runtime.portable import Array, cpu_function, helper
+
+RUN = 32  # Runs this long are ordered by counting ranks, which has no branch to mispredict.
+
+
+@cpu_function
+def counting_sort(keys: Array, offsets: Array, order: Array) -> None:
+    """`offsets[key + 1]` starts as its group's first position and ends as the next group's."""
+    last = len(keys) - 1
+    for i in range(len(keys)):
+        prefetch(offsets, keys[u64(min(i + AHEAD, last))] + 2)
+        offsets[u64(keys[i] + 2)] += 1
+    for key in range(2, len(offsets)):
+        offsets[key] += offsets[key - 1]
+    for i in range(len(keys)):
+        prefetch(offsets, keys[u64(min(i + 2 * AHEAD, last))] + 1)
+        prefetch(order, offsets[u64(keys[u64(min(i + AHEAD, last))] + 1)])
+        cursor = u64(keys[i] + 1)
+        order[u64(offsets[cursor])] = i
+        offsets[cursor] += 1
+
+
+@cpu_function
+def offsets_of_sorted(keys: Array, offsets: Array) -> None:
+    """`offsets` comes in as zeros."""
+    for i in range(len(keys)):
+        offsets[u64(keys[i] + 1)] = i + 1
+    for key in range(1, len(offsets)):
+        offsets[key] = max(offsets[key], offsets[key - 1])
+
+
+@helper
+def _merge(keys: Array, source: Array, begin: int, middle: int, end: int, target: Array) -> None:
+    left, right, out = begin, middle, begin
+    while left < middle and right < end:
+        one, other = source[u64(left)], source[u64(right)]
+        from_right = i64(keys[u64(other)] < keys[u64(one)])
+        target[u64(out)] = other if from_right else one
+        left, right, out = left + 1 - from_right, right + from_right, out + 1
+    rest = left if left < middle else right
+    for i in range(end - out):
+        target[u64(out + i)] = source[u64(rest + i)]
+
+
+@cpu_function
+def sort_rows(
+    start: int, stop: int, offsets: Array, keys: Array, spare: Array, order: Array
+) -> None:
+    for row in range(start, stop):
+        begin, end = offsets[row], offsets[row + 1]
+        source, target, length = order, spare, RUN
+        while length < end - begin:  # Start in whichever array makes the last merge end in `order`.
+            source, target, length = target, source, 2 * length
+        for first in range(begin, end, RUN):
+            last = min(first + RUN, end)
+            for i in range(first, last):
+                key, rank = keys[u64(i)], first
+                for j in range(first, last):
+                    rank += i64((keys[u64(j)] < key) | ((keys[u64(j)] == key) & (j < i)))
+                source[u64(rank)] = i
+        length = RUN
+        while length < end - begin:
+            for first in range(begin, end, 2 * length):
+                middle = min(first + length, end)
+                _merge(keys, source, first, middle, min(middle + length, end), target)
+            source, target, length = target, source, 2 * length

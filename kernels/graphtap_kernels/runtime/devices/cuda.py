@@ -1,0 +1,171 @@
+"""The CUDA device: CuPy arrays and `cupyx.jit`. Keep it small: it needs a GPU to run.
+
+Each thread has a stream for its kernels and another for copies to the host, so a result travels
+while the next is computed. Only `download`, `fetch` and `finish` wait.
+"""
+
+import logging
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from graphtap_kernels.arrays.gather import Pending
+from graphtap_kernels.arrays.ragged import Padded, Ragged, number_rows
+from graphtap_kernels.runtime.device import Device, index_dtype
+from graphtap_kernels.runtime.devices import cuda_id_map
+from graphtap_kernels.runtime.memory import allocate
+from graphtap_kernels.runtime.portable import Array, HostArray, Kernel, for_gpu
+
+log = logging.getLogger("graphtap")
+
+THREADS_PER_BLOCK = 256
+MOST_BLOCKS = 1 << 16  # Kernels stride over whatever rows are left.
+WARP = 32
+LARGEST_STAGED = 4 << 20
+LARGEST_WORTHWHILE = 512 << 20
+SHARES_OF_FREE_MEMORY = 32  # Some four requests at once, each with eight times its reply.
+OUT_OF_MEMORY = 2  # The status of both the runtime and the driver.
+PORTABLE = 1  # cudaHostRegisterPortable
+
+
+class _Streams(threading.local):
+    def __init__(self, cuda: Any, card: int) -> None:
+        with cuda.Device(card):
+            self.kernels, self.copies = (cuda.Stream(non_blocking=True) for _ in range(2))
+        self.travelling: list[tuple[Array, HostArray]] = []  # Neither end may be reused yet.
+
+
+class CudaDevice(Device):
+    slab_items = 1 << 26  # Launches cost more here than the cache saves.
+
+    def __init__(self, name: str, cupy: Any) -> None:
+        super().__init__()
+        self.name, self._cupy, self._card = name, cupy, int(name.partition(":")[2] or 0)
+        if self._card >= (cards := cupy.cuda.runtime.getDeviceCount()):
+            raise RuntimeError(f"there is no {name}, as this process sees {cards} GPUs")
+        self._streams = _Streams(cupy.cuda, self._card)
+
+    @contextmanager
+    def working(self) -> Iterator[None]:
+        with self._cupy.cuda.Device(self._card), self._streams.kernels:
+            try:
+                yield
+            except RuntimeError as error:
+                if getattr(error, "status", None) == OUT_OF_MEMORY:  # In loading a kernel, say.
+                    raise MemoryError from error
+                raise
+            finally:
+                self.finish()
+
+    def finish(self) -> None:
+        own = self._streams
+        if own.travelling:
+            own.copies.synchronize()
+            own.travelling.clear()
+        if not own.kernels.done:
+            own.kernels.synchronize()
+
+    def free_bytes(self) -> int:
+        with self._cupy.cuda.Device(self._card) as card:
+            return int(card.mem_info[0] + self._cupy.get_default_memory_pool().free_bytes())
+
+    def worthwhile_bytes(self) -> int:
+        return max(min(self.free_bytes() // SHARES_OF_FREE_MEMORY, LARGEST_WORTHWHILE), 1)
+
+    def release(self) -> None:
+        with self._cupy.cuda.Device(self._card):
+            self._cupy.get_default_memory_pool().free_all_blocks()
+
+    def pin(self, memory: HostArray) -> Callable[[], None] | None:
+        cuda = self._cupy.cuda
+
+        def unpin() -> None:
+            with cuda.Device(self._card):
+                cuda.runtime.hostUnregister(memory.ctypes.data)
+
+        try:
+            with cuda.Device(self._card):
+                cuda.runtime.hostRegister(memory.ctypes.data, memory.nbytes, PORTABLE)
+        except RuntimeError as error:
+            log.warning("A reply buffer cannot be pinned, so copies to it are slower: %s", error)
+            return None
+        return unpin
+
+    def empty(self, shape: int | tuple[int, ...], dtype: DTypeLike) -> Array:
+        return allocate(self._cupy.empty, shape, dtype)
+
+    def zeros(self, shape: int | tuple[int, ...], dtype: DTypeLike) -> Array:
+        return allocate(self._cupy.zeros, shape, dtype)
+
+    def upload(self, array: HostArray) -> Array:
+        array = np.ascontiguousarray(array)
+        if 0 < array.nbytes <= LARGEST_STAGED:
+            return self._cupy.array(array)  # Staged in pinned memory, so it never waits.
+        out = self.empty(array.shape, array.dtype)  # CuPy would keep a stage this large for ever.
+        if array.size:
+            out.set(array)
+        return out
+
+    def download(self, array: Array) -> HostArray:
+        return np.asarray(array.get())
+
+    def fetch(self, arrays: Sequence[Array]) -> list[HostArray]:
+        if not arrays:
+            return []
+        ends = np.cumsum([len(array) for array in arrays])
+        return np.split(self.download(self._cupy.concatenate(arrays)), ends[:-1])
+
+    def _deliver(self, pending: Pending, out: HostArray) -> None:
+        if out.size:
+            own, result = self._streams, self.compute(pending)
+            own.copies.wait_event(own.kernels.record())
+            own.travelling.append((result, out))
+            result.get(stream=own.copies, out=out, blocking=False)
+
+    def launch(
+        self, kernel: Kernel, rows: int, *arguments: Any, columns: int = 1, cost: int = 1
+    ) -> None:
+        if rows:
+            lanes = min(1 << (max(columns, 1) - 1).bit_length(), WARP)
+            block = (lanes, THREADS_PER_BLOCK // lanes)
+            blocks = min(-(-rows // block[1]), MOST_BLOCKS)
+            self._run(kernel, blocks, block, (0, int(rows), *kernel.cast(arguments)))
+
+    def _run(
+        self, kernel: Kernel, blocks: int, block: tuple[int, int], arguments: tuple[Any, ...]
+    ) -> None:
+        for_gpu(kernel.source)((blocks,), block, arguments)
+
+    def prefix_sum(self, counts: Array) -> Array:
+        offsets = self.zeros(len(counts) + 1, np.int64)
+        if len(counts):
+            self._cupy.cumsum(counts, dtype=np.int64, out=offsets[1:])
+        return offsets
+
+    def group(self, keys: Array, count: int) -> tuple[Array, Array]:
+        order = self._cupy.argsort(keys, kind="stable")
+        offsets = self.sorted_offsets(keys[order], count)
+        return offsets, order.astype(index_dtype(len(keys)), copy=False)
+
+    def sorted_offsets(self, keys: Array, count: int) -> Array:
+        return self._cupy.searchsorted(keys, self._cupy.arange(count + 1))
+
+    def sort_rows(self, offsets: Array, keys: Array) -> Array:
+        rows = self.empty(len(keys), index_dtype(len(offsets)))
+        number_rows(self, offsets, rows)
+        by_key = self._cupy.argsort(keys, kind="stable")
+        order = by_key[self._cupy.argsort(rows[by_key], kind="stable")]
+        return order.astype(index_dtype(len(keys)), copy=False)
+
+    def matmul(
+        self, a: Array, b: Array, transpose_a: bool = False, transpose_b: bool = False
+    ) -> Array:
+        product = self._cupy.matmul(a.T if transpose_a else a, b.T if transpose_b else b)
+        return self._cupy.ascontiguousarray(product)
+
+    def merge(self, known: Ragged, found: Ragged, bound: int | None) -> tuple[Padded, Array]:
+        return cuda_id_map.merge(self, known, found)
