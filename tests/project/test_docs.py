@@ -13,7 +13,7 @@ from graphtap_kernels.runtime.devices.cpu import CpuDevice
 from graphtap_kernels.sampling.rows import Rows
 from support import servers
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 

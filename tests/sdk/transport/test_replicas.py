@@ -93,7 +93,7 @@ def test_a_stock_load_balancer(cpu, pair, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     upstreams = "".join(f"server {each.url.removeprefix('http://')};" for each in replicas)
-    site = (Path(__file__).parents[1] / "examples/nginx.conf").read_text()
+    site = (Path(__file__).parents[3] / "examples/nginx.conf").read_text()
     site = site.replace("server replica:8470;", upstreams).replace("8480", f"127.0.0.1:{port}")
     kinds = "client_body", "proxy", "fastcgi", "uwsgi", "scgi"
     folders = "".join(f"{kind}_temp_path {kind};" for kind in kinds)

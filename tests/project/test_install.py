@@ -13,7 +13,7 @@ import pytest
 import graphtap
 from graphtap_kernels.runtime import portable
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 
 
 def test_the_sdk_alone_is_a_part_of_the_whole():

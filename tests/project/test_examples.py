@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-EXAMPLES = Path(__file__).parents[1] / "examples"
+EXAMPLES = Path(__file__).parents[2] / "examples"
 MARKS = {"node": 0.9, "link": 0.55, "typed": 0.9, "temporal": 1, "graph_classification": 0.9}
 MARKS["relational"] = 0.87
 SCRIPTS = sorted(

@@ -22,7 +22,7 @@ from benchmarks import accuracy  # noqa: E402
 from graphtap.training.config import Config  # noqa: E402
 from graphtap.training.trainer import Trainer  # noqa: E402
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[3]
 SRC, DST, X, Y = planted(1600)
 
 

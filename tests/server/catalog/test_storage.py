@@ -66,7 +66,7 @@ def check_samples(client):
 
 @pytest.fixture
 def stored(tmp_path):
-    return Path(shutil.copytree(Path(__file__).parent / "stored/format-1", tmp_path / "data"))
+    return Path(shutil.copytree(Path(__file__).parents[2] / "stored/format-1", tmp_path / "data"))
 
 
 def test_format_1_opens_and_equal_content_keeps_its_version(stored):
