@@ -18,9 +18,9 @@ import psutil
 import pytest
 
 import graphtap
-from graphtap import buffers
 from graphtap.protocol import frames
 from graphtap.protocol.wire import FRAME, LEASE, RELEASE_HEADER
+from graphtap.transport import buffers
 from support import servers
 from support.graphs import create
 from support.servers import eventually

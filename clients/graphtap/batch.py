@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from graphtap.inputs import EdgeType, type_name
 from graphtap.protocol.arrays import AnyArray
 from graphtap.protocol.frames import Message
+from graphtap.protocol.inputs import EdgeType, type_name
 
 Index = NDArray[np.int64]
 
@@ -133,7 +133,7 @@ class Batch:
 
     def to_pyg(self, device: Any = None) -> Any:
         """As the `Data` or `HeteroData` of PyG's loaders. On the CPU no array is copied."""
-        from graphtap.pyg.data import to_pyg
+        from graphtap.pyg_data import to_pyg
 
         return to_pyg(self, device)
 

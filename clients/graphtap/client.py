@@ -10,16 +10,16 @@ from urllib.parse import urlencode
 import httpx
 from numpy.typing import ArrayLike
 
-from graphtap.connection import Connection
 from graphtap.graph import Graph
+from graphtap.ingest.uploads import GraphOptions, upload_message
 from graphtap.ops import Ops
 from graphtap.protocol.errors import AlreadyExists, Damaged, InvalidRequest, NotFound
 from graphtap.protocol.frames import Layout, Progress
 from graphtap.protocol.requests import IfExists, check_graph_name
 from graphtap.protocol.schema import GraphList, Status
 from graphtap.protocol.wire import DEFAULT_PORT
-from graphtap.replicas import Replicas
-from graphtap.uploads import GraphOptions, upload_message
+from graphtap.transport.connection import Connection
+from graphtap.transport.replicas import Replicas
 
 
 class Client:

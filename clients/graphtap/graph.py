@@ -11,7 +11,12 @@ from typing import Any, Unpack, overload
 import numpy as np
 
 from graphtap.batch import Batch, Index, split_edge_type
-from graphtap.inputs import (
+from graphtap.loader import PREFETCH, Loader, LoaderOptions
+from graphtap.protocol import batches
+from graphtap.protocol.arrays import AnyArray
+from graphtap.protocol.errors import InvalidRequest
+from graphtap.protocol.frames import Message
+from graphtap.protocol.inputs import (
     Fanouts,
     Ids,
     Nodes,
@@ -24,8 +29,8 @@ from graphtap.inputs import (
     select,
     split_type,
 )
-from graphtap.loader import PREFETCH, Loader, LoaderOptions
-from graphtap.options import (
+from graphtap.protocol.link_requests import check_labels
+from graphtap.protocol.options import (
     PER_INPUT,
     ColumnOptions,
     LinkLoaderOptions,
@@ -37,11 +42,6 @@ from graphtap.options import (
     aligned,
     request_fields,
 )
-from graphtap.protocol import batches
-from graphtap.protocol.arrays import AnyArray
-from graphtap.protocol.errors import InvalidRequest
-from graphtap.protocol.frames import Message
-from graphtap.protocol.link_requests import check_labels
 from graphtap.traversals import Traversals
 
 
@@ -145,7 +145,7 @@ class Graph(Traversals):
         own.setdefault("prefetch", PREFETCH * len(self.client.urls))
         copies = copy.deepcopy(inputs)
         if own.get("output") == "pyg":
-            from graphtap.pyg.data import resolve_device
+            from graphtap.pyg_data import resolve_device
 
             fields.setdefault("return_e_id", method != "members")
             own |= {"device": resolve_device(own["device"])} if "device" in own else {}

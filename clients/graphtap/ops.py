@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from graphtap.batch import Index
-from graphtap.inputs import as_array, as_arrays, as_lists
 from graphtap.protocol.arrays import AnyArray
+from graphtap.protocol.inputs import as_array, as_arrays, as_lists
 from graphtap.protocol.op_requests import Activation
 from graphtap.protocol.requests import Reduction
 

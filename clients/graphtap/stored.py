@@ -10,8 +10,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from graphtap.batch import Index, split_edge_type
-from graphtap.connection import Reply
-from graphtap.inputs import (
+from graphtap.ingest.uploads import as_columns, names_message
+from graphtap.protocol import text
+from graphtap.protocol.arrays import AnyArray
+from graphtap.protocol.errors import InvalidRequest, ViewGone
+from graphtap.protocol.frames import Layout, Message
+from graphtap.protocol.inputs import (
     EdgeType,
     Ids,
     Nodes,
@@ -26,14 +30,10 @@ from graphtap.inputs import (
     split_type,
     type_name,
 )
-from graphtap.protocol import text
-from graphtap.protocol.arrays import AnyArray
-from graphtap.protocol.errors import InvalidRequest, ViewGone
-from graphtap.protocol.frames import Layout, Message
 from graphtap.protocol.requests import Direction, Reduction
 from graphtap.protocol.schema import GraphInfo, Schema, Summary
 from graphtap.protocol.times import as_numpy
-from graphtap.uploads import as_columns, names_message
+from graphtap.transport.connection import Reply
 
 if TYPE_CHECKING:
     import scipy.sparse

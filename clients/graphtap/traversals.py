@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import Any, Literal, TypedDict, Unpack, overload
 
 from graphtap.batch import Index, split_edge_type
-from graphtap.inputs import EdgeType, Ids, Nodes, as_ids, as_lists, select, split_type
-from graphtap.options import NegativeOptions, aligned, request_fields
 from graphtap.protocol.frames import Message
+from graphtap.protocol.inputs import EdgeType, Ids, Nodes, as_ids, as_lists, select, split_type
+from graphtap.protocol.options import NegativeOptions, aligned, request_fields
 from graphtap.stored import StoredGraph
 
 

@@ -13,9 +13,9 @@ from graphtap.ingest.declared import Edges
 from graphtap.ingest.faults import explained, fault
 from graphtap.ingest.keys import KeyColumn
 from graphtap.ingest.sources import suffix_of, unpacked
+from graphtap.ingest.uploads import matrix_edges
 from graphtap.ingest.workspace import Workspace
 from graphtap.protocol.frames import Streamed
-from graphtap.uploads import matrix_edges
 
 SUFFIXES = ".npy", ".npz", ".mtx"
 

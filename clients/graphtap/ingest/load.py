@@ -12,9 +12,9 @@ from graphtap.ingest.declared import LoadOptions, checked
 from graphtap.ingest.faults import fault
 from graphtap.ingest.sources import is_path, suffix_of, unpacked
 from graphtap.ingest.tables import NODE, Tables, open_tables
+from graphtap.ingest.uploads import upload_message
 from graphtap.ingest.workspace import Progress, Workspace
 from graphtap.protocol import frames
-from graphtap.uploads import upload_message
 
 FLAGS = "undirected", "coalesce", "add_reverse", "reverse_of"
 OF_THE_GRAPH = *FLAGS, "first_id", "on_missing", "allow_missing", "memory_limit"

@@ -10,8 +10,8 @@ import tomli_w
 from graphtap.ingest.declared import Declared, Edges, Members, Nodes, checked
 from graphtap.ingest.faults import explained, fault
 from graphtap.ingest.sources import is_path
-from graphtap.inputs import type_name
 from graphtap.protocol.errors import InvalidRequest
+from graphtap.protocol.inputs import type_name
 
 NAME = "graph.toml"
 UNRELATED = ""  # TOML has no null.

@@ -3,10 +3,10 @@
 from typing import Any
 
 from graphtap.batch import split_edge_type
+from graphtap.ingest.uploads import ONLY_TYPE
 from graphtap.protocol.frames import Message
 from graphtap.protocol.schema import Column, Schema, TypeSchema
 from graphtap.protocol.times import DATES
-from graphtap.uploads import ONLY_TYPE
 
 
 def _columns(data: Message) -> dict[str, Column]:

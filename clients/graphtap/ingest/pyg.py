@@ -9,8 +9,8 @@ import scipy.sparse
 import torch
 from torch_geometric.data import Batch, TemporalData
 
-from graphtap.inputs import as_array
 from graphtap.protocol.errors import InvalidRequest
+from graphtap.protocol.inputs import as_array
 
 STRUCTURE = {"edge_index", "adj_t", "adj", "num_nodes"}
 LINK_LABELS = "edge_label", "pos_edge_label", "neg_edge_label"

@@ -14,8 +14,8 @@ from graphtap.ingest.layout import Expected
 from graphtap.ingest.sources import File, items_of, open_parts, suffix_of
 from graphtap.ingest.table import Part, Table
 from graphtap.ingest.workspace import Workspace
-from graphtap.inputs import as_mapping, type_name
 from graphtap.protocol.errors import InvalidRequest
+from graphtap.protocol.inputs import as_mapping, type_name
 
 Kind = tuple[str, str, str]
 Declaration = TypeVar("Declaration", bound=Declared)

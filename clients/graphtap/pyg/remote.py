@@ -9,9 +9,9 @@ from torch_geometric import sampler as pyg_sampler
 
 from graphtap.batch import Batch, split_edge_type
 from graphtap.graph import Graph
-from graphtap.inputs import Fanouts, as_array, type_name
 from graphtap.protocol.errors import InvalidRequest
-from graphtap.pyg.data import batch_vector, tensor
+from graphtap.protocol.inputs import Fanouts, as_array, type_name
+from graphtap.pyg_data import batch_vector, tensor
 
 
 def _read_only(*_: Any) -> bool:

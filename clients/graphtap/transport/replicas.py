@@ -10,7 +10,6 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from graphtap.connection import Connection, Reply
 from graphtap.protocol.errors import (
     Damaged,
     GraphtapError,
@@ -21,6 +20,7 @@ from graphtap.protocol.errors import (
 )
 from graphtap.protocol.frames import Layout, Message
 from graphtap.protocol.schema import GraphInfo
+from graphtap.transport.connection import Connection, Reply
 
 log = logging.getLogger("graphtap")
 

@@ -12,7 +12,6 @@ from typing import Any, NamedTuple, cast
 
 import httpx
 
-from graphtap.buffers import PrivateBuffers, SharedBuffers
 from graphtap.protocol import frames
 from graphtap.protocol.arrays import AnyArray
 from graphtap.protocol.errors import BY_CODE, GraphtapError, InvalidRequest, Unavailable
@@ -26,7 +25,8 @@ from graphtap.protocol.wire import (
     RELEASE_HEADER,
     Lease,
 )
-from graphtap.transport import CookielessClient, Transport
+from graphtap.transport.buffers import PrivateBuffers, SharedBuffers
+from graphtap.transport.http import CookielessClient, Transport
 
 log = logging.getLogger("graphtap")
 

@@ -8,8 +8,8 @@ from typer import Option
 
 import graphtap
 from graphtap import display
+from graphtap.ingest.uploads import upload_message
 from graphtap.protocol.requests import reverses_from_text
-from graphtap.uploads import upload_message
 
 Text = str | None
 Flag = bool | None

@@ -9,11 +9,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from graphtap.batch import split_edge_type
-from graphtap.inputs import EdgeType, as_array, as_mapping, as_values, type_name, type_names
 from graphtap.protocol import text
 from graphtap.protocol.arrays import AnyArray
 from graphtap.protocol.errors import InvalidRequest
 from graphtap.protocol.frames import Message, Streamed
+from graphtap.protocol.inputs import (
+    EdgeType,
+    as_array,
+    as_mapping,
+    as_values,
+    type_name,
+    type_names,
+)
 from graphtap.protocol.times import DATES, as_numpy
 
 # The fields that a typed graph gives by type, and the type that they stand for in any other.

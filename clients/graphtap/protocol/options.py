@@ -5,7 +5,10 @@ from typing import Any, Literal, TypedDict
 
 from numpy.typing import ArrayLike
 
-from graphtap.inputs import (
+from graphtap.loader import LoaderOptions
+from graphtap.protocol.errors import InvalidRequest
+from graphtap.protocol.frames import Message
+from graphtap.protocol.inputs import (
     ColumnNames,
     EdgeType,
     Selection,
@@ -16,9 +19,6 @@ from graphtap.inputs import (
     dtype_name,
     type_names,
 )
-from graphtap.loader import LoaderOptions
-from graphtap.protocol.errors import InvalidRequest
-from graphtap.protocol.frames import Message
 from graphtap.protocol.requests import Direction, Reduction
 
 PER_INPUT = "seed_time", "labels"

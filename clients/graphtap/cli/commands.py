@@ -12,7 +12,7 @@ from rich.filesize import decimal
 from rich.table import Table
 
 import graphtap
-from graphtap.cli_load import load
+from graphtap.cli.load import load
 from graphtap.display import console, describe, printable
 from graphtap.embedded import server_command
 from graphtap.protocol.arrays import to_lists

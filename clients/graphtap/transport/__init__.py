@@ -1,0 +1,1 @@
+"""Carrying requests to servers: connections, replicas and reply buffers."""
