@@ -176,14 +176,14 @@ def test_a_batch_survives_a_fork_on_both_sides(graph, dropped_in):
 
 def test_a_client_caps_its_mappings(graph):
     before = psutil.Process().num_fds()
-    kept = [rows_of(graph, i % 64, 1) for i in range(buffers.MOST_MAPPINGS + 20)]
-    assert graph.client.replies["shared_memory"] == buffers.MOST_MAPPINGS
-    assert psutil.Process().num_fds() <= before + buffers.MOST_MAPPINGS + 2
+    kept = [rows_of(graph, i % 64, 1) for i in range(buffers.MAX_MAPPINGS + 20)]
+    assert graph.client.replies["shared_memory"] == buffers.MAX_MAPPINGS
+    assert psutil.Process().num_fds() <= before + buffers.MAX_MAPPINGS + 2
     assert all((rows == i % 64).all() for i, rows in enumerate(kept))
 
 
 def test_a_client_caps_its_mapped_bytes(graph, monkeypatch):
-    monkeypatch.setattr(buffers, "MOST_MAPPED_BYTES", 40 * MB)
+    monkeypatch.setattr(buffers, "MAX_MAPPED_BYTES", 40 * MB)
     kept = [rows_of(graph, i, 16) for i in range(5)]
     assert graph.client.replies["shared_memory"] <= 3 < len(kept)
 

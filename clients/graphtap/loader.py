@@ -18,7 +18,7 @@ Fetch = Callable[[Index, int, list[int]], tuple[list[Batch], float]]
 Result = TypeVar("Result")
 
 PREFETCH = 4  # Requests in flight, for each server.
-MOST_BATCHES_PER_REQUEST = 256
+MAX_BATCHES_PER_REQUEST = 256
 
 
 class LoaderOptions(TypedDict, total=False):
@@ -72,7 +72,7 @@ class Loader:
         # The epoch that a resumed run goes on with, and its batches so far.
         self._position = 0, 0
         self._unstarted: list[int] = []  # Likewise, for a pass that has given no batch yet.
-        self._batches_per_request, self._most_per_request = 1, MOST_BATCHES_PER_REQUEST
+        self._batches_per_request, self._max_per_request = 1, MAX_BATCHES_PER_REQUEST
 
     @property
     def random_seed(self) -> int:
@@ -136,7 +136,7 @@ class Loader:
         except TooLarge:  # The server's limits are for a request; each batch may still fit.
             if not (half := (end - begin) // 2):
                 raise
-            self._most_per_request = min(self._most_per_request, half)
+            self._max_per_request = min(self._max_per_request, half)
             return self._request(plan, begin, begin + half) + self._request(plan, begin + half, end)
         for number, batch in enumerate(batches, begin):
             own = slice(number * size, (number + 1) * size)
@@ -162,7 +162,7 @@ class Loader:
                 # Towards the end requests shrink, so that every worker stays busy to the last.
                 share = -(-left // 2) if self.prefetch else 1
                 begin = requested
-                requested += min(self._batches_per_request, self._most_per_request, share)
+                requested += min(self._batches_per_request, self._max_per_request, share)
                 in_flight.append(_in_background(self._request, plan, begin, requested))
 
         top_up(max(self.prefetch, 1))

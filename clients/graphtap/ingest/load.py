@@ -17,7 +17,7 @@ from graphtap.ingest.workspace import Progress, Workspace
 from graphtap.protocol import frames
 
 FLAGS = "undirected", "coalesce", "add_reverse", "reverse_of"
-OF_THE_GRAPH = *FLAGS, "first_id", "on_missing", "allow_missing", "memory_limit"
+GRAPH_OPTIONS = *FLAGS, "first_id", "on_missing", "allow_missing", "memory_limit"
 
 
 class Loaded(NamedTuple):
@@ -75,7 +75,7 @@ def _whole_graph(workspace: Workspace, path: Path, given: dict[str, Any]) -> dic
     suffix = suffix_of(path) if path.is_file() else None
     if not edges and suffix not in networkx.SUFFIXES:
         return None
-    if others := [name for name, value in given.items() if value and name not in OF_THE_GRAPH]:
+    if others := [name for name, value in given.items() if value and name not in GRAPH_OPTIONS]:
         raise fault(
             path, f"it is read alone, without {others[0]}=. Add columns with with_node_data."
         )
@@ -105,7 +105,7 @@ def reading(
 
         def describe() -> str:
             own, sections = _sections(tables) if tables else (_absolute(path), {})
-            chosen = {name: getattr(options, name) for name in OF_THE_GRAPH}
+            chosen = {name: getattr(options, name) for name in GRAPH_OPTIONS}
             chosen = {n: v for n, v in chosen.items() if v is not False or n == "undirected"}
             return manifest.write(own, chosen | sections)
 

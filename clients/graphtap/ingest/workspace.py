@@ -17,7 +17,7 @@ from graphtap.protocol.frames import Streamed
 
 Pieces = Callable[[], Iterator[Any]]  # A column as Arrow arrays, from its first row on.
 Progress = Callable[[str, int, int], None]  # The step, how much of it is done, and of how much.
-DEFAULT_LIMIT, LOWEST_LIMIT = 2 << 30, 128 << 20
+DEFAULT_LIMIT, MIN_LIMIT = 2 << 30, 128 << 20
 
 
 class Workspace:
@@ -26,7 +26,7 @@ class Workspace:
     def __init__(
         self, limit: int | None = None, parent: Path | None = None, progress: Progress | None = None
     ) -> None:
-        self.share = max(limit or DEFAULT_LIMIT, LOWEST_LIMIT) // 4
+        self.share = max(limit or DEFAULT_LIMIT, MIN_LIMIT) // 4
         self.notes: list[str] = []  # What was read, for the summary.
         self._parent, self._progress, self._room = parent, progress, self.share
         self._lock, self._done, self._step = threading.Lock(), 0, ("", 0)
@@ -51,7 +51,7 @@ class Workspace:
     def _database(self) -> Any:
         settings: dict[str, Any] = {
             "autoinstall_known_extensions": False,
-            "memory_limit": f"{max(self.share, LOWEST_LIMIT)}B",
+            "memory_limit": f"{max(self.share, MIN_LIMIT)}B",
             "threads": max(min(pa.cpu_count(), self.share >> 27), 1),
             "temp_directory": self._temporary.name + "/duckdb",
         }

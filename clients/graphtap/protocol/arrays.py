@@ -18,7 +18,7 @@ DTYPE_NAMES = {
     "BF16": "bfloat16",
     **{f"C{n}": f"complex{n}" for n in (64, 128)},
 }
-MOST_EMPTY_ITEMS = 2**22  # Such a shape costs no bytes to send, but work may follow it.
+MAX_EMPTY_ITEMS = 2**22  # Such a shape costs no bytes to send, but work may follow it.
 _BY_NAME = {name: code for code, name in DTYPE_NAMES.items()}
 
 
@@ -89,8 +89,8 @@ def from_message(value: Any) -> AnyArray:
     array = _untyped(array) if isinstance(array, list) else array
     if array.ndim == 0:
         raise ValueError("expected an array, not a single number")
-    if not array.size and math.prod(n or 1 for n in array.shape) > MOST_EMPTY_ITEMS:
-        raise ValueError(f"an empty array's other axes may span at most {MOST_EMPTY_ITEMS:,} items")
+    if not array.size and math.prod(n or 1 for n in array.shape) > MAX_EMPTY_ITEMS:
+        raise ValueError(f"an empty array's other axes may span at most {MAX_EMPTY_ITEMS:,} items")
     return array
 
 

@@ -19,9 +19,9 @@ Progress = Callable[[int, int], None]  # Bytes sent, and bytes in all.
 
 LENGTH_BYTES = 8
 ALIGNMENT = 64
-LONGEST_HEADER = 16 << 20
-MOST_ARRAYS = 100_000
-DEEPEST_PATH = 8
+MAX_HEADER_BYTES = 16 << 20
+MAX_ARRAYS = 100_000
+MAX_PATH_DEPTH = 8
 PIECE_BYTES = 4 << 20
 
 
@@ -158,11 +158,11 @@ def _put(message: Message, name: str, array: AnyArray) -> None:
     *parents, last = (key.replace("~1", "/").replace("~0", "~") for key in name.split("/"))
     place: Any = message
     try:
-        for key in parents[:DEEPEST_PATH]:
+        for key in parents[:MAX_PATH_DEPTH]:
             place = place[int(key)] if isinstance(place, list) else place.setdefault(key, {})
         slot: Any = int(last) if isinstance(place, list) else last
         taken = place[slot] if isinstance(place, list) else place.get(slot)
-        if taken is not None or len(parents) > DEEPEST_PATH:
+        if taken is not None or len(parents) > MAX_PATH_DEPTH:
             raise LookupError
         place[slot] = array
     except (AttributeError, LookupError, ValueError):
@@ -172,10 +172,10 @@ def _put(message: Message, name: str, array: AnyArray) -> None:
 def header_end(start: bytes | bytearray) -> int:
     """Where the arrays begin, from a frame's first eight bytes."""
     length = int.from_bytes(start[:LENGTH_BYTES], "little")
-    if length > LONGEST_HEADER:
+    if length > MAX_HEADER_BYTES:
         raise InvalidRequest(
             f"The frame claims a header of {length:,} bytes, past the limit of "
-            f"{LONGEST_HEADER:,}. Is the body really a frame?"
+            f"{MAX_HEADER_BYTES:,}. Is the body really a frame?"
         )
     return LENGTH_BYTES + length
 
@@ -209,8 +209,8 @@ def parse_header(head: bytes | bytearray) -> tuple[Message, list[Entry], int]:
             raise TypeError("its fields are not an object")
     except (AttributeError, TypeError, ValueError) as error:
         raise InvalidRequest(f"The frame's header is not a valid JSON object: {error}.") from None
-    if len(header) > MOST_ARRAYS:
-        raise TooLarge(f"A frame holds at most {MOST_ARRAYS:,} arrays.")
+    if len(header) > MAX_ARRAYS:
+        raise TooLarge(f"A frame holds at most {MAX_ARRAYS:,} arrays.")
     size = len(head)
     entries = sorted((_entry(name, spec, size) for name, spec in header.items()), key=_span)
     for entry in entries:

@@ -10,13 +10,13 @@ from graphtap.protocol.errors import InvalidRequest
 from graphtap.protocol.text import ColumnField, NamesField
 from graphtap.protocol.times import TimesField
 
-MOST_HOPS = 32
+MAX_HOPS = 32
 
 Name = Annotated[str, Field(min_length=1, max_length=256)]
 Count = Annotated[int, Field(ge=0, lt=2**39)]
 Positive = Annotated[int, Field(ge=1, lt=2**39)]
 RandomSeed = Annotated[int, Field(ge=0, lt=2**64)]
-Fanouts = Annotated[list[Annotated[int, Field(ge=-1, lt=2**31)]], Field(max_length=MOST_HOPS)]
+Fanouts = Annotated[list[Annotated[int, Field(ge=-1, lt=2**31)]], Field(max_length=MAX_HOPS)]
 Columns = dict[Name, ColumnField]
 Direction = Literal["in", "out", "both"]
 Reduction = Literal["sum", "mean", "sqrt_n", "max", "min"]

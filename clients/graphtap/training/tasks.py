@@ -20,7 +20,7 @@ from graphtap.training.model import Rows, Stores
 from graphtap.training.splits import NAMES, Items, Split, split_labelled, stored_split
 
 MAX_FRACTIONS = 32  # Labels such as 3.5 are classes only if there are this few.
-MOST_EDGES_TO_EVALUATE_WHOLE = 1_000_000  # Past this, evaluation samples as training does.
+MAX_EDGES_TO_EVALUATE_WHOLE = 1_000_000  # Past this, evaluation samples as training does.
 
 
 def _items(graph: Graph, on: Literal["nodes", "edges"], kind: str) -> Items:
@@ -43,7 +43,7 @@ class Task(ABC):
 
     def loader(self, name: str) -> Loader:
         config, is_training = self.config, name == "train"
-        whole = not is_training and self.graph.num_edges <= MOST_EDGES_TO_EVALUATE_WHOLE
+        whole = not is_training and self.graph.num_edges <= MAX_EDGES_TO_EVALUATE_WHOLE
         return self._loader(
             name,
             [-1] * len(config.fanouts) if whole else config.fanouts,

@@ -21,9 +21,9 @@ import numpy as np
 from graphtap.protocol.arrays import AnyArray
 from graphtap.protocol.wire import LARGE_REPLY, Lease
 
-MOST_MAPPINGS = 64  # Each costs a file descriptor.
-MOST_MAPPED_BYTES = 4 << 30
-MOST_SPARES = 4
+MAX_MAPPINGS = 64  # Each costs a file descriptor.
+MAX_MAPPED_BYTES = 4 << 30
+MAX_SPARES = 4
 SPARE_SECONDS = 10.0
 
 MAP_FIXED = 0x10  # On Linux, the only system that shares replies.
@@ -99,9 +99,7 @@ class SharedBuffers:
     def has_room(self) -> bool:
         with _lock:
             held = [mapping.size for mapping in (*self._held.copy().values(), *self._forked)]
-        return (
-            sys.platform == "linux" and len(held) < MOST_MAPPINGS and sum(held) < MOST_MAPPED_BYTES
-        )
+        return sys.platform == "linux" and len(held) < MAX_MAPPINGS and sum(held) < MAX_MAPPED_BYTES
 
     def open(self, lease: Lease) -> AnyArray:
         """The reply's root array. Raises OSError if this process cannot map it."""
@@ -115,7 +113,7 @@ class SharedBuffers:
             raise
         with _lock:
             self._mappings[lease.buffer] = mapping
-            while len(self._mappings) > MOST_MAPPINGS or self._mapped_bytes() > MOST_MAPPED_BYTES:
+            while len(self._mappings) > MAX_MAPPINGS or self._mapped_bytes() > MAX_MAPPED_BYTES:
                 del self._mappings[next(iter(self._mappings))]  # Unmapped once no root needs it.
             self._held[lease.id] = mapping
         root = np.frombuffer(np.asarray(mapping).data, np.uint8, lease.size)
@@ -178,7 +176,7 @@ class PrivateBuffers:
     """Reuses the memory of large socket replies: fresh pages cost as much as the transfer."""
 
     def __init__(self) -> None:
-        self._spares: deque[AnyArray] = deque(maxlen=MOST_SPARES)
+        self._spares: deque[AnyArray] = deque(maxlen=MAX_SPARES)
         self._used = 0.0
 
     def allocate(self, size: int) -> AnyArray:

@@ -30,9 +30,9 @@ from graphtap.transport.http import CookielessClient, Transport
 
 log = logging.getLogger("graphtap")
 
-TIDY_SECONDS = 1.0
+CLEANUP_SECONDS = 1.0
 RETRY_SHARING_SECONDS = 60.0
-MOST_PINNED = 32  # An array that is kept holds on to at most this many times its own size.
+MAX_PINNED_RATIO = 32  # An array that is kept holds on to at most this many times its own size.
 
 
 class Reply(NamedTuple):
@@ -42,7 +42,7 @@ class Reply(NamedTuple):
 
     def keep(self, array: AnyArray) -> AnyArray:
         """Copy a small array out, so that keeping it does not keep the whole reply."""
-        return array.copy() if array.nbytes * MOST_PINNED < self.size else array
+        return array.copy() if array.nbytes * MAX_PINNED_RATIO < self.size else array
 
 
 class Connection:
@@ -56,7 +56,7 @@ class Connection:
         transport = Transport(httpx.URL(url), self._private.allocate)
         self._http = CookielessClient(transport=transport, timeout=timeout, trust_env=False)
         self._closed = threading.Event()
-        self._tidying = threading.Lock()
+        self._has_cleaner = threading.Lock()
 
     def send(
         self, method: str, path: str, body: Layout | None = None, accept: str = FRAME
@@ -100,7 +100,7 @@ class Connection:
             frame = response.extensions.pop("frame")
         self.replies[route] += 1
         if len(frame) >= LARGE_REPLY:
-            self._keep_tidy()
+            self._start_cleanup()
             if route == "socket" and self._share_after != float("inf"):
                 self.replies["fallback"] += 1
                 if may_share and self.replies["fallback"] == 1:
@@ -124,13 +124,15 @@ class Connection:
             self._share_after = time.monotonic() + RETRY_SHARING_SECONDS
             return None
 
-    def _keep_tidy(self) -> None:
+    def _start_cleanup(self) -> None:
         """An idle client must still hand buffers back and unmap those that the server dropped."""
-        if self._tidying.acquire(blocking=False):
+        if self._has_cleaner.acquire(blocking=False):
             arguments = weakref.ref(self), self._closed
-            threading.Thread(None, _tidy_forever, "graphtap-tidy", arguments, daemon=True).start()
+            threading.Thread(
+                None, _clean_up_forever, "graphtap-tidy", arguments, daemon=True
+            ).start()
 
-    def tidy(self) -> None:
+    def clean_up(self) -> None:
         self._private.drop_stale()
         self._shared.unmap_abandoned()
         if self._shared.released:
@@ -139,15 +141,15 @@ class Connection:
 
     def close(self) -> None:
         if not self._closed.is_set():
-            self.tidy()
+            self.clean_up()
             self._closed.set()
             self._shared.unmap_all()
             self._http.close()
 
 
-def _tidy_forever(connection: weakref.ref[Connection], closed: threading.Event) -> None:
-    while not closed.wait(TIDY_SECONDS) and (live := connection()):
-        live.tidy()
+def _clean_up_forever(connection: weakref.ref[Connection], closed: threading.Event) -> None:
+    while not closed.wait(CLEANUP_SECONDS) and (live := connection()):
+        live.clean_up()
         del live
 
 

@@ -15,7 +15,7 @@ import httpx
 from graphtap.protocol.arrays import AnyArray
 from graphtap.protocol.wire import FRAME
 
-LONGEST_CONNECT = 10.0
+MAX_CONNECT_SECONDS = 10.0
 FIRST_READ = 1 << 16
 
 
@@ -63,7 +63,7 @@ class Transport(httpx.BaseTransport):
     def _connect(self, timeout: float | None) -> socket.socket:
         secure, host = self._url.scheme == "https", self._url.host
         address = host, self._url.port or (443 if secure else 80)
-        wait = min(timeout or LONGEST_CONNECT, LONGEST_CONNECT)
+        wait = min(timeout or MAX_CONNECT_SECONDS, MAX_CONNECT_SECONDS)
         connection = socket.create_connection(address, wait)
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
         return self._tls.wrap_socket(connection, server_hostname=host) if secure else connection

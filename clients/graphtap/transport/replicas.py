@@ -26,38 +26,38 @@ log = logging.getLogger("graphtap")
 
 Result = TypeVar("Result")
 _jitter = random.SystemRandom()  # Not the global generator, which a trainer has seeded.
-FIRST_PAUSE, LONGEST_PAUSE = 0.05, 2.0
-FIRST_REST, LONGEST_REST = 0.5, 60.0
+MIN_BACKOFF, MAX_BACKOFF = 0.05, 2.0
+MIN_COOLDOWN, MAX_COOLDOWN = 0.5, 60.0
 Failures = tuple[type[GraphtapError], ...]
-PASSING = Overloaded, Unavailable
-LACKING = NotFound, VersionGone, Damaged  # Another server may still have the graph.
+TRANSIENT = Overloaded, Unavailable
+MISSING = NotFound, VersionGone, Damaged  # Another server may still have the graph.
 
 
 class _Server:
     def __init__(self, connection: Connection) -> None:
         self.connection, self.in_flight, self.last_used = connection, 0, 0.0
-        self._rest = self._back_at = 0.0  # After a failure the others go first for a while.
-        self.is_away = False
+        self._cooldown = self._back_at = 0.0  # After a failure the others go first for a while.
+        self.is_down = False
 
     @property
-    def is_resting(self) -> bool:
+    def is_cooling_down(self) -> bool:
         return time.monotonic() < self._back_at
 
     def rank(self) -> tuple[bool, int, float]:
-        return self.is_resting, self.in_flight, self.last_used
+        return self.is_cooling_down, self.in_flight, self.last_used
 
-    def run(self, attempt: Callable[[Connection], Result], rests_after: Failures) -> Result:
+    def run(self, attempt: Callable[[Connection], Result], cools_after: Failures) -> Result:
         started = time.monotonic()
         try:
             result = attempt(self.connection)
-        except rests_after as error:
-            now, self.is_away = time.monotonic(), isinstance(error, Unavailable)
-            if not self.is_resting:
-                self._rest = min(max(2 * self._rest, FIRST_REST), LONGEST_REST)
+        except cools_after as error:
+            now, self.is_down = time.monotonic(), isinstance(error, Unavailable)
+            if not self.is_cooling_down:
+                self._cooldown = min(max(2 * self._cooldown, MIN_COOLDOWN), MAX_COOLDOWN)
             # One that hangs may take a tenth of our time at most.
-            self._back_at = now + max(self._rest, 10 * (now - started))
+            self._back_at = now + max(self._cooldown, 10 * (now - started))
             raise
-        self._rest, self.is_away = 0, False
+        self._cooldown, self.is_down = 0, False
         return result
 
 
@@ -75,16 +75,16 @@ class Replicas:
 
     def call(self, path: str, message: Message) -> Reply:
         """Run an operation. It changes nothing on the server, so it can be sent again."""
-        body, deadline, pause = Layout(message), None, FIRST_PAUSE
+        body, deadline, backoff = Layout(message), None, MIN_BACKOFF
         while True:
             try:
                 return self.on_any(lambda connection: connection.call(path, body))
-            except PASSING:
+            except TRANSIENT:
                 deadline = deadline or time.monotonic() + self._retry_seconds
-                if time.monotonic() + pause > deadline:
+                if time.monotonic() + backoff > deadline:
                     raise
-            self._closed.wait(pause * (0.5 + _jitter.random() / 2))
-            pause = min(2 * pause, LONGEST_PAUSE)
+            self._closed.wait(backoff * (0.5 + _jitter.random() / 2))
+            backoff = min(2 * backoff, MAX_BACKOFF)
 
     def on_any(self, attempt: Callable[[Connection], Result]) -> Result:
         """Try the least busy server, and then the others."""
@@ -94,23 +94,23 @@ class Replicas:
                 left.remove(server := min(left, key=_Server.rank))
                 server.in_flight, server.last_used = server.in_flight + 1, time.monotonic()
             try:
-                return server.run(attempt, (*PASSING, *LACKING))
-            except (*PASSING, *LACKING) as error:
+                return server.run(attempt, (*TRANSIENT, *MISSING))
+            except (*TRANSIENT, *MISSING) as error:
                 errors.append(error)
             finally:
                 with self._lock:
                     server.in_flight -= 1
-        kind = type(max(errors, key=lambda error: isinstance(error, PASSING)))
+        kind = type(max(errors, key=lambda error: isinstance(error, TRANSIENT)))
         raise errors[0] if len(errors) == 1 else kind(" ".join(dict.fromkeys(map(str, errors))))
 
     def on_all(self, attempt: Callable[[Connection], Result], writes: bool = False) -> list[Result]:
         """The results of the servers that can be reached and have the graph; at least one."""
-        present = [s for s in self._servers if writes or not (s.is_away and s.is_resting)]
+        present = [s for s in self._servers if writes or not (s.is_down and s.is_cooling_down)]
         results, errors = [], []
         for server in present or self._servers:
             try:
                 results.append(server.run(attempt, (Unavailable,)))
-            except (Unavailable, *LACKING) as error:
+            except (Unavailable, *MISSING) as error:
                 errors.append(error)
         if not results:
             raise min(errors, key=lambda error: isinstance(error, Unavailable))
@@ -165,7 +165,7 @@ def _agreed(infos: list[GraphInfo]) -> GraphInfo:
 
 
 def _version(connection: Connection, path: str) -> str | None:
-    with contextlib.suppress(*LACKING):
+    with contextlib.suppress(*MISSING):
         return _info(connection, "GET", path).version
     return None
 
