@@ -12,7 +12,7 @@ from starlette.requests import ClientDisconnect
 
 from graphtap.protocol import frames
 from graphtap.protocol.errors import InvalidRequest
-from graphtap.protocol.requests import KEYED, PLAIN
+from graphtap.protocol.fields import KEYED, PLAIN
 from graphtap.protocol.wire import FRAME, JSON
 from graphtap_server.settings import Settings
 

@@ -5,49 +5,35 @@ from collections.abc import Callable
 from typing import Any
 
 from fastapi import Request
-from pydantic import ConfigDict, TypeAdapter
+from pydantic import TypeAdapter, create_model
 
+from graphtap.ingest.declared import TEXT_OPTIONS, from_text
 from graphtap.protocol import frames
 from graphtap.protocol.errors import InvalidRequest
-from graphtap.protocol.requests import IfExists, Model, reverses_from_text
+from graphtap.protocol.fields import Model
+from graphtap.protocol.options import IfExists
 from graphtap_server import bodies
 from graphtap_server.service import Service
 
 CSV = "text/csv"
-
-
-class Query(Model):
-    """Only the options that name no file."""
-
-    model_config = ConfigDict(strict=False)
-
-    source: str | None = None
-    target: str | None = None
-    relation: str | None = None
-    columns: str | None = None
-    header: bool | None = None
-    delimiter: str | None = None
-    quoted: bool | None = None
-    decimal: str | None = None
-    date_format: str | None = None
-    time: str | None = None
-    time_unit: str | None = None
-    keep: str | None = None
-    drop: str | None = None
-    allow_empty: bool | None = None
-    undirected: bool | None = None
-    coalesce: bool = False
-    add_reverse: bool = False
-    reverse_of: str | None = None
-    categories: str | None = None
-    if_exists: IfExists = "replace"
+LISTS = [name for name, option in TEXT_OPTIONS.items() if option.type == list[str]]
+_FIELDS: dict[str, Any] = {
+    name: ((str if name in LISTS else option.type) | None, None)
+    for name, option in TEXT_OPTIONS.items()
+    if option.names_no_file
+}
+Query = create_model(
+    "Query",
+    __base__=Model,
+    __cls_kwargs__={"strict": False},
+    if_exists=(IfExists, "replace"),
+    **_FIELDS,
+)
 
 
 async def receive(request: Request, service: Service) -> Callable[[], Any]:
-    options = dict(bodies.validate(TypeAdapter(Query), dict(request.query_params)))
-    for name in ("columns", "reverse_of", "categories", "keep", "drop"):
-        options[name] = options[name] and options[name].split(",")
-    options["reverse_of"] = reverses_from_text(options["reverse_of"] or [])
+    given = dict(bodies.validate(TypeAdapter(Query), dict(request.query_params)))
+    options = from_text(given | {name: given[name].split(",") for name in LISTS if given.get(name)})
     if_exists, limit = options.pop("if_exists"), service.settings.max_graph_bytes
     staging = service.library.store.staging
     file = tempfile.TemporaryFile(dir=staging)  # noqa: SIM115

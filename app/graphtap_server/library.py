@@ -10,7 +10,7 @@ from graphtap.protocol.errors import (
     TooLarge,
     VersionGone,
 )
-from graphtap.protocol.requests import IfExists
+from graphtap.protocol.options import IfExists
 from graphtap.protocol.schema import GraphInfo
 from graphtap_kernels import build, parts
 from graphtap_kernels.allowance import Account, Make, charging

@@ -1,16 +1,22 @@
 """A sampled mini-batch."""
 
+from collections.abc import Mapping
 from itertools import accumulate, pairwise
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from graphtap.protocol.arrays import AnyArray
 from graphtap.protocol.frames import Message
-from graphtap.protocol.inputs import EdgeType, type_name
+from graphtap.protocol.inputs import EdgeType, split_edge_type, type_name
+
+if TYPE_CHECKING:
+    import torch
+    from torch_geometric.data import Data, HeteroData
 
 Index = NDArray[np.int64]
+Device: TypeAlias = "torch.device | str | int | None"
 
 
 class Block(NamedTuple):
@@ -21,6 +27,12 @@ class Block(NamedTuple):
     num_dst: int
     e_id: Index | None
     edge_data: dict[str, AnyArray]
+
+
+if TYPE_CHECKING:
+
+    class Layer(Mapping[tuple[str, str, str], Block], Block):  # type: ignore[misc]
+        """A block, or blocks by edge type: a checker cannot know whether the graph is typed."""
 
 
 class Batch:
@@ -118,7 +130,7 @@ class Batch:
         return self._edges[type_name(matches[0])]
 
     @property
-    def blocks(self) -> list[Any]:
+    def blocks(self) -> "list[Layer]":
         """With `expand="all"`: a `Block` for each layer, the farthest from the seeds first.
 
         In a typed graph each layer is a dict of blocks by edge type.
@@ -129,13 +141,13 @@ class Batch:
             return _blocks(self, self, self)
         by_type = [_blocks(self[t[0]], self[t], self[t[2]]) for t in self.edge_types]
         layers = zip(*by_type, strict=True)
-        return [dict(zip(self.edge_types, layer, strict=True)) for layer in layers]
+        return [cast(Any, dict(zip(self.edge_types, each, strict=True))) for each in layers]
 
-    def to_pyg(self, device: Any = None) -> Any:
+    def to_pyg(self, device: Device = None) -> "Data | HeteroData":
         """As the `Data` or `HeteroData` of PyG's loaders. On the CPU no array is copied."""
         from graphtap.pyg_data import to_pyg
 
-        return to_pyg(self, device)
+        return to_pyg(self.to_dict(), device)
 
     def to_dict(self) -> Message:
         """The attributes by name, as the HTTP API gives them."""
@@ -157,19 +169,13 @@ class Batch:
         return f"Batch({', '.join(f'{k}={v}' for k, v in _brief(self.to_dict()).items())})"
 
 
-def split_edge_type(name: str) -> tuple[str, str, str]:
-    src, _, rest = name.partition(":")
-    relation, _, dst = rest.rpartition(":")
-    return src, relation, dst
-
-
 def _brief(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: brief for key, item in value.items() if (brief := _brief(item)) != {}}
     return list(value.shape) if isinstance(value, np.ndarray) else value
 
 
-def _blocks(sources: Batch, edges: Batch, targets: Batch) -> list[Block]:
+def _blocks(sources: Batch, edges: Batch, targets: Batch) -> list[Any]:
     spans = pairwise(accumulate(edges.num_sampled_edges, initial=0))
     return [
         Block(

@@ -4,26 +4,49 @@ import contextlib
 import os
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any, Self, Unpack
+from typing import Any, Concatenate, Self, Unpack
 from urllib.parse import urlencode
 
 import httpx
 from numpy.typing import ArrayLike
 
 from graphtap.graph import Graph
-from graphtap.ingest.uploads import GraphOptions, upload_message
+from graphtap.ingest.declared import LoadArguments
+from graphtap.ingest.uploads import upload_message
 from graphtap.ops import Ops
+from graphtap.protocol import calls
+from graphtap.protocol.calls import Call, P, T, blocking, call_of
 from graphtap.protocol.errors import AlreadyExists, Damaged, InvalidRequest, NotFound
-from graphtap.protocol.frames import Layout, Progress
-from graphtap.protocol.requests import IfExists, check_graph_name
+from graphtap.protocol.frames import Layout
+from graphtap.protocol.inputs import SparseMatrix
+from graphtap.protocol.options import GraphOptions, IfExists
+from graphtap.protocol.requests import check_graph_name
 from graphtap.protocol.schema import GraphList, Status
 from graphtap.protocol.wire import DEFAULT_PORT
 from graphtap.transport.connection import Connection
 from graphtap.transport.replicas import Replicas
 
 
+def _takes(
+    _: Callable[P, object],
+) -> Callable[[Callable[..., T]], Callable[Concatenate[Any, P], T]]:
+    """Tell type checkers that a method takes these arguments."""
+    return lambda method: method
+
+
 class Client:
-    """Safe to share between threads, and to fork or pickle: each process connects anew."""
+    """A client for the server at `url`, `GRAPHTAP_URL` or this machine's default port.
+
+    Several URLs, as a list or joined by commas, are replicas: an operation goes to the least
+    busy, and on to another if that one fails.
+
+    `token` defaults to `GRAPHTAP_TOKEN`. An operation that finds the server busy or away is tried
+    again, with backoff, for `retry_seconds`.
+    `timeout` is the longest silence, in seconds, that a request waits out. Large replies from a
+    server on the same host arrive in shared memory, unless `shared_memory` is False.
+
+    Safe to share between threads, and to fork or pickle: each process connects anew.
+    """
 
     def __init__(
         self,
@@ -85,52 +108,55 @@ class Client:
         if self._on_close:
             self._on_close()
 
-    def status(self) -> Status:
+    def _run(self, call: Call[T]) -> T:
+        return self.servers.run(call)
+
+    @blocking
+    def status(self) -> Call[Status]:
         """Of the server, or of the first replica that answers."""
-        replies = self.servers.on_all(lambda server: server.send("GET", "/v1/status"))
-        return Status.model_validate_json(replies[0].content)
+        return Status.model_validate_json((yield calls.Broadcast("GET", "/v1/status"))[0])
 
-    def _listings(self) -> list[GraphList]:
-        replies = self.servers.on_all(lambda server: server.send("GET", "/v1/graphs"))
-        return [GraphList.model_validate_json(reply.content) for reply in reversed(replies)]
-
-    def graphs(self) -> list[Graph]:
-        infos = {info.name: info for listing in self._listings() for info in listing.graphs}
+    @blocking
+    def graphs(self) -> Call[list[Graph]]:
+        listings = yield from _listings()
+        infos = {info.name: info for listing in listings for info in listing.graphs}
         return [Graph(self, infos[name]) for name in sorted(infos)]
 
-    def damaged_graphs(self) -> dict[str, str]:
+    @blocking
+    def damaged_graphs(self) -> Call[dict[str, str]]:
         """Stored graphs that a server cannot serve, with the reason for each."""
-        return {name: why for each in self._listings() for name, why in each.damaged.items()}
+        listings = yield from _listings()
+        return {name: why for each in listings for name, why in each.damaged.items()}
 
-    def graph(self, name: str, *, version: str | None = None) -> Graph:
+    @blocking
+    def graph(self, name: str, *, version: str | None = None) -> Call[Graph]:
         """The current version of a graph, or the one named. The handle stays on that version."""
         query = "" if version is None else "?" + urlencode({"version": version})
-        return Graph(self, self.servers.describe(_path(name) + query))
+        return Graph(self, (yield calls.Describe(_path(name) + query)))
 
-    def delete_graph(self, name: str) -> None:
-        self.servers.on_all(lambda server: server.send("DELETE", _path(name)), writes=True)
+    @blocking
+    def delete_graph(self, name: str) -> Call[None]:
+        yield calls.Broadcast("DELETE", _path(name))
 
-    def _standing(self, name: str, if_exists: IfExists) -> Graph | None:
+    def _existing(self, name: str, if_exists: IfExists) -> Call[Graph | None]:
         """Settle `if_exists` before anything is read or sent. The server checks again."""
         check_graph_name(name)
-        with contextlib.suppress(NotFound, Damaged):
-            graph = None if if_exists == "replace" else self.graph(name)
-            if if_exists == "error":
-                raise AlreadyExists(f"Graph {name!r} already exists, and if_exists is 'error'.")
-            is_everywhere = graph and (len(self.urls) == 1 or self.servers.all_have(_path(name)))
-            return graph if is_everywhere else None
+        if if_exists != "replace":
+            with contextlib.suppress(NotFound, Damaged):
+                graph = yield from call_of(self.graph, name)
+                if if_exists == "error":
+                    raise AlreadyExists(f"Graph {name!r} already exists, and if_exists is 'error'.")
+                return graph if (yield calls.IsEverywhere(_path(name))) else None
         return None
 
+    @blocking
     def create_graph(
         self,
         name: str,
-        src: Any = None,
+        src: ArrayLike | SparseMatrix | None = None,
         dst: ArrayLike | None = None,
-        *,
-        if_exists: IfExists = "replace",
-        on_progress: Progress | None = None,
         **options: Unpack[GraphOptions],
-    ) -> Graph:
+    ) -> Call[Graph]:
         """Upload a graph whose edge i runs from `src[i]` to `dst[i]`, and return once it is stored.
 
         `src` alone may be a SciPy matrix with a row for each source. For a typed graph give
@@ -138,13 +164,13 @@ class Client:
         `node_data` and `edge_data` by type. With `if_exists="reuse"`, a graph that already has the
         name is returned as it is, and nothing is uploaded.
         """
-        if standing := self._standing(name, if_exists):
-            return standing
-        message = upload_message(src, dst, **options) | {"if_exists": if_exists}
-        return Graph(
-            self, self.servers.change(_path(name), "PUT", "", Layout(message, on_progress))
-        )
+        if existing := (yield from self._existing(name, options.get("if_exists", "replace"))):
+            return existing
+        body = Layout(upload_message(src, dst, **options), options.get("on_progress"))
+        info = yield calls.Change("PUT", _path(name), body, _path(name), builds_on_version=False)
+        return Graph(self, info)
 
+    @_takes(LoadArguments)
     def load_graph(
         self,
         name: str,
@@ -163,13 +189,11 @@ class Client:
         from graphtap import display
         from graphtap.ingest.load import reading
 
-        if standing := self._standing(name, if_exists):
-            return standing
+        if existing := self._run(self._existing(name, if_exists)):
+            return existing
         with display.loading(verbose) as progress, reading(path, options, progress) as loaded:
-            sending = partial(display.sending, progress)
-            graph = self.create_graph(
-                name, if_exists=if_exists, on_progress=sending, **loaded.arguments
-            )
+            arguments: Any = loaded.arguments | {"on_progress": partial(display.sending, progress)}
+            graph = self.create_graph(name, if_exists=if_exists, **arguments)
         if verbose:
             display.describe(graph, loaded.notes)
         return graph
@@ -177,12 +201,12 @@ class Client:
     def from_pyg(
         self,
         name: str,
-        data: Any,
+        data: object,
         *,
         node_attrs: Sequence[str] = (),
         edge_attrs: Sequence[str] = (),
         member_attrs: Sequence[str] = (),
-        **options: Any,
+        **options: Unpack[GraphOptions],
     ) -> Graph:
         """Upload a `Data`, `HeteroData` or `TemporalData`; or a `Batch` or list, as a collection.
 
@@ -192,13 +216,13 @@ class Client:
         from graphtap.ingest.pyg import from_pyg
 
         owners = {"nodes": node_attrs, "edges": edge_attrs, "members": member_attrs}
-        return self.create_graph(name, **from_pyg(data, owners) | options)
+        return self.create_graph(name, **{**from_pyg(data, owners), **options})
 
-    def from_networkx(self, name: str, graph: Any, **options: Any) -> Graph:
+    def from_networkx(self, name: str, graph: object, **options: Unpack[GraphOptions]) -> Graph:
         """Upload a NetworkX graph. Its nodes become keys, and its attributes columns."""
         from graphtap.ingest.networkx import from_networkx
 
-        return self.create_graph(name, **from_networkx(graph) | options)
+        return self.create_graph(name, **{**from_networkx(graph), **options})
 
 
 def _checked(given: str) -> str:
@@ -215,24 +239,9 @@ def _path(name: str) -> str:
     return f"/v1/graphs/{check_graph_name(name)}"
 
 
-def connect(
-    url: str | Sequence[str] | None = None,
-    *,
-    token: str | None = None,
-    timeout: float | None = 300.0,
-    shared_memory: bool = True,
-    retry_seconds: float = 60.0,
-) -> Client:
-    """A client for the server at `url`, `GRAPHTAP_URL` or this machine's default port.
+def _listings() -> Call[list[GraphList]]:
+    bodies = yield calls.Broadcast("GET", "/v1/graphs")
+    return [GraphList.model_validate_json(body) for body in reversed(bodies)]
 
-    Several URLs, as a list or joined by commas, are replicas: an operation goes to the least
-    busy, and on to another if that one fails.
 
-    `token` defaults to `GRAPHTAP_TOKEN`. An operation that finds the server busy or away is tried
-    again, with backoff, for `retry_seconds`.
-    `timeout` is the longest silence, in seconds, that a request waits out. Large replies from a
-    server on the same host arrive in shared memory, unless `shared_memory` is False.
-    """
-    return Client(
-        url, token=token, timeout=timeout, shared_memory=shared_memory, retry_seconds=retry_seconds
-    )
+connect = Client

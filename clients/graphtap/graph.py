@@ -1,61 +1,107 @@
 """A handle on one version of a graph."""
 
+import contextlib
 import copy
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Any, Unpack, overload
+from typing import TYPE_CHECKING, Any, Literal, Self, Unpack, overload
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from graphtap.batch import Batch, Index, split_edge_type
-from graphtap.loader import PREFETCH, Loader, LoaderOptions
-from graphtap.protocol import batches
-from graphtap.protocol.arrays import AnyArray
-from graphtap.protocol.errors import InvalidRequest
-from graphtap.protocol.frames import Message
-from graphtap.protocol.inputs import (
-    Fanouts,
-    Ids,
-    Nodes,
-    Selection,
-    Values,
-    as_array,
-    as_ids,
-    numbers_in,
-    rows_of,
-    select,
-    split_type,
+from graphtap.batch import Batch, Index
+from graphtap.ingest import uploads
+from graphtap.loader import (
+    PREFETCH,
+    Item,
+    LinkLoaderOptions,
+    LinkOutputOptions,
+    Loader,
+    MemberLoaderOptions,
+    MemberOutputOptions,
+    NodeLoaderOptions,
+    NodeOutputOptions,
+    OutputOptions,
 )
+from graphtap.protocol import batches, inputs, text
+from graphtap.protocol.arrays import AnyArray
+from graphtap.protocol.calls import (
+    Call,
+    Change,
+    Operation,
+    Reply,
+    Shell,
+    blocking,
+    call_of,
+    results,
+    send,
+)
+from graphtap.protocol.declaration import request_fields
+from graphtap.protocol.errors import InvalidRequest, ViewGone
+from graphtap.protocol.frames import Layout, Message
+from graphtap.protocol.inputs import EdgeType, Fanouts, Ids, Nodes, as_ids, select, split_edge_type
 from graphtap.protocol.link_requests import check_labels
 from graphtap.protocol.options import (
-    PER_INPUT,
     ColumnOptions,
-    LinkLoaderOptions,
+    Direction,
     LinkOptions,
-    MemberLoaderOptions,
     MemberOptions,
-    NodeLoaderOptions,
+    NegativeOptions,
+    ReadoutOptions,
+    Reduction,
     SampleOptions,
-    aligned,
-    request_fields,
+    WalkOptions,
 )
-from graphtap.traversals import Traversals
+from graphtap.protocol.schema import GraphInfo, Schema, Summary
+
+if TYPE_CHECKING:
+    import scipy.sparse
+
+VIEW_RESENDS = 8  # Requests that carry a lost view whole. Each may go to another replica.
+ID_FIELDS = "seeds", "edges", "src", "dst", "ids"  # What a loader cuts into batches.
+On = Literal["nodes", "edges"]
+Pooling = Literal["sum", "mean", "max", "min", "softmax"]
+Selected = tuple[Message, inputs.Selection]  # A request's fields, and the inputs that it is for.
 
 
-class Graph(Traversals):
-    """One version of a graph. Here are the calls that give batches; its bases have the rest."""
+class Graph:
+    """One version of a graph, or a view of one."""
 
-    def _batches(self, method: str, fields: Message) -> tuple[list[Batch], float]:
-        reply = self._call(method, fields)
-        expand = fields.get("expand", "new")
-        found = [Batch(one, expand) for one in batches.split(reply.message, reply.keep)]
-        for batch in found if "edge_type" in fields else ():
-            batch.edge_type = split_edge_type(fields["edge_type"])
-        return found, reply.size / reply.advice
+    def __init__(self, client: Shell, info: GraphInfo) -> None:
+        self.client, self.info, self._run = client, info, client._run
+        self.name, self.version = info.name, info.version
+        self.num_nodes, self.num_edges = info.num_nodes, info.num_edges
+        self.num_members = info.members.count if info.members else 1
+        self._path = f"/v1/graphs/{info.name}"
+        self._view: str | None = None
+        self._resends = 0
+        self._excluded: dict[str, AnyArray] = {}
 
+    def __repr__(self) -> str:
+        return f"Graph({self.name!r}, num_nodes={self.num_nodes}, num_edges={self.num_edges})"
+
+    @property
+    def schema(self) -> Schema:
+        """The node types, edge types and members, with their counts and columns."""
+        return Schema(**{name: getattr(self.info, name) for name in Schema.model_fields})
+
+    def full_type(self, on: On, kind: EdgeType | None) -> str:
+        """A node type's or an edge type's full name. None stands for the only one."""
+        name, types = kind and inputs.type_name(kind), getattr(self.info, on)
+        if name in types:
+            return str(name)
+        matches = [full for full in types if name in (None, split_edge_type(full)[1])]
+        if len(matches) != 1:
+            given = "none was named" if name is None else f"got {name!r}"
+            raise InvalidRequest(f"Name one {on[:-1]} type, of: {', '.join(types)}; {given}.")
+        return str(matches[0])
+
+    # Batches
+
+    @blocking
     def sample(
         self,
         seeds: Nodes,
@@ -63,45 +109,17 @@ class Graph(Traversals):
         *,
         random_seed: int | None = None,
         **options: Unpack[SampleOptions],
-    ) -> Batch:
+    ) -> Call[Batch]:
         """Sample the seeds' neighbourhoods, with one fan-out for each hop from the seeds outwards.
 
         By default each node that is new to the batch draws up to that many of its incoming edges,
         uniformly and without replacement; -1 takes them all. The same request with the same
         `random_seed` gives the same batch, on any device.
         """
-        node_type, chosen = self._nodes("seeds", seeds)
-        fields = request_fields(options, SampleOptions, num_neighbors=num_neighbors)
-        fields |= {"seeds": chosen.ids, "node_type": node_type, "random_seed": random_seed}
-        return self._batches("sample", aligned(fields, chosen))[0][0]
+        fields = request_fields(options, SampleOptions) | {"random_seed": random_seed}
+        return self._batch("sample", self._with_seeds(seeds, num_neighbors, fields)[0])
 
-    def loader(
-        self, seeds: Nodes, num_neighbors: Fanouts, **options: Unpack[NodeLoaderOptions]
-    ) -> Loader:
-        """Batches of `sample` over all of `seeds`, an epoch for each pass."""
-        node_type, chosen = self._nodes("seeds", seeds)
-        fields = request_fields(
-            options, NodeLoaderOptions, num_neighbors=num_neighbors, node_type=node_type
-        )
-        return self._loader("sample", {"seeds": chosen.ids}, chosen, fields)
-
-    def _links(self, edges: Ids, fields: Message) -> tuple[dict[str, AnyArray], Selection]:
-        """Take the links out of the options, as edge ids or as pairs."""
-        kind = fields["edge_type"] = self.full_type("edges", fields.get("edge_type"))
-        pairs, count = fields.pop("pairs", None), self._count("edges", kind)
-        if pairs is None:
-            is_rest = edges is None and self._view is not None
-            chosen = (
-                Selection(self.edges(edge_type=kind), count)
-                if is_rest
-                else select("edges", edges, count)
-            )
-            return {"edges": chosen.ids}, chosen
-        if edges is not None or len(pairs) != 2:
-            raise InvalidRequest("Give edge ids, or pairs of shape [2, N], but not both.")
-        src, dst = (as_array("pairs", pairs[side]) for side in range(2))
-        return {"src": src, "dst": dst}, Selection(src)
-
+    @blocking
     def sample_links(
         self,
         edges: Ids = None,
@@ -109,65 +127,15 @@ class Graph(Traversals):
         *,
         random_seed: int | None = None,
         **options: Unpack[LinkOptions],
-    ) -> Batch:
+    ) -> Call[Batch]:
         """Sample around links, given as edge ids or `pairs=`, and around their `negatives`.
 
         The edges between the ends of each are hidden before the draw, unless `hide_targets` is
         False. With no links given, they are all the edges that are not held out.
         """
-        fields = request_fields(
-            options, LinkOptions, num_neighbors=num_neighbors, random_seed=random_seed
-        )
-        links, chosen = self._links(edges, fields)
-        return self._batches("sample_links", aligned(fields, chosen) | links)[0][0]
-
-    def link_loader(
-        self, edges: Ids = None, num_neighbors: Fanouts = (), **options: Unpack[LinkLoaderOptions]
-    ) -> Loader:
-        """Batches of `sample_links` over all the links, an epoch for each pass."""
-        fields = request_fields(options, LinkLoaderOptions, num_neighbors=num_neighbors)
-        return self._loader("sample_links", *self._links(edges, fields), fields)
-
-    def _loader(
-        self, method: str, ids: dict[str, AnyArray], chosen: Selection, fields: Message
-    ) -> Loader:
-        fields, ((name, first), *_) = aligned(fields, chosen), ids.items()
-        inputs: dict[str, Values] = ids | {n: fields.pop(n) for n in PER_INPUT if n in fields}
-        if len({numbers_in(values).shape[:1] for values in inputs.values()}) > 1:
-            raise InvalidRequest(f"{' and '.join(inputs)} must be equally long.")
-        if "labels" in inputs:  # Now, and not in the middle of an epoch.
-            check_labels(numbers_in(inputs["labels"]), fields.get("negatives", 0))
-        if first.ndim != 1:
-            raise InvalidRequest(
-                f"{name} must be a flat array of integers, got shape {first.shape}."
-            )
-        own = {name: fields.pop(name) for name in LoaderOptions.__annotations__ if name in fields}
-        own.setdefault("prefetch", PREFETCH * len(self.client.urls))
-        copies = copy.deepcopy(inputs)
-        if own.get("output") == "pyg":
-            from graphtap.pyg_data import resolve_device
-
-            fields.setdefault("return_e_id", method != "members")
-            own |= {"device": resolve_device(own["device"])} if "device" in own else {}
-        checksum = zlib.crc32(b"".join(numbers_in(each).tobytes() for each in copies.values()))
-        fetch = partial(self._fetch, method, fields, copies)
-        places = None if chosen.among is None else chosen.ids
-        return Loader(fetch, len(first), checksum, places, **own)
-
-    def _fetch(
-        self,
-        method: str,
-        fields: Message,
-        inputs: dict[str, Values],
-        positions: Index,
-        batch_size: int,
-        random_seeds: list[int],
-    ) -> tuple[list[Batch], float]:
-        chosen = {name: rows_of(values, positions) for name, values in inputs.items()}
-        cuts: Message = {"batch_size": batch_size}
-        if method != "members":
-            cuts["random_seed"] = random_seeds
-        return self._batches(method, fields | chosen | cuts)
+        fields = request_fields(options, LinkOptions) | {"random_seed": random_seed}
+        fields, _ = yield from self._with_links(edges, num_neighbors, fields)
+        return (yield from self._batch("sample_links", fields))
 
     @overload
     def subgraph(  # type: ignore[overload-overlap]
@@ -175,18 +143,326 @@ class Graph(Traversals):
     ) -> list[Batch]: ...
     @overload
     def subgraph(self, nodes: Nodes, **options: Unpack[ColumnOptions]) -> Batch: ...
-    def subgraph(self, nodes: Any, **options: Unpack[ColumnOptions]) -> Batch | list[Batch]:
+    @blocking
+    def subgraph(self, nodes: Any, **options: Unpack[ColumnOptions]) -> Call[Batch | list[Batch]]:
         """The subgraph induced on distinct nodes, in the order given. Many lists give many."""
-        node_type, nodes = split_type(nodes)
-        many = isinstance(nodes, list | tuple) and len(nodes) > 0 and np.ndim(nodes[0]) > 0
+        node_type, given = inputs.split_type(nodes)
+        many = isinstance(given, list | tuple) and len(given) > 0 and np.ndim(given[0]) > 0
         count = self._count("nodes", node_type)
-        sets = [as_ids("nodes", each, count) for each in (nodes if many else [nodes])]
-        filled = [ids for ids in sets if ids.size] or sets
-        fields = request_fields(
-            options, ColumnOptions, nodes=np.concatenate(filled), node_type=node_type
+        sets = [as_ids("nodes", each, count) for each in (given if many else [given])]
+        joined = np.concatenate([ids for ids in sets if ids.size] or sets)
+        fields = {"nodes": joined, "node_type": node_type, "sizes": np.array(list(map(len, sets)))}
+        found, _ = yield from self._batches(
+            "subgraph", request_fields(options, ColumnOptions) | fields
         )
-        batches = self._batches("subgraph", fields | {"sizes": np.array(list(map(len, sets)))})[0]
-        return batches if many else batches[0]
+        return found if many else found[0]
+
+    @blocking
+    def members(self, ids: Ids = None, **options: Unpack[MemberOptions]) -> Call[Batch]:
+        """Members of a collection as one graph, with `batch` and `ptr` to tell them apart."""
+        chosen = as_ids("ids", ids, self.num_members)
+        return self._batch("members", request_fields(options, MemberOptions) | {"ids": chosen})
+
+    # Loaders
+
+    @overload
+    def loader(
+        self, seeds: Nodes, num_neighbors: Fanouts, **options: Unpack[NodeLoaderOptions]
+    ) -> Loader[Batch]: ...
+    @overload
+    def loader(
+        self, seeds: Nodes, num_neighbors: Fanouts, **options: Unpack[NodeOutputOptions[Item]]
+    ) -> Loader[Item]: ...
+    def loader(self, seeds: Nodes, num_neighbors: Fanouts, **options: object) -> Loader:
+        """Batches of `sample` over all of `seeds`, an epoch for each pass."""
+        fields = request_fields(options, NodeOutputOptions)
+        return self._loader("sample", *self._with_seeds(seeds, num_neighbors, fields))
+
+    @overload
+    def link_loader(
+        self, edges: Ids = None, num_neighbors: Fanouts = (), **options: Unpack[LinkLoaderOptions]
+    ) -> Loader[Batch]: ...
+    @overload
+    def link_loader(
+        self,
+        edges: Ids = None,
+        num_neighbors: Fanouts = (),
+        **options: Unpack[LinkOutputOptions[Item]],
+    ) -> Loader[Item]: ...
+    @blocking
+    def link_loader(
+        self, edges: Ids = None, num_neighbors: Fanouts = (), **options: object
+    ) -> Call[Loader]:
+        """Batches of `sample_links` over all the links, an epoch for each pass."""
+        fields = request_fields(options, LinkOutputOptions)
+        fields, chosen = yield from self._with_links(edges, num_neighbors, fields)
+        return self._loader("sample_links", fields, chosen)
+
+    @overload
+    def member_loader(
+        self, ids: Ids = None, **options: Unpack[MemberLoaderOptions]
+    ) -> Loader[Batch]: ...
+    @overload
+    def member_loader(
+        self, ids: Ids = None, **options: Unpack[MemberOutputOptions[Item]]
+    ) -> Loader[Item]: ...
+    def member_loader(self, ids: Ids = None, **options: object) -> Loader:
+        """Batches of `members` over all of `ids`, an epoch for each pass."""
+        chosen = select("ids", ids, self.num_members)
+        fields = request_fields(options, MemberOutputOptions) | {"ids": chosen.ids}
+        return self._loader("members", fields, chosen)
+
+    # Walks, negatives and splits
+
+    @overload
+    def random_walk(
+        self,
+        starts: Nodes,
+        length: int,
+        *,
+        return_e_id: Literal[True],
+        **options: Unpack[WalkOptions],
+    ) -> tuple[Index, Index]: ...
+    @overload
+    def random_walk(self, starts: Nodes, length: int, **options: Unpack[WalkOptions]) -> Index: ...
+    @blocking
+    def random_walk(
+        self,
+        starts: Nodes,
+        length: int,
+        *,
+        return_e_id: bool = False,
+        **options: Unpack[WalkOptions],
+    ) -> Call[Index | tuple[Index, Index]]:
+        """[starts, length + 1] nodes along outgoing edges; -1 pads a dead end.
+
+        With `return_e_id`, also the [starts, length] edges taken, where a restart is -1.
+        """
+        fields = self._walk_fields(starts, options) | {"length": length, "return_e_id": return_e_id}
+        names = ("values", "e_id") if return_e_id else ()
+        return results(self._send("random_walk", fields), *names)
+
+    @blocking
+    def top_neighbors(
+        self,
+        starts: Nodes,
+        k: int,
+        *,
+        length: int = 2,
+        num_walks: int = 10,
+        **options: Unpack[WalkOptions],
+    ) -> Call[tuple[Index, Index]]:
+        """As in PinSAGE: the k other nodes that walks from each start visit most, and how often."""
+        fields = self._walk_fields(starts, options) | {
+            "k": k,
+            "length": length,
+            "num_walks": num_walks,
+        }
+        return results(self._send("top_neighbors", fields), "values", "visits")
+
+    @blocking
+    def negatives(
+        self, sources: Ids, amount: int = 1, **options: Unpack[NegativeOptions]
+    ) -> Call[Index]:
+        """[sources, amount] other nodes for each source, drawn uniformly.
+
+        They avoid the edges that a batch could see, or with `filtered` every stored edge.
+        """
+        kind = self.full_type("edges", options.get("edge_type"))
+        chosen = select("sources", sources, self._count("nodes", split_edge_type(kind)[0]))
+        fields = chosen.align(request_fields(options, NegativeOptions)) | {"edge_type": kind}
+        return self._values("negatives", sources=chosen.ids, amount=amount, **fields)
+
+    @blocking
+    def split_edges(
+        self,
+        fractions: Sequence[float] | AnyArray,
+        *,
+        random_seed: int | None = None,
+        by: str | None = None,
+        edge_type: EdgeType | None = None,
+    ) -> Call[list[Index]]:
+        """Sets of edge ids: at random, or from early to late `by` a column of times."""
+        fields = {"fractions": inputs.as_lists(fractions), "random_seed": random_seed, "by": by}
+        return self._values("split_edges", edge_type=self.full_type("edges", edge_type), **fields)
+
+    # Topology
+
+    @blocking
+    def edges(self, *, edge_type: EdgeType | None = None) -> Call[Index]:
+        """The ids of the edges that are not held out."""
+        return self._values("edges", edge_type=self.full_type("edges", edge_type))
+
+    @blocking
+    def edge_ends(
+        self, ids: Ids = None, *, edge_type: EdgeType | None = None
+    ) -> Call[tuple[Index, Index]]:
+        """The sources and targets of edges; by default of those that are not held out."""
+        kind = self.full_type("edges", edge_type)
+        if ids is None:
+            chosen = yield from call_of(self.edges, edge_type=kind)
+        else:
+            chosen = as_ids("ids", ids, self._count("edges", kind))
+        reply = yield from self._send("edge_ends", {"ids": chosen, "edge_type": kind})
+        return reply.message["src"], reply.message["dst"]
+
+    @blocking
+    def edge_ids(
+        self, src: ArrayLike, dst: ArrayLike, *, edge_type: EdgeType | None = None
+    ) -> Call[Index]:
+        """The id of the first edge from each `src` to its `dst`, or -1."""
+        kind = self.full_type("edges", edge_type)
+        return self._values("edge_ids", edge_type=kind, **inputs.as_arrays(src=src, dst=dst))
+
+    @blocking
+    def degrees(
+        self, nodes: Ids = None, *, direction: Direction = "in", edge_type: EdgeType | None = None
+    ) -> Call[Index]:
+        """How many edges each node can draw from, so with `both` a self-loop counts once."""
+        kind = self.full_type("edges", edge_type)
+        count = self._count("nodes", split_edge_type(kind)[0 if direction == "out" else 2])
+        ids = None if nodes is None else as_ids("nodes", nodes, count)
+        return self._values("degrees", nodes=ids, direction=direction, edge_type=kind)
+
+    @blocking
+    def adjacency(self, *, edge_type: EdgeType | None = None) -> Call["scipy.sparse.csr_array"]:
+        """A float32 one for each edge, in the row of its source. Nothing is sorted or merged."""
+        import scipy.sparse
+
+        call = self._send("adjacency", {"edge_type": self.full_type("edges", edge_type)})
+        indices, indptr, shape = yield from results(call, "indices", "indptr", "shape")
+        ones = np.ones(len(indices), np.float32)
+        return scipy.sparse.csr_array((ones, indices, indptr), tuple(shape))
+
+    @blocking
+    def summary(self) -> Call[Summary]:
+        """Self-loops, duplicates, isolated nodes and in-degrees."""
+        return Summary(**(yield from self._send("summary", {})).message)
+
+    # Columns and keys
+
+    @blocking
+    def take(
+        self,
+        name: str,
+        ids: Ids = None,
+        *,
+        on: On = "nodes",
+        type: EdgeType | None = None,
+        dtype: inputs.DType = None,
+    ) -> Call[AnyArray]:
+        """Rows of a node column or an edge column."""
+        rows, column = as_ids("ids", ids, self._count(on, type)), self._column(name, on, type)
+        return self._values("take", ids=rows, dtype=inputs.dtype_name(dtype), **column)
+
+    @blocking
+    def nodes(
+        self, where: Mapping[str, object] | None = None, *, type: str | None = None
+    ) -> Call[Index]:
+        """The ids of the nodes whose columns have the given value, or one of a list of values."""
+        wanted = {name: inputs.as_filter(name, value) for name, value in (where or {}).items()}
+        return self._values("nodes", where=wanted, node_type=type)
+
+    @blocking
+    def ids(self, keys: ArrayLike, *, type: str | None = None) -> Call[Index]:
+        """The ids of the nodes with these keys. In a graph without keys, a key is an id."""
+        return self._values("ids", keys=uploads.names_message("keys", keys), node_type=type)
+
+    @blocking
+    def keys(self, ids: Ids = None, *, type: str | None = None) -> Call[list[Any]]:
+        """The nodes' own ids, as they were given: strings or integers."""
+        chosen = as_ids("ids", ids, self._count("nodes", type))
+        reply = yield from self._send("keys", {"ids": chosen, "node_type": type})
+        return text.from_reply(reply.message)
+
+    @blocking
+    def categories(
+        self, name: str, *, on: Literal[On, "members"] = "nodes", type: EdgeType | None = None
+    ) -> Call[list[str]]:
+        """What the codes of a text column stand for. The code -1 is a missing value."""
+        fields = {"name": name, "on": on, "type": type and inputs.type_name(type)}
+        return text.from_reply((yield from self._send("categories", fields)).message)
+
+    @blocking
+    def segment_reduce(
+        self,
+        name: str,
+        indices: ArrayLike,
+        segment_ids: ArrayLike,
+        reduce: Reduction,
+        *,
+        num_segments: int | None = None,
+        on: On = "nodes",
+        type: EdgeType | None = None,
+    ) -> Call[AnyArray]:
+        """Reduce a column's rows `indices`, by their sorted `segment_ids`."""
+        fields = inputs.as_arrays(indices=indices, segment_ids=segment_ids)
+        fields |= self._column(name, on, type)
+        return self._values("segment_reduce", reduce=reduce, num_segments=num_segments, **fields)
+
+    @overload
+    def readout(
+        self, name: str, reduce: Literal["topk"], **options: Unpack[ReadoutOptions]
+    ) -> tuple[AnyArray, Index]: ...
+    @overload
+    def readout(
+        self, name: str, reduce: Pooling, **options: Unpack[ReadoutOptions]
+    ) -> AnyArray: ...
+    @blocking
+    def readout(
+        self, name: str, reduce: str, **options: Unpack[ReadoutOptions]
+    ) -> Call[AnyArray | tuple[AnyArray, Index]]:
+        """Reduce a column within each member; a graph that is no collection is one member.
+
+        `sum` and `mean` take `weight_attr`. `topk` takes `k`, `by` and `descending`, and gives
+        values and indices as `ops.segment_topk` does. `softmax` gives the members' rows in turn.
+        """
+        fields = request_fields(options, ReadoutOptions)
+        fields |= self._column(name, options.get("on", "nodes"), options.get("type"))
+        if "members" in fields:
+            fields["members"] = as_ids("members", fields["members"], self.num_members)
+        names = ("values", "indices") if reduce == "topk" else ()
+        return results(self._send("readout", fields | {"reduce": reduce}), *names)
+
+    # Other graphs from this one
+
+    @blocking
+    def view(self, *, exclude_edges: Ids | inputs.ByType[Ids]) -> Call[Self]:
+        """The graph without some edges, given as ids or as ids by edge type.
+
+        Edge ids stay the same. The edges' reverses go too.
+        """
+        made = copy.copy(self)
+        made._excluded = excluded = dict(self._excluded)
+        by_type = exclude_edges if isinstance(exclude_edges, Mapping) else {None: exclude_edges}
+        for kind, given in by_type.items():
+            name = self.full_type("edges", kind)
+            ids = as_ids("exclude_edges", given, self._count("edges", name))
+            parts = [part for part in (excluded.get(name, ids[:0]), ids) if part.size]
+            excluded[name] = np.concatenate(parts or [ids])
+        fields = {"exclude_edges": excluded, "version": self.version}
+        reply = yield Operation(f"{self._path}/view", fields)
+        made._view, made.num_edges = reply.message["view"], reply.message["num_edges"]
+        return made
+
+    @blocking
+    def with_node_data(self, columns: inputs.Columns, *, type: str | None = None) -> Call[Self]:
+        """Store a new version with these columns added or replaced. It shares all the rest.
+
+        A view gives the same view of the new version.
+        """
+        schema, keys = self.info.nodes[self.full_type("nodes", type)], None
+        given = uploads.by_name("columns", columns)
+        if schema.has_keys and any(uploads.index_of(own) is not None for own in given.values()):
+            keys = yield from call_of(self.keys, type=type)
+        data = uploads.as_columns("columns", given, lambda: keys)
+        body = Layout({"node_data": data, "node_type": type, "version": self.version})
+        path = f"{self._path}/with_node_data"
+        info = yield Change("POST", path, body, self._path, builds_on_version=True)
+        made = self.__class__(self.client, info)
+        if self._view is None:
+            return made
+        return (yield from call_of(made.view, exclude_edges=self._excluded))
 
     def export(self, folder: str | PathLike[str]) -> Path:
         """Write Parquet tables into a new folder. Returns the `graph.toml` that loads them."""
@@ -194,13 +470,90 @@ class Graph(Traversals):
 
         return export(self, Path(folder).expanduser())
 
-    def members(self, ids: Ids = None, **options: Unpack[MemberOptions]) -> Batch:
-        """Members of a collection as one graph, with `batch` and `ptr` to tell them apart."""
-        chosen = {"ids": as_ids("ids", ids, self.num_members)}
-        return self._batches("members", request_fields(options, MemberOptions, **chosen))[0][0]
+    # Requests
 
-    def member_loader(self, ids: Ids = None, **options: Unpack[MemberLoaderOptions]) -> Loader:
-        """Batches of `members` over all of `ids`, an epoch for each pass."""
-        chosen = select("ids", ids, self.num_members)
-        fields = request_fields(options, MemberLoaderOptions)
-        return self._loader("members", {"ids": chosen.ids}, chosen, fields)
+    def _send(self, method: str, fields: Message) -> Call[Reply]:
+        path, fields = f"{self._path}/{method}", fields | {"version": self.version}
+        if self._view is not None:
+            if self._resends <= 0:
+                with contextlib.suppress(ViewGone):
+                    return (yield from send(Operation(path, fields | {"view": self._view})))
+                self._resends = VIEW_RESENDS
+            self._resends -= 1
+            fields["exclude_edges"] = self._excluded
+        return (yield from send(Operation(path, fields)))
+
+    def _values(self, method: str, **fields: object) -> Call[Any]:
+        return results(self._send(method, fields))
+
+    def _batches(self, method: str, fields: Message) -> Call[tuple[list[Batch], float]]:
+        reply = yield from self._send(method, fields)
+        expand = fields.get("expand", "new")
+        found = [Batch(one, expand) for one in batches.split(reply.message, reply.keep)]
+        for batch in found if "edge_type" in fields else ():
+            batch.edge_type = split_edge_type(fields["edge_type"])
+        return found, reply.size / reply.advice
+
+    def _batch(self, method: str, fields: Message) -> Call[Batch]:
+        return (yield from self._batches(method, fields))[0][0]
+
+    def _count(self, on: On, kind: EdgeType | None) -> int:
+        return int(getattr(self.info, on)[self.full_type(on, kind)].count)
+
+    def _column(self, name: str, on: On, kind: EdgeType | None) -> Message:
+        return {"name": name, "on": on, "type": self.full_type(on, kind)}
+
+    def _walk_fields(self, starts: Nodes, options: WalkOptions) -> Message:
+        fields, (node_type, ids) = request_fields(options, WalkOptions), inputs.split_type(starts)
+        metapath = [self.full_type("edges", each) for each in fields.get("metapath") or [None]]
+        chosen = as_ids("starts", ids, self._count("nodes", split_edge_type(metapath[0])[0]))
+        return fields | {"starts": chosen, "node_type": node_type, "metapath": metapath}
+
+    def _with_seeds(self, seeds: Nodes, fanouts: Fanouts, fields: Message) -> Selected:
+        node_type, ids = inputs.split_type(seeds)
+        chosen = select("seeds", ids, self._count("nodes", node_type))
+        fields |= {"node_type": node_type, "num_neighbors": inputs.as_lists(fanouts)}
+        return chosen.align(fields) | {"seeds": chosen.ids}, chosen
+
+    def _with_links(self, edges: Ids, fanouts: Fanouts, fields: Message) -> Call[Selected]:
+        kind = self.full_type("edges", fields.get("edge_type"))
+        fields |= {"edge_type": kind, "num_neighbors": inputs.as_lists(fanouts)}
+        pairs, count = fields.pop("pairs", None), self._count("edges", kind)
+        if pairs is not None:
+            if edges is not None or len(pairs) != 2:
+                raise InvalidRequest("Give edge ids, or pairs of shape [2, N], but not both.")
+            src, dst = (inputs.as_array("pairs", pairs[side]) for side in range(2))
+            chosen = inputs.Selection(src)
+            return chosen.align(fields) | {"src": src, "dst": dst}, chosen
+        if edges is None and self._view is not None:
+            chosen = inputs.Selection((yield from call_of(self.edges, edge_type=kind)), count)
+        else:
+            chosen = select("edges", edges, count)
+        return chosen.align(fields) | {"edges": chosen.ids}, chosen
+
+    def _loader(self, method: str, fields: Message, chosen: inputs.Selection) -> Loader:
+        names = [name for name in (*ID_FIELDS, *inputs.PER_INPUT) if name in fields]
+        given = {name: copy.deepcopy(fields.pop(name)) for name in names}
+        numbers = {name: inputs.numbers_in(values) for name, values in given.items()}
+        if len({each.shape[:1] for each in numbers.values()}) > 1:
+            raise InvalidRequest(f"{' and '.join(names)} must be equally long.")
+        check_labels(numbers.get("labels"), fields.get("negatives", 0))  # Not in mid-epoch.
+        if len(shape := chosen.ids.shape) != 1:
+            raise InvalidRequest(f"{names[0]} must be a flat array of integers, got shape {shape}.")
+        own = {name: fields.pop(name) for name in OutputOptions.__annotations__ if name in fields}
+        own.setdefault("prefetch", PREFETCH * len(self.client.urls))
+        if own.get("output") == "pyg":
+            fields.setdefault("return_e_id", method != "members")
+        checksum = zlib.crc32(b"".join(each.tobytes() for each in numbers.values()))
+        places = None if chosen.among is None else chosen.ids
+        return Loader(
+            partial(self._fetch, method, fields, given), shape[0], checksum, places, **own
+        )
+
+    @blocking
+    def _fetch(
+        self, method: str, fields: Message, given: Message, rows: Index, size: int, seeds: list[int]
+    ) -> Call[tuple[list[Batch], float]]:
+        chosen = {name: inputs.rows_of(values, rows) for name, values in given.items()}
+        random = {} if method == "members" else {"random_seed": seeds}
+        return self._batches(method, fields | chosen | random | {"batch_size": size})

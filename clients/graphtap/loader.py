@@ -6,16 +6,20 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from types import SimpleNamespace
-from typing import Any, Literal, TypedDict, TypeVar
+from typing import Any, Generic, Literal, TypedDict
 
-from graphtap.batch import Batch, Index
+from typing_extensions import TypeVar
+
+from graphtap.batch import Batch, Device, Index
 from graphtap.epochs import Even, Plan, Schedule, at_least
 from graphtap.protocol.errors import GraphtapError, InvalidRequest, TooLarge
+from graphtap.protocol.options import LinkOptions, MemberOptions, SampleOptions
 
 # Given input positions, the batch size and each batch's random seed: batches, and how
 # large their reply was beside the size that the server advises.
 Fetch = Callable[[Index, int, list[int]], tuple[list[Batch], float]]
 Result = TypeVar("Result")
+Item = TypeVar("Item", default=Any)
 
 PREFETCH = 4  # Requests in flight, for each server.
 MAX_BATCHES_PER_REQUEST = 256
@@ -30,12 +34,27 @@ class LoaderOptions(TypedDict, total=False):
     world_size: int | None
     even: Even
     prefetch: int
+
+
+class OutputOptions(LoaderOptions, Generic[Item], total=False):
+    """With these, a loader may yield something other than a `Batch`."""
+
     output: Literal["batch", "pyg"]
-    device: Any
-    transform: Callable[[Any], Any] | None
+    device: Device
+    transform: Callable[[Any], Item] | None
 
 
-class Loader:
+# fmt: off
+class NodeLoaderOptions(SampleOptions, LoaderOptions): ...
+class LinkLoaderOptions(LinkOptions, LoaderOptions): ...
+class MemberLoaderOptions(MemberOptions, LoaderOptions): ...
+class NodeOutputOptions(SampleOptions, OutputOptions[Item]): ...
+class LinkOutputOptions(LinkOptions, OutputOptions[Item]): ...
+class MemberOutputOptions(MemberOptions, OutputOptions[Item]): ...
+# fmt: on
+
+
+class Loader(Generic[Item]):
     """Each pass is a new epoch, and depends only on `random_seed` and the epoch's number.
 
     `prefetch` is the number of requests kept in flight; 0 fetches each batch when it is due.
@@ -50,23 +69,22 @@ class Loader:
         *,
         prefetch: int = PREFETCH,
         output: str = "batch",
-        device: Any = None,
-        transform: Callable[[Any], Any] | None = None,
+        device: Device = None,
+        transform: Callable[[Any], Item] | None = None,
         **schedule: Any,
     ) -> None:
         if output not in ("batch", "pyg") or (device is not None and output != "pyg"):
             raise InvalidRequest('output is "batch" or "pyg", and device needs "pyg".')
-        self._fetch, self._inputs, self._schedule = (
-            fetch,
-            inputs_checksum,
-            Schedule(num_inputs, **schedule),
-        )
+        if output == "pyg":
+            from graphtap.pyg_data import resolve_device
+
+            device = None if device is None else resolve_device(device)
+        self._fetch, self._inputs = fetch, inputs_checksum
+        self._schedule = Schedule(num_inputs, **schedule)
         self._input_ids = input_ids  # Where the inputs are in a mask.
         self._output, self._device, self.transform = output, device, transform
-        self.batch_size, self.prefetch = (
-            self._schedule.batch_size,
-            at_least("prefetch", prefetch, 0),
-        )
+        self.batch_size = self._schedule.batch_size
+        self.prefetch = at_least("prefetch", prefetch, 0)
         self.epoch = 0  # Of the next pass, which leaves out its first `_skip` batches.
         self._skip = 0
         # The epoch that a resumed run goes on with, and its batches so far.
@@ -90,26 +108,21 @@ class Loader:
     def state_dict(self) -> dict[str, Any]:
         """Counts the batches that were handed out, not those that were prefetched."""
         epoch, consumed = self._position
-        return self._schedule.shared() | {
-            "inputs": self._inputs,
-            "epoch": epoch,
-            "consumed": consumed,
-        }
+        own = {"inputs": self._inputs, "epoch": epoch, "consumed": consumed}
+        return self._schedule.shared() | own
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """The next pass goes on where the saved loader was."""
+        may_differ = "random_seed", "world_size", "epoch", "consumed"
         for name, value in self.state_dict().items():
-            if (
-                name not in ("random_seed", "world_size", "epoch", "consumed")
-                and state.get(name) != value
-            ):
+            if name not in may_differ and state.get(name) != value:
                 raise InvalidRequest(
                     f"The state is of another loader: {name} was {state.get(name)}, not {value}."
                 )
         self._schedule.resume(state["random_seed"], state["world_size"])
         self._position = self.epoch, self._skip = state["epoch"], state["consumed"]
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[Item]:
         self._schedule.begin_pass(self.epoch, self._inputs)
         self._position = self.epoch, self._skip
         self.epoch, self._skip, self._unstarted = self.epoch + 1, 0, list(self._position)
@@ -129,10 +142,9 @@ class Loader:
 
     def _request(self, plan: Plan, begin: int, end: int) -> deque[Any]:
         (order, padding, random_seeds), size = plan, self.batch_size
+        positions = order[begin * size : end * size]
         try:
-            batches, fullness = self._fetch(
-                order[begin * size : end * size], size, random_seeds[begin:end]
-            )
+            batches, fullness = self._fetch(positions, size, random_seeds[begin:end])
         except TooLarge:  # The server's limits are for a request; each batch may still fit.
             if not (half := (end - begin) // 2):
                 raise
@@ -147,10 +159,10 @@ class Loader:
         if len(batches) >= self._batches_per_request or fitting < len(batches):
             self._batches_per_request = max(fitting, 1)
         return deque(
-            (batch.to_pyg(self._device) for batch in batches) if self._output == "pyg" else batches
+            each.to_pyg(self._device) if self._output == "pyg" else each for each in batches
         )
 
-    def _batches(self, start: list[int]) -> Iterator[Any]:
+    def _batches(self, start: list[int]) -> Iterator[Item]:
         epoch, consumed = start
         start.clear()
         plan, pid, requested = self._schedule.plan(epoch), os.getpid(), consumed

@@ -1,103 +1,77 @@
 """`client.ops`: operations on arrays that travel with the request."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
+from typing import Any, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from graphtap.batch import Index
 from graphtap.protocol.arrays import AnyArray
+from graphtap.protocol.calls import Call, Operation, Shell, blocking, results, send
+from graphtap.protocol.declaration import request_fields
+from graphtap.protocol.frames import Message
 from graphtap.protocol.inputs import as_array, as_arrays, as_lists
-from graphtap.protocol.op_requests import Activation
-from graphtap.protocol.requests import Reduction
+from graphtap.protocol.options import AttentionOptions, MeanOptions, Reduction
 
-if TYPE_CHECKING:
-    from graphtap.client import Client
-
-
-class MeanOptions(TypedDict, total=False):
-    w: ArrayLike | None
-    b: ArrayLike | None
-    activation: Activation
-    dropout: float
-    random_seed: int | None
+Arrays = ArrayLike | Sequence[ArrayLike]
+Gradients = dict[str, AnyArray]
 
 
-class AttentionOptions(TypedDict, total=False):
-    w: ArrayLike
-    a_row: ArrayLike
-    a_col: ArrayLike
-    b_row: ArrayLike | None
-    b_col: ArrayLike | None
-    b_out: ArrayLike | None
-    w_res: ArrayLike | None
-    b_res: ArrayLike | None
-    bias_mat: ArrayLike | None
-    edge_index: ArrayLike | None
-    activation: Activation
-    residual: bool
-    output_transform: Literal["concat", "sum"]
-    in_dropout: float
-    coef_dropout: float
-    random_seed: int | None
+def _call(op: str, fields: Message, *names: str) -> Call[Any]:
+    return results(send(Operation(f"/v1/ops/{op}", fields)), *names)
 
 
 class Ops:
-    def __init__(self, client: "Client") -> None:
-        self._client = client
+    def __init__(self, client: Shell) -> None:
+        self._run = client._run
 
-    def _call(self, op: str, *results: str, **fields: Any) -> Any:
-        reply = self._client.servers.call(f"/v1/ops/{op}", fields).message
-        return tuple(reply[name] for name in results) if results else reply["values"]
-
-    def _layer(self, op: str, **given: Any) -> Any:
-        plain = (str, int, float, np.generic)
-        options = {name: given.pop(name) for name in list(given) if isinstance(given[name], plain)}
-        return self._call(op, **options, **as_arrays(**given))
-
+    @blocking
     def reindex(
-        self, x: ArrayLike, neighbors: Any, count: Any
-    ) -> tuple[AnyArray, AnyArray, AnyArray]:
+        self, x: ArrayLike, neighbors: Arrays, count: Arrays
+    ) -> Call[tuple[AnyArray, AnyArray, AnyArray]]:
         """`src, dst, nodes`, where `x[i]` has the next `count[i]` of `neighbors`.
 
         `nodes` is `x`, then each new neighbour in order of first appearance; `src` and `dst` are
         positions in it. For several edge types, give a list of arrays for each of the two.
         """
-        fields: dict[str, Any] = as_arrays(x=x)
-        for name, given in (("neighbors", neighbors), ("count", count)):
+        fields, by_type = as_arrays(x=x), dict[str, Any](neighbors=neighbors, count=count)
+        for name, given in by_type.items():
             several = isinstance(given, list | tuple) and len(given) and np.ndim(given[0])
             fields[name] = [as_array(name, each) for each in (given if several else [given])]
-        src, dst, nodes = self._call("reindex", "src", "dst", "nodes", **fields)
-        return src, dst, nodes
+        return _call("reindex", fields, "src", "dst", "nodes")
 
+    @blocking
     def compact(
         self, indptr: ArrayLike, indices: ArrayLike, vertices: ArrayLike
-    ) -> tuple[AnyArray, AnyArray]:
+    ) -> Call[tuple[AnyArray, AnyArray]]:
         """The square CSR whose row r is that of `vertices[r]`. Entries keep their order."""
         arrays = as_arrays(indptr=indptr, indices=indices, vertices=vertices)
-        offsets, columns = self._call("compact", "indptr", "indices", **arrays)
-        return offsets, columns
+        return _call("compact", arrays, "indptr", "indices")
 
+    @blocking
     def segment_reduce(
         self,
         values: ArrayLike,
         sizes: ArrayLike,
         reduce: Reduction,
         weights: ArrayLike | None = None,
-    ) -> AnyArray:
+    ) -> Call[AnyArray]:
         """Reduce consecutive runs of rows. An empty one gives 0."""
         arrays = as_arrays(values=values, sizes=sizes, weights=weights)
-        return np.asarray(self._call("segment_reduce", reduce=reduce, **arrays))
+        return _call("segment_reduce", arrays | {"reduce": reduce})
 
-    def segment_softmax(self, values: ArrayLike, sizes: ArrayLike) -> AnyArray:
+    @blocking
+    def segment_softmax(self, values: ArrayLike, sizes: ArrayLike) -> Call[AnyArray]:
         """Softmax down each column of each run of rows."""
-        return np.asarray(self._call("segment_softmax", **as_arrays(values=values, sizes=sizes)))
+        return _call("segment_softmax", as_arrays(values=values, sizes=sizes))
 
-    def broadcast(self, values: ArrayLike, sizes: ArrayLike) -> AnyArray:
+    @blocking
+    def broadcast(self, values: ArrayLike, sizes: ArrayLike) -> Call[AnyArray]:
         """Row i of `values`, `sizes[i]` times."""
-        return np.asarray(self._call("broadcast", **as_arrays(values=values, sizes=sizes)))
+        return _call("broadcast", as_arrays(values=values, sizes=sizes))
 
+    @blocking
     def segment_topk(
         self,
         values: ArrayLike,
@@ -105,21 +79,16 @@ class Ops:
         k: int,
         by: int | None = None,
         descending: bool = True,
-    ) -> tuple[AnyArray, Index]:
+    ) -> Call[tuple[AnyArray, Index]]:
         """Each run's best k rows by column `by`, or with None each column's best k values.
 
         Indices are local to the run, and ties go to the lowest. A short run is padded with zeros
         and -1. NaN ranks above infinity.
         """
-        fields = {
-            "k": k,
-            "by": by,
-            "descending": descending,
-            **as_arrays(values=values, sizes=sizes),
-        }
-        best, indices = self._call("segment_topk", "values", "indices", **fields)
-        return best, indices
+        fields = as_arrays(values=values, sizes=sizes) | {"k": k, "by": by}
+        return _call("segment_topk", fields | {"descending": descending}, "values", "indices")
 
+    @blocking
     def sparse_segment_reduce(
         self,
         data: ArrayLike,
@@ -127,12 +96,13 @@ class Ops:
         segment_ids: ArrayLike,
         reduce: Reduction,
         num_segments: int | None = None,
-    ) -> AnyArray:
+    ) -> Call[AnyArray]:
         """Reduce the rows `data[indices]` by their sorted `segment_ids`."""
-        arrays = as_arrays(data=data, indices=indices, segment_ids=segment_ids)
-        options = {"reduce": reduce, "num_segments": num_segments}
-        return np.asarray(self._call("sparse_segment_reduce", **options, **arrays))
+        fields = as_arrays(data=data, indices=indices, segment_ids=segment_ids)
+        fields |= {"reduce": reduce, "num_segments": num_segments}
+        return _call("sparse_segment_reduce", fields)
 
+    @blocking
     def sparse_segment_shape(
         self,
         data_shape: Sequence[int],
@@ -142,36 +112,39 @@ class Ops:
         indices: ArrayLike | None = None,
         segment_ids: ArrayLike | None = None,
         num_segments: int | None = None,
-    ) -> tuple[tuple[int, ...], bool]:
+    ) -> Call[tuple[tuple[int, ...], bool]]:
         """The result's shape, and whether it is exact: it is, given either of the last two."""
-        shape, exact = self._call(
-            "sparse_segment_shape",
-            "shape",
-            "exact",
-            data_shape=as_lists(data_shape),
-            indices_shape=as_lists(indices_shape),
-            segment_ids_shape=as_lists(segment_ids_shape),
-            num_segments=num_segments,
-            **as_arrays(indices=indices, segment_ids=segment_ids),
-        )
+        fields = as_arrays(indices=indices, segment_ids=segment_ids)
+        fields |= {"data_shape": as_lists(data_shape), "indices_shape": as_lists(indices_shape)}
+        fields |= {"segment_ids_shape": as_lists(segment_ids_shape), "num_segments": num_segments}
+        shape, exact = yield from _call("sparse_segment_shape", fields, "shape", "exact")
         return tuple(shape), exact
 
-    def mean_aggregate(self, x: ArrayLike, **options: Unpack[MeanOptions]) -> AnyArray:
+    @blocking
+    def mean_aggregate(self, x: ArrayLike, **options: Unpack[MeanOptions]) -> Call[AnyArray]:
         """For `x` of [N, K, F]: the mean over K of `activation(dropout(x @ w.T + b))`."""
-        return np.asarray(self._layer("mean_aggregate", x=x, **options))
+        return _call("mean_aggregate", as_arrays(x=x) | request_fields(options, MeanOptions))
 
+    @blocking
     def mean_aggregate_backward(
         self, x: ArrayLike, grad_y: ArrayLike, **options: Unpack[MeanOptions]
-    ) -> dict[str, AnyArray]:
+    ) -> Call[Gradients]:
         """The gradient of `sum(y * grad_y)` for each array given, by its name."""
-        return dict(self._layer("mean_aggregate_backward", x=x, grad_y=grad_y, **options))
+        fields = as_arrays(x=x, grad_y=grad_y) | request_fields(options, MeanOptions)
+        return _call("mean_aggregate_backward", fields)
 
-    def attention_aggregate(self, x: ArrayLike, **options: Unpack[AttentionOptions]) -> AnyArray:
+    @blocking
+    def attention_aggregate(
+        self, x: ArrayLike, **options: Unpack[AttentionOptions]
+    ) -> Call[AnyArray]:
         """A graph attention layer over `edge_index` or a dense `bias_mat`."""
-        return np.asarray(self._layer("attention_aggregate", x=x, **options))
+        fields = as_arrays(x=x) | request_fields(options, AttentionOptions)
+        return _call("attention_aggregate", fields)
 
+    @blocking
     def attention_aggregate_backward(
         self, x: ArrayLike, grad_y: ArrayLike, **options: Unpack[AttentionOptions]
-    ) -> dict[str, AnyArray]:
+    ) -> Call[Gradients]:
         """The gradient of `sum(y * grad_y)` for each float array given, by its name."""
-        return dict(self._layer("attention_aggregate_backward", x=x, grad_y=grad_y, **options))
+        fields = as_arrays(x=x, grad_y=grad_y) | request_fields(options, AttentionOptions)
+        return _call("attention_aggregate_backward", fields)

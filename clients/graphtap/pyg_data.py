@@ -8,9 +8,10 @@ import numpy as np
 import torch
 from torch_geometric.data import Data, HeteroData
 
-from graphtap.batch import Batch
 from graphtap.protocol.arrays import AnyArray, code_of
 from graphtap.protocol.errors import InvalidRequest
+from graphtap.protocol.frames import Message
+from graphtap.protocol.inputs import split_edge_type
 
 NODE_FIELDS = ("n_id", "batch", "ptr", "num_sampled_nodes", "batch_size")
 EDGE_FIELDS = ("edge_index", "e_id", "num_sampled_edges")
@@ -60,14 +61,14 @@ def _put_edges(store: Any, part: dict[str, Any]) -> None:
     _put(store, part.get("neighbor_data", {}), part.get("neighbor_data", ()), "neighbor_")
 
 
-def to_pyg(batch: Batch, device: Any = None) -> Any:
-    top, data = vars(batch), HeteroData() if batch.node_types else Data()
-    src = link = dst = data
-    if batch.node_types:
-        for node_type in batch.node_types:
-            _put_nodes(data[node_type], vars(batch[node_type]), top)
-        for edge_type in batch.edge_types:
-            _put_edges(data[edge_type], vars(batch[edge_type]))
+def to_pyg(top: Message, device: Any = None) -> Any:
+    """From a batch's `to_dict()`."""
+    src = link = dst = data = HeteroData() if "nodes" in top else Data()
+    if "nodes" in top:
+        for node_type, part in top["nodes"].items():
+            _put_nodes(data[node_type], part, top)
+        for edge_type, part in top["edges"].items():
+            _put_edges(data[split_edge_type(edge_type)], part)
         if kind := top.get("edge_type"):
             src, link, dst = data[kind[0]], data[kind], data[kind[2]]
     else:

@@ -18,7 +18,7 @@ from graphtap_server.settings import Settings
 def _walks(
     graph: Graph, request: requests.Walking, settings: Settings, cost_each: int
 ) -> tuple[Walks, HostArray]:
-    metapath = [graph.edge_type(name) for name in request.metapath or [None]]  # type: ignore[list-item]
+    metapath = [graph.edge_type(name) for name in request.metapath or [None]]
     if request.node_type not in (None, metapath[0].src):
         raise InvalidRequest(f"The walks start with {metapath[0]}, not at {request.node_type!r}.")
     starts = check_ids("starts", request.starts, graph.nodes[metapath[0].src].count)

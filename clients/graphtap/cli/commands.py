@@ -12,7 +12,7 @@ from rich.filesize import decimal
 from rich.table import Table
 
 import graphtap
-from graphtap.cli.load import load
+from graphtap.cli.load import Url, load
 from graphtap.display import console, describe, printable
 from graphtap.embedded import server_command
 from graphtap.protocol.arrays import to_lists
@@ -24,7 +24,6 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-Url = Annotated[str | None, typer.Option(envvar="GRAPHTAP_URL", help="The server's address.")]
 Name = Annotated[str, typer.Argument(help="The graph's name.")]
 Columns = Annotated[list[str] | None, typer.Option(help="A column to include; repeatable.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
@@ -126,20 +125,10 @@ def sample(
     """Sample one batch and print it as JSON."""
     ids = _integers(seeds, "--seeds")
     options: Any = {"replace": replace, "direction": direction, "disjoint": disjoint}
-    batch = (
-        graphtap.connect(url)
-        .graph(name)
-        .sample(
-            (node_type, ids) if node_type else ids,
-            _integers(num_neighbors, "--num-neighbors"),
-            random_seed=random_seed,
-            return_e_id=return_e_id,
-            node_data=node_data or [],
-            edge_data=edge_data or [],
-            seed_data=seed_data or [],
-            **options,
-        )
-    )
+    options |= {"node_data": node_data, "edge_data": edge_data, "seed_data": seed_data}
+    options |= {"random_seed": random_seed, "return_e_id": return_e_id}
+    graph, fanouts = graphtap.connect(url).graph(name), _integers(num_neighbors, "--num-neighbors")
+    batch = graph.sample((node_type, ids) if node_type else ids, fanouts, **options)
     _print_json(batch.to_dict())
 
 

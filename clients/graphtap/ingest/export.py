@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -18,14 +18,24 @@ from graphtap.ingest import manifest
 from graphtap.ingest.declared import Edges, Members, Nodes
 from graphtap.ingest.faults import explained, fault
 from graphtap.protocol.arrays import AnyArray
-from graphtap.protocol.schema import Column, TypeSchema
+from graphtap.protocol.schema import Column, GraphInfo, TypeSchema
 from graphtap.protocol.times import seconds_of
-
-if TYPE_CHECKING:
-    from graphtap.graph import Graph
 
 GROUP_BYTES, GROUP_ROWS = 32 << 20, 1 << 20
 NOT_IN_PARQUET = "bfloat16", "complex64", "complex128"
+
+
+class Exportable(Protocol):
+    """What an export reads of a `Graph`."""
+
+    info: GraphInfo
+
+    def edges(self, *, edge_type: str) -> AnyArray: ...
+    def edge_ends(self, ids: AnyArray, *, edge_type: str) -> tuple[AnyArray, AnyArray]: ...
+    def take(self, name: str, ids: AnyArray, *, on: Any = ..., type: str) -> AnyArray: ...
+    def keys(self, ids: AnyArray, *, type: str) -> list[Any]: ...
+    def categories(self, name: str, *, on: Any = ..., type: str = ...) -> list[str]: ...
+    def members(self, ids: AnyArray, *, member_data: list[str] = ...) -> Any: ...
 
 
 def _dates(seconds: AnyArray, unit: str) -> AnyArray:
@@ -68,7 +78,7 @@ def _unused(name: str, schema: TypeSchema) -> str:
 
 
 class _Export:
-    def __init__(self, graph: "Graph", folder: Path) -> None:
+    def __init__(self, graph: Exportable, folder: Path) -> None:
         self._graph, self._folder, self._files = graph, folder, set[str]()
         self._keys: dict[str, Any] = {}
 
@@ -188,7 +198,7 @@ class _Export:
     def members(self, schema: TypeSchema) -> Members:
         graph, size = self._graph, _unused("size", schema)
 
-        def take(name: str, ids: AnyArray) -> AnyArray:
+        def take(name: str, ids: AnyArray) -> Any:
             return graph.members(ids, member_data=[name]).member_data[name]
 
         def sizes(ids: AnyArray) -> dict[str, Any]:
@@ -219,7 +229,7 @@ class _Export:
         (self._folder / manifest.NAME).write_text(manifest.write(edges, options), "utf-8")
 
 
-def export(graph: "Graph", folder: Path) -> Path:
+def export(graph: Exportable, folder: Path) -> Path:
     """Nothing is overwritten, and a failure leaves no half of an export."""
     with explained(folder):
         if folder.exists() and any(folder.iterdir()):

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from graphtap.ingest import folders, manifest, networkx
 from graphtap.ingest.assemble import assemble
@@ -56,17 +56,11 @@ def _sections(tables: Tables) -> tuple[Any, dict[str, Any]]:
     members = tables.members and replace(
         tables.members.declared, table=_absolute(tables.members.declared.table)
     )
+    by_type = {"nodes": nodes, "features": features}
     if tables.typed:
-        return edges or None, {
-            "nodes": nodes or None,
-            "features": features or None,
-            "members": members,
-        }
-    return next(iter(edges.values())), {
-        "nodes": nodes.get(NODE),
-        "features": features.get(NODE),
-        "members": members,
-    }
+        return edges or None, {n: own or None for n, own in by_type.items()} | {"members": members}
+    sections = {name: own.get(NODE) for name, own in by_type.items()}
+    return next(iter(edges.values())), sections | {"members": members}
 
 
 def _whole_graph(workspace: Workspace, path: Path, given: dict[str, Any]) -> dict[str, Any] | None:
@@ -97,7 +91,7 @@ def reading(
         path = _lone_path(edges)
     options = checked(LoadOptions, given)
     options.key = options.key or options.node_id
-    with Workspace(options.memory_limit, folder, progress) as workspace:
+    with Workspace(cast(int | None, options.memory_limit), folder, progress) as workspace:
         tables, arguments = None, path and _whole_graph(workspace, path, given)
         if not arguments:
             tables = open_tables(workspace, edges, options)

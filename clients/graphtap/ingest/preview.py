@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from graphtap.batch import split_edge_type
-from graphtap.ingest.uploads import ONLY_TYPE
+from graphtap.ingest.uploads import by_only_type
 from graphtap.protocol.frames import Message
+from graphtap.protocol.inputs import split_edge_type
 from graphtap.protocol.schema import Column, Schema, TypeSchema
 from graphtap.protocol.times import DATES
 
@@ -25,9 +25,7 @@ def schema_of(upload: Message) -> Schema:
     if not (typed := "edges" in upload):
         given = upload | {"edges": (upload["src"], upload["dst"])}
         given.setdefault("num_nodes", int(upload.get("member_offsets", [0])[-1]))
-        graph = {
-            name: {kind: given[name]} if name in given else {} for name, kind in ONLY_TYPE.items()
-        }
+        graph = by_only_type(given)
     nodes = {
         name: TypeSchema(
             count=count,

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
-from graphtap.batch import split_edge_type
 from graphtap.ingest import arrays, roles
 from graphtap.ingest.columns import BY_COLUMN, Opened
 from graphtap.ingest.declared import Declared, Edges, LoadOptions, Members, Nodes, checked
@@ -15,7 +14,7 @@ from graphtap.ingest.sources import File, items_of, open_parts, suffix_of
 from graphtap.ingest.table import Part, Table
 from graphtap.ingest.workspace import Workspace
 from graphtap.protocol.errors import InvalidRequest
-from graphtap.protocol.inputs import as_mapping, type_name
+from graphtap.protocol.inputs import as_mapping, split_edge_type, type_name
 
 Kind = tuple[str, str, str]
 Declaration = TypeVar("Declaration", bound=Declared)

@@ -1,46 +1,30 @@
 """The message that creates a graph, from what users have."""
 
 import contextlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any, TypedDict, Unpack
+from typing import Any, Unpack
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from graphtap.batch import split_edge_type
 from graphtap.protocol import text
 from graphtap.protocol.arrays import AnyArray
+from graphtap.protocol.declaration import request_fields
 from graphtap.protocol.errors import InvalidRequest
 from graphtap.protocol.frames import Message, Streamed
 from graphtap.protocol.inputs import (
-    EdgeType,
     as_array,
     as_mapping,
     as_values,
+    split_edge_type,
     type_name,
-    type_names,
 )
+from graphtap.protocol.options import GraphOptions
 from graphtap.protocol.times import DATES, as_numpy
 
 # The fields that a typed graph gives by type, and the type that they stand for in any other.
 ONLY_TYPE = dict.fromkeys(["edges", "edge_data"], "node:edge:node")
 ONLY_TYPE |= dict.fromkeys(["num_nodes", "node_data", "keys"], "node")
-
-
-class GraphOptions(TypedDict, total=False):
-    edges: Mapping[Any, Any] | None
-    num_nodes: int | Mapping[str, int] | None
-    node_data: Mapping[str, Any] | None
-    edge_data: Mapping[Any, Any] | None
-    keys: Any
-    member_offsets: ArrayLike | None
-    member_data: Mapping[str, Any] | None
-    undirected: bool
-    coalesce: bool
-    add_reverse: bool
-    foreign_keys: Sequence[EdgeType]
-    reverse_of: Mapping[EdgeType, EdgeType | None] | None
 
 
 def _is_sparse(value: Any) -> bool:
@@ -68,9 +52,7 @@ def names_message(name: str, value: Any) -> Any:
         if not all(isinstance(each, str) for each in texts):
             raise InvalidRequest(f"{name} must be all text or all integers, with none missing.")
         return text.pack(list(map(str, texts)))
-    is_huge = isinstance(value, list) and any(
-        isinstance(key, int) and key >= 2**63 for key in value
-    )
+    is_huge = isinstance(value, list) and any(isinstance(k, int) and k >= 2**63 for k in value)
     return value if is_huge else as_array(name, value)
 
 
@@ -86,11 +68,8 @@ def _is_plain(value: Any) -> bool:
     if isinstance(dtype, np.dtype):
         is_fine = dtype.kind == "M" and np.datetime_data(dtype)[0] == "ns"
         return dtype.kind not in "OUTS" and not is_fine and not np.ma.is_masked(value)
-    return not (
-        dtype is not None
-        or hasattr(value, "__arrow_c_array__")
-        or hasattr(value, "__arrow_c_stream__")
-    )
+    is_arrow = hasattr(value, "__arrow_c_array__") or hasattr(value, "__arrow_c_stream__")
+    return dtype is None and not is_arrow
 
 
 def _column(name: str, value: Any) -> Any:
@@ -111,7 +90,7 @@ def _is_frame(value: Any) -> bool:
     return hasattr(value, "columns") and hasattr(value, "__arrow_c_stream__")
 
 
-def _index_of(value: Any) -> Any:
+def index_of(value: Any) -> Any:
     """pandas' labels for its rows, unless they just count them."""
     index: Any = getattr(value, "index", None)
     if not hasattr(index, "is_monotonic_increasing"):
@@ -124,10 +103,10 @@ def _check_index(name: str, value: Any, owners: Callable[[], Any] | None) -> Non
 
     `owners` gives the keys of the nodes, or the edges' ends, or None.
     """
-    if (index := _index_of(value)) is None:
+    if (index := index_of(value)) is None:
         return
     own = owners() if owners else None
-    if own is not None and (index.equals(_index_of(own)) or np.array_equal(index, np.asarray(own))):
+    if own is not None and (index.equals(index_of(own)) or np.array_equal(index, np.asarray(own))):
         return
     has_keys = own is not None and not name.startswith("edge_data")
     if has_keys or index.dtype.kind not in "iu" or not index.is_monotonic_increasing:
@@ -137,11 +116,15 @@ def _check_index(name: str, value: Any, owners: Callable[[], Any] | None) -> Non
         )
 
 
-def as_columns(name: str, columns: Any, owners: Callable[[], Any] | None = None) -> Message:
+def by_name(name: str, columns: Any) -> Mapping[str, Any]:
     if _is_frame(columns):
         names = getattr(columns, "column_names", None) or columns.columns
-        columns = {str(key): columns[key] for key in names}
-    given = as_mapping(name, columns, "{'x': array}")
+        return {str(key): columns[key] for key in names}
+    return as_mapping(name, columns, "{'x': array}")
+
+
+def as_columns(name: str, columns: Any, owners: Callable[[], Any] | None = None) -> Message:
+    given = by_name(name, columns)
     for key, value in given.items():
         _check_index(f"{name}[{key!r}]", value, owners)
     return {key: _column(f"{name}[{key!r}]", value) for key, value in given.items()}
@@ -176,20 +159,15 @@ def matrix_edges(
 def _number_text_ends(graph: Message) -> None:
     """Ends that are text become ids, and the texts their node type's keys."""
     ends = {kind: list(pair) for kind, pair in graph["edges"].items()}
-    for node_type in {
-        t
-        for kind, pair in ends.items()
-        for t, end in zip(split_edge_type(kind)[::2], pair, strict=False)
-        if _is_text(end)
-    }:
+    places_of: dict[str, list[tuple[str, int]]] = {}
+    for kind, pair in ends.items():
+        for side, node_type in enumerate(split_edge_type(kind)[::2][: len(pair)]):
+            places_of.setdefault(node_type, []).append((kind, side))
+    for node_type, places in places_of.items():
+        if not any(_is_text(ends[kind][side]) for kind, side in places):
+            continue
         from graphtap.ingest.objects import number_ends
 
-        places = [
-            (k, side)
-            for k in ends
-            for side in range(2)
-            if split_edge_type(k)[2 * side] == node_type
-        ]
         given = {f"{kind} {('src', 'dst')[side]}": ends[kind][side] for kind, side in places}
         has_data = len(graph["node_data"].get(node_type, ())) > 0
         ids, graph["keys"][node_type] = number_ends(given, graph["keys"].get(node_type), has_data)
@@ -215,17 +193,20 @@ def _convert(graph: Message, typed: bool) -> None:
             t: as_columns(label(name, t), own, partial(owners, t)) for t, own in graph[name].items()
         }
     graph["keys"] = {t: names_message(label("keys", t), own) for t, own in graph["keys"].items()}
-    graph["edges"] = {
-        t: [
-            _ends(label("edges", t) if typed else ("src", "dst")[side], end)
-            for side, end in enumerate(pair)
-        ]
-        for t, pair in graph["edges"].items()
+    for kind, pair in graph["edges"].items():
+        for side, end in enumerate(pair):
+            pair[side] = _ends(label("edges", kind) if typed else ("src", "dst")[side], end)
+
+
+def by_only_type(fields: Message) -> Message:
+    """An ordinary graph's fields, as a typed graph gives them."""
+    return {
+        name: {kind: fields[name]} if name in fields else {} for name, kind in ONLY_TYPE.items()
     }
 
 
 def upload_message(src: Any = None, dst: Any = None, **options: Unpack[GraphOptions]) -> Message:
-    fields: Message = {name: value for name, value in options.items() if value is not None}
+    fields = request_fields(options | {"on_progress": None}, GraphOptions)
     if _is_sparse(src) and dst is None:
         if src.shape[0] != src.shape[1]:
             raise InvalidRequest(f"A matrix of shape {src.shape} needs two node types: use edges=.")
@@ -237,26 +218,13 @@ def upload_message(src: Any = None, dst: Any = None, **options: Unpack[GraphOpti
         raise InvalidRequest("Give src and dst, or for a typed graph give edges alone.")
     if not typed and fields.pop("add_reverse", False):
         raise InvalidRequest("add_reverse adds edge types; for an ordinary graph use undirected.")
-    if given := as_mapping("reverse_of", fields.get("reverse_of"), "{'sold_to': 'buys'}"):
-        fields["reverse_of"] = {type_name(t): of and type_name(of) for t, of in given.items()}
 
     if typed:
-        graph = {
-            name: {
-                type_name(t): v
-                for t, v in as_mapping(name, fields.get(name), "{type: ...}").items()
-            }
-            for name in ONLY_TYPE
-        }
-        fields["foreign_keys"] = type_names(fields.get("foreign_keys", ()))
+        given = {name: as_mapping(name, fields.get(name), "{type: ...}") for name in ONLY_TYPE}
+        graph = {name: {type_name(t): v for t, v in own.items()} for name, own in given.items()}
     else:
-        graph = {
-            name: {ONLY_TYPE[name]: fields[name]} if name in fields else {} for name in ONLY_TYPE
-        }
-        graph["edges"] = {ONLY_TYPE["edges"]: (src, dst)}
+        graph = by_only_type(fields | {"edges": (src, dst)})
     _convert(graph, typed)
-    if "member_offsets" in fields:
-        fields["member_offsets"] = as_array("member_offsets", fields["member_offsets"])
     if "member_data" in fields:
         fields["member_data"] = as_columns("member_data", fields["member_data"])
     if typed:

@@ -2,21 +2,44 @@
 
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from datetime import date, timedelta
+from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from graphtap.protocol import times
 from graphtap.protocol.arrays import AnyArray, code_of, dtype_of
 from graphtap.protocol.errors import InvalidRequest
+from graphtap.protocol.frames import Message
 
+
+class Frame(Protocol):
+    """A table of pandas, Polars, Arrow, DuckDB or the like."""
+
+    def __arrow_c_stream__(self) -> object: ...
+
+
+class SparseMatrix(Protocol):
+    def tocsr(self) -> object: ...
+
+
+class TorchDType(Protocol):
+    is_floating_point: bool
+
+
+T = TypeVar("T")
 EdgeType: TypeAlias = str | tuple[str, str, str]  # A relation's name is enough if it is unique.
+ByType: TypeAlias = Mapping[Any, T]  # Not by EdgeType, or a dict by str alone would not be one.
 Ids: TypeAlias = ArrayLike | None
-Values: TypeAlias = AnyArray | dict[str, AnyArray]  # Numbers, or dates.
 Nodes: TypeAlias = Ids | tuple[str, Ids]
-Fanouts: TypeAlias = Sequence[int] | Mapping[Any, Sequence[int]]
-ColumnNames: TypeAlias = Sequence[str] | Mapping[Any, Sequence[str]]
+Fanouts: TypeAlias = Sequence[int] | AnyArray | ByType[Sequence[int]]
+Columns: TypeAlias = ByType[object] | Frame
+Times: TypeAlias = ArrayLike | date | timedelta | Sequence[date | timedelta]
+Window: TypeAlias = float | timedelta | np.number | np.timedelta64
+DType: TypeAlias = DTypeLike | TorchDType | None
+Values: TypeAlias = AnyArray | dict[str, AnyArray]  # Numbers, or dates.
+PER_INPUT = "seed_time", "labels"  # The options that have a value for each seed or link.
 MAX_LIKELY_REPEATS = 32  # Nobody lists the ids 0 and 1 more often, once for each row.
 
 
@@ -69,7 +92,10 @@ class Selection(NamedTuple):
     ids: AnyArray
     among: int | None = None  # If the ids were not listed, how many they were chosen from.
 
-    def align(self, values: Values) -> Values:
+    def align(self, fields: Message) -> Message:
+        return fields | {name: self._aligned(fields[name]) for name in PER_INPUT if name in fields}
+
+    def _aligned(self, values: Values) -> Values:
         """A value for each id, from one for all or from one for each that was to choose from."""
         numbers = numbers_in(values)
         if not numbers.ndim:
@@ -112,7 +138,7 @@ def split_type(nodes: Any) -> tuple[str | None, Any]:
     return None, nodes
 
 
-def as_arrays(**given: Any) -> dict[str, AnyArray]:
+def as_arrays(**given: Any) -> Message:
     """Request fields for the arrays that are not None."""
     return {name: as_array(name, value) for name, value in given.items() if value is not None}
 
@@ -136,6 +162,12 @@ def type_name(kind: EdgeType) -> str:
     return ":".join(kind)
 
 
+def split_edge_type(name: str) -> tuple[str, str, str]:
+    src, _, rest = name.partition(":")
+    relation, _, dst = rest.rpartition(":")
+    return src, relation, dst
+
+
 def as_lists(value: Any) -> Any:
     """A list of fan-outs or column names, or such lists by type, as plain JSON values."""
     if isinstance(value, Mapping):
@@ -147,10 +179,28 @@ def as_lists(value: Any) -> Any:
     return list(value) if isinstance(value, Iterable) else value
 
 
+def as_filter(name: str, value: Any) -> Any:
+    """The value, or the values, that a column is to have."""
+    is_time = not hasattr(value, "detach") and times.as_numpy(value).dtype.kind in "mM"
+    return as_lists(numbers_in(as_values(name, value)) if is_time else value)
+
+
 def type_names(kinds: Sequence[EdgeType] | str) -> list[str]:
     return [type_name(kind) for kind in ([kinds] if isinstance(kinds, str) else kinds)]
 
 
-def dtype_name(dtype: Any) -> str | None:
-    """From a name, a NumPy dtype or a torch dtype."""
+def means(columns: Any) -> Any:
+    """Reductions by column, where a list of columns asks for the mean of each."""
+    return columns if isinstance(columns, Mapping) else dict.fromkeys(as_lists(columns), "mean")
+
+
+def reverses(given: Any) -> dict[str, str | None]:
+    pairs = as_mapping("reverse_of", given, "{'sold_to': 'buys'}").items()
+    return {type_name(kind): of and type_name(of) for kind, of in pairs}
+
+
+def dtype_name(dtype: Any) -> Any:
+    """From a name, a NumPy dtype or a torch dtype; or those by column."""
+    if isinstance(dtype, Mapping):
+        return {column: dtype_name(each) for column, each in dtype.items()}
     return None if dtype is None else getattr(dtype, "__name__", str(dtype)).removeprefix("torch.")

@@ -1,36 +1,23 @@
 """The bodies of the requests for links and walks."""
 
-from typing import Annotated, Literal
+# mypy: disable-error-code="misc"
+
+from typing import Annotated
 
 from pydantic import Field
 
+from graphtap.protocol import options
 from graphtap.protocol.arrays import AnyArray, ArrayField
+from graphtap.protocol.declaration import model_of
 from graphtap.protocol.errors import InvalidRequest
-from graphtap.protocol.requests import (
-    OnEdgeType,
-    OnGraph,
-    OnNodeType,
-    Positive,
-    RandomSeed,
-    Sampling,
-    Timed,
-)
-
-Bias = Annotated[float, Field(ge=1e-9, le=1e9)]
-Filtered = Annotated[
-    bool, Field(description="For evaluation only: negatives also avoid held-out and future edges.")
-]
+from graphtap.protocol.fields import Positive
+from graphtap.protocol.requests import OnEdgeType, OnGraph, OnNodeType, Sampling, Timed
 
 
-class SampleLinks(Sampling, OnEdgeType):
+class SampleLinks(Sampling, OnEdgeType, model_of(options.LinkOptions)):
     edges: ArrayField | None = Field(None, description="The links, as edge ids.")
     src: ArrayField | None = Field(None, description="Or as pairs, with `dst`.")
-    dst: ArrayField | None = None
-    labels: ArrayField | None = Field(None, description="With negatives, none may be 0.")
-    negatives: float = Field(0, ge=0, le=1e9, description="How many for each link.")
-    mode: Literal["binary", "triplet"] = "binary"
-    hide_targets: bool | None = Field(None, description="False lets the links pass messages.")
-    filtered: Filtered = False
+    dst: ArrayField | None = Field(None, description="The other end of each pair.")
 
 
 def check_labels(labels: AnyArray | None, negatives: float) -> None:
@@ -43,43 +30,34 @@ def check_labels(labels: AnyArray | None, negatives: float) -> None:
         )
 
 
-class Negatives(OnEdgeType, Timed):
+class Negatives(OnEdgeType, Timed, model_of(options.NegativeOptions)):
     sources: ArrayField
-    amount: Positive = 1
-    filtered: Filtered = False
-    random_seed: RandomSeed | None = None
+    amount: Positive = Field(1, description="How many for each source.")
 
 
 class EdgeEnds(OnEdgeType):
     ids: ArrayField
 
 
-class SplitEdges(OnEdgeType):
+class SplitEdges(OnEdgeType, model_of(options.Seeded)):
     fractions: list[Annotated[float, Field(ge=0, le=1)]] = Field(min_length=1, max_length=100)
     by: str | None = Field(None, description="An edge column of times.")
-    random_seed: RandomSeed | None = None
 
 
 class View(OnGraph):
     exclude_edges: dict[str, ArrayField] = Field(description="Ids by edge type, or under `edge`.")
 
 
-class Walking(OnNodeType):
+class Walking(OnNodeType, model_of(options.WalkOptions)):
     starts: ArrayField
     length: int = Field(ge=1, le=100_000, description="Steps, so a walk has one node more.")
-    metapath: list[str] | None = Field(None, max_length=256, description="Edge types, in turn.")
-    p: Bias = 1
-    q: Bias = 1
-    restart_prob: float = Field(0, ge=0, le=1)
-    weight_attr: str | None = None
-    random_seed: RandomSeed | None = None
 
 
 class RandomWalk(Walking):
-    return_e_id: bool = False
+    return_e_id: bool = Field(False, description="Also give the edges taken; a restart is -1.")
 
 
 class TopNeighbors(Walking):
     k: Positive
-    length: int = Field(2, ge=1, le=100_000)
-    num_walks: Positive = 10
+    length: int = Field(2, ge=1, le=100_000, description="The steps of each walk.")
+    num_walks: Positive = Field(10, description="How many from each start.")

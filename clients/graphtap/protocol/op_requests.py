@@ -1,14 +1,16 @@
 """The bodies of the operations whose arrays travel with the request."""
 
-from typing import Annotated, Any, Literal
+# mypy: disable-error-code="misc"
+
+from typing import Annotated, Any
 
 from pydantic import Discriminator, Field, Tag
 
+from graphtap.protocol import options
 from graphtap.protocol.arrays import ArrayField
-from graphtap.protocol.requests import KEYED, PLAIN, Count, Model, Positive, RandomSeed, Reduction
-
-Activation = Literal["none", "relu", "elu", "leakyrelu", "tanh", "sigmoid"]
-Chance = Annotated[float, Field(ge=0, lt=1, description="The probability of dropping a value.")]
+from graphtap.protocol.declaration import model_of
+from graphtap.protocol.fields import KEYED, PLAIN, Count, Model, Positive
+from graphtap.protocol.requests import SortedSegments
 
 
 def _one_or_several(value: Any) -> str:
@@ -40,70 +42,41 @@ class Segments(Model):
 
 
 class SegmentReduce(Segments):
-    reduce: Reduction
-    weights: ArrayField | None = None
+    reduce: options.Reduction
+    weights: ArrayField | None = Field(None, description="One for each row of `values`.")
 
 
-class SegmentTopk(Segments):
+class SegmentTopk(Segments, model_of(options.RankOptions)):
     k: Positive
-    by: int | None = Field(None, description="The column to rank rows by. Default: each apart.")
-    descending: bool = True
 
 
-class SparseSegmentReduce(Model):
+class SparseSegmentReduce(SortedSegments):
     data: ArrayField
-    indices: ArrayField
-    segment_ids: ArrayField
-    reduce: Reduction
-    num_segments: Count | None = None
 
 
 class SparseSegmentShape(Model):
     data_shape: Annotated[list[Count], Field(min_length=1)]
     indices_shape: list[Count]
     segment_ids_shape: list[Count]
-    indices: ArrayField | None = None
-    segment_ids: ArrayField | None = None
-    num_segments: Count | None = None
+    indices: ArrayField | None = Field(None, description="To be checked, if they are known.")
+    segment_ids: ArrayField | None = Field(None, description="Makes the shape exact.")
+    num_segments: Count | None = Field(None, description="Makes the shape exact.")
 
 
-class MeanAggregate(Model):
+class MeanAggregate(model_of(options.MeanOptions)):
     x: ArrayField
-    w: ArrayField | None = None
-    b: ArrayField | None = None
-    activation: Activation = "none"
-    dropout: Chance = 0.0
-    random_seed: RandomSeed | None = None
 
 
 class MeanAggregateBackward(MeanAggregate):
     grad_y: ArrayField
 
 
-class AttentionParameters(Model):
-    w: ArrayField
-    a_row: ArrayField
-    a_col: ArrayField
-    b_row: ArrayField | None = None
-    b_col: ArrayField | None = None
-    b_out: ArrayField | None = None
-    w_res: ArrayField | None = None
-    b_res: ArrayField | None = None
+AttentionParameters = model_of(options.AttentionParameters)
+AttentionOptions = model_of(options.AttentionSettings)
 
 
-class AttentionOptions(Model):
-    activation: Activation = "elu"
-    residual: bool = False
-    output_transform: Literal["concat", "sum"] = "concat"
-    in_dropout: Chance = 0.0
-    coef_dropout: Chance = 0.0
-    random_seed: RandomSeed | None = None
-
-
-class AttentionAggregate(AttentionParameters, AttentionOptions):
+class AttentionAggregate(model_of(options.AttentionOptions)):
     x: ArrayField
-    bias_mat: ArrayField | None = Field(None, description="Added to the score of row from column.")
-    edge_index: ArrayField | None = Field(None, description="Or [2, E]: sources, destinations.")
 
 
 class AttentionAggregateBackward(AttentionAggregate):

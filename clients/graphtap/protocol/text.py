@@ -36,10 +36,8 @@ def pack(texts: list[str]) -> dict[str, AnyArray]:
 
 
 def from_reply(reply: dict[str, Any]) -> list[Any]:
-    values = reply["values"]
-    return list(
-        from_json(values["json"].tobytes()) if isinstance(values, dict) else values.tolist()
-    )
+    names = reply["values"]
+    return list(from_json(names["json"].tobytes()) if isinstance(names, dict) else names.tolist())
 
 
 def _is_text(value: Any) -> bool:

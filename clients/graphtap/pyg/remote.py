@@ -7,10 +7,10 @@ import torch
 from torch_geometric import data as pyg_data
 from torch_geometric import sampler as pyg_sampler
 
-from graphtap.batch import Batch, split_edge_type
+from graphtap.batch import Batch
 from graphtap.graph import Graph
 from graphtap.protocol.errors import InvalidRequest
-from graphtap.protocol.inputs import Fanouts, as_array, type_name
+from graphtap.protocol.inputs import Fanouts, as_array, split_edge_type, type_name
 from graphtap.pyg_data import batch_vector, tensor
 
 

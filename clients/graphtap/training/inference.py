@@ -4,8 +4,8 @@ from typing import Any
 
 import torch
 
-from graphtap.batch import split_edge_type
 from graphtap.graph import Graph
+from graphtap.protocol.inputs import split_edge_type
 from graphtap.training.model import Model, Rows, Stores
 
 BATCH_SIZE = 4096

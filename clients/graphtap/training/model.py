@@ -8,9 +8,9 @@ from torch import nn
 from torch.nn import functional
 from torch_geometric.nn import GATConv, GINConv, SAGEConv
 
-from graphtap.batch import split_edge_type
 from graphtap.graph import Graph
 from graphtap.protocol.errors import InvalidRequest
+from graphtap.protocol.inputs import split_edge_type
 from graphtap.training.config import Config
 
 GAT_HEADS = 8

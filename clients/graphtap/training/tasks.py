@@ -10,11 +10,11 @@ import torch
 from torch.nn import functional
 from torch_geometric.nn import global_add_pool
 
-from graphtap.batch import split_edge_type
 from graphtap.graph import Graph
 from graphtap.loader import Loader
 from graphtap.protocol.arrays import AnyArray
 from graphtap.protocol.errors import InvalidRequest
+from graphtap.protocol.inputs import split_edge_type
 from graphtap.training.config import Config
 from graphtap.training.model import Rows, Stores
 from graphtap.training.splits import NAMES, Items, Split, split_labelled, stored_split

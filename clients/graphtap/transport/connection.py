@@ -8,23 +8,16 @@ import weakref
 from collections import Counter
 from collections.abc import Iterable
 from functools import lru_cache
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
 import httpx
 
-from graphtap.protocol import frames
+from graphtap.protocol import frames, wire
 from graphtap.protocol.arrays import AnyArray
+from graphtap.protocol.calls import Reply
 from graphtap.protocol.errors import BY_CODE, GraphtapError, InvalidRequest, Unavailable
-from graphtap.protocol.frames import Layout, Message
-from graphtap.protocol.wire import (
-    ADVICE_HEADER,
-    BULK_HEADER,
-    FRAME,
-    LARGE_REPLY,
-    LEASE,
-    RELEASE_HEADER,
-    Lease,
-)
+from graphtap.protocol.frames import Layout
+from graphtap.protocol.wire import FRAME, LARGE_REPLY, LEASE, Lease
 from graphtap.transport.buffers import PrivateBuffers, SharedBuffers
 from graphtap.transport.http import CookielessClient, Transport
 
@@ -32,17 +25,6 @@ log = logging.getLogger("graphtap")
 
 CLEANUP_SECONDS = 1.0
 RETRY_SHARING_SECONDS = 60.0
-MAX_PINNED_RATIO = 32  # An array that is kept holds on to at most this many times its own size.
-
-
-class Reply(NamedTuple):
-    message: Message
-    size: int
-    advice: int  # The size that the server would like replies to have.
-
-    def keep(self, array: AnyArray) -> AnyArray:
-        """Copy a small array out, so that keeping it does not keep the whole reply."""
-        return array.copy() if array.nbytes * MAX_PINNED_RATIO < self.size else array
 
 
 class Connection:
@@ -69,9 +51,9 @@ class Connection:
             headers |= {"content-type": FRAME, "content-length": str(body.size)}
             content = b"".join(body) if body.size < LARGE_REPLY else cast(Iterable[bytes], body)
         if body is not None and body.is_bulk:
-            headers[BULK_HEADER] = "1"
+            headers[wire.BULK_HEADER] = "1"
         if released := self._shared.take_released():
-            headers[RELEASE_HEADER] = ",".join(released)
+            headers[wire.RELEASE_HEADER] = ",".join(released)
         request = httpx.Request(method, _parse(self.url + path), headers=headers, content=content)
         try:
             response = self._http.send(request)
@@ -105,12 +87,9 @@ class Connection:
                 self.replies["fallback"] += 1
                 if may_share and self.replies["fallback"] == 1:
                     log.info("Large replies from %s are coming through the socket.", self.url)
+        advice = int(response.headers.get(wire.ADVICE_HEADER, LARGE_REPLY))
         try:
-            return Reply(
-                frames.decode(frame),
-                len(frame),
-                int(response.headers.get(ADVICE_HEADER, LARGE_REPLY)),
-            )
+            return Reply(frames.decode(frame), len(frame), advice)
         except InvalidRequest as error:
             raise Unavailable(f"The reply from {self.url} is damaged. {error}") from None
 
@@ -129,7 +108,7 @@ class Connection:
         if self._has_cleaner.acquire(blocking=False):
             arguments = weakref.ref(self), self._closed
             threading.Thread(
-                None, _clean_up_forever, "graphtap-tidy", arguments, daemon=True
+                None, _clean_up_forever, "graphtap-cleanup", arguments, daemon=True
             ).start()
 
     def clean_up(self) -> None:

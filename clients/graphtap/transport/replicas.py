@@ -8,8 +8,11 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import TypeVar
+from functools import partial
+from typing import TypeVar, cast
 
+from graphtap.protocol import calls
+from graphtap.protocol.calls import Reply
 from graphtap.protocol.errors import (
     Damaged,
     GraphtapError,
@@ -20,7 +23,7 @@ from graphtap.protocol.errors import (
 )
 from graphtap.protocol.frames import Layout, Message
 from graphtap.protocol.schema import GraphInfo
-from graphtap.transport.connection import Connection, Reply
+from graphtap.transport.connection import Connection
 
 log = logging.getLogger("graphtap")
 
@@ -73,6 +76,32 @@ class Replicas:
     def replies(self) -> Counter[str]:
         return sum((server.connection.replies for server in self._servers), Counter[str]())
 
+    def run(self, call: calls.Call[Result]) -> Result:
+        try:
+            request = next(call)
+            while True:
+                try:
+                    answer = self._answer(request)
+                except GraphtapError as error:
+                    request = call.throw(error)
+                else:
+                    request = call.send(answer)
+        except StopIteration as done:
+            return cast(Result, done.value)
+
+    def _answer(self, request: calls.Request) -> object:
+        match request:
+            case calls.Operation(path, message):
+                return self.call(path, message)
+            case calls.Describe(path):
+                return self._describe(path)
+            case calls.IsEverywhere(path):
+                return len(self._servers) == 1 or all(self._on_all(partial(_version, path=path)))
+            case calls.Broadcast(method, path):
+                return self._on_all(lambda each: each.send(method, path).content, method != "GET")
+            case calls.Change():
+                return self._change(request)
+
     def call(self, path: str, message: Message) -> Reply:
         """Run an operation. It changes nothing on the server, so it can be sent again."""
         body, deadline, backoff = Layout(message), None, MIN_BACKOFF
@@ -103,7 +132,9 @@ class Replicas:
         kind = type(max(errors, key=lambda error: isinstance(error, TRANSIENT)))
         raise errors[0] if len(errors) == 1 else kind(" ".join(dict.fromkeys(map(str, errors))))
 
-    def on_all(self, attempt: Callable[[Connection], Result], writes: bool = False) -> list[Result]:
+    def _on_all(
+        self, attempt: Callable[[Connection], Result], writes: bool = False
+    ) -> list[Result]:
         """The results of the servers that can be reached and have the graph; at least one."""
         present = [s for s in self._servers if writes or not (s.is_down and s.is_cooling_down)]
         results, errors = [], []
@@ -119,26 +150,23 @@ class Replicas:
                 log.warning("A replica was left out. %s", missed)
         return results
 
-    def describe(self, path: str) -> GraphInfo:
+    def _describe(self, path: str) -> GraphInfo:
         for _ in range(2):  # A change may have come between two of the questions.
-            infos = self.on_all(lambda connection: _info(connection, "GET", path))
+            infos = self._on_all(lambda connection: _info(connection, "GET", path))
             if len({info.version for info in infos}) == 1:
                 break
         return _agreed(infos)
 
-    def all_have(self, path: str) -> bool:
-        return all(self.on_all(lambda connection: _version(connection, path)))
-
-    def change(self, graph_path: str, method: str, suffix: str, body: Layout) -> GraphInfo:
+    def _change(self, change: calls.Change) -> GraphInfo:
         """On every server, but for those that already see the change in a shared folder."""
         made: list[GraphInfo] = []
-        if suffix and len(self._servers) > 1:
-            self.describe(graph_path)  # It builds on a version, so they must agree on that.
+        if change.builds_on_version and len(self._servers) > 1:
+            self._describe(change.graph_path)
 
         def apply(connection: Connection) -> None:
             try:
-                if not made or _version(connection, graph_path) != made[0].version:
-                    made.append(_info(connection, method, graph_path + suffix, body))
+                if not made or _version(connection, change.graph_path) != made[0].version:
+                    made.append(_info(connection, change.method, change.path, change.body))
             except GraphtapError as error:
                 if not made or isinstance(error, Unavailable | NotFound):
                     raise
@@ -146,7 +174,7 @@ class Replicas:
                     f"The replicas before {connection.url} made the change, but it did not: {error}"
                 ) from error
 
-        self.on_all(apply, writes=True)
+        self._on_all(apply, writes=True)
         return _agreed(made)
 
     def close(self) -> None:

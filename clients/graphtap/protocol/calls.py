@@ -1,0 +1,105 @@
+"""An SDK call as a value: a generator that yields requests, is sent replies and returns a result.
+
+A request's error is thrown into it. It does no I/O, so a sync or an async shell can drive it.
+"""
+
+import inspect
+from collections.abc import Callable, Generator
+from functools import wraps
+from typing import Any, NamedTuple, ParamSpec, Protocol, TypeAlias, TypeVar, get_args
+
+from graphtap.protocol.arrays import AnyArray
+from graphtap.protocol.frames import Layout, Message
+
+P = ParamSpec("P")
+T = TypeVar("T")
+MAX_PINNED_RATIO = 32  # An array that is kept holds on to at most this many times its own size.
+
+
+class Operation(NamedTuple):
+    """To any one server, as often as it takes, since it changes nothing. Gets a `Reply`."""
+
+    path: str
+    message: Message
+
+
+class Describe(NamedTuple):
+    """Gets the `GraphInfo` on which the servers agree."""
+
+    path: str
+
+
+class IsEverywhere(NamedTuple):
+    """Gets whether each server that can be reached has the graph, as one is known to."""
+
+    path: str
+
+
+class Broadcast(NamedTuple):
+    """Gets the reply's body from each server that can be reached and has the graph."""
+
+    method: str
+    path: str
+
+
+class Change(NamedTuple):
+    """To every server that lacks it. Gets the `GraphInfo` of the new version."""
+
+    method: str
+    path: str
+    body: Layout
+    graph_path: str
+    builds_on_version: bool  # Then the servers must first agree on the current one.
+
+
+class Reply(NamedTuple):
+    message: Message
+    size: int
+    advice: int  # The size that the server would like replies to have.
+
+    def keep(self, array: AnyArray) -> AnyArray:
+        """Copy a small array out, so that keeping it does not keep the whole reply."""
+        return array.copy() if array.nbytes * MAX_PINNED_RATIO < self.size else array
+
+
+Request: TypeAlias = Operation | Describe | IsEverywhere | Broadcast | Change
+Call: TypeAlias = Generator[Request, Any, T]
+
+
+class Shell(Protocol):
+    """What runs calls: a client."""
+
+    urls: list[str]
+
+    def _run(self, call: Call[T]) -> T: ...
+
+
+def send(operation: Operation) -> Call[Reply]:
+    reply: Reply = yield operation
+    return reply
+
+
+def results(call: Call[Reply], *names: str) -> Call[Any]:
+    """The reply's fields of these names, or with none its `values` alone."""
+    message = (yield from call).message
+    return tuple(message[name] for name in names) if names else message["values"]
+
+
+def blocking(method: Callable[P, Call[T]]) -> Callable[P, T]:
+    """Make a method give its call's result, by way of its owner's `_run`."""
+
+    @wraps(method)
+    def run(*args: Any, **kwargs: Any) -> Any:
+        return args[0]._run(method(*args, **kwargs))
+
+    signature = inspect.signature(method)
+    result = get_args(signature.return_annotation)[-1]
+    run.__annotations__ = method.__annotations__ | {"return": result}
+    vars(run)["__signature__"] = signature.replace(return_annotation=result)
+    return run
+
+
+def call_of(method: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Call[T]:
+    """The call that a bound `blocking` method would run, with nothing sent yet."""
+    call: Call[T] = method.__wrapped__(method.__self__, *args, **kwargs)  # type: ignore[attr-defined]
+    return call
