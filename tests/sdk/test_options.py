@@ -1,0 +1,51 @@
+"""What follows from an option's declaration."""
+
+import subprocess
+import sys
+
+import httpx
+import pytest
+
+from graphtap.protocol import requests
+from graphtap.protocol.options import DrawOptions, defaults
+
+
+def test_openapi_describes_every_field_that_may_be_left_out(cpu):
+    described, bare = set(), []
+    for path, methods in httpx.get(f"{cpu.url}/openapi.json").json()["paths"].items():
+        for body in (
+            method["requestBody"] for method in methods.values() if "requestBody" in method
+        ):
+            schema = body["content"]["application/json"]["schema"]
+            for form in schema.get("oneOf", [schema]):
+                for name in form["properties"].keys() - set(form.get("required", ())):
+                    if form["properties"][name].get("description"):
+                        described.add(name)
+                    else:
+                        bare.append((path, name))
+    assert not bare
+    assert {"replace", "restart_prob", "coef_dropout", "add_reverse"} <= described
+
+
+def test_a_request_has_the_declared_defaults():
+    drawing = {"replace": False, "direction": "in", "expand": "new", "disjoint": False}
+    drawing |= {"strategy": "uniform", "weight_attr": None, "node_weight_attr": None}
+    assert defaults(DrawOptions) == drawing | {"max_nodes": None}
+    assert defaults(DrawOptions).items() <= vars(requests.Sample(num_neighbors=[1])).items()
+
+
+@pytest.mark.parametrize("option", ["nodes", "features", "members", "sheet", "memory_limit"])
+def test_a_csv_query_takes_only_the_marked_options(cpu, option):
+    url, headers = f"{cpu.url}/v1/graphs/refused", {"content-type": "text/csv"}
+    reply = httpx.put(url, params={option: "a.csv"}, headers=headers, content="src,dst\n0,1\n")
+    assert reply.json()["message"] == f"{option}: there is no such option."
+
+
+def test_importing_the_sdk_loads_nothing_slow_and_builds_no_model():
+    script = (
+        "import sys, graphtap; from graphtap.protocol.requests import Sample;"
+        "print(Sample.__pydantic_complete__, *sys.modules)"
+    )
+    is_built, *loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert is_built == "False"
+    assert not {"pyarrow", "duckdb", "torch", "scipy"} & set(loaded)
