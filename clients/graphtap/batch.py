@@ -31,8 +31,14 @@ class Block(NamedTuple):
 
 if TYPE_CHECKING:
 
-    class Layer(Mapping[tuple[str, str, str], Block], Block):  # type: ignore[misc]
-        """A block, or blocks by edge type: a checker cannot know whether the graph is typed."""
+    class Layer(Mapping[tuple[str, str, str], Block], Any):  # type: ignore[misc]
+        """A `Block`, or blocks by edge type: a checker cannot know whether the graph is typed."""
+
+        edge_index: Index
+        num_src: int
+        num_dst: int
+        e_id: Index | None
+        edge_data: dict[str, AnyArray]
 
 
 class Batch:

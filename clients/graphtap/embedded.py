@@ -49,11 +49,8 @@ def local(*, shared_memory: bool = True, **settings: Any) -> Client:
             pass_fds=[listener.fileno()],
             start_new_session=True,  # Ctrl-C in a notebook is not meant for it.
         )
-        client = Client(
-            f"http://127.0.0.1:{listener.getsockname()[1]}",
-            token=token,
-            shared_memory=shared_memory,
-        )
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        client = Client(url, token=token, shared_memory=shared_memory)
     client._on_close = weakref.finalize(client, _stop, server, os.getpid(), settings)
     while server.poll() is None:
         try:

@@ -87,16 +87,8 @@ class Schedule:
         return bool(self.shuffle and group and 1 < self.world_size == group.get_world_size())
 
     def shared(self) -> dict[str, Any]:
-        names = (
-            "num_inputs",
-            "batch_size",
-            "shuffle",
-            "random_seed",
-            "drop_last",
-            "world_size",
-            "even",
-        )
-        return {name: getattr(self, name) for name in names}
+        order = "num_inputs", "batch_size", "shuffle", "random_seed", "drop_last"
+        return {name: getattr(self, name) for name in (*order, "world_size", "even")}
 
     def resume(self, random_seed: int, world_size: int) -> None:
         self.random_seed, self._is_seed_own, self._resumed_ranks = random_seed, False, world_size

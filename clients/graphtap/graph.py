@@ -26,19 +26,9 @@ from graphtap.loader import (
     NodeOutputOptions,
     OutputOptions,
 )
-from graphtap.protocol import batches, inputs, text
+from graphtap.protocol import batches, calls, inputs, text
 from graphtap.protocol.arrays import AnyArray
-from graphtap.protocol.calls import (
-    Call,
-    Change,
-    Operation,
-    Reply,
-    Shell,
-    blocking,
-    call_of,
-    results,
-    send,
-)
+from graphtap.protocol.calls import Call, Operation, blocking, call_of, results, send
 from graphtap.protocol.declaration import request_fields
 from graphtap.protocol.errors import InvalidRequest, ViewGone
 from graphtap.protocol.frames import Layout, Message
@@ -70,7 +60,7 @@ Selected = tuple[Message, inputs.Selection]  # A request's fields, and the input
 class Graph:
     """One version of a graph, or a view of one."""
 
-    def __init__(self, client: Shell, info: GraphInfo) -> None:
+    def __init__(self, client: calls.Shell, info: GraphInfo) -> None:
         self.client, self.info, self._run = client, info, client._run
         self.name, self.version = info.name, info.version
         self.num_nodes, self.num_edges = info.num_nodes, info.num_edges
@@ -152,9 +142,8 @@ class Graph:
         sets = [as_ids("nodes", each, count) for each in (given if many else [given])]
         joined = np.concatenate([ids for ids in sets if ids.size] or sets)
         fields = {"nodes": joined, "node_type": node_type, "sizes": np.array(list(map(len, sets)))}
-        found, _ = yield from self._batches(
-            "subgraph", request_fields(options, ColumnOptions) | fields
-        )
+        fields |= request_fields(options, ColumnOptions)
+        found, _ = yield from self._batches("subgraph", fields)
         return found if many else found[0]
 
     @blocking
@@ -253,11 +242,8 @@ class Graph:
         **options: Unpack[WalkOptions],
     ) -> Call[tuple[Index, Index]]:
         """As in PinSAGE: the k other nodes that walks from each start visit most, and how often."""
-        fields = self._walk_fields(starts, options) | {
-            "k": k,
-            "length": length,
-            "num_walks": num_walks,
-        }
+        fields = self._walk_fields(starts, options)
+        fields |= {"k": k, "length": length, "num_walks": num_walks}
         return results(self._send("top_neighbors", fields), "values", "visits")
 
     @blocking
@@ -458,7 +444,7 @@ class Graph:
         data = uploads.as_columns("columns", given, lambda: keys)
         body = Layout({"node_data": data, "node_type": type, "version": self.version})
         path = f"{self._path}/with_node_data"
-        info = yield Change("POST", path, body, self._path, builds_on_version=True)
+        info = yield calls.Change("POST", path, body, self._path, builds_on_version=True)
         made = self.__class__(self.client, info)
         if self._view is None:
             return made
@@ -472,7 +458,7 @@ class Graph:
 
     # Requests
 
-    def _send(self, method: str, fields: Message) -> Call[Reply]:
+    def _send(self, method: str, fields: Message) -> Call[calls.Reply]:
         path, fields = f"{self._path}/{method}", fields | {"version": self.version}
         if self._view is not None:
             if self._resends <= 0:
@@ -546,9 +532,8 @@ class Graph:
             fields.setdefault("return_e_id", method != "members")
         checksum = zlib.crc32(b"".join(each.tobytes() for each in numbers.values()))
         places = None if chosen.among is None else chosen.ids
-        return Loader(
-            partial(self._fetch, method, fields, given), shape[0], checksum, places, **own
-        )
+        fetch = partial(self._fetch, method, fields, given)
+        return Loader(fetch, shape[0], checksum, places, **own)
 
     @blocking
     def _fetch(

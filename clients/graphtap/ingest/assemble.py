@@ -14,6 +14,7 @@ from graphtap.ingest.columns import TIME, Opened, with_codes
 from graphtap.ingest.declared import LoadOptions
 from graphtap.ingest.faults import fault, for_each
 from graphtap.ingest.keys import KeyColumn, names_message
+from graphtap.ingest.layout import SAY_HEADER
 from graphtap.ingest.nodes import Keyed, NodeType, NumberedNodes, number_nodes
 from graphtap.ingest.numbering import side_by_side
 from graphtap.ingest.sources import suffix_of
@@ -50,7 +51,6 @@ def _check_header(opened: Opened, ends: list[KeyColumn]) -> None:
     """A first row that looked like a header, or like an edge, must not prove to be the other."""
     table, declared = opened.table, opened.declared
     names, first = [declared.source, declared.target], table.first
-    way = "Say which with header=True or header=False."
     if first.delimiter is None or first.header == "none":
         return
     if first.header == "unlikely":
@@ -60,7 +60,7 @@ def _check_header(opened: Opened, ends: list[KeyColumn]) -> None:
         recurs = any(len(np.setdiff1d(_rows_with(end, cells), starts)) for end in ends)
         if is_shared or not (recurs or declared.columns):
             problem = f"the first row, {first.first_row}, could be a header or an edge."
-            raise fault(table.label, f"{problem} {way}")
+            raise fault(table.label, f"{problem} {SAY_HEADER}")
         return
     rows = side_by_side(lambda side: _rows_with(ends[side], names), range(2))
     if not any(map(len, rows)):
@@ -70,7 +70,7 @@ def _check_header(opened: Opened, ends: list[KeyColumn]) -> None:
         raise table.fault_at(int(again[0]), "repeats the header.")
     if first.header == "likely" and not roles.is_plain_header(names):
         problem = f"the first row, {names}, looks like a header, but its names are also ids."
-        raise fault(table.label, f"{problem} {way}")
+        raise fault(table.label, f"{problem} {SAY_HEADER}")
 
 
 class _Assembly:
@@ -101,10 +101,7 @@ class _Assembly:
             for node_type, span in zip(kind[::2], content.spans or (), strict=False):
                 self.nodes[node_type].spans.add(span)
             if content.node_data and kind[0] != kind[2]:
-                raise fault(
-                    label,
-                    f"{list(content.node_data)} are not edge data. Use features=.",
-                )
+                raise fault(label, f"{list(content.node_data)} are not edge data. Use features=.")
             self.nodes[kind[0]].by_row |= content.node_data or {}
         places = self._end(kind[0], ends[0]), self._end(kind[2], ends[1])
         self.edges.append(
@@ -122,15 +119,8 @@ class _Assembly:
             places = len(own.tables), self._end(to, opened.keys(name, may_be_null=True))
             kind, dated = (table.node_type, name, to), {TIME: data[TIME]} if declared.time else {}
             self.edges.append(_Edges(label, kind, places, dated, None, True, True))
-        own.tables.append(
-            Keyed(
-                label,
-                opened.keys(declared.key),
-                data,
-                bool(declared.keep_order),
-                bool(declared.time),
-            )
-        )
+        keys = opened.keys(declared.key)
+        own.tables.append(Keyed(label, keys, data, bool(declared.keep_order), bool(declared.time)))
 
     def add_features(self, node_type: str, name: str, paths: list[Any]) -> None:
         own = self.nodes[node_type]
@@ -178,11 +168,8 @@ class _Assembly:
             )
         for name, ends in zip(names, parts, strict=True):
             own = zip(columns.items(), ends[2:], strict=True)
-            yield (
-                (one, name, other),
-                list(ends[:2]),
-                {n: c.with_rows(r).message(workspace) for (n, c), r in own},
-            )
+            data = {n: c.with_rows(r).message(workspace) for (n, c), r in own}
+            yield (one, name, other), list(ends[:2]), data
 
 
 def _members(workspace: Workspace, opened: Opened) -> dict[str, Any]:
@@ -211,11 +198,8 @@ def assemble(workspace: Workspace, tables: Tables, options: LoadOptions) -> dict
     steps += [(assembly.add_nodes, table) for table in tables.nodes]
     steps += [(assembly.add_features, *key, paths) for key, paths in tables.files.items()]
     for_each(lambda step: step[0](*step[1:]), steps)
-    for edges, data in zip(
-        assembly.edges,
-        with_codes(workspace, [(e.label, e.data) for e in assembly.edges]),
-        strict=True,
-    ):
+    coded = with_codes(workspace, [(edges.label, edges.data) for edges in assembly.edges])
+    for edges, data in zip(assembly.edges, coded, strict=True):
         edges.data |= data
     if not assembly.edges:
         raise InvalidRequest(

@@ -61,11 +61,9 @@ class Opened:
             self.inherited.update(names)
         else:
             return None
-        return (
-            {own: given[n] for n, own in names.items()}
-            if isinstance(given, Mapping)
-            else [*names.values()]
-        )
+        if isinstance(given, Mapping):
+            return {own: given[n] for n, own in names.items()}
+        return [*names.values()]
 
     def read_through(self) -> None:
         if not self.table.rows and not self.declared.allow_empty:

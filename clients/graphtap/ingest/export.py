@@ -101,30 +101,22 @@ class _Export:
         texts = {name: categories(name) for name, own in columns.items() if own.categorical}
         spelled = {name: pa.array(own, pa.string()) for name, own in texts.items()}
         used = {name: np.zeros(len(own) + 1, bool) for name, own in texts.items()}
-        step = min(
-            GROUP_BYTES // sum([2, *(math.prod(c.shape) for c in columns.values())]) // 4 + 1,
-            GROUP_ROWS,
-        )
+        width = sum([2, *(math.prod(c.shape) for c in columns.values())])
+        step = min(GROUP_BYTES // width // 4 + 1, GROUP_ROWS)
 
         pieces = [ids[at : at + step] for at in range(0, max(len(ids), 1), step)]
-        units = {
-            n: _unit(take(n, own) for own in pieces)
-            for n, c in columns.items()
-            if c.datetime and c.dtype == "float64"
-        }
+        fractional = [n for n, c in columns.items() if c.datetime and c.dtype == "float64"]
+        units = {n: _unit(take(n, own) for own in pieces) for n in fractional}
 
         def groups() -> Iterator[Any]:
             for own in pieces:
                 data = {name: take(name, own) for name in columns}
                 for name, flags in used.items():
                     flags[data[name]] = True
-                yield pa.table(
-                    structure(own)
-                    | {
-                        n: _as_arrow(rows, columns[n], spelled.get(n), units.get(n, "s"))
-                        for n, rows in data.items()
-                    }
-                )
+                table = structure(own)
+                for n, rows in data.items():
+                    table[n] = _as_arrow(rows, columns[n], spelled.get(n), units.get(n, "s"))
+                yield pa.table(table)
 
         first = next(rest := groups())
         with pyarrow.parquet.ParquetWriter(
@@ -132,33 +124,20 @@ class _Export:
         ) as writer:
             for group in chain([first], rest):
                 writer.write_table(group)
-        orders = {
-            n: own
-            for n, own in texts.items()
-            if always_list or own != sorted(own) or not used[n][:-1].all()
-        }
+        implied = [n for n, own in texts.items() if own == sorted(own) and used[n][:-1].all()]
+        orders = {n: own for n, own in texts.items() if always_list or n not in implied}
         dtypes = {name: own.dtype for name, own in columns.items() if own.dtype in NOT_IN_PARQUET}
         options = {"categories": orders, "dtypes": dtypes, "allow_empty": not len(ids)}
-        return {"table": f"{file}.parquet"} | {
-            name: value for name, value in options.items() if value
-        }
+        return {"table": f"{file}.parquet"} | {name: own for name, own in options.items() if own}
 
     def nodes(self, node_type: str, schema: TypeSchema) -> Nodes:
         graph, key, ids = self._graph, _unused("id", schema), np.arange(schema.count)
         keys = ids
         if schema.has_keys and len(ids):
-            pieces = [
-                graph.keys(own, type=node_type)
-                for own in np.array_split(ids, len(ids) // GROUP_ROWS + 1)
-            ]
-            is_text = isinstance(pieces[0][0], str)
-            kind = (
-                pa.large_string()
-                if is_text
-                else pa.uint64()
-                if max(map(max, pieces)) >= 2**63
-                else pa.int64()
-            )
+            groups = np.array_split(ids, len(ids) // GROUP_ROWS + 1)
+            pieces, kind = [graph.keys(own, type=node_type) for own in groups], pa.large_string()
+            if not isinstance(pieces[0][0], str):
+                kind = pa.uint64() if max(map(max, pieces)) >= 2**63 else pa.int64()
             keys = pa.concat_arrays([pa.array(piece, kind) for piece in pieces])
         self._keys[node_type] = keys = pa.array(keys)
         options = self._write(
@@ -205,17 +184,13 @@ class _Export:
             return {size: np.diff(graph.members(ids).ptr)}
 
         categories = partial(graph.categories, on="members")
-        return Members(
-            **self._write("members", schema, np.arange(schema.count), sizes, take, categories),
-            size=size,
-        )
+        options = self._write("members", schema, np.arange(schema.count), sizes, take, categories)
+        return Members(**options, size=size)
 
     def run(self) -> None:
         info = self._graph.info
         nodes: Any = {name: self.nodes(name, schema) for name, schema in info.nodes.items()}
-        edges: Any = {
-            name: self.edges(name, own) for name, own in info.edges.items() if not own.is_made
-        }
+        edges: Any = {t: self.edges(t, own) for t, own in info.edges.items() if not own.is_made}
         if not info.typed:
             (nodes,), (edges,) = nodes.values(), edges.values()
         made = [info.edges[str(own.reverse_of)] for own in info.edges.values() if own.is_made]

@@ -47,10 +47,8 @@ class _Folder:
         opened, columns = Opened(self._workspace, table, declared, LoadOptions()), []
         for name in table.names:
             with about_column(path, name):
-                if (
-                    not isinstance(column := opened.convert(name), values.Column)
-                    or column.are_dates
-                ):
+                column = opened.convert(name)
+                if not isinstance(column, values.Column) or column.are_dates:
                     raise fault(path, "it must hold only numbers.")
             columns.append(column.rows)
         dtype = np.result_type(*(rows.dtype for rows in columns))
@@ -98,10 +96,8 @@ class _Folder:
         counts = self._present(nodes="num-node-list.csv*", edges="num-edge-list.csv*")
         sizes, edges = [each.whole() for each in counts.values()], self._ends()
         if len(sizes) < 2 or len(sizes[0]) != len(sizes[1]) or sizes[1].sum() != edges.shape[1]:
-            raise fault(
-                self._folder,
-                f"num-node-list and num-edge-list must describe the {edges.shape[1]} edges.",
-            )
+            problem = f"num-node-list and num-edge-list must describe the {edges.shape[1]} edges."
+            raise fault(self._folder, problem)
         offsets = np.append(0, sizes[0].cumsum())
         edges += offsets[:-1].repeat(sizes[1])
         graph: dict[str, Any] = {"src": edges[0], "dst": edges[1], "num_nodes": int(offsets[-1])}

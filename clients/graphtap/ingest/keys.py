@@ -97,12 +97,8 @@ def _integers(workspace: Workspace, kind: Any, column: KeyColumn) -> tuple[Piece
     readings: list[tuple[Callable[[Any], Any], bool]] = [
         (partial(_spelled, kind=kind, ending=ending), not ending) for ending in ("", ".0")
     ]
-    if (
-        pa.types.is_boolean(own)
-        or pa.types.is_integer(own)
-        or pa.types.is_floating(own)
-        or pa.types.is_decimal(own)
-    ):
+    tests = pa.types.is_boolean, pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal
+    if any(test(own) for test in tests):
         readings = [(partial(cast, kind=kind), True)]
     for read, is_plain in readings:
         with suppress(pa.ArrowInvalid):

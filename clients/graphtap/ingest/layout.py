@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 from graphtap.ingest.faults import fault
 
+SAY_HEADER = "Say which with header=True or header=False."
 WHITESPACE = " "
 DELIMITERS = "\t", ",", ";", "|", "::"
 MISSING = "", "na", "n/a", "#n/a", "null", "none", "nan", "-", "\\n"
@@ -52,15 +53,9 @@ def split_rows(lines: Sequence[str], delimiter: str, quoted: bool = True) -> lis
         reader, rows = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), []
         for cells in reader:
             rows.append(Row(rows[-1].end_line if rows else 0, reader.line_num, cells))
-    rows = [
-        Row(
-            first,
-            end,
-            [cell.strip() for cell in cells],
-            bool(re.match(r"\s*[#%]+\s", lines[first])),
-        )
-        for first, end, cells, _ in rows
-    ]
+    for number, (first, end, cells, _) in enumerate(rows):
+        is_spaced = bool(re.match(r"\s*[#%]+\s", lines[first]))
+        rows[number] = Row(first, end, [cell.strip() for cell in cells], is_spaced)
     return [row for row in rows if any(row.cells)]
 
 
@@ -106,11 +101,8 @@ def find_delimiter(label: str, lines: Sequence[str], expected: Expected) -> str:
     def hides_a_column(cell: str) -> bool:
         return len(words := cell.split()) > 1 and is_number(words[-1])
 
-    if (
-        len(fitting) == 1
-        and WHITESPACE in even
-        and all(hides_a_column(cells[0]) for cells in data[fitting[0]])
-    ):
+    could_be_spaces = len(fitting) == 1 and WHITESPACE in even
+    if could_be_spaces and all(hides_a_column(cells[0]) for cells in data[fitting[0]]):
         fitting.append(WHITESPACE)
     if len(fitting) > 1:
         raise fault(
@@ -137,22 +129,15 @@ def _judge(
     if not any(map(is_quantity, first)):
         return "likely" if above else "unlikely"
     if above:
-        raise fault(
-            label,
-            f"the first row, {first}, could be a header or data. Say which with header=True or "
-            "header=False.",
-        )
+        raise fault(label, f"the first row, {first}, could be a header or data. {SAY_HEADER}")
     return "none"
 
 
 def find_start(label: str, rows: Sequence[Row], expected: Expected, header: bool | None) -> Start:
     """Only comments are skipped, and titles that cannot be a damaged row of the table."""
     marks, width, ignored = _marks(rows), _width(_data(rows)), list[str]()
-    named = (
-        n
-        for n, row in enumerate(rows[:50])
-        if header is not False and expected.is_header(row.cells)
-    )
+    candidates = rows[:50] if header is not False else ()
+    named = (n for n, row in enumerate(candidates) if expected.is_header(row.cells))
     known, title = next(named, None), None
     for number, (first_line, end_line, cells, is_spaced) in enumerate(rows):
         filled, is_comment = [cell for cell in cells if cell], cells[0].startswith(marks)
@@ -192,8 +177,5 @@ def find_start(label: str, rows: Sequence[Row], expected: Expected, header: bool
     if verdict in ("sure", "likely"):
         return Start(cells, verdict, end_line, ignored)
     if title is not None and not all(map(is_number, cells[:2])):
-        raise fault(
-            label,
-            f"line {title + 1} does not have {width} values. Start a title with #.",
-        )
+        raise fault(label, f"line {title + 1} does not have {width} values. Start a title with #.")
     return Start(None, verdict, first_line, ignored)

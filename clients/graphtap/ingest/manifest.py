@@ -46,18 +46,15 @@ def read(path: Path) -> tuple[Any, dict[str, Any]]:
         options = tomllib.loads(text)
         for name, kind in (("edges", Edges), ("nodes", Nodes), ("members", Members)):
             if _is_by_type(section := options.get(name)) and kind is not Members:
-                options[name] = {
-                    key: _tables(folder, kind, own) for key, own in options[name].items()
-                }
+                options[name] = {t: _tables(folder, kind, own) for t, own in options[name].items()}
             elif section is not None:
                 options[name] = _tables(folder, kind, section)
     except (tomllib.TOMLDecodeError, InvalidRequest) as error:
         raise fault(path, str(error)) from None
     if isinstance(given := options.get("reverse_of"), dict):
         options["reverse_of"] = {name: of or None for name, of in given.items()}
-    return options.pop("edges", None), options | {
-        "features": _from(folder, options.get("features"))
-    }
+    options["features"] = _from(folder, options.get("features"))
+    return options.pop("edges", None), options
 
 
 def _plain(value: Any) -> Any:

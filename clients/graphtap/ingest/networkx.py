@@ -51,11 +51,8 @@ def _pajek(networkx: Any, label: Path, text: str) -> Any:
     sections = [lines[begin:end] for begin, end in pairwise([*cuts, len(lines)])]
     vertices = [own for own in sections if own[0].lower().startswith("*vertices")]
     links = [own for own in sections if own[1:] and own not in vertices]
-    if (
-        len(vertices) != 1
-        or len(links) > 1
-        or not all(re.fullmatch(r"(?i)\*(arcs|edges|matrix)", own[0]) for own in links)
-    ):
+    are_known = all(re.fullmatch(r"(?i)\*(arcs|edges|matrix)", own[0]) for own in links)
+    if len(vertices) != 1 or len(links) > 1 or not are_known:
         found = [own[0] for own in sections]
         raise fault(
             label,

@@ -118,12 +118,9 @@ def _rank(workspace: Workspace, runs: list[_Run], kind: Any) -> tuple[Any, Strea
             distinct += [values.filter(is_new)] if is_new.any() else []
             count += int(is_new.sum())
     pairs = Streamed((total, 2), np.dtype(np.int64), lambda: (piece() for piece in ranked))
+    places = pairs.map(lambda p: p[:, 0], row=())
     ranks = scattered(
-        workspace,
-        pairs.map(lambda p: p[:, 1], id_dtype(count), ()),
-        pairs.map(lambda p: p[:, 0], row=()),
-        total,
-        0,
+        workspace, pairs.map(lambda p: p[:, 1], id_dtype(count), ()), places, total, 0
     )
     return pa.chunked_array(distinct, kind), ranks
 

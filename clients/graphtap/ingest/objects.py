@@ -61,13 +61,8 @@ def number_ends(ends: Mapping[str, Any], keys: Any, has_data: bool) -> tuple[lis
             raise InvalidRequest(
                 "The ends are keys, so give keys= to say whose each row of node_data is."
             )
-        keys = (
-            pa.chunked_array([p for c in columns.values() for p in c.chunks], pa.string())
-            .unique()
-            .drop_null()
-            .sort()
-            .to_pylist()
-        )
+        every = pa.chunked_array([p for c in columns.values() for p in c.chunks], pa.string())
+        keys = every.unique().drop_null().sort().to_pylist()
     known, ids = as_arrow("keys", keys).combine_chunks().cast(pa.string()), []
     for name, column in columns.items():
         ids.append(pc.index_in(column, known))

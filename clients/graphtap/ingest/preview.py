@@ -26,14 +26,10 @@ def schema_of(upload: Message) -> Schema:
         given = upload | {"edges": (upload["src"], upload["dst"])}
         given.setdefault("num_nodes", int(upload.get("member_offsets", [0])[-1]))
         graph = by_only_type(given)
-    nodes = {
-        name: TypeSchema(
-            count=count,
-            columns=_columns(graph["node_data"].get(name, {})),
-            has_keys=name in graph["keys"],
-        )
-        for name, count in sorted(graph["num_nodes"].items())
-    }
+    nodes = {}
+    for name, count in sorted(graph["num_nodes"].items()):
+        columns = _columns(graph["node_data"].get(name, {}))
+        nodes[name] = TypeSchema(count=count, columns=columns, has_keys=name in graph["keys"])
     edges, made = {}, {}
     for name, ends in graph["edges"].items():
         (src, relation, dst), is_key = split_edge_type(name), name in upload.get("foreign_keys", ())
@@ -41,12 +37,10 @@ def schema_of(upload: Message) -> Schema:
         columns = _columns(graph["edge_data"].get(name, {}))
         edges[name] = TypeSchema(count=ends[0].shape[0], columns=columns, undirected=undirected)
         if is_key or (upload.get("add_reverse") and not undirected):
-            made[f"{dst}:rev_{relation}:{src}"] = edges[name].model_copy(
-                update={"reverse_of": name}
-            )
+            reverse = edges[name].model_copy(update={"reverse_of": name})
+            made[f"{dst}:rev_{relation}:{src}"] = reverse
     members = None
     if "member_offsets" in upload:
-        members = TypeSchema(
-            count=len(upload["member_offsets"]) - 1, columns=_columns(upload.get("member_data", {}))
-        )
+        columns = _columns(upload.get("member_data", {}))
+        members = TypeSchema(count=len(upload["member_offsets"]) - 1, columns=columns)
     return Schema(typed=typed, nodes=nodes, edges=edges | made, members=members)

@@ -48,11 +48,9 @@ def _edges(store: Any, label: str) -> tuple[tuple[Any, Any], dict[str, Any]]:
         if not _is_sparse(matrix := store[name]):
             matrix = matrix.to_sparse(2)
         rows, columns, values = _entries(matrix)
-        data = (
-            {}
-            if values is None or (values == 1).all()
-            else {"edge_weight" if values.ndim == 1 else "edge_attr": values}
-        )
+        data = {}
+        if values is not None and not (values == 1).all():
+            data["edge_weight" if values.ndim == 1 else "edge_attr"] = values
         return (columns, rows) if name == "adj_t" else (rows, columns), data
     raise InvalidRequest(f"{label} has no edge_index and no adj_t.")
 
@@ -117,11 +115,8 @@ def _ordinary(data: Any, said: Owners, left_out: list[str]) -> dict[str, Any]:
         sizes |= {"edges": data._slice_dict["edge_index"]} if "edge_index" in data else {}
         for name, cuts in data._slice_dict.items():
             fitting = [owner for owner, own in sizes.items() if np.array_equal(cuts, own)]
-            if (
-                len(fitting) == 1
-                and name not in STRUCTURE
-                and _length(data[name]) == counts[fitting[0]]
-            ):
+            is_clear = len(fitting) == 1 and name not in STRUCTURE
+            if is_clear and _length(data[name]) == counts[fitting[0]]:
                 said = {**said, fitting[0]: [*said[fitting[0]], name]}
     columns = _columns(data._store, counts, said, left_out, skipped)
     columns["edges"] |= weights

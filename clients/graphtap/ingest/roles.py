@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from graphtap.ingest.declared import Edges
 from graphtap.ingest.faults import fault
-from graphtap.ingest.layout import Expected, is_date
+from graphtap.ingest.layout import SAY_HEADER, Expected, is_date
 from graphtap.ingest.table import Part, Table
 from graphtap.protocol.errors import InvalidRequest
 
@@ -151,11 +151,8 @@ def find_key(table: Table, key: str | None, node_type: str, has_names: bool) -> 
             "with Nodes(table, columns=['id', ...]).",
         )
     if table.first.header == "unlikely":
-        raise fault(
-            table.label,
-            f"the first row, {table.first.first_row}, could be a header or a node. Say which with "
-            "header=True or header=False.",
-        )
+        problem = f"the first row, {table.first.first_row}, could be a header or a node."
+        raise fault(table.label, f"{problem} {SAY_HEADER}")
     if key is not None:
         return named(table, key, "key")
     if len(found := _key_candidates(table.names, node_type)) != 1:
@@ -232,10 +229,9 @@ def _types_in(table: Table, ends: list[str], kind: Sequence[str] | None) -> tupl
 def find_ends(table: Table, declared: Edges, kind: Sequence[str] | None) -> Ends:
     """`kind` is the table's edge type, if it was given one."""
     names, given = table.names, (declared.source, declared.target)
+    own = kind[::2] if kind else ("", "")
     found = [
-        _candidates(names, side, kind[::2] if kind else ("", ""))
-        if name is None
-        else [named(table, name, option)]
+        _candidates(names, side, own) if name is None else [named(table, name, option)]
         for side, (name, option) in enumerate(zip(given, ("source", "target"), strict=True))
     ]
     if len(names) == 2:
@@ -253,11 +249,8 @@ def find_ends(table: Table, declared: Edges, kind: Sequence[str] | None) -> Ends
     ):
         raise _unnamed_ends(table, not kind)
     if konect_kind(table.first) == "bip" and (not kind or kind[0] == kind[2]):
-        raise fault(
-            table.label,
-            f"'% bip' says that it joins two kinds of node. "
-            f"Give {{edge_type: file}}, as in {TYPED}.",
-        )
+        way = f"Give {{edge_type: file}}, as in {TYPED}."
+        raise fault(table.label, f"'% bip' says that it joins two kinds of node. {way}")
     relations = [name for name in names if _stem(name) in RELATIONS and name not in ends]
     if isinstance(declared.relation, str):
         relations = [named(table, declared.relation, "relation")]

@@ -139,10 +139,7 @@ def unpacked(workspace: Workspace, path: Path) -> Path:
     plain = workspace.new_file("unpacked" + suffix_of(path))
     with explained(path), plain.open("wb") as target:
         if packing == ".zip":
-            with (
-                zipfile.ZipFile(path) as archive,
-                archive.open(_only_member(path, archive)) as source,
-            ):
+            with zipfile.ZipFile(path) as zipped, zipped.open(_only_member(path, zipped)) as source:
                 shutil.copyfileobj(source, target, 1 << 20)
         else:
             with UNPACKERS[packing](str(path)) as source:

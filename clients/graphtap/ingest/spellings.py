@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -17,27 +18,16 @@ from graphtap.ingest.workspace import Pieces, Workspace
 
 Typed = tuple[Pieces, Any]  # A column, and its Arrow type.
 
-DAYS = [
-    "%d/%m/%Y",
-    "%m/%d/%Y",
-    "%d.%m.%Y",
-    "%d-%m-%Y",
-    "%m-%d-%Y",
-    "%d/%m/%y",
-    "%m/%d/%y",
-    "%d.%m.%y",
-    "%y/%m/%d",
-]
+DAYS = ["%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d-%m-%Y", "%m-%d-%Y"]
+DAYS += ["%d/%m/%y", "%m/%d/%y", "%d.%m.%y", "%y/%m/%d"]
 DAYS += ["%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y", "%d-%b-%Y", "%d-%b-%y"]
 CLOCKS = ["", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p"]
 ISO_DATE = r"\d{4}[-/]\d\d?[-/]\d\d?([ T]\d.*)?"
 OTHER_DATE = r"\w+[-/. ]\w+,?[-/. ]\d{2,4}( \d.*)?"
 ITEM = r"(?i:[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|inf(?:inity)?|nan|null))"
 NEARLY_A_NUMBER = r"[-+−(]?[$€£¥]? ?-?\d[\d.,' ]*([eE][-+]?\d+)? ?[%$€£)]?"  # noqa: RUF001
-ABSENT = pa.array(
-    {spell(text) for text in MISSING for spell in (str.lower, str.upper, str.title)}
-    | {"NaN", "NaT"}
-)
+_CASED = {spell(text) for text in MISSING for spell in (str.lower, str.upper, str.title)}
+ABSENT = pa.array(_CASED | {"NaN", "NaT"})
 KEEP_AS_TEXT = "keep the column as text with categories="
 
 
@@ -106,11 +96,7 @@ class _Column:
     def empty(self) -> Typed | None:
         spelled = {text for piece in self._raw() for text in piece.unique().drop_null().to_pylist()}
         is_nan = {text.lower() for text in spelled} <= {"nan"}
-        return (
-            self._read(partial(pa.Array.cast, target_type=pa.float64()), pa.float64())
-            if is_nan
-            else None
-        )
+        return self._read(lambda piece: piece.cast(pa.float64()), pa.float64()) if is_nan else None
 
     def is_digits(self) -> bool:
         return self._stray(r"[-+]?\d+") is None
@@ -221,11 +207,8 @@ class _Column:
         for kind in (pa.timestamp(unit, zone) for unit in ("us", "ns") for zone in (None, "UTC")):
             if found := self._read(partial(pa.Array.cast, target_type=kind), kind):
                 return found
-        if odd := self._first(
-            lambda piece: pc.and_not(
-                _matches(piece, r".*\d ?[A-Z]{3,5}"), _matches(piece, ".*(UTC|GMT)")
-            )
-        ):
+        zoned, universal = r".*\d ?[A-Z]{3,5}", ".*(UTC|GMT)"
+        if odd := self._first(lambda p: pc.and_not(_matches(p, zoned), _matches(p, universal))):
             raise Unfit(
                 f"holds {odd!r}, and a zone's initials stand for several. Write its offset, such "
                 f"as +01:00, or {KEEP_AS_TEXT}."
@@ -245,11 +228,7 @@ class _Column:
         tests = ", ".join(f"year(try_strptime($1, ${n + 2})) >= 1000" for n in range(len(formats)))
         with self._workspace.sql() as database:
             fits = database.execute(f"SELECT {tests}", [self.sample, *formats]).fetchone()
-        parsers = {
-            f: self._by_sql("try_strptime(text, ?)", f)
-            for f, fit in zip(formats, fits, strict=True)
-            if fit
-        }
+        parsers = {f: self._by_sql("try_strptime(text, ?)", f) for f in compress(formats, fits)}
         readings = {f: found for f, parse in parsers.items() if (found := self._dates_by(parse))}
         for parse in () if readings else parsers.values():
             self._refuse_if_mostly("dates", lambda piece: parse(piece).is_valid())  # noqa: B023
@@ -266,11 +245,8 @@ class _Column:
 
     def refuse_strays(self, is_quoted: bool) -> None:
         if not is_quoted:
-            self._refuse_if_mostly(
-                "numbers",
-                partial(_matches, pattern=f"{ITEM}|{NEARLY_A_NUMBER}"),
-                odd=self._stray(ITEM),
-            )
+            is_numeric = partial(_matches, pattern=f"{ITEM}|{NEARLY_A_NUMBER}")
+            self._refuse_if_mostly("numbers", is_numeric, odd=self._stray(ITEM))
         self._refuse_if_mostly("dates", partial(_matches, pattern=ISO_DATE))
 
 

@@ -63,11 +63,8 @@ def plain_type(kind: Any) -> Any:
     """One type for all the ways in which Arrow holds text. Categories keep only a given order."""
     if pa.types.is_dictionary(kind):
         inner = plain_type(kind.value_type)
-        return (
-            pa.dictionary(pa.int32(), inner, True)
-            if kind.ordered and inner == pa.string()
-            else inner
-        )
+        is_ordered = kind.ordered and inner == pa.string()
+        return pa.dictionary(pa.int32(), inner, True) if is_ordered else inner
     is_text = kind in (pa.large_string(), pa.string_view(), pa.uuid())
     return pa.string() if is_text else getattr(kind, "storage_type", kind)
 
@@ -92,13 +89,8 @@ def cast(piece: Any, kind: Any) -> Any:
     except pa.ArrowInvalid:
         if kind != pa.string() or piece.type not in (pa.binary(), pa.large_binary()):
             raise
-        return pa.array(
-            [
-                None if key is None else key.decode(errors="backslashreplace")
-                for key in piece.to_pylist()
-            ],
-            kind,
-        )
+        decode = partial(bytes.decode, errors="backslashreplace")
+        return pa.array([None if key is None else decode(key) for key in piece.to_pylist()], kind)
 
 
 def spooled(
@@ -122,11 +114,8 @@ def _regrouped(pieces: Iterable[Any]) -> Iterator[Any]:
         for piece in (whole.slice(at, step) for at in range(0, len(whole), step)):
             waiting.append(piece)
             rows, size = rows + len(piece), size + piece.nbytes
-            if (
-                4 * rows >= PIECE_ROWS
-                or 4 * size >= PIECE_BYTES
-                or pa.types.is_dictionary(piece.type)
-            ):
+            is_enough = 4 * rows >= PIECE_ROWS or 4 * size >= PIECE_BYTES
+            if is_enough or pa.types.is_dictionary(piece.type):
                 yield piece if len(waiting) == 1 else pa.concat_arrays(waiting)
                 waiting, rows, size = [], 0, 0
     if waiting:

@@ -40,9 +40,7 @@ class Tables:
     typed: bool
     edges: list[EdgeTable] = field(default_factory=list)
     nodes: list[NodeTable] = field(default_factory=list)
-    files: dict[tuple[str, str], list[Path]] = field(
-        default_factory=dict
-    )  # Features by type and name.
+    files: dict[tuple[str, str], list[Path]] = field(default_factory=dict)  # By type and feature.
     members: Opened | None = None
 
     @property
@@ -99,11 +97,8 @@ class _Opener:
         expected = roles.expect_edges(declared, kind[::2] if kind else ("", ""))
         parts = self._parts(declared, expected)
         for part in () if declared.columns else parts:
-            if (
-                roles.konect_kind(part)
-                and part.header == "none"
-                and len(part.names) <= len(roles.KONECT)
-            ):
+            is_bare = part.header == "none" and len(part.names) <= len(roles.KONECT)
+            if is_bare and roles.konect_kind(part):
                 part.names = list(roles.KONECT[: len(part.names)])
         opened = self._opened(parts, declared)
         source, target, relation, types = roles.find_ends(opened.table, declared, kind)
@@ -219,16 +214,12 @@ def open_tables(workspace: Workspace, edges: Any, options: LoadOptions) -> Table
         (opener.nodes, name, each) for name, given in nodes.items() for each in _separately(given)
     ]
     for node_type, files in (features if by_type else {NODE: features}).items():
-        steps += [
-            (opener.features, node_type, *item)
-            for item in as_mapping("features", files, "{'x': file}").items()
-        ]
+        by_name = as_mapping("features", files, "{'x': file}")
+        steps += [(opener.features, node_type, *item) for item in by_name.items()]
     steps += [(opener.members, options.members)] * (options.members is not None)
     for_each(lambda step: step[0](*step[1:]), steps)
     declared = {
-        name
-        for name, given in nodes.items()
-        if any(isinstance(t, Nodes) for t in _separately(given))
+        n for n, own in nodes.items() if any(isinstance(t, Nodes) for t in _separately(own))
     }
     _check_names(opener.tables, options, declared if typed else set())
     _settle_direction(opener.tables, options)

@@ -71,11 +71,8 @@ def read_frame(workspace: Workspace, frame: Any, dropped: Sequence[str]) -> Part
         ) from None
     schema, own = reader.schema, _own_fields(reader.schema)
     label += f" ({', '.join(schema.names[:3])}{', ...' * (len(schema) > 3)})"
-    batches = (
-        batch.slice(at, PIECE_ROWS).select(own).columns
-        for batch in reader
-        for at in range(0, len(batch), PIECE_ROWS)
-    )
+    pieces = (b.slice(at, PIECE_ROWS) for b in reader for at in range(0, len(b), PIECE_ROWS))
+    batches = (piece.select(own).columns for piece in pieces)
     with explained(label):  # At once: a connection's next query would end this one.
         content = spooled(workspace, batches, len(own))
     return _part(label, schema, lambda: content, content[0])
@@ -139,11 +136,8 @@ def read_json_lines(workspace: Workspace, label: str, path: Path) -> Part | None
 
     def batches() -> Iterator[list[Any]]:
         pointers = ["/" + name.replace("~", "~0").replace("/", "~1") for name in names]
-        extract = duckdb.FunctionExpression(
-            "json_extract_string",
-            duckdb.ColumnExpression("json"),
-            duckdb.ConstantExpression(pointers),
-        )
+        arguments = duckdb.ColumnExpression("json"), duckdb.ConstantExpression(pointers)
+        extract = duckdb.FunctionExpression("json_extract_string", *arguments)
         # A plain scan keeps its order.
         found = workspace.sql().table_function("read_ndjson_objects", [pattern]).select(extract)
         for batch in found.to_arrow_reader(min(PIECE_BYTES // len(line) + 1, PIECE_ROWS)):

@@ -150,9 +150,8 @@ def matrix_edges(
             f"{name} stores {(~is_edge).sum():,} zeros, which may or may not be edges. Drop them "
             "with eliminate_zeros(), or keep them by giving its row and col as src and dst."
         )
-    row, col, data = (
-        each if is_edge.all() else each[is_edge] for each in (*entries.coords, entries.data)
-    )
+    kept = slice(None) if is_edge.all() else is_edge
+    row, col, data = (each[kept] for each in (*entries.coords, entries.data))
     return row, col, {} if (data == 1).all() else {"weight": data}
 
 

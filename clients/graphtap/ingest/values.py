@@ -19,6 +19,7 @@ from graphtap.protocol.arrays import AnyArray
 from graphtap.protocol.frames import Message, Streamed
 from graphtap.protocol.times import DATES, seconds_of
 
+DROP_OR_KEEP = "Leave it out with drop=, or keep it as text with categories=."
 EXACT_IN_FLOAT64 = 2**53
 
 
@@ -90,16 +91,11 @@ def _flattened(pieces: Pieces, kind: Any) -> tuple[Pieces, Any, tuple[int, ...]]
         pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
     ):
         return pieces, kind, ()
-    lengths = {
-        n
-        for piece in pieces()
-        for n in pc.list_value_length(piece).unique().drop_null().to_pylist()
-    }
+    distinct = (pc.list_value_length(piece).unique().drop_null() for piece in pieces())
+    lengths = {length for own in distinct for length in own.to_pylist()}
     if len(lengths) > 1:
-        raise Unfit(
-            f"holds lists that differ in length, from {min(lengths)} to {max(lengths)}. Leave it "
-            "out with drop=, or keep it as text with categories=."
-        )
+        span = f"from {min(lengths)} to {max(lengths)}"
+        raise Unfit(f"holds lists that differ in length, {span}. {DROP_OR_KEEP}")
     width = lengths.pop() if lengths else getattr(kind, "list_size", 0)
 
     def items(piece: Any) -> Any:
@@ -218,10 +214,7 @@ def from_arrow(
     items, item_type, shape = _flattened(pieces, kind)
     if not (found := _scalars(workspace, items, item_type, time_unit)):
         if shape:
-            raise Unfit(
-                f"holds lists of {item_type}, which make no vector. Leave it out with drop=, or "
-                "keep it as text with categories=."
-            )
+            raise Unfit(f"holds lists of {item_type}, which make no vector. {DROP_OR_KEEP}")
         return texts_of(pieces)
     if not shape:
         return found
@@ -235,12 +228,10 @@ def from_arrow(
 def _narrowed(dtype: np.dtype[Any], piece: AnyArray) -> AnyArray:
     with np.errstate(all="ignore"):
         narrow = piece.astype(dtype)
-        is_exact = piece.dtype.kind in "iub" or dtype.kind in "iub"
-        lost = (
-            narrow.astype(piece.dtype) != piece
-            if is_exact
-            else np.isinf(narrow) & np.isfinite(piece)
-        )
+        if piece.dtype.kind in "iub" or dtype.kind in "iub":
+            lost = narrow.astype(piece.dtype) != piece
+        else:
+            lost = np.isinf(narrow) & np.isfinite(piece)
     if lost.any():
         raise Unfit(f"holds {piece[lost][0]}, which {dtype.name} cannot hold.")
     return narrow
@@ -251,11 +242,8 @@ def as_dtype(workspace: Workspace, rows: Streamed, dtype: np.dtype[Any]) -> Stre
     if dtype.kind == "c":
         if rows.shape[1:][-1:] != (2,):
             raise Unfit(f"needs pairs of a real and an imaginary part to be {dtype.name}.")
-        return rows.map(
-            lambda p: np.ascontiguousarray(p, np.finfo(dtype).dtype).view(dtype)[..., 0],
-            dtype,
-            rows.shape[1:-1],
-        )
+        part, row = np.finfo(dtype).dtype, rows.shape[1:-1]
+        return rows.map(lambda p: np.ascontiguousarray(p, part).view(dtype)[..., 0], dtype, row)
     if rows.dtype == dtype:
         return rows
     return workspace.stream(map(partial(_narrowed, dtype), rows.pieces()), dtype, rows.shape[1:])

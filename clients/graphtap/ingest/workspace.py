@@ -124,10 +124,8 @@ class Workspace:
         sizes, read = np.zeros(count, np.int64), groups.reader()
         for piece in column.pieces():
             own = read(len(piece))
-            order, counts = (
-                np.argsort(own, kind="stable"),
-                np.bincount(own + 1, minlength=count + 1),
-            )
+            order = np.argsort(own, kind="stable")
+            counts = np.bincount(own + 1, minlength=count + 1)
             ends, sizes = counts.cumsum(), sizes + counts[1:]
             for group in np.flatnonzero(counts[1:]):
                 kept[group].append(self.keep(piece[order[ends[group] : ends[group + 1]]]))

@@ -99,18 +99,10 @@ def to_lists(array: AnyArray) -> Any:
     return (np.stack([array.real, array.imag], -1) if array.dtype.kind == "c" else array).tolist()
 
 
+_LIST = {"type": "array", "items": {}}
+_SHAPE = {"type": "array", "items": {"type": "integer"}}
+_PARTS = {"dtype": {"enum": list(_BY_NAME)}, "shape": _SHAPE, "data": _LIST}
 _SCHEMA = {
-    "anyOf": [
-        {"type": "array", "items": {}},
-        {
-            "type": "object",
-            "properties": {
-                "dtype": {"enum": list(_BY_NAME)},
-                "shape": {"type": "array", "items": {"type": "integer"}},
-                "data": {"type": "array", "items": {}},
-            },
-            "required": ["dtype", "data"],
-        },
-    ]
+    "anyOf": [_LIST, {"type": "object", "properties": _PARTS, "required": ["dtype", "data"]}]
 }
 ArrayField = Annotated[AnyArray, PlainValidator(from_message), WithJsonSchema(_SCHEMA)]

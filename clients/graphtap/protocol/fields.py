@@ -1,5 +1,6 @@
 """The types of the fields that requests share, and the base of their models."""
 
+from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag
@@ -20,9 +21,13 @@ FloatType = Literal["float16", "bfloat16", "float32", "float64"]
 PLAIN, KEYED = "<plain>", "<keyed>"
 
 
-def either(plain: Any, keyed: Any, container: type = dict) -> Any:
-    """A field that is read as `keyed` if it is such a container, and otherwise as `plain`."""
-    choice = Discriminator(lambda value: KEYED if isinstance(value, container) else PLAIN)
+def _is_dict(value: Any) -> bool:
+    return isinstance(value, dict)
+
+
+def either(plain: Any, keyed: Any, is_keyed: Callable[[Any], bool] = _is_dict) -> Any:
+    """A field that is read as one or the other, by the look of its value."""
+    choice = Discriminator(lambda value: KEYED if is_keyed(value) else PLAIN)
     return Annotated[Annotated[plain, Tag(PLAIN)] | Annotated[keyed, Tag(KEYED)], choice]
 
 

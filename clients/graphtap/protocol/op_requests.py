@@ -1,27 +1,23 @@
 """The bodies of the operations whose arrays travel with the request."""
 
-# mypy: disable-error-code="misc"
+# mypy: disable-error-code="misc, valid-type"
 
 from typing import Annotated, Any
 
-from pydantic import Discriminator, Field, Tag
+from pydantic import Field
 
 from graphtap.protocol import options
 from graphtap.protocol.arrays import ArrayField
 from graphtap.protocol.declaration import model_of
-from graphtap.protocol.fields import KEYED, PLAIN, Count, Model, Positive
+from graphtap.protocol.fields import Count, Model, Positive, either
 from graphtap.protocol.requests import SortedSegments
 
 
-def _one_or_several(value: Any) -> str:
-    is_flat = not isinstance(value, list) or not value or isinstance(value[0], int | float)
-    return PLAIN if is_flat else KEYED
+def _are_several(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and not isinstance(value[0], int | float)
 
 
-OneForEachType = Annotated[
-    Annotated[ArrayField, Tag(PLAIN)] | Annotated[list[ArrayField], Tag(KEYED)],
-    Discriminator(_one_or_several),
-]
+OneForEachType = either(ArrayField, list[ArrayField], _are_several)
 
 
 class Reindex(Model):

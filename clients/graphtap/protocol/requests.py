@@ -5,30 +5,20 @@
 import re
 from typing import Annotated, Any, Literal
 
-from pydantic import Discriminator, Field, Tag
+from pydantic import Field
 
-from graphtap.protocol import options
+from graphtap.protocol import fields, options
 from graphtap.protocol.arrays import ArrayField
 from graphtap.protocol.declaration import model_of, options_of
 from graphtap.protocol.errors import InvalidRequest
-from graphtap.protocol.fields import (
-    KEYED,
-    PLAIN,
-    ColumnsField,
-    Count,
-    FloatType,
-    Model,
-    Name,
-    Positive,
-    RandomSeed,
-    either,
-)
-from graphtap.protocol.fields import Duration as Duration
+from graphtap.protocol.fields import ColumnsField, Count, Model, Name, Positive, RandomSeed, either
 from graphtap.protocol.text import NamesField
 
 MAX_HOPS = 32
 
+Duration = fields.Duration
 Fanouts = Annotated[list[Annotated[int, Field(ge=-1, lt=2**31)]], Field(max_length=MAX_HOPS)]
+RandomSeeds = either(RandomSeed, list[RandomSeed], lambda value: isinstance(value, list))
 TypeName = Annotated[str | None, Field(description="Which type, in a typed graph.")]
 
 
@@ -62,14 +52,7 @@ class CreateTypedGraph(model_of(options.TypedOptions)):
     keys: dict[Name, NamesField] = _by_type("keys")
 
 
-def _kind_of_graph(body: Any) -> str:
-    return KEYED if isinstance(body, dict) and "edges" in body else PLAIN
-
-
-AnyGraph = Annotated[
-    Annotated[CreateGraph, Tag(PLAIN)] | Annotated[CreateTypedGraph, Tag(KEYED)],
-    Discriminator(_kind_of_graph),
-]
+AnyGraph = either(CreateGraph, CreateTypedGraph, lambda v: isinstance(v, dict) and "edges" in v)
 
 
 class OnGraph(Model):
@@ -99,7 +82,7 @@ class Sampling(WithColumns, Timed, model_of(options.SamplingOptions)):
         description="Fan-outs from the seeds outwards; -1 takes every neighbour."
     )
     batch_size: Positive | None = Field(None, description="Cut the seeds into many batches.")
-    random_seed: either(RandomSeed, list[RandomSeed], list) | None = Field(
+    random_seed: RandomSeeds | None = Field(
         None, description="One for each batch. Default: fresh ones, given in the reply."
     )
 
@@ -126,7 +109,7 @@ class OnColumn(OnGraph, model_of(options.OfColumn)):
 
 class Take(OnColumn):
     ids: ArrayField
-    dtype: FloatType | None = Field(None, description="Convert floats to this.")
+    dtype: fields.FloatType | None = Field(None, description="Convert floats to this.")
 
 
 class SortedSegments(Model):

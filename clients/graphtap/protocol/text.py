@@ -7,11 +7,11 @@ from collections.abc import Iterable
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
-from pydantic import PlainValidator, WithJsonSchema
+from pydantic import PlainValidator
 from pydantic_core import from_json, to_json
 
 from graphtap.protocol.arrays import AnyArray, from_message
-from graphtap.protocol.times import DATES, dates_from_message
+from graphtap.protocol.times import DATES, LIST_OR_OBJECT, dates_from_message
 
 
 class Coded(NamedTuple):
@@ -76,6 +76,5 @@ def _column(value: Any) -> Any:
     return codes.astype(np.int64, copy=False), names
 
 
-_LIST_OR_OBJECT = WithJsonSchema({"anyOf": [{"type": "array", "items": {}}, {"type": "object"}]})
-NamesField = Annotated[AnyArray, PlainValidator(_names), _LIST_OR_OBJECT]
-ColumnField = Annotated[Any, PlainValidator(_column), _LIST_OR_OBJECT]
+NamesField = Annotated[AnyArray, PlainValidator(_names), LIST_OR_OBJECT]
+ColumnField = Annotated[Any, PlainValidator(_column), LIST_OR_OBJECT]

@@ -70,8 +70,5 @@ def _times(value: Any) -> AnyArray | dict[str, AnyArray] | None:
     return from_message(value)
 
 
-TimesField = Annotated[
-    Any,
-    PlainValidator(_times),
-    WithJsonSchema({"anyOf": [{"type": "array", "items": {}}, {"type": "object"}]}),
-]
+LIST_OR_OBJECT = WithJsonSchema({"anyOf": [{"type": "array", "items": {}}, {"type": "object"}]})
+TimesField = Annotated[Any, PlainValidator(_times), LIST_OR_OBJECT]

@@ -1,6 +1,6 @@
 """A graph on the server as PyG's remote backend, for its stock loaders."""
 
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import torch
@@ -11,6 +11,7 @@ from graphtap.batch import Batch
 from graphtap.graph import Graph
 from graphtap.protocol.errors import InvalidRequest
 from graphtap.protocol.inputs import Fanouts, as_array, split_edge_type, type_name
+from graphtap.protocol.options import LinkOptions, SampleOptions
 from graphtap.pyg_data import batch_vector, tensor
 
 
@@ -43,11 +44,8 @@ class FeatureStore(pyg_data.FeatureStore):  # type: ignore[misc]
         index = attr.index
         if isinstance(index, slice):
             index = range(self._get_tensor_size(attr)[0])[index]
-        rows = tensor(
-            self.graph.take(
-                attr.attr_name, [index] if isinstance(index, int) else index, type=attr.group_name
-            )
-        )
+        ids = [index] if isinstance(index, int) else index
+        rows = tensor(self.graph.take(attr.attr_name, ids, type=attr.group_name))
         return rows[0] if isinstance(index, int) else rows
 
 
@@ -60,14 +58,9 @@ class GraphStore(pyg_data.GraphStore):  # type: ignore[misc]
 
     def get_all_edge_attrs(self) -> list[Any]:
         info = self.graph.info
-        return [
-            pyg_data.EdgeAttr(
-                kind if info.typed else None,
-                "coo",
-                size=tuple(info.nodes[t].count for t in kind[::2]),
-            )
-            for kind in map(split_edge_type, info.edges)
-        ]
+        kinds = map(split_edge_type, info.edges)
+        sizes = {kind: tuple(info.nodes[t].count for t in kind[::2]) for kind in kinds}
+        return [pyg_data.EdgeAttr(k if info.typed else None, "coo", size=sizes[k]) for k in sizes]
 
     def _get_edge_index(self, attr: Any) -> Any:
         """In edge id order. An undirected edge comes both ways, one after the other."""
@@ -83,15 +76,21 @@ class GraphStore(pyg_data.GraphStore):  # type: ignore[misc]
         return tensor(src.n_id[rows[0]]), tensor(dst.n_id[rows[1]])
 
 
+class SamplerOptions(SampleOptions, LinkOptions):
+    pass
+
+
 class Sampler(pyg_sampler.BaseSampler):  # type: ignore[misc]
     """Takes the options of `graph.sample`. Its random seeds come from torch's generator."""
 
-    def __init__(self, graph: Graph, num_neighbors: Fanouts, **options: Any) -> None:
+    def __init__(
+        self, graph: Graph, num_neighbors: Fanouts, **options: Unpack[SamplerOptions]
+    ) -> None:
         self.graph, self._fanouts, self._options = graph, num_neighbors, options
 
     def _request(self, index: Any) -> dict[str, Any]:
         fresh = {"random_seed": int(torch.randint(2**53, ())), "seed_time": index.time}
-        return self._options | fresh | {"return_e_id": True}
+        return {**self._options, **fresh, "return_e_id": True}
 
     def sample_from_nodes(self, index: Any, **_: Any) -> Any:
         seeds, options = as_array("seeds", index.node), self._request(index)
@@ -103,10 +102,8 @@ class Sampler(pyg_sampler.BaseSampler):  # type: ignore[misc]
         return _output(batch, (index.input_id, index.time))
 
     def sample_from_edges(self, index: Any, neg_sampling: Any = None) -> Any:
-        options: Any = self._request(index) | {
-            "pairs": (index.row, index.col),
-            "labels": index.label,
-        }
+        options = self._request(index)
+        options.update(pairs=(index.row, index.col), labels=index.label)
         names = ["edge_label_index", "edge_label", "edge_label_time"]
         if neg_sampling is not None:
             if neg_sampling.src_weight is not None or neg_sampling.dst_weight is not None:
@@ -124,11 +121,8 @@ class Sampler(pyg_sampler.BaseSampler):  # type: ignore[misc]
 def _output(batch: Batch, metadata: Any) -> Any:
     def collect(types: list[Any], read: Any) -> Any:
         values = {kind: read(batch[kind]) for kind in types} if types else {None: read(batch)}
-        values = {
-            k: tensor(v) if isinstance(v, np.ndarray) else v
-            for k, v in values.items()
-            if v is not None
-        }
+        values = {kind: value for kind, value in values.items() if value is not None}
+        values |= {kind: tensor(v) for kind, v in values.items() if isinstance(v, np.ndarray)}
         return values or None if types else values.get(None)
 
     nodes, edges = batch.node_types, batch.edge_types

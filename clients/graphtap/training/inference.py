@@ -14,6 +14,7 @@ BATCH_SIZE = 4096
 def embed(model: Model, graph: Graph, features: str, device: Any) -> Rows:
     reached = {split_edge_type(name)[2] for name in graph.info.edges}
     options: Any = {"batch_size": BATCH_SIZE, "world_size": 1, "output": "pyg", "device": device}
+    options["return_e_id"] = False
     model.eval()
     rows: Rows = {}
     with torch.no_grad():
@@ -22,15 +23,10 @@ def embed(model: Model, graph: Graph, features: str, device: Any) -> Rows:
             for node_type in graph.info.nodes:
                 fanouts, columns = [-1] * (node_type in reached), [features] * (depth == 0)
                 parts = []
-                for data in graph.loader(
-                    node_type, fanouts, node_data=columns, return_e_id=False, **options
-                ):
+                for data in graph.loader(node_type, fanouts, node_data=columns, **options):
                     stores = Stores.of(data)
                     inputs = {t: h[stores.nodes[t].n_id.cpu()].to(device) for t, h in below.items()}
-                    parts.append(
-                        model.layer(depth, inputs or model.encode(stores), stores, 1)[
-                            node_type
-                        ].cpu()
-                    )
+                    outputs = model.layer(depth, inputs or model.encode(stores), stores, 1)
+                    parts.append(outputs[node_type].cpu())
                 rows[node_type] = torch.cat(parts)
     return rows

@@ -44,13 +44,8 @@ def _conv(kind: str, inputs: int, outputs: int, is_last: bool, one_type: bool) -
     if kind == "gat":
         heads = 1 if is_last or outputs % GAT_HEADS else GAT_HEADS
         return GATConv(inputs, outputs // heads, heads, dropout=0.6, add_self_loops=one_type)
-    layers = (
-        nn.Linear(inputs, outputs),
-        _BatchNorm(outputs),
-        nn.ReLU(),
-        nn.Linear(outputs, outputs),
-    )
-    return GINConv(nn.Sequential(*layers))
+    hidden = nn.Linear(inputs, outputs), _BatchNorm(outputs), nn.ReLU()
+    return GINConv(nn.Sequential(*hidden, nn.Linear(outputs, outputs)))
 
 
 class Model(nn.Module):  # type: ignore[misc]
@@ -65,9 +60,8 @@ class Model(nn.Module):  # type: ignore[misc]
                 self._widths[node_type] = int(torch.tensor(column.shape).prod())
                 if not column.shape and "int" in column.dtype:
                     self._one_hot.add(node_type)  # One more for -1, a missing category.
-                    self._widths[node_type] = (
-                        int(graph.take(config.features, type=node_type).max()) + 2
-                    )
+                    codes = graph.take(config.features, type=node_type)
+                    self._widths[node_type] = int(codes.max()) + 2
         if not self._widths:
             raise InvalidRequest(
                 f"No node has the column {config.features!r}. Name one with --features."
@@ -82,9 +76,8 @@ class Model(nn.Module):  # type: ignore[misc]
             info.typed or config.task == "graph" or config.model == "gin"
         )
         self.head = nn.Linear(config.hidden, classes) if has_head else None
-        widths = [config.hidden if encodes else self._widths["node"]] + [config.hidden] * len(
-            config.fanouts
-        )
+        widths = [config.hidden if encodes else self._widths["node"]]
+        widths += [config.hidden] * len(config.fanouts)
         widths[-1] = config.hidden if has_head or classes is None else classes
         self.layers = nn.ModuleList()
         for depth, sizes in enumerate(pairwise(widths), 1):
@@ -118,18 +111,14 @@ class Model(nn.Module):  # type: ignore[misc]
             if depth == 0 and (means := edges.get(f"neighbor_{self._config.features}")) is not None:
                 result = conv.lin_l(means.flatten(1).float()) + conv.lin_r(own[kind[2]])
             else:
-                result = conv(
-                    (rows[kind[0]], own[kind[2]]),
-                    edges.edge_index[:, : sum(edges.num_sampled_edges[:hops])],
-                )
+                edge_index = edges.edge_index[:, : sum(edges.num_sampled_edges[:hops])]
+                result = conv((rows[kind[0]], own[kind[2]]), edge_index)
             out[kind[2]] = out[kind[2]] + result if kind[2] in out else result
         if depth + 1 == len(self.layers) and self.head is None:
             return out
         activate = functional.elu if self._config.model == "gat" else functional.relu
-        return {
-            t: functional.dropout(activate(h), self._config.dropout, self.training)
-            for t, h in out.items()
-        }
+        rate = self._config.dropout
+        return {t: functional.dropout(activate(h), rate, self.training) for t, h in out.items()}
 
     def forward(self, data: Any, read: Any) -> Any:
         """`read` turns the last layer's rows into the task's rows, before any head."""

@@ -91,9 +91,8 @@ class Classification(Task):
     def losses(self, name: str, output: Any, stores: Stores) -> tuple[Any, Any]:
         store = next(store for store in stores.nodes.values() if "input_id" in store)
         targets = self._targets[self.sets[name][store.input_id.cpu().numpy()]].to(output.device)
-        return functional.cross_entropy(output, targets, reduction="none")[
-            ~store.is_padding
-        ], targets
+        losses = functional.cross_entropy(output, targets, reduction="none")
+        return losses[~store.is_padding], targets
 
     def score(self, outputs: AnyArray, targets: AnyArray) -> float:
         return float((outputs.argmax(1) == targets).mean())
@@ -107,13 +106,8 @@ class NodeTask(Classification):
 
     def _loader(self, name: str, fanouts: list[int], **options: Any) -> Loader:
         reduced = [self.config.features] if self.config.pre_aggregate else []
-        return self.graph.loader(
-            (self._type, self.sets[name]),
-            fanouts,
-            pre_aggregate=reduced,
-            return_e_id=False,
-            **options,
-        )
+        options |= {"pre_aggregate": reduced, "return_e_id": False}
+        return self.graph.loader((self._type, self.sets[name]), fanouts, **options)
 
     def read(self, rows: Rows, stores: Stores) -> Any:
         return rows[self._type]
@@ -122,13 +116,11 @@ class NodeTask(Classification):
 class GraphTask(Classification):
     def __init__(self, graph: Graph, config: Config, device: Any) -> None:
         super().__init__(graph, config, device)
-        self._prepare(
-            Items(
-                graph.info.members.columns if graph.info.members else {},
-                lambda name: graph.members(member_data=[name]).member_data[name],
-                partial(graph.categories, on="members"),
-            )
-        )
+        columns = graph.info.members.columns if graph.info.members else {}
+        self._prepare(Items(columns, self._column, partial(graph.categories, on="members")))
+
+    def _column(self, name: str) -> AnyArray:
+        return self.graph.members(member_data=[name]).member_data[name]
 
     def _loader(self, name: str, fanouts: list[int], **options: Any) -> Loader:
         return self.graph.member_loader(self.sets[name], **options)
@@ -167,9 +159,8 @@ class LinkTask(Task):
 
     def read(self, rows: Rows, stores: Stores) -> Any:
         src, dst = stores.edges[self._type].edge_label_index
-        return (
-            rows[self._type[0]].index_select(0, src) * rows[self._type[2]].index_select(0, dst)
-        ).sum(1)
+        sources, targets = rows[self._type[0]], rows[self._type[2]]
+        return (sources.index_select(0, src) * targets.index_select(0, dst)).sum(1)
 
     def losses(self, name: str, output: Any, stores: Stores) -> tuple[Any, Any]:
         store = stores.edges[self._type]

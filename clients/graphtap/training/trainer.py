@@ -40,11 +40,8 @@ class Trainer:
         self.config, self.rank = config, int(os.environ.get("RANK", 0))
         self._quiet = quiet or self.rank > 0
         self.graph = graphtap.connect(config.url).graph(config.graph)
-        if config.pre_aggregate and (config.task, config.model, self.graph.info.typed) != (
-            "node",
-            "sage",
-            False,
-        ):
+        is_plain_sage = config.task == "node" and config.model == "sage"
+        if config.pre_aggregate and (self.graph.info.typed or not is_plain_sage):
             raise InvalidRequest("--pre-aggregate is for sage on the nodes of an ordinary graph.")
         self.task: Task = TASKS[config.task](self.graph, config, self.device)
         self._say(str(self.task.split))
@@ -138,15 +135,11 @@ class Trainer:
         for step, data in enumerate(batches, done + 1):
             began = time.perf_counter()
             # Dropout follows from the step, so a checkpoint needs no generator state.
-            torch.manual_seed(
-                np.random.SeedSequence([config.seed, epoch, step, self.rank])
-                .generate_state(1)
-                .item()
-            )
+            seeds = np.random.SeedSequence([config.seed, epoch, step, self.rank])
+            torch.manual_seed(seeds.generate_state(1).item())
             self.optimizer.zero_grad()
-            each, _ = self.task.losses(
-                "train", self._parallel(data, self.task.read), Stores.of(data)
-            )
+            output = self._parallel(data, self.task.read)
+            each, _ = self.task.losses("train", output, Stores.of(data))
             loss = each.sum() / max(len(each), 1)
             loss.backward()
             self.optimizer.step()
@@ -187,9 +180,8 @@ class Trainer:
             self._say(f"Test {self.task.metric}: {score:.4f}")
         if (name := self.config.embeddings) and self.rank == 0:
             graph = self.graph
-            for node_type, rows in embed(
-                self.model, self.task.graph, self.config.features, self.device
-            ).items():
+            embeddings = embed(self.model, self.task.graph, self.config.features, self.device)
+            for node_type, rows in embeddings.items():
                 graph = graph.with_node_data({name: rows}, type=node_type)
             self._say(f"Stored {name!r} in version {graph.version}.")
         return score

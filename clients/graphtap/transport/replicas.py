@@ -9,10 +9,10 @@ import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TypeVar, cast
+from typing import cast
 
 from graphtap.protocol import calls
-from graphtap.protocol.calls import Reply
+from graphtap.protocol.calls import Reply, T
 from graphtap.protocol.errors import (
     Damaged,
     GraphtapError,
@@ -27,7 +27,6 @@ from graphtap.transport.connection import Connection
 
 log = logging.getLogger("graphtap")
 
-Result = TypeVar("Result")
 _jitter = random.SystemRandom()  # Not the global generator, which a trainer has seeded.
 MIN_BACKOFF, MAX_BACKOFF = 0.05, 2.0
 MIN_COOLDOWN, MAX_COOLDOWN = 0.5, 60.0
@@ -49,7 +48,7 @@ class _Server:
     def rank(self) -> tuple[bool, int, float]:
         return self.is_cooling_down, self.in_flight, self.last_used
 
-    def run(self, attempt: Callable[[Connection], Result], cools_after: Failures) -> Result:
+    def run(self, attempt: Callable[[Connection], T], cools_after: Failures) -> T:
         started = time.monotonic()
         try:
             result = attempt(self.connection)
@@ -76,7 +75,7 @@ class Replicas:
     def replies(self) -> Counter[str]:
         return sum((server.connection.replies for server in self._servers), Counter[str]())
 
-    def run(self, call: calls.Call[Result]) -> Result:
+    def run(self, call: calls.Call[T]) -> T:
         try:
             request = next(call)
             while True:
@@ -87,7 +86,7 @@ class Replicas:
                 else:
                     request = call.send(answer)
         except StopIteration as done:
-            return cast(Result, done.value)
+            return cast(T, done.value)
 
     def _answer(self, request: calls.Request) -> object:
         match request:
@@ -115,7 +114,7 @@ class Replicas:
             self._closed.wait(backoff * (0.5 + _jitter.random() / 2))
             backoff = min(2 * backoff, MAX_BACKOFF)
 
-    def on_any(self, attempt: Callable[[Connection], Result]) -> Result:
+    def on_any(self, attempt: Callable[[Connection], T]) -> T:
         """Try the least busy server, and then the others."""
         left, errors = list(self._servers), []
         while left:
@@ -132,9 +131,7 @@ class Replicas:
         kind = type(max(errors, key=lambda error: isinstance(error, TRANSIENT)))
         raise errors[0] if len(errors) == 1 else kind(" ".join(dict.fromkeys(map(str, errors))))
 
-    def _on_all(
-        self, attempt: Callable[[Connection], Result], writes: bool = False
-    ) -> list[Result]:
+    def _on_all(self, attempt: Callable[[Connection], T], writes: bool = False) -> list[T]:
         """The results of the servers that can be reached and have the graph; at least one."""
         present = [s for s in self._servers if writes or not (s.is_down and s.is_cooling_down)]
         results, errors = [], []
