@@ -23,6 +23,7 @@ MAX_HEADER_BYTES = 16 << 20
 MAX_ARRAYS = 100_000
 MAX_PATH_DEPTH = 8
 PIECE_BYTES = 4 << 20
+_PLAIN = str, int, float, type(None)
 
 
 class Entry(NamedTuple):
@@ -135,12 +136,14 @@ class Layout:
 def _pull_arrays(value: Any, path: str, arrays: dict[str, Any]) -> Any:
     """Move the arrays out of a message, leaving None in their place."""
     if isinstance(value, dict):
-        return {
-            key: _pull_arrays(item, f"{path}{_escape(key)}/", arrays) for key, item in value.items()
-        }
+        pulled = dict(value)
+        for key, item in value.items():
+            if not isinstance(item, _PLAIN):  # Most are, and need no path.
+                pulled[key] = _pull_arrays(item, f"{path}{_escape(key)}/", arrays)
+        return pulled
     if isinstance(value, list):
         return [_pull_arrays(item, f"{path}{i}/", arrays) for i, item in enumerate(value)]
-    if value is None or isinstance(value, (str, int, float)):
+    if isinstance(value, _PLAIN):
         return value
     if isinstance(value, np.generic):
         return value.item()
