@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from graphtap.ingest import folders, manifest, networkx
 from graphtap.ingest.assemble import assemble
@@ -12,12 +12,12 @@ from graphtap.ingest.declared import LoadOptions, checked
 from graphtap.ingest.faults import fault
 from graphtap.ingest.sources import is_path, suffix_of, unpacked
 from graphtap.ingest.tables import NODE, Tables, open_tables
+from graphtap.ingest.uploads import upload_message
 from graphtap.ingest.workspace import Progress, Workspace
 from graphtap.protocol import frames
-from graphtap.uploads import upload_message
 
 FLAGS = "undirected", "coalesce", "add_reverse", "reverse_of"
-OF_THE_GRAPH = *FLAGS, "first_id", "on_missing", "allow_missing", "memory_limit"
+GRAPH_OPTIONS = *FLAGS, "first_id", "on_missing", "allow_missing", "memory_limit"
 
 
 class Loaded(NamedTuple):
@@ -56,17 +56,11 @@ def _sections(tables: Tables) -> tuple[Any, dict[str, Any]]:
     members = tables.members and replace(
         tables.members.declared, table=_absolute(tables.members.declared.table)
     )
+    by_type = {"nodes": nodes, "features": features}
     if tables.typed:
-        return edges or None, {
-            "nodes": nodes or None,
-            "features": features or None,
-            "members": members,
-        }
-    return next(iter(edges.values())), {
-        "nodes": nodes.get(NODE),
-        "features": features.get(NODE),
-        "members": members,
-    }
+        return edges or None, {n: own or None for n, own in by_type.items()} | {"members": members}
+    sections = {name: own.get(NODE) for name, own in by_type.items()}
+    return next(iter(edges.values())), sections | {"members": members}
 
 
 def _whole_graph(workspace: Workspace, path: Path, given: dict[str, Any]) -> dict[str, Any] | None:
@@ -75,7 +69,7 @@ def _whole_graph(workspace: Workspace, path: Path, given: dict[str, Any]) -> dic
     suffix = suffix_of(path) if path.is_file() else None
     if not edges and suffix not in networkx.SUFFIXES:
         return None
-    if others := [name for name, value in given.items() if value and name not in OF_THE_GRAPH]:
+    if others := [name for name, value in given.items() if value and name not in GRAPH_OPTIONS]:
         raise fault(
             path, f"it is read alone, without {others[0]}=. Add columns with with_node_data."
         )
@@ -97,7 +91,7 @@ def reading(
         path = _lone_path(edges)
     options = checked(LoadOptions, given)
     options.key = options.key or options.node_id
-    with Workspace(options.memory_limit, folder, progress) as workspace:
+    with Workspace(cast(int | None, options.memory_limit), folder, progress) as workspace:
         tables, arguments = None, path and _whole_graph(workspace, path, given)
         if not arguments:
             tables = open_tables(workspace, edges, options)
@@ -105,7 +99,7 @@ def reading(
 
         def describe() -> str:
             own, sections = _sections(tables) if tables else (_absolute(path), {})
-            chosen = {name: getattr(options, name) for name in OF_THE_GRAPH}
+            chosen = {name: getattr(options, name) for name in GRAPH_OPTIONS}
             chosen = {n: v for n, v in chosen.items() if v is not False or n == "undirected"}
             return manifest.write(own, chosen | sections)
 

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from graphtap.batch import split_edge_type
+from graphtap.ingest.uploads import by_only_type
 from graphtap.protocol.frames import Message
+from graphtap.protocol.inputs import split_edge_type
 from graphtap.protocol.schema import Column, Schema, TypeSchema
 from graphtap.protocol.times import DATES
-from graphtap.uploads import ONLY_TYPE
 
 
 def _columns(data: Message) -> dict[str, Column]:
@@ -25,17 +25,11 @@ def schema_of(upload: Message) -> Schema:
     if not (typed := "edges" in upload):
         given = upload | {"edges": (upload["src"], upload["dst"])}
         given.setdefault("num_nodes", int(upload.get("member_offsets", [0])[-1]))
-        graph = {
-            name: {kind: given[name]} if name in given else {} for name, kind in ONLY_TYPE.items()
-        }
-    nodes = {
-        name: TypeSchema(
-            count=count,
-            columns=_columns(graph["node_data"].get(name, {})),
-            has_keys=name in graph["keys"],
-        )
-        for name, count in sorted(graph["num_nodes"].items())
-    }
+        graph = by_only_type(given)
+    nodes = {}
+    for name, count in sorted(graph["num_nodes"].items()):
+        columns = _columns(graph["node_data"].get(name, {}))
+        nodes[name] = TypeSchema(count=count, columns=columns, has_keys=name in graph["keys"])
     edges, made = {}, {}
     for name, ends in graph["edges"].items():
         (src, relation, dst), is_key = split_edge_type(name), name in upload.get("foreign_keys", ())
@@ -43,12 +37,10 @@ def schema_of(upload: Message) -> Schema:
         columns = _columns(graph["edge_data"].get(name, {}))
         edges[name] = TypeSchema(count=ends[0].shape[0], columns=columns, undirected=undirected)
         if is_key or (upload.get("add_reverse") and not undirected):
-            made[f"{dst}:rev_{relation}:{src}"] = edges[name].model_copy(
-                update={"reverse_of": name}
-            )
+            reverse = edges[name].model_copy(update={"reverse_of": name})
+            made[f"{dst}:rev_{relation}:{src}"] = reverse
     members = None
     if "member_offsets" in upload:
-        members = TypeSchema(
-            count=len(upload["member_offsets"]) - 1, columns=_columns(upload.get("member_data", {}))
-        )
+        columns = _columns(upload.get("member_data", {}))
+        members = TypeSchema(count=len(upload["member_offsets"]) - 1, columns=columns)
     return Schema(typed=typed, nodes=nodes, edges=edges | made, members=members)

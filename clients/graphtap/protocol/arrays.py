@@ -18,7 +18,7 @@ DTYPE_NAMES = {
     "BF16": "bfloat16",
     **{f"C{n}": f"complex{n}" for n in (64, 128)},
 }
-MOST_EMPTY_ITEMS = 2**22  # Such a shape costs no bytes to send, but work may follow it.
+MAX_EMPTY_ITEMS = 2**22  # Such a shape costs no bytes to send, but work may follow it.
 _BY_NAME = {name: code for code, name in DTYPE_NAMES.items()}
 
 
@@ -89,8 +89,8 @@ def from_message(value: Any) -> AnyArray:
     array = _untyped(array) if isinstance(array, list) else array
     if array.ndim == 0:
         raise ValueError("expected an array, not a single number")
-    if not array.size and math.prod(n or 1 for n in array.shape) > MOST_EMPTY_ITEMS:
-        raise ValueError(f"an empty array's other axes may span at most {MOST_EMPTY_ITEMS:,} items")
+    if not array.size and math.prod(n or 1 for n in array.shape) > MAX_EMPTY_ITEMS:
+        raise ValueError(f"an empty array's other axes may span at most {MAX_EMPTY_ITEMS:,} items")
     return array
 
 
@@ -99,18 +99,10 @@ def to_lists(array: AnyArray) -> Any:
     return (np.stack([array.real, array.imag], -1) if array.dtype.kind == "c" else array).tolist()
 
 
+_LIST = {"type": "array", "items": {}}
+_SHAPE = {"type": "array", "items": {"type": "integer"}}
+_PARTS = {"dtype": {"enum": list(_BY_NAME)}, "shape": _SHAPE, "data": _LIST}
 _SCHEMA = {
-    "anyOf": [
-        {"type": "array", "items": {}},
-        {
-            "type": "object",
-            "properties": {
-                "dtype": {"enum": list(_BY_NAME)},
-                "shape": {"type": "array", "items": {"type": "integer"}},
-                "data": {"type": "array", "items": {}},
-            },
-            "required": ["dtype", "data"],
-        },
-    ]
+    "anyOf": [_LIST, {"type": "object", "properties": _PARTS, "required": ["dtype", "data"]}]
 }
 ArrayField = Annotated[AnyArray, PlainValidator(from_message), WithJsonSchema(_SCHEMA)]

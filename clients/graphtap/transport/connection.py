@@ -8,41 +8,23 @@ import weakref
 from collections import Counter
 from collections.abc import Iterable
 from functools import lru_cache
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
 import httpx
 
-from graphtap.buffers import PrivateBuffers, SharedBuffers
-from graphtap.protocol import frames
+from graphtap.protocol import frames, wire
 from graphtap.protocol.arrays import AnyArray
+from graphtap.protocol.calls import Reply
 from graphtap.protocol.errors import BY_CODE, GraphtapError, InvalidRequest, Unavailable
-from graphtap.protocol.frames import Layout, Message
-from graphtap.protocol.wire import (
-    ADVICE_HEADER,
-    BULK_HEADER,
-    FRAME,
-    LARGE_REPLY,
-    LEASE,
-    RELEASE_HEADER,
-    Lease,
-)
-from graphtap.transport import CookielessClient, Transport
+from graphtap.protocol.frames import Layout
+from graphtap.protocol.wire import FRAME, LARGE_REPLY, LEASE, Lease
+from graphtap.transport.buffers import PrivateBuffers, SharedBuffers
+from graphtap.transport.http import CookielessClient, Transport
 
 log = logging.getLogger("graphtap")
 
-TIDY_SECONDS = 1.0
+CLEANUP_SECONDS = 1.0
 RETRY_SHARING_SECONDS = 60.0
-MOST_PINNED = 32  # An array that is kept holds on to at most this many times its own size.
-
-
-class Reply(NamedTuple):
-    message: Message
-    size: int
-    advice: int  # The size that the server would like replies to have.
-
-    def keep(self, array: AnyArray) -> AnyArray:
-        """Copy a small array out, so that keeping it does not keep the whole reply."""
-        return array.copy() if array.nbytes * MOST_PINNED < self.size else array
 
 
 class Connection:
@@ -56,7 +38,7 @@ class Connection:
         transport = Transport(httpx.URL(url), self._private.allocate)
         self._http = CookielessClient(transport=transport, timeout=timeout, trust_env=False)
         self._closed = threading.Event()
-        self._tidying = threading.Lock()
+        self._has_cleaner = threading.Lock()
 
     def send(
         self, method: str, path: str, body: Layout | None = None, accept: str = FRAME
@@ -69,9 +51,9 @@ class Connection:
             headers |= {"content-type": FRAME, "content-length": str(body.size)}
             content = b"".join(body) if body.size < LARGE_REPLY else cast(Iterable[bytes], body)
         if body is not None and body.is_bulk:
-            headers[BULK_HEADER] = "1"
+            headers[wire.BULK_HEADER] = "1"
         if released := self._shared.take_released():
-            headers[RELEASE_HEADER] = ",".join(released)
+            headers[wire.RELEASE_HEADER] = ",".join(released)
         request = httpx.Request(method, _parse(self.url + path), headers=headers, content=content)
         try:
             response = self._http.send(request)
@@ -100,17 +82,14 @@ class Connection:
             frame = response.extensions.pop("frame")
         self.replies[route] += 1
         if len(frame) >= LARGE_REPLY:
-            self._keep_tidy()
+            self._start_cleanup()
             if route == "socket" and self._share_after != float("inf"):
                 self.replies["fallback"] += 1
                 if may_share and self.replies["fallback"] == 1:
                     log.info("Large replies from %s are coming through the socket.", self.url)
+        advice = int(response.headers.get(wire.ADVICE_HEADER, LARGE_REPLY))
         try:
-            return Reply(
-                frames.decode(frame),
-                len(frame),
-                int(response.headers.get(ADVICE_HEADER, LARGE_REPLY)),
-            )
+            return Reply(frames.decode(frame), len(frame), advice)
         except InvalidRequest as error:
             raise Unavailable(f"The reply from {self.url} is damaged. {error}") from None
 
@@ -124,13 +103,15 @@ class Connection:
             self._share_after = time.monotonic() + RETRY_SHARING_SECONDS
             return None
 
-    def _keep_tidy(self) -> None:
+    def _start_cleanup(self) -> None:
         """An idle client must still hand buffers back and unmap those that the server dropped."""
-        if self._tidying.acquire(blocking=False):
+        if self._has_cleaner.acquire(blocking=False):
             arguments = weakref.ref(self), self._closed
-            threading.Thread(None, _tidy_forever, "graphtap-tidy", arguments, daemon=True).start()
+            threading.Thread(
+                None, _clean_up_forever, "graphtap-cleanup", arguments, daemon=True
+            ).start()
 
-    def tidy(self) -> None:
+    def clean_up(self) -> None:
         self._private.drop_stale()
         self._shared.unmap_abandoned()
         if self._shared.released:
@@ -139,15 +120,15 @@ class Connection:
 
     def close(self) -> None:
         if not self._closed.is_set():
-            self.tidy()
+            self.clean_up()
             self._closed.set()
             self._shared.unmap_all()
             self._http.close()
 
 
-def _tidy_forever(connection: weakref.ref[Connection], closed: threading.Event) -> None:
-    while not closed.wait(TIDY_SECONDS) and (live := connection()):
-        live.tidy()
+def _clean_up_forever(connection: weakref.ref[Connection], closed: threading.Event) -> None:
+    while not closed.wait(CLEANUP_SECONDS) and (live := connection()):
+        live.clean_up()
         del live
 
 

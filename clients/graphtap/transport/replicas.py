@@ -8,9 +8,11 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import TypeVar
+from functools import partial
+from typing import cast
 
-from graphtap.connection import Connection, Reply
+from graphtap.protocol import calls
+from graphtap.protocol.calls import Reply, T
 from graphtap.protocol.errors import (
     Damaged,
     GraphtapError,
@@ -21,43 +23,43 @@ from graphtap.protocol.errors import (
 )
 from graphtap.protocol.frames import Layout, Message
 from graphtap.protocol.schema import GraphInfo
+from graphtap.transport.connection import Connection
 
 log = logging.getLogger("graphtap")
 
-Result = TypeVar("Result")
 _jitter = random.SystemRandom()  # Not the global generator, which a trainer has seeded.
-FIRST_PAUSE, LONGEST_PAUSE = 0.05, 2.0
-FIRST_REST, LONGEST_REST = 0.5, 60.0
+MIN_BACKOFF, MAX_BACKOFF = 0.05, 2.0
+MIN_COOLDOWN, MAX_COOLDOWN = 0.5, 60.0
 Failures = tuple[type[GraphtapError], ...]
-PASSING = Overloaded, Unavailable
-LACKING = NotFound, VersionGone, Damaged  # Another server may still have the graph.
+TRANSIENT = Overloaded, Unavailable
+MISSING = NotFound, VersionGone, Damaged  # Another server may still have the graph.
 
 
 class _Server:
     def __init__(self, connection: Connection) -> None:
         self.connection, self.in_flight, self.last_used = connection, 0, 0.0
-        self._rest = self._back_at = 0.0  # After a failure the others go first for a while.
-        self.is_away = False
+        self._cooldown = self._back_at = 0.0  # After a failure the others go first for a while.
+        self.is_down = False
 
     @property
-    def is_resting(self) -> bool:
+    def is_cooling_down(self) -> bool:
         return time.monotonic() < self._back_at
 
     def rank(self) -> tuple[bool, int, float]:
-        return self.is_resting, self.in_flight, self.last_used
+        return self.is_cooling_down, self.in_flight, self.last_used
 
-    def run(self, attempt: Callable[[Connection], Result], rests_after: Failures) -> Result:
+    def run(self, attempt: Callable[[Connection], T], cools_after: Failures) -> T:
         started = time.monotonic()
         try:
             result = attempt(self.connection)
-        except rests_after as error:
-            now, self.is_away = time.monotonic(), isinstance(error, Unavailable)
-            if not self.is_resting:
-                self._rest = min(max(2 * self._rest, FIRST_REST), LONGEST_REST)
+        except cools_after as error:
+            now, self.is_down = time.monotonic(), isinstance(error, Unavailable)
+            if not self.is_cooling_down:
+                self._cooldown = min(max(2 * self._cooldown, MIN_COOLDOWN), MAX_COOLDOWN)
             # One that hangs may take a tenth of our time at most.
-            self._back_at = now + max(self._rest, 10 * (now - started))
+            self._back_at = now + max(self._cooldown, 10 * (now - started))
             raise
-        self._rest, self.is_away = 0, False
+        self._cooldown, self.is_down = 0, False
         return result
 
 
@@ -73,20 +75,46 @@ class Replicas:
     def replies(self) -> Counter[str]:
         return sum((server.connection.replies for server in self._servers), Counter[str]())
 
+    def run(self, call: calls.Call[T]) -> T:
+        try:
+            request = next(call)
+            while True:
+                try:
+                    answer = self._answer(request)
+                except GraphtapError as error:
+                    request = call.throw(error)
+                else:
+                    request = call.send(answer)
+        except StopIteration as done:
+            return cast(T, done.value)
+
+    def _answer(self, request: calls.Request) -> object:
+        match request:
+            case calls.Operation(path, message):
+                return self.call(path, message)
+            case calls.Describe(path):
+                return self._describe(path)
+            case calls.IsEverywhere(path):
+                return len(self._servers) == 1 or all(self._on_all(partial(_version, path=path)))
+            case calls.Broadcast(method, path):
+                return self._on_all(lambda each: each.send(method, path).content, method != "GET")
+            case calls.Change():
+                return self._change(request)
+
     def call(self, path: str, message: Message) -> Reply:
         """Run an operation. It changes nothing on the server, so it can be sent again."""
-        body, deadline, pause = Layout(message), None, FIRST_PAUSE
+        body, deadline, backoff = Layout(message), None, MIN_BACKOFF
         while True:
             try:
                 return self.on_any(lambda connection: connection.call(path, body))
-            except PASSING:
+            except TRANSIENT:
                 deadline = deadline or time.monotonic() + self._retry_seconds
-                if time.monotonic() + pause > deadline:
+                if time.monotonic() + backoff > deadline:
                     raise
-            self._closed.wait(pause * (0.5 + _jitter.random() / 2))
-            pause = min(2 * pause, LONGEST_PAUSE)
+            self._closed.wait(backoff * (0.5 + _jitter.random() / 2))
+            backoff = min(2 * backoff, MAX_BACKOFF)
 
-    def on_any(self, attempt: Callable[[Connection], Result]) -> Result:
+    def on_any(self, attempt: Callable[[Connection], T]) -> T:
         """Try the least busy server, and then the others."""
         left, errors = list(self._servers), []
         while left:
@@ -94,23 +122,23 @@ class Replicas:
                 left.remove(server := min(left, key=_Server.rank))
                 server.in_flight, server.last_used = server.in_flight + 1, time.monotonic()
             try:
-                return server.run(attempt, (*PASSING, *LACKING))
-            except (*PASSING, *LACKING) as error:
+                return server.run(attempt, (*TRANSIENT, *MISSING))
+            except (*TRANSIENT, *MISSING) as error:
                 errors.append(error)
             finally:
                 with self._lock:
                     server.in_flight -= 1
-        kind = type(max(errors, key=lambda error: isinstance(error, PASSING)))
+        kind = type(max(errors, key=lambda error: isinstance(error, TRANSIENT)))
         raise errors[0] if len(errors) == 1 else kind(" ".join(dict.fromkeys(map(str, errors))))
 
-    def on_all(self, attempt: Callable[[Connection], Result], writes: bool = False) -> list[Result]:
+    def _on_all(self, attempt: Callable[[Connection], T], writes: bool = False) -> list[T]:
         """The results of the servers that can be reached and have the graph; at least one."""
-        present = [s for s in self._servers if writes or not (s.is_away and s.is_resting)]
+        present = [s for s in self._servers if writes or not (s.is_down and s.is_cooling_down)]
         results, errors = [], []
         for server in present or self._servers:
             try:
                 results.append(server.run(attempt, (Unavailable,)))
-            except (Unavailable, *LACKING) as error:
+            except (Unavailable, *MISSING) as error:
                 errors.append(error)
         if not results:
             raise min(errors, key=lambda error: isinstance(error, Unavailable))
@@ -119,26 +147,23 @@ class Replicas:
                 log.warning("A replica was left out. %s", missed)
         return results
 
-    def describe(self, path: str) -> GraphInfo:
+    def _describe(self, path: str) -> GraphInfo:
         for _ in range(2):  # A change may have come between two of the questions.
-            infos = self.on_all(lambda connection: _info(connection, "GET", path))
+            infos = self._on_all(lambda connection: _info(connection, "GET", path))
             if len({info.version for info in infos}) == 1:
                 break
         return _agreed(infos)
 
-    def all_have(self, path: str) -> bool:
-        return all(self.on_all(lambda connection: _version(connection, path)))
-
-    def change(self, graph_path: str, method: str, suffix: str, body: Layout) -> GraphInfo:
+    def _change(self, change: calls.Change) -> GraphInfo:
         """On every server, but for those that already see the change in a shared folder."""
         made: list[GraphInfo] = []
-        if suffix and len(self._servers) > 1:
-            self.describe(graph_path)  # It builds on a version, so they must agree on that.
+        if change.builds_on_version and len(self._servers) > 1:
+            self._describe(change.graph_path)
 
         def apply(connection: Connection) -> None:
             try:
-                if not made or _version(connection, graph_path) != made[0].version:
-                    made.append(_info(connection, method, graph_path + suffix, body))
+                if not made or _version(connection, change.graph_path) != made[0].version:
+                    made.append(_info(connection, change.method, change.path, change.body))
             except GraphtapError as error:
                 if not made or isinstance(error, Unavailable | NotFound):
                     raise
@@ -146,7 +171,7 @@ class Replicas:
                     f"The replicas before {connection.url} made the change, but it did not: {error}"
                 ) from error
 
-        self.on_all(apply, writes=True)
+        self._on_all(apply, writes=True)
         return _agreed(made)
 
     def close(self) -> None:
@@ -165,7 +190,7 @@ def _agreed(infos: list[GraphInfo]) -> GraphInfo:
 
 
 def _version(connection: Connection, path: str) -> str | None:
-    with contextlib.suppress(*LACKING):
+    with contextlib.suppress(*MISSING):
         return _info(connection, "GET", path).version
     return None
 

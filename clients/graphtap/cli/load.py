@@ -1,0 +1,81 @@
+"""`graphtap load`."""
+
+import inspect
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+import graphtap
+from graphtap import display
+from graphtap.ingest.declared import TEXT_OPTIONS, UPLOAD, TextOption, from_text
+from graphtap.ingest.uploads import upload_message
+
+Url = Annotated[str | None, Option(envvar="GRAPHTAP_URL", help="The server's address.")]
+
+
+def _by_type(given: list[str], typed: bool, named: bool) -> Any:
+    """From FILE, NAME=FILE, TYPE=FILE or TYPE:NAME=FILE."""
+    result: dict[str, Any] = {}
+    for item in given:
+        prefix, _, file = ("", "", item) if Path(item).exists() else item.partition("=")
+        prefix, file = (prefix, file) if file else ("", item)
+        node_type, _, name = prefix.rpartition(":") if named else (prefix, "", "")
+        if typed != bool(node_type):
+            raise typer.BadParameter(
+                f"{item!r}: name a node type exactly when there is --edge-type"
+            )
+        if named:
+            result.setdefault(node_type, {})[name or "x"] = file
+        else:
+            result.setdefault(node_type, []).append(file)
+    return (result or None) if typed else result.get("")
+
+
+def _rehearse(path: Any, options: dict[str, Any]) -> None:
+    """The summary is in comments, so that the whole output is a graph.toml."""
+    from graphtap.ingest.load import reading
+    from graphtap.ingest.preview import schema_of
+
+    with display.loading(True) as progress, reading(path, options, progress) as loaded:
+        lines = loaded.notes + display.schema_lines(schema_of(upload_message(**loaded.arguments)))
+        manifest = loaded.manifest()
+    print(*(f"# {display.printable(line)}" for line in lines), "", manifest, sep="\n", end="")
+
+
+def load(
+    name: str,
+    paths: Annotated[
+        list[Path], Argument(help="Edge tables, a graph.toml, a dataset folder or a graph file.")
+    ],
+    edge_type: Annotated[list[str] | None, Option(help="src:relation:dst, for each path.")] = None,
+    dry_run: Annotated[bool, Option(help="Say what would be stored, and its graph.toml.")] = False,
+    if_exists: Annotated[str, Option(help=UPLOAD["if_exists"].description)] = "replace",
+    url: Url = None,
+    **flags: Any,
+) -> None:
+    """Read a graph from its files and store it on the server."""
+    if edge_type and len(edge_type) != len(paths):
+        raise typer.BadParameter("give one --edge-type for each path")
+    options = from_text(flags)
+    options["nodes"] = _by_type(flags["nodes"] or [], bool(edge_type), named=False)
+    options["features"] = _by_type(flags["features"] or [], bool(edge_type), named=True)
+    path = dict(zip(edge_type, paths, strict=True)) if edge_type else paths
+    if dry_run:
+        _rehearse(path, options)
+    else:
+        options |= {"if_exists": if_exists, "verbose": True}
+        graphtap.connect(url).load_graph(name, path, **options)
+
+
+def _parameter(name: str, option: TextOption) -> inspect.Parameter:
+    flag = Option(help=option.description + " Repeatable." * (option.type == list[str]))
+    hint = Annotated[option.type | None, flag]  # type: ignore[name-defined]
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=hint)
+
+
+# Typer reads the signature, in which a parameter for each option takes the place of `flags`.
+*_own, _ = inspect.signature(load).parameters.values()
+_flags = [_parameter(name, option) for name, option in TEXT_OPTIONS.items()]
+vars(load)["__signature__"] = inspect.Signature([*_own, *_flags])
