@@ -13,13 +13,13 @@ from benchmarks.harness import Bench, Timing, compare, report, sizes_of
 from benchmarks.peers import workloads
 from benchmarks.sampling import upload
 from graphtap_kernels.aggregators.attention import AttentionAggregator, Options
-from graphtap_kernels.arrays.gather import Pending
 from graphtap_kernels.arrays.reindex import reindex
 from graphtap_kernels.runtime.devices.cpu import CpuDevice
+from graphtap_kernels.runtime.records import Pending
 from graphtap_kernels.segments.reduce import reduce_segments
 from graphtap_kernels.segments.softmax import softmax_segments
 from graphtap_kernels.segments.topk import topk_segments
-from graphtap_server.run import reuse_freed_memory
+from graphtap_server.allocator import reuse_freed_memory
 
 PEERS = ("dgl", "pyg")
 SUBGRAPHS_PER_REQUEST = 8

@@ -15,15 +15,17 @@ from benchmarks.gpu.plain_torch import Sampler
 from benchmarks.harness import Bench, compare
 from benchmarks.peers.workloads import SAMPLING, WALK_LENGTH, pooling_input
 from benchmarks.sampling import FEATURES, time_loader, upload
+from graphtap.protocol.options import DrawOptions, defaults
 from graphtap_kernels.arrays import gather, reindex
 from graphtap_kernels.graph.build import EdgeLists, build_graph
-from graphtap_kernels.graph.snapshot import EDGE, NODE, Graph
+from graphtap_kernels.graph.schema import EDGE, NODE
+from graphtap_kernels.graph.snapshot import Snapshot
 from graphtap_kernels.runtime.device import Device
 from graphtap_kernels.runtime.devices import open_device
-from graphtap_kernels.sampling.assemble import edge_fields, node_fields
+from graphtap_kernels.sampling.assemble import SampledEdges, node_fields
 from graphtap_kernels.sampling.hops import Sample, Seeds
-from graphtap_kernels.sampling.plan import Plan
-from graphtap_kernels.sampling.temporal import Clock
+from graphtap_kernels.sampling.plan import Fanouts, Plan
+from graphtap_kernels.sampling.temporal import TimeSpans
 from graphtap_kernels.segments.reduce import reduce_segments
 from graphtap_kernels.segments.softmax import softmax_segments
 from graphtap_kernels.segments.topk import topk_segments
@@ -46,19 +48,22 @@ def rate(bench: Bench, work: Work, wait: Callable[[], Any]) -> float:
 
 
 def _sampling(
-    graph: Graph, seeds: np.ndarray, batches: int, timed: bool = False, **options: Any
+    graph: Snapshot, seeds: np.ndarray, batches: int, timed: bool = False, **options: Any
 ) -> Work:
     turns, offsets, device = itertools.count(), np.arange(batches + 1) * SIZE, graph.device
+    drawing = defaults(DrawOptions) | options | {"disjoint": timed}
 
     def work() -> float:
         numbers = next(turns) * batches + np.arange(batches)
-        clock = Clock(graph, "t", np.full(offsets[-1], 750_000), offsets, None) if timed else None
-        plan = Plan({EDGE: FANOUTS}, clock=clock, disjoint=timed, **options)
+        spans = (
+            TimeSpans(graph, "t", np.full(offsets[-1], 750_000), offsets, None) if timed else None
+        )
+        plan = Plan(Fanouts(tuple(FANOUTS)), drawing, time=spans)
         drawn = Sample(
             graph, plan, {NODE: Seeds(seeds[numbers % len(seeds)].ravel(), offsets)}, numbers
         )
         device.compute(node_fields(drawn, NODE, [])["n_id"])
-        return device.compute(edge_fields(drawn, EDGE, [], False)["edge_index"]).size / 2
+        return device.compute(SampledEdges(drawn).edge_index()).size / 2
 
     return work
 

@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from graphtap.protocol.arrays import AnyArray
+from graphtap.protocol.batches import PackedEdges
 from graphtap.protocol.frames import Message
-from graphtap.protocol.inputs import EdgeType, split_edge_type, type_name
+from graphtap.protocol.inputs import EdgeType, type_name
 
 if TYPE_CHECKING:
     import torch
@@ -110,7 +111,8 @@ class Batch:
             self._expand = expand
         if "nodes" in fields:
             self._nodes = {name: Batch(part) for name, part in fields.pop("nodes").items()}
-            self._edges = {name: Batch(part) for name, part in fields.pop("edges").items()}
+            self._packed: PackedEdges = fields.pop("edges")
+            self._edges: dict[int, Batch] = {}  # Those that have been read.
 
     @property
     def hop(self) -> Index:
@@ -123,17 +125,21 @@ class Batch:
 
     @property
     def edge_types(self) -> list[tuple[str, str, str]]:
-        return [split_edge_type(name) for name in vars(self).get("_edges", ())]
+        return list(self._packed.types.triples) if self.node_types else []
 
     def __getitem__(self, key: str | EdgeType) -> "Batch":
-        name = type_name(key)
-        if name in self.node_types:
+        name, nodes = type_name(key), vars(self).get("_nodes")
+        if nodes and name in nodes:
             return self._nodes[name]
-        matches = [each for each in self.edge_types if name in (each[1], type_name(each))]
-        if len(matches) != 1:
+        if not nodes or (number := self._packed.types.numbers.get(name)) is None:
             known = [*self.node_types, *self.edge_types] or "none, since the graph has no types"
             raise KeyError(f"{key!r} does not name exactly one type. The types are: {known}.")
-        return self._edges[type_name(matches[0])]
+        return self._of_type(number)
+
+    def _of_type(self, number: int) -> "Batch":
+        if number not in self._edges:
+            self._edges.setdefault(number, Batch(self._packed.of_type(number)))
+        return self._edges[number]
 
     @property
     def blocks(self) -> "list[Layer]":
@@ -160,7 +166,9 @@ class Batch:
         fields = {name: value for name, value in vars(self).items() if name[0] != "_"}
         if self.node_types:
             fields["nodes"] = {name: part.to_dict() for name, part in self._nodes.items()}
-            fields["edges"] = {name: part.to_dict() for name, part in self._edges.items()}
+            fields["edges"] = {
+                name: self._of_type(n).to_dict() for n, name in enumerate(self._packed.types.names)
+            }
         return fields
 
     if not TYPE_CHECKING:

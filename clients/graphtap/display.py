@@ -60,21 +60,18 @@ def schema_lines(info: Schema) -> list[str]:
 
 
 def describe(graph: Graph, notes: Sequence[str] = (), details: bool = False) -> None:
-    info = graph.info
-    summary = None if info.placement == "shards" else graph.summary()
+    info, summary = graph.info, graph.summary()
     where = {"mapped": "mapped from disk", "shards": "in shards"}.get(info.placement)
     size = f"{decimal(info.bytes)} {where or f'on {info.placement}'}"
     lines = [*notes, f"{info.name}: version {info.version}, {size}"]
-    lines.append(f"{info.num_nodes:,} nodes, {info.num_edges:,} edges")
-    if summary:
-        lines[-1] += (
-            f", {summary.self_loops:,} self-loops, {summary.duplicates:,} duplicates, "
-            f"{summary.isolated:,} isolated nodes"
-        )
+    lines.append(
+        f"{info.num_nodes:,} nodes, {info.num_edges:,} edges, {summary.self_loops:,} self-loops, "
+        f"{summary.duplicates:,} duplicates, {summary.isolated:,} isolated nodes"
+    )
     lines += schema_lines(info)
     if details:
         lines += ["Arrays:", *(f"  {a.name}: {decimal(a.bytes)}, {_where(a)}" for a in info.arrays)]
-    if details and summary and summary.in_degree_histogram:
+    if details and summary.in_degree_histogram:
         lines.append(f"In-degree (at most {summary.max_in_degree:,}):")
         for power, count in enumerate(summary.in_degree_histogram):
             span = str(power) if power < 2 else f"{2 ** (power - 1):,}-{2**power - 1:,}"

@@ -473,9 +473,11 @@ class Graph:
         return results(self._send(method, fields))
 
     def _batches(self, method: str, fields: Message) -> Call[tuple[list[Batch], float]]:
-        reply = yield from self._send(method, fields)
+        reply = yield from self._send(
+            method, fields | {"packed": True} if self.info.typed else fields
+        )
         expand = fields.get("expand", "new")
-        found = [Batch(one, expand) for one in batches.split(reply.message, reply.keep)]
+        found = [Batch(one, expand) for one in batches.split(reply.message, reply.size)]
         for batch in found if "edge_type" in fields else ():
             batch.edge_type = split_edge_type(fields["edge_type"])
         return found, reply.size / reply.advice

@@ -7,37 +7,50 @@ from typing import Any
 
 import numpy as np
 
+from graphtap.protocol.options import DrawOptions, defaults
 from graphtap_kernels.aggregators.attention import AttentionAggregator, Options
 from graphtap_kernels.aggregators.mean import MeanAggregator
 from graphtap_kernels.arrays import reindex
 from graphtap_kernels.arrays.floats import pending_as
-from graphtap_kernels.arrays.gather import Pending, put, take
+from graphtap_kernels.arrays.gather import pending_ids, put, take
 from graphtap_kernels.graph import lookups, members, reverses, summary
 from graphtap_kernels.graph.build import EdgeLists, build_graph
-from graphtap_kernels.graph.snapshot import EDGE, NODE, Graph
+from graphtap_kernels.graph.columns import LocalColumn
+from graphtap_kernels.graph.schema import EDGE, NODE, EdgeType
+from graphtap_kernels.graph.snapshot import Snapshot, commit
 from graphtap_kernels.links import splits
 from graphtap_kernels.links.batches import LinkBatches, Targets, either_way
-from graphtap_kernels.links.views import without_edges
+from graphtap_kernels.links.views import with_reverses
 from graphtap_kernels.runtime.device import Device
-from graphtap_kernels.sampling.assemble import edge_fields, node_fields, seed_fields
+from graphtap_kernels.runtime.records import Pending
+from graphtap_kernels.sampling.assemble import SampledEdges, node_fields, seed_fields
 from graphtap_kernels.sampling.hops import Sample, Seeds
-from graphtap_kernels.sampling.plan import Plan
-from graphtap_kernels.sampling.temporal import Clock
+from graphtap_kernels.sampling.plan import MAX_APART, Fanouts, Plan
+from graphtap_kernels.sampling.temporal import TimeSpans
 from graphtap_kernels.segments.softmax import softmax_segments
 from graphtap_kernels.segments.sparse import reduce_sparse
-from graphtap_kernels.segments.topk import SHORTEST_CHUNK, topk_segments
+from graphtap_kernels.segments.topk import MIN_CHUNK, topk_segments
 from graphtap_kernels.walks.walk import Walks
 
 Steps = Iterator[tuple[str, Callable[[], Any]]]
 NUM_NODES = 200  # Enough that a lone seed takes the id map's hash table, and many its dense one.
 
 
-def _graph(device: Device, id_dtype: type) -> Graph:
+def _graph(device: Device, id_dtype: type) -> Snapshot:
     ids = np.arange(NUM_NODES)
     columns: dict[str, Any] = {"w": (ids % 7).astype(np.float32)}
     lists = EdgeLists({EDGE: (ids, ids[::-1])}, {}, {NODE: columns}, {EDGE: columns | {"t": ids}})
     lists.member_offsets = np.array([0, NUM_NODES])
     return build_graph(device, lists, np.dtype(id_dtype))
+
+
+def _many_types(device: Device, id_dtype: type) -> None:
+    ids = np.arange(NUM_NODES)
+    for count in (2, MAX_APART + 1):
+        edges = {EdgeType(NODE, str(i), NODE): (ids, np.roll(ids, i + 1)) for i in range(count)}
+        graph = build_graph(device, EdgeLists(edges, typed=True), np.dtype(id_dtype))
+        reverses.pairs(graph)
+        _sample(graph, 1)
 
 
 def essential(device: Device, id_dtype: type = np.int32) -> Steps:
@@ -53,11 +66,12 @@ def essential(device: Device, id_dtype: type = np.int32) -> Steps:
 def further(device: Device, id_dtype: type = np.int32, floats: type = np.float32) -> Steps:
     """The rest, for the usual dtypes. Any other is compiled by the first request that needs it."""
     graph = _graph(device, id_dtype)
+    yield "typed graphs", partial(_many_types, device, id_dtype)
     yield "narrow gathers", partial(_gather, device, id_dtype, [np.int8, np.int16])
     yield "sampling both ways", partial(_sample, graph, 1, direction="both")
     yield "disjoint sampling", partial(_sample, graph, 1, disjoint=True)
     yield "capped sampling", partial(_sample, graph, 1, max_nodes=1)
-    yield "subgraphs", partial(_sample, graph, NUM_NODES, strategy="induced")
+    yield "subgraphs", partial(_sample, graph, NUM_NODES, induced=True)
     yield "weighted sampling", partial(_sample, graph, 9, weight_attr="w", node_weight_attr="w")
     yield "LABOR", partial(_sample, graph, 1, strategy="labor")
     yield "temporal sampling", partial(_sample_in_time, graph)
@@ -77,28 +91,32 @@ def _finish(device: Device, *results: Any) -> None:
             _finish(device, *(result.values() if isinstance(result, dict) else result))
 
 
-def _sample(graph: Graph, num_seeds: int, **options: Any) -> None:
+def _sample(graph: Snapshot, num_seeds: int, **options: Any) -> None:
     seeds = {NODE: Seeds(np.arange(num_seeds), np.array([0, num_seeds]))}
-    plan = Plan({EDGE: [1, 1]}, edge_ids=True, **options)
+    drawing: Any = {name: options.pop(name, value) for name, value in defaults(DrawOptions).items()}
+    plan = Plan(Fanouts((1, 1)), drawing, edge_ids=True, **options)
     sample = Sample(graph, plan, seeds, np.zeros(1, np.uint64))
+    edges = SampledEdges(sample)
     _finish(graph.device, node_fields(sample, NODE, []), seed_fields(sample, NODE, []))
-    _finish(graph.device, edge_fields(sample, EDGE, [], return_e_id=True))
+    _finish(
+        graph.device, edges.edge_index(), pending_ids(graph.device, edges.of_types(edges.ids, [0]))
+    )
 
 
-def _sample_in_time(graph: Graph) -> None:
-    clock = Clock(graph, "t", np.zeros(1, np.int64), np.array([0, 1]), None)
-    _sample(graph, 1, clock=clock, disjoint=True, strategy="last")
+def _sample_in_time(graph: Snapshot) -> None:
+    time = TimeSpans(graph, "t", np.zeros(1, np.int64), np.array([0, 1]), None)
+    _sample(graph, 1, time=time, disjoint=True, strategy="last")
 
 
-def _links(graph: Graph) -> None:
+def _links(graph: Snapshot) -> None:
     one = np.ones(1, np.int64)
-    view = without_edges(graph, {EDGE: splits.split_edges(graph, EDGE, [1], 0, None)[0][:1]})
+    held_out = {EDGE: splits.split_edges(graph, EDGE, [1], 0, None)[0][:1]}
+    view = commit(graph, with_reverses(graph, held_out))
     targets = either_way(graph.device, Targets(EDGE, one, one, np.array([0, 1])), one)
-    reverses.fingerprints(graph, EDGE)
     _sample(view, 2, hidden=LinkBatches(view, targets, "binary", 1, one).hidden(False))
 
 
-def _walk(graph: Graph) -> None:
+def _walk(graph: Snapshot) -> None:
     ids, visits = (graph.device.empty((1, 1), np.int64) for _ in range(2))
     Walks(graph, [EDGE], 2, 0, p=2).most_visited(np.ones(1, np.int64), 1, 1, ids, visits)
 
@@ -112,23 +130,23 @@ def _gather(device: Device, id_dtype: type, dtypes: list[type]) -> None:
             put(device, rows[:1], device.upload(np.zeros(1, np.int64)), rows)
 
 
-def _look_up(graph: Graph) -> None:
+def _look_up(graph: Snapshot) -> None:
     device, ids = graph.device, np.zeros(1, np.int64)
     nodes = device.upload(ids)
-    _finish(device, lookups.edge_ids(graph, EDGE, nodes, nodes))
-    _finish(device, lookups.degrees(graph, EDGE, "in", nodes))
+    _finish(device, lookups.edge_ids(graph.topology, EDGE, nodes, nodes))
+    _finish(device, lookups.degrees(graph.topology, EDGE, "in", nodes))
     _finish(device, reindex.reindex(device, ids, [ids], [ids + 1]))
-    summary.summarize(graph)
-    members.member_rows(graph, "edges", None, ids)
+    summary.summarize(graph.topology)
+    members.member_rows(graph, EDGE, ids)
 
 
 def _segments(device: Device, id_dtype: type, floats: type) -> None:
-    rows = SHORTEST_CHUNK + 1
-    table, offsets = device.upload(np.zeros((rows, 1), floats)), np.array([0, rows])
+    rows = MIN_CHUNK + 1
+    column, offsets = LocalColumn(device, np.zeros((rows, 1), floats)), np.array([0, rows])
     for ids in (np.zeros(rows, id_dtype), np.zeros(rows, np.int64)):
-        _finish(device, reduce_sparse(device, table, ids, ids, "mean", None))
-    _finish(device, softmax_segments(device, table, offsets))
-    _finish(device, topk_segments(device, table, offsets, 1, None, True))
+        _finish(device, reduce_sparse(column, ids, ids, "mean", None))
+    _finish(device, softmax_segments(device, column.rows, offsets))
+    _finish(device, topk_segments(device, column.rows, offsets, 1, None, True))
 
 
 def _convert(device: Device, id_dtype: type) -> None:

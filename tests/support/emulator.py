@@ -22,7 +22,7 @@ from support.card import Card, DeviceArray
 
 PRELUDE = Path(__file__).with_suffix(".hpp").read_text()
 LIBRARIES = Path(__file__).parents[2] / ".pytest_cache/emulator"
-MOST_BLOCKS = 3  # So that threads have to stride.
+MAX_BLOCKS = 3  # So that threads have to stride.
 
 
 def type_of(argument):
@@ -75,7 +75,7 @@ class EmulatedDevice(CudaDevice):
         types = tuple(map(type_of, arguments))
         self.launched.add((kernel, types))
         self.card.work_on(*[each for each in arguments if isinstance(each, DeviceArray)])
-        blocks = min(blocks, MOST_BLOCKS)
+        blocks = min(blocks, MAX_BLOCKS)
         order = self._rng.permutation(blocks * block[0] * block[1])
         values = [_pack(argument) for argument in arguments]
         pointers = np.array([value.ctypes.data for value in values])

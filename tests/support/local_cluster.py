@@ -16,11 +16,10 @@ class LocalCluster:
     def keep_only(self, keys):
         pass
 
-    def try_out(self, name, manifest, folder):
+    def open(self, name, stored, is_new):
+        key = name, stored.manifest.version
         for actor in self._actors:
-            actor.load((name, manifest.version), (manifest, folder))
-
-    def open(self, key):
+            actor.load(key, stored)
         return lambda method, messages: [
             self._actors[shard].call(key, method, copy.deepcopy(arguments))
             for shard, arguments in messages

@@ -1,5 +1,6 @@
 """The server, altered as only a test would: `serve.py VARIANT [OPTION ...]`."""
 
+import errno
 import sys
 from pathlib import Path
 
@@ -25,4 +26,13 @@ if "shards" in variant:  # Each on an emulated GPU, and called directly in place
 if "wide" in variant:  # As if the graph had more than 2^31 nodes and edges.
     for module in (build, devices.cpu, devices.cuda):
         module.index_dtype = lambda count: np.dtype(np.int64)
+if "full-disk" in variant:  # Until the file `room` appears in the working folder.
+    from graphtap_server.catalog import files
+
+    def save(file, arrays, save=files._save):
+        if not Path("room").exists():
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return save(file, arrays)
+
+    files._save = save
 main()

@@ -4,9 +4,8 @@ import contextlib
 import logging
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import partial
-from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -17,20 +16,20 @@ from graphtap.protocol.errors import Damaged, GraphtapError, TooLarge, Unavailab
 from graphtap_kernels import warm_up
 from graphtap_kernels.runtime.devices import DeviceUnavailable, open_device
 from graphtap_kernels.runtime.devices.cpu import CpuDevice
-from graphtap_kernels.runtime.errors import Crowded, InvalidInput, LimitExceeded
-from graphtap_kernels.runtime.memory import Crowd
-from graphtap_kernels.shards.shard import Host, Shard
-from graphtap_kernels.shards.sharded import Send
+from graphtap_kernels.runtime.errors import InvalidInput, LimitExceeded, MemoryBusy
+from graphtap_kernels.runtime.memory import MemoryBudget
+from graphtap_kernels.shards.remote import Send
+from graphtap_kernels.shards.shard import Shard, ShardProcess, ViewMissing
 from graphtap_server.allocator import reuse_freed_memory
-from graphtap_server.catalog.files import Manifest, Store, Unreadable
+from graphtap_server.catalog.files import DataFolder
+from graphtap_server.catalog.manifest import StoredVersion, Unreadable
 from graphtap_server.settings import Settings
 
 log = logging.getLogger("graphtap")
 
-LONGEST_WAIT = 240.0  # Under the SDK's timeout, so that it gets an error that it can retry.
-REFUSALS = GraphtapError, InvalidInput, LimitExceeded, Crowded, MemoryError
+MAX_WAIT_SECONDS = 240.0  # Under the SDK's timeout, so that it gets an error that it can retry.
+REFUSALS = GraphtapError, InvalidInput, LimitExceeded, MemoryBusy, MemoryError, ViewMissing
 Key = tuple[str, str]  # A graph's name and version.
-Staged = tuple[Manifest, Path]
 
 
 class ShardHost:
@@ -39,13 +38,11 @@ class ShardHost:
     def __init__(self, number: int, settings: dict[str, Any]) -> None:
         reuse_freed_memory()
         own = Settings.model_construct(**settings)
-        self._store, self._device = (
-            Store(own.data_dir, durable=False),
-            open_device(own.device, own.threads),
-        )
+        self._folder = DataFolder(own.data_dir, durable=False)
+        self._device = open_device(own.device, own.threads)
         cpu = self._device if self._device.name == "cpu" else CpuDevice(own.threads)
-        self._home = Host(number, own.shards, self._device, cpu, WeakValueDictionary())
-        self._crowd = Crowd(own.max_request_bytes)
+        self._process = ShardProcess(number, own.shards, self._device, cpu, WeakValueDictionary())
+        self._budget = MemoryBudget(own.max_request_bytes)
         self._shards: dict[Key, Shard] = {}
         self._loading = threading.Lock()
 
@@ -54,28 +51,30 @@ class ShardHost:
             for _, step in warm_up.essential(self._device):
                 step()
 
-    def _load(self, name: str, version: str, staged: Staged | None) -> Shard:
+    def _load(self, name: str, version: str, staged: StoredVersion | None) -> Shard:
         try:
-            manifest, folder = staged or (self._store.manifest(name, version), None)
-            read = partial(
-                self._store.read, name, manifest, mapped=True, check=False, staged=folder
-            )
-            checksums = {each.place: each.sha256 for each in manifest.arrays}
+            stored = staged or self._folder.open(name, version, self._process.cpu)
+            manifest, read = stored.manifest, partial(stored.read, is_mapped=True, check=False)
+            contents: dict[Any, Hashable] = {each.place: each.content for each in manifest.arrays}
             with self._device.working():
-                return Shard(self._home, manifest.outline, checksums, read)
+                return Shard(
+                    self._process, manifest.outline, contents | {None: manifest.topology}, read
+                )
         except MemoryError:
-            raise TooLarge(f"Shard {self._home.number} has no room for graph {name!r}.") from None
+            raise TooLarge(
+                f"Shard {self._process.number} has no room for graph {name!r}."
+            ) from None
         except Unreadable as error:
-            if not staged and self._store.current_versions().get(name, version) != version:
+            if not staged and self._folder.current_versions().get(name, version) != version:
                 raise VersionGone(
                     f"A shard has restarted since version {version!r} was replaced."
                 ) from None
             raise Damaged(
-                f"Shard {self._home.number} cannot read graph {name!r}: {error}. Every Ray node "
+                f"Shard {self._process.number} cannot read graph {name!r}: {error}. Every Ray node "
                 "needs the data folder, at the same path."
             ) from None
 
-    def load(self, key: Key, staged: Staged | None = None) -> None:
+    def load(self, key: Key, staged: StoredVersion | None = None) -> None:
         if key not in self._shards:
             with self._loading:
                 if key not in self._shards:
@@ -83,7 +82,7 @@ class ShardHost:
 
     def call(self, key: Key, method: str, arguments: tuple[Any, ...]) -> Any:
         self.load(key)
-        with self._crowd.request(), self._device.working():
+        with self._budget.request(), self._device.working():
             return getattr(self._shards[key], method)(*arguments)
 
     def drop(self, keys: set[Key]) -> None:
@@ -101,7 +100,7 @@ def _array_bytes(message: Any) -> int:
     return _array_bytes(getattr(message, "__dict__", ()))
 
 
-class Cluster:
+class RayCluster:
     def __init__(self, settings: Settings, on_messages: Callable[[int, int, int], None]) -> None:
         """`on_messages` is told of each exchange: its messages, bytes sent and bytes received."""
         os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
@@ -131,7 +130,7 @@ class Cluster:
 
     def _wait(self, calls: list[Any]) -> list[Any]:
         try:
-            return list(ray.get(calls, timeout=LONGEST_WAIT))
+            return list(ray.get(calls, timeout=MAX_WAIT_SECONDS))
         except ray.exceptions.RayError as error:
             if isinstance(cause := getattr(error, "cause", None), REFUSALS):
                 raise cause from None
@@ -143,15 +142,15 @@ class Cluster:
     def warm_up(self) -> None:
         ray.get([actor.warm_up.remote() for actor in self._actors])
 
-    def try_out(self, name: str, manifest: Manifest, folder: Path) -> None:
-        """Load a version before it replaces another, which would be lost if it did not fit."""
-        self._loaded.add(key := (name, manifest.version))
-        self._wait([actor.load.remote(key, (manifest, folder)) for actor in self._actors])
-
-    def open(self, key: Key) -> Send:
-        self._loaded.add(key)
-        with contextlib.suppress(Unavailable, TooLarge):  # Each request will try again.
-            self._wait([actor.load.remote(key) for actor in self._actors])
+    def open(self, name: str, stored: StoredVersion, is_new: bool) -> Send:
+        """A new version must fit, since it is about to replace another. For a stored one, each
+        request will try again.
+        """
+        self._loaded.add(key := (name, stored.manifest.version))
+        with contextlib.suppress(*() if is_new else (Unavailable, TooLarge)):
+            self._wait(
+                [actor.load.remote(key, stored if is_new else None) for actor in self._actors]
+            )
         return partial(self._send, key)
 
     def _send(
@@ -162,8 +161,8 @@ class Cluster:
         self._on_messages(len(calls), _array_bytes(messages), _array_bytes(replies))
         return replies
 
-    def keep_only(self, keys: set[Key]) -> None:
-        if dropped := self._loaded - keys:
+    def keep_only(self, versions: set[Key]) -> None:
+        if dropped := self._loaded - versions:
             self._loaded -= dropped
             for actor in self._actors:
                 actor.drop.remote(dropped)

@@ -1,77 +1,49 @@
-"""Graphs on disk. docs/storage.md describes the format.
+"""The data folder. docs/storage.md describes it.
 
-A version is written under `staging`, synced and renamed into place; replacing the graph's `current`
-file then commits it. So a kill at any point leaves the old version or the new one, whole.
+Segments are written and synced first, then the manifest, and replacing the graph's `current` file
+commits them. So a kill at any point leaves the old version or the new one, whole.
 """
 
+import contextlib
 import fcntl
 import hashlib
-import json
-import math
 import os
 import secrets
 import shutil
-from collections.abc import Callable, Iterator, Set
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from itertools import accumulate
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
-from pydantic import BaseModel
 
-from graphtap.protocol.arrays import code_of, dtype_of
 from graphtap_kernels.graph.parts import Outline, Place
+from graphtap_kernels.runtime.device import Device
 from graphtap_kernels.runtime.portable import HostArray
+from graphtap_server.catalog import format_1
+from graphtap_server.catalog.manifest import (
+    FORMAT,
+    THREADS,
+    Manifest,
+    StoredArray,
+    StoredVersion,
+    Unreadable,
+    bytes_of,
+    digest,
+)
 
-FORMAT = 1
-THREADS = 8  # Hashing and writing both let go of the GIL.
-
-
-class Unreadable(Exception):
-    """Says what is wrong with a stored version, without naming a path."""
-
-
-class StoredArray(BaseModel):
-    place: Place
-    dtype: str
-    shape: tuple[int, ...]
-    sha256: str
-
-    @classmethod
-    def of(cls, place: Place, array: HostArray) -> "StoredArray":
-        checksum = hashlib.sha256(array.reshape(-1).view(np.uint8).data).hexdigest()
-        return cls(place=place, dtype=str(code_of(array.dtype)), shape=array.shape, sha256=checksum)
-
-    @property
-    def bytes(self) -> int:
-        return math.prod(self.shape) * dtype_of(self.dtype).itemsize
+MIN_OWN_SEGMENT_BYTES = 1 << 20  # Smaller arrays share one, so that files follow the bytes.
+ALIGNMENT = 64
 
 
-class Manifest(BaseModel):
-    format: int = FORMAT
-    outline: Outline
-    arrays: list[StoredArray]  # Array i is the file `i.npy`.
-
-    @property
-    def version(self) -> str:
-        """A hash of the content, so it also vouches for the manifest itself."""
-        arrays = [[each.place, each.dtype, each.shape, each.sha256] for each in self.arrays]
-        text = json.dumps([self.outline, arrays], sort_keys=True)
-        return hashlib.sha256(text.encode()).hexdigest()[:16]
-
-    @property
-    def bytes(self) -> int:
-        return sum(array.bytes for array in self.arrays)
-
-
-class Store:
+class DataFolder:
     def __init__(self, root: Path, durable: bool) -> None:
-        self.staging, self._graphs, self._durable = root / "staging", root / "graphs", durable
         root.mkdir(0o700, parents=True, exist_ok=True)
+        self.staging, self._graphs = root.resolve() / "staging", root.resolve() / "graphs"
         self._graphs.mkdir(exist_ok=True)
         self.staging.mkdir(exist_ok=True)
-        self._lock_file = (root / "lock").open("a")
+        self._lock_file, self._durable = (root / "lock").open("a"), durable
         self._sync(root)
 
     @contextmanager
@@ -83,8 +55,8 @@ class Store:
         finally:
             fcntl.flock(self._lock_file, fcntl.LOCK_UN)
 
-    def _sync(self, path: Path) -> None:
-        if self._durable:
+    def _sync(self, *paths: Path) -> None:
+        for path in paths if self._durable else ():
             descriptor = os.open(path, os.O_RDONLY)
             try:
                 os.fsync(descriptor)
@@ -95,140 +67,138 @@ class Store:
         # The hash keeps apart names that differ in case, on file systems that would not.
         return self._graphs / f"{name}@{hashlib.sha256(name.encode()).hexdigest()[:8]}"
 
-    def _discard(self, path: Path) -> None:
-        if path.exists():
-            path.rename(self.staging / secrets.token_hex(8))
+    def _fresh_path(self) -> Path:
+        return self.staging / secrets.token_hex(8)
 
     def current_versions(self) -> dict[str, str]:
         pointers = self._graphs.glob("*@*/current")
         return {p.parent.name.partition("@")[0]: p.read_text("latin-1").strip() for p in pointers}
 
-    def tidy(self, name: str | None = None) -> None:
-        """Remove what was replaced, and what an interrupted change left behind."""
-        for folder in self._graphs.glob("*@*") if name is None else [self._folder(name)]:
-            versions = list(folder.glob("*/manifest.json"))
-            pointer = folder / "current"
-            current = folder / pointer.read_text("latin-1").strip() if pointer.exists() else None
-            if any(manifest.parent == current for manifest in versions):
-                for manifest in versions:
-                    if manifest.parent != current:
-                        self._discard(manifest.parent)
-        for debris in self.staging.iterdir():
-            shutil.rmtree(debris, ignore_errors=True)
+    def size_of(self, name: str) -> int:
+        return sum(path.stat().st_size for path in self._folder(name).glob("*/*.npy"))
 
-    def write(
+    def open(self, name: str, version: str, host: Device) -> StoredVersion:
+        folder = self._folder(name)
+        stored = StoredVersion(folder, _manifest_in(folder, version))
+        return stored if stored.manifest.format == FORMAT else format_1.converted(host, stored)
+
+    @contextmanager
+    def storing(
         self,
         name: str,
         outline: Outline,
         arrays: dict[Place, HostArray],
-        base: Manifest | None = None,
-        dropped: Set[Place] = frozenset(),
-        try_out: Callable[[Manifest, Path], None] | None = None,
-    ) -> Manifest:
-        """Store a version and make it current. What `base` keeps is linked, not copied.
-
-        `try_out` is shown the staged files first, and may refuse them by raising.
+        kept: Sequence[StoredArray] = (),
+        current: Manifest | None = None,
+        version: str = "",
+    ) -> Iterator[StoredVersion]:
+        """Write `arrays` beside those that are `kept`. Unless the block raises, the version then
+        becomes the current one. It is named by its content unless `version` says otherwise.
         """
-        folder, work = self._folder(name), self.staging / secrets.token_hex(8)
-        kept = {each.place: (i, each) for i, each in enumerate(base.arrays)} if base else {}
-        places = sorted((kept.keys() - dropped) | arrays.keys())
-
-        def write_file(number: int, place: Place) -> None:
-            file = work / f"new/{number}.npy"
-            if place in arrays:
-                _save(file, arrays[place])
-                self._sync(file)
-            elif base:
-                file.hardlink_to(folder / base.version / f"{kept[place][0]}.npy")
-
-        def describe(place: Place) -> StoredArray:
-            return StoredArray.of(place, arrays[place]) if place in arrays else kept[place][1]
-
+        work, home = self._fresh_path(), self._folder(name)
+        folder = home if home.exists() else work / "graph"
         try:
-            (work / "new").mkdir(parents=True)
-            with ThreadPoolExecutor(THREADS) as threads:
-                written = threads.map(write_file, range(len(places)), places)
-                manifest = Manifest(outline=outline, arrays=list(threads.map(describe, places)))
-                list(written)
-            if try_out:
-                try_out(manifest, work / "new")
-            self._commit(folder, work, manifest)
+            work.mkdir()
+            (folder / "segments").mkdir(parents=True, exist_ok=True)
+            found = [self._adopt(folder, work, each) for each in kept]
+            found += self._write_segments(folder, work, arrays)
+            self._sync(folder / "segments", folder)
+            manifest = Manifest(outline=outline, arrays=sorted(found, key=lambda a: a.place))
+            manifest.version = version or manifest.content
+            if current and current.content == manifest.content:
+                manifest.aliases = sorted({current.version, *current.aliases} - {manifest.version})
+            yield (stored := StoredVersion(folder, manifest))
+
+            (folder / manifest.version).mkdir(exist_ok=True)
+            (folder / manifest.version / "log").unlink(missing_ok=True)
+            self._replace(folder / manifest.version / "manifest.json", work, manifest.to_json())
+            self._sync(folder)
+            self._replace(folder / "current", work, manifest.version + "\n")
+            if folder != home:
+                stored.folder = folder.rename(home)
+                self._sync(self._graphs)
         finally:
             self.tidy(name)
-        return manifest
 
-    def _commit(self, folder: Path, work: Path, manifest: Manifest) -> None:
-        (work / "new/manifest.json").write_text(manifest.model_dump_json(indent=1), "utf-8")
-        (work / "current").write_text(manifest.version + "\n")
-        version = (work / "new").rename(work / manifest.version)
-        for path in (version / "manifest.json", version, work / "current", work):
-            self._sync(path)
-        if not folder.exists():
-            work.rename(folder)
-            self._sync(self._graphs)
-            return
-        if (folder / manifest.version).exists():  # The same content, or a damaged copy of it.
-            for file in version.iterdir():
-                file.replace(folder / manifest.version / file.name)
-            self._sync(folder / manifest.version)
-        else:
-            version.rename(folder / manifest.version)
-            self._sync(folder)
-        (work / "current").replace(folder / "current")
-        self._sync(folder)
+    def _replace(self, path: Path, work: Path, text: str) -> None:
+        (work / path.name).write_text(text, "utf-8")
+        self._sync(work / path.name)
+        (work / path.name).replace(path)
+        self._sync(path.parent)
+
+    def _adopt(self, folder: Path, work: Path, array: StoredArray) -> StoredArray:
+        """A file of format 1 is a segment already, under another name."""
+        if array.segment.startswith("segments/"):
+            return array
+        file, segment = work / secrets.token_hex(8), f"segments/{array.sha256}.npy"
+        try:
+            file.hardlink_to(folder / array.segment)
+        except OSError:  # Not every file system has links.
+            self._sync(shutil.copyfile(folder / array.segment, file))
+        file.replace(folder / segment)
+        return array.model_copy(update={"segment": segment})
+
+    def _write_segments(
+        self, folder: Path, work: Path, arrays: dict[Place, HostArray]
+    ) -> list[StoredArray]:
+        """Always afresh, since a segment of the same name may be damaged."""
+        small = [place for place, array in arrays.items() if array.nbytes < MIN_OWN_SEGMENT_BYTES]
+        segments = [[place] for place in arrays.keys() - small] + [small] * bool(small)
+
+        def write(number: int, places: list[Place]) -> list[int]:
+            offsets = _save(work / f"{number}.npy", [arrays[place] for place in places])
+            self._sync(work / f"{number}.npy")
+            return offsets
+
+        with ThreadPoolExecutor(THREADS) as threads:
+            written = threads.map(write, range(len(segments)), segments)
+            found = {a.place: a for a in threads.map(StoredArray.of, arrays, arrays.values())}
+            for number, (places, offsets) in enumerate(zip(segments, written, strict=True)):
+                hashes = [found[place].sha256 for place in places]
+                segment = f"segments/{digest(hashes) if hashes[1:] else hashes[0]}.npy"
+                (work / f"{number}.npy").replace(folder / segment)
+                for place, offset in zip(places, offsets, strict=True):
+                    found[place].segment, found[place].offset = segment, offset
+        return list(found.values())
 
     def delete(self, name: str) -> None:
-        self._discard(self._folder(name))
+        self._folder(name).rename(self._fresh_path())
         self._sync(self._graphs)
         self.tidy(name)
 
-    def manifest(self, name: str, version: str) -> Manifest:
-        try:
-            fields = json.loads((self._folder(name) / version / "manifest.json").read_bytes())
-            if fields["format"] > FORMAT:
-                raise Unreadable(
-                    f"it is stored in format {fields['format']}, and this release reads up to "
-                    f"format {FORMAT}; upgrade graphtap"
-                )
-            manifest = Manifest(**fields)
-        except (OSError, LookupError, TypeError, ValueError) as error:
-            raise Unreadable("its manifest is missing or damaged") from error
-        if manifest.version != version:
-            raise Unreadable("its manifest is damaged")
-        return manifest
-
-    def read(
-        self,
-        name: str,
-        manifest: Manifest,
-        mapped: bool,
-        check: bool = True,
-        staged: Path | None = None,
-    ) -> dict[Place, HostArray]:
-        folder = staged or self._folder(name) / manifest.version
-
-        def load(number: int, stored: StoredArray) -> HostArray:
-            mode: Literal["r"] | None = "r" if mapped and stored.bytes else None
-            try:
-                array = np.asarray(np.load(folder / f"{number}.npy", mode)).view(
-                    dtype_of(stored.dtype)
-                )
-                if not check or StoredArray.of(stored.place, array) == stored:
-                    return array
-            except Exception as error:  # A damaged header can raise nearly anything.
-                if isinstance(error, MemoryError):
-                    raise Unreadable("there is not enough memory for it") from error
-            raise Unreadable(f"the file of {' '.join(stored.place).strip()} is missing or damaged")
-
-        with ThreadPoolExecutor(THREADS) as threads:
-            loaded = threads.map(load, range(len(manifest.arrays)), manifest.arrays)
-            return {
-                stored.place: array for stored, array in zip(manifest.arrays, loaded, strict=True)
-            }
+    def tidy(self, name: str | None = None) -> None:
+        """Remove what was replaced, and what an interrupted change left behind."""
+        for folder in self._graphs.glob("*@*") if name is None else [self._folder(name)]:
+            with contextlib.suppress(Unreadable, FileNotFoundError):  # Then all of it stays.
+                manifest = _manifest_in(folder, (folder / "current").read_text("latin-1").strip())
+                used = {each.segment for each in manifest.arrays}
+                for path in list(folder.glob("*/*.npy")):
+                    if f"{path.parent.name}/{path.name}" not in used:
+                        path.unlink()
+                for path in list(folder.glob("*/")):
+                    if path.name not in ("segments", manifest.version):
+                        path.rename(self._fresh_path())
+        for debris in self.staging.iterdir():
+            shutil.rmtree(debris, ignore_errors=True)
 
 
-def _save(file: Path, array: HostArray) -> None:
-    """As `numpy.save`, which would hide a full disk's errno."""
+def _manifest_in(folder: Path, version: str) -> Manifest:
+    manifest = Manifest.from_file(folder / version / "manifest.json", version)
+    if (folder / version / "log").exists():  # To serve it without would undo those changes.
+        raise Unreadable(
+            "it has a log of changes, which this release cannot read; upgrade graphtap"
+        )
+    return manifest
+
+
+def _save(file: Path, arrays: list[HostArray]) -> list[int]:
+    """As one array of bytes, and gives their offsets. `numpy.save` hides a full disk's errno."""
+    gaps = [-array.nbytes % ALIGNMENT for array in arrays]
+    sizes = (array.nbytes + gap for array, gap in zip(arrays, gaps, strict=True))
+    *offsets, size = accumulate(sizes, initial=0)
     with file.open("wb") as out:
-        np.lib.format.write_array_header_1_0(out, np.lib.format.header_data_from_array_1_0(array))
-        out.write(array.reshape(-1).view(np.uint8).data)
+        header = {"descr": "|u1", "fortran_order": False, "shape": (size,)}
+        np.lib.format.write_array_header_1_0(out, header)
+        for array, gap in zip(arrays, gaps, strict=True):
+            out.writelines([bytes_of(array), bytes(gap)])
+    return offsets

@@ -1,61 +1,81 @@
-"""Where a stored version lives while it is served: the GPU, host memory, its files or shards."""
+"""Where a stored version is served from: the GPU, host memory, its files or shards."""
 
 import logging
+import math
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
 
 from graphtap.protocol.errors import InvalidRequest
-from graphtap_kernels.graph import parts, placement
-from graphtap_kernels.graph.columns import FarColumn
-from graphtap_kernels.graph.snapshot import Graph, NodeSet
+from graphtap_kernels.graph import parts
+from graphtap_kernels.graph.placement import SplitColumn, place_columns
+from graphtap_kernels.graph.snapshot import Snapshot
+from graphtap_kernels.graph.topology import Topology
+from graphtap_kernels.graph.vocabulary import Vocabulary
 from graphtap_kernels.runtime.device import Device
 from graphtap_kernels.runtime.devices.cpu import CpuDevice
-from graphtap_kernels.runtime.memory import Make
+from graphtap_kernels.runtime.memory import Allocator, MemoryAccount, charging
 from graphtap_kernels.runtime.portable import HostArray
-from graphtap_kernels.shards.sharded import sharded_graph
-from graphtap_server.catalog import mapping as spill
-from graphtap_server.catalog.files import Manifest, Store
-from graphtap_server.catalog.versions import Catalog, Served
+from graphtap_kernels.shards.partition import is_shared_out
+from graphtap_kernels.shards.remote import Send, in_shards
+from graphtap_server.catalog.manifest import StoredVersion
+from graphtap_server.catalog.mapping import spilled
+from graphtap_server.catalog.served import Served
 from graphtap_server.settings import Settings
-
-if TYPE_CHECKING:
-    from graphtap_server.catalog.cluster import Cluster
 
 log = logging.getLogger("graphtap")
 
+Arrays = dict[parts.Place, HostArray]
 
-class Residence:
+
+class Cluster(Protocol):
+    def warm_up(self) -> None: ...
+    def open(self, name: str, stored: StoredVersion, is_new: bool) -> Send: ...
+    def keep_only(self, versions: set[tuple[str, str]]) -> None: ...
+
+
+class Placement:
     def __init__(
-        self,
-        catalog: Catalog,
-        store: Store,
-        settings: Settings,
-        device: Device,
-        cluster: "Cluster | None",
+        self, settings: Settings, device: Device, cluster: Cluster | None, staging: Path
     ) -> None:
-        self._catalog, self._store, self._device = catalog, store, device
-        self._cluster, self._shards = cluster, settings.shards
+        self._device, self._cluster, self._shards = device, cluster, settings.shards
         self.host = device if isinstance(device, CpuDevice) else CpuDevice(settings.threads)
-        self.spill = self.host.indexes.overflow = partial(spill.zeros, store.staging)
+        self._spill = self.host.index_memory.overflow = partial(spilled, staging)
         self._host_budget = 0 if cluster else settings.memory_bytes
         given = settings.gpu_memory_bytes
         self._gpu_budget = device.free_bytes() * 7 // 10 if given is None else given
-        self._least_gpu_room = self._gpu_budget  # Since the last `tidy`.
+        self._gpu_room = self._gpu_budget  # What graphs leave of it.
+        self._host_room = self.host.index_memory.limit = self._host_budget
 
-    def _rooms(self) -> tuple[int, int]:
-        """What graphs leave of the GPU's budget, and of the host's."""
-        on_gpu, on_host = self._catalog.bytes_in_use()
-        return self._gpu_budget - on_gpu, self._host_budget - on_host
+    def account_for(self, kept: Iterable[Served]) -> bool:
+        """Take note of the versions that are served. Says whether GPU memory has come free."""
+        kept, before = list(kept), self._gpu_room
+        gpu = {key: size for served in kept for key, size in served.gpu_arrays.items()}
+        host = {key: size for served in kept for key, size in served.host_arrays.items()}
+        self._gpu_room = self._gpu_budget - sum(gpu.values())
+        self._host_room = self.host.index_memory.limit = self._host_budget - sum(host.values())
+        if self._cluster:
+            self._cluster.keep_only({(each.info.name, each.info.version) for each in kept})
+        return self._gpu_room > before
 
     def _fits(self, size: int) -> bool:
-        return self.host.indexes.used + size < self._rooms()[1]
+        return self.host.index_memory.used + size < self._host_room
 
-    def allocator(self, upload_bytes: int) -> Make:
+    def allocator(self, upload_bytes: int) -> Allocator:
         """Where an upload is received and indexed, which takes up to twice its size."""
-        return np.empty if self._fits(2 * upload_bytes) else self.spill
+        return np.empty if self._fits(2 * upload_bytes) else self._spill
+
+    def is_spill(self, allocator: Allocator) -> bool:
+        return allocator is self._spill
+
+    def building(self, allocator: Allocator) -> AbstractContextManager[None]:
+        return charging(
+            MemoryAccount(0, allocator) if self.is_spill(allocator) else MemoryAccount()
+        )
 
     def refuse_if_sharded(self, what: str) -> None:
         if self._cluster:
@@ -63,79 +83,73 @@ class Residence:
                 f"{what} is not available on a sharded server, as it needs the graph in one memory."
             )
 
-    def try_out(self, name: str, manifest: Manifest, staged: Path) -> None:
-        if self._cluster:
-            self._cluster.try_out(name, manifest, staged)
-
-    def serve(
+    def open(
         self,
         name: str,
-        manifest: Manifest,
-        arrays: dict[parts.Place, HostArray] | None = None,
-        check: bool = False,
+        stored: StoredVersion,
+        previous: Served | None = None,
+        *,
+        in_memory: Arrays | None = None,
+        is_new: bool = False,
         on_cpu: bool = False,
     ) -> Served:
-        """Make a version the catalog's current one. Without `arrays`, they are read from disk."""
-        mapped, device = not self._fits(manifest.bytes), self.host if on_cpu else self._device
-        if arrays is None or mapped:
-            arrays = self._store.read(name, manifest, mapped, check)
-        if self._cluster:
-            send = self._cluster.open((name, manifest.version))
-            arrays = self._store.read(name, manifest, mapped, check=False)  # With no page touched.
-            graph = sharded_graph(self.host, manifest.outline, arrays, self._shards, send)
-            return self._put(name, graph, manifest, mapped)
-        if device is not self.host:
+        """What it has in common with `previous` is shared, indexes and all. The rest is taken from
+        `in_memory`, or read. Files that were not written just now are checked.
+        """
+        manifest, schema = stored.manifest, parts.schema_of(stored.manifest.outline)
+        if previous and (
+            previous.stored.manifest.topology != manifest.topology
+            or (previous.mapped and self._fits(manifest.bytes))
+        ):
+            previous = None
+        known = {each.content for each in previous.stored.manifest.arrays} if previous else set()
+        new = {each.place: each.bytes for each in manifest.arrays if each.content not in known}
+        shared = {each.place for each in manifest.arrays} - new.keys()
+        is_mapped = not self._fits(sum(new.values()))
+        arrays = {} if is_mapped else {at: a for at, a in (in_memory or {}).items() if at in new}
+        arrays |= stored.read(new.keys() - arrays.keys(), is_mapped=is_mapped, check=not is_new)
+        tables = {} if previous is None else parts.table_parts(previous.local)
+        tables = {place: part for place, part in tables.items() if place in shared}
+
+        def on(device: Device, topology: Topology | None) -> Snapshot:
+            room = math.inf if device is self.host else self._gpu_room
+            with device.working():
+                if topology is None:
+                    if (room := room - sum(n for at, n in new.items() if at[2] == "incoming")) < 0:
+                        raise MemoryError(
+                            "its topology is larger than what is left of gpu_memory_bytes"
+                        )
+                    topology = parts.topology_of(device, schema, arrays)
+                columns = {at: rows for at, rows in arrays.items() if at[2] == "data"}
+                own = parts.TableParts(place_columns(topology, self.host, columns, room))
+            own |= {
+                at: Vocabulary(a) for at, a in arrays.items() if at[2] in ("categories", "keys")
+            }
+            return parts.put_together(schema, topology, tables | own)
+
+        if previous:
+            local = on(previous.local.device, previous.local.topology)
+        elif on_cpu or self._device is self.host:
+            local = on(self.host, None)
+        else:
             try:
-                with device.working():
-                    room = self._rooms()[0]
-                    arrays = placement.place(device, self.host, manifest.outline, arrays, room)
+                local = on(self._device, None)
             except MemoryError as error:
                 log.warning("Graph %r is served by the CPU: %s.", name, error)
-                device = self.host
-        graph = parts.put_together(device, manifest.outline, arrays)
-        return self._put(name, graph, manifest, mapped)
+                local = on(self.host, None)
+        mapped = set(new if is_mapped else ()) | (shared & previous.mapped if previous else set())
+        if not self._cluster:
+            return Served(name, stored, local, local, mapped, set())
+        graph = in_shards(local, self._shards, self._cluster.open(name, stored, is_new))
+        return Served(name, stored, graph, local, mapped, set(filter(is_shared_out, mapped)))
 
-    def serve_extended(
-        self, base: Served, manifest: Manifest, graph: Graph, nodes: NodeSet, added: list[str]
-    ) -> Served:
-        """`graph` shares the arrays of `base`, but for the `added` columns of `nodes`."""
-        if base.mapped:
-            return self.serve(base.info.name, manifest)
-        if graph.device is not self.host:
-            room = self._rooms()[0]
-            with graph.device.working():
-                for key in added:
-                    rows = nodes.data[key]
-                    nodes.data[key] = placement.place_column(graph.device, self.host, rows, room)
-                    room -= rows.nbytes
-        return self._put(base.info.name, graph, manifest, mapped=False)
-
-    def _put(self, name: str, graph: Graph, manifest: Manifest, mapped: bool) -> Served:
-        self._catalog.put(served := Served.of(name, graph, manifest, mapped))
-        gpu_room, self.host.indexes.limit = self._rooms()
-        self._least_gpu_room = min(self._least_gpu_room, gpu_room)
-        return served
-
-    def tidy(self) -> None:
-        """Pass on the memory of versions that have left the catalog."""
-        if self._cluster:
-            self._cluster.keep_only(self._catalog.versions())
-        if self._rooms()[0] > self._least_gpu_room:
-            for info in self._catalog.infos():
-                if self._would_gain(info.name):
-                    manifest = self._catalog.get(info.name).manifest
-                    # The CPU stands in meanwhile, since the GPU may not have room for two copies.
-                    self.serve(info.name, manifest, on_cpu=True)
-                    self.serve(info.name, manifest)
-            self._device.release()
-        self._least_gpu_room, self.host.indexes.limit = self._rooms()
-
-    def _would_gain(self, name: str) -> bool:
+    def would_gain(self, served: Served) -> bool:
         """Whether a graph that was placed while the GPU was fuller should be placed again."""
-        if sum(kept == name for kept, _ in self._catalog.versions()) > 1:
-            return False  # An older version may be holding its arrays.
-        served, room = self._catalog.get(name), self._rooms()[0]
-        if served.graph.device is self.host:
-            return room >= sum(a.bytes for a in served.manifest.arrays if a.place[2] == "incoming")
-        is_split = any(isinstance(a, FarColumn) for a in parts.arrays(served.graph).values())
-        return is_split and room > sum(served.gpu_arrays.values()) // 20
+        if served.local.device is self.host:
+            stored = served.stored.manifest.arrays
+            return self._gpu_room >= sum(a.bytes for a in stored if a.place[2] == "incoming")
+        is_split = any(isinstance(a, SplitColumn) for a in parts.table_parts(served.local).values())
+        return is_split and self._gpu_room > sum(served.gpu_arrays.values()) // 20
+
+    def release(self) -> None:
+        self._device.release()

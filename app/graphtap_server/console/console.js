@@ -1,5 +1,5 @@
 import { byId, call, json, make, row } from "./common.js";
-import { MOST_NODES, bars, neighbourhood } from "./drawing.js";
+import { MAX_NODES, bars, neighbourhood } from "./drawing.js";
 
 const brief = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 }).format;
 const bytes = (count) => `${brief(count)}B`.replace("BB", "GB");
@@ -37,17 +37,14 @@ async function choose(graph, graphs) {
   ]);
   byId("schema").textContent = lines.join("\n");
   form.type.replaceChildren(...Object.keys(graph.nodes).map((type) => make("option", { value: type }, type)));
-  const summary =
-    graph.placement === "shards" // They keep no summary.
-      ? { in_degree_histogram: [] }
-      : await json(`v1/graphs/${graph.name}/summary`, {});
+  const summary = await json(`v1/graphs/${graph.name}/summary`, {});
   byId("degrees").replaceChildren(...bars(summary.in_degree_histogram, 110, (i) => brief(i && 2 ** (i - 1))));
 }
 
 async function sample() {
   if (!chosen) throw new Error("There is no graph yet. Try `graphtap generate demo`.");
   const [seeds, fanouts] = [[Number(form.node.value)], form.fanouts.value.split(/[ ,]+/).filter(Boolean).map(Number)];
-  const request = { seeds, num_neighbors: fanouts, max_nodes: MOST_NODES };
+  const request = { seeds, num_neighbors: fanouts, max_nodes: MAX_NODES };
   if (chosen.typed) request.node_type = form.type.value;
   const address = new URL(`v1/graphs/${chosen.name}/sample`, location);
   const batch = await json(address, request);
@@ -56,7 +53,7 @@ async function sample() {
   const given = chosen.typed ? `(${JSON.stringify(request.node_type)}, [${seeds}])` : `[${seeds}]`;
   byId("python").textContent =
     `graph = graphtap.connect("${new URL(".", location)}").graph("${chosen.name}")\n` +
-    `graph.sample(${given}, [${fanouts.join(", ")}], max_nodes=${MOST_NODES}, random_seed=${batch.random_seed})`;
+    `graph.sample(${given}, [${fanouts.join(", ")}], max_nodes=${MAX_NODES}, random_seed=${batch.random_seed})`;
   const body = JSON.stringify({ ...request, random_seed: batch.random_seed }).replaceAll("'", "'\\''");
   const token = byId("token").value ? ' -H "Authorization: Bearer $GRAPHTAP_TOKEN"' : "";
   byId("curl").textContent = `curl ${address}${token} --json '${body}'`;

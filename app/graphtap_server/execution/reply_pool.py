@@ -29,8 +29,8 @@ log = logging.getLogger("graphtap")
 Pin = Callable[[HostArray], Callable[[], None] | None]
 LEASED_SHARE = 0.875  # The rest of the budget keeps socket replies moving.
 STALE_SECONDS = 10.0  # When room is short, a lease this old is abandoned early.
-LONGEST_WAIT = 10.0
-MOST_BUFFERS = 256  # Each costs two file descriptors.
+MAX_WAIT_SECONDS = 10.0
+MAX_BUFFERS = 256  # Each costs two file descriptors.
 
 
 class Buffer:
@@ -111,14 +111,14 @@ class ReplyPool:
         return Loan(frame, buffer, weakref.finalize(frame, self._give_back, buffer))
 
     def _reuse_or_reserve(self, size: int, capacity: int) -> Buffer | None:
-        deadline = time.monotonic() + LONGEST_WAIT
+        deadline = time.monotonic() + MAX_WAIT_SECONDS
         with self._changed:
             while True:
                 for buffer in self._idle[::-1]:
                     if size <= buffer.size <= 2 * size:
                         self._idle.remove(buffer)
                         return buffer
-                crowded = len(self._idle) + len(self._leases) >= MOST_BUFFERS
+                crowded = len(self._idle) + len(self._leases) >= MAX_BUFFERS
                 if self._idle and (crowded or self._held + capacity > self._budget):
                     self._held -= self._idle.pop(0).size
                 elif self._held + capacity <= self._budget:
@@ -151,7 +151,7 @@ class ReplyPool:
         with self._changed:
 
             def is_full() -> bool:
-                return self._leased > room or len(self._leases) >= MOST_BUFFERS
+                return self._leased > room or len(self._leases) >= MAX_BUFFERS
 
             while is_full() and self._abandon(STALE_SECONDS):
                 pass

@@ -8,24 +8,20 @@ import threading
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from graphtap_kernels import warm_up
 from graphtap_kernels.runtime.device import Device
 from graphtap_kernels.runtime.devices import DeviceUnavailable, open_device
-from graphtap_kernels.runtime.memory import Crowd
-from graphtap_server.catalog.files import Store
-from graphtap_server.catalog.placement import Residence
-from graphtap_server.catalog.store import Library
-from graphtap_server.catalog.versions import Catalog
+from graphtap_kernels.runtime.memory import MemoryBudget
+from graphtap_server.catalog.files import DataFolder
+from graphtap_server.catalog.placement import Cluster, Placement
+from graphtap_server.catalog.store import GraphStore
 from graphtap_server.execution.admission import Admission
 from graphtap_server.execution.reply_pool import ReplyPool
 from graphtap_server.execution.workers import Workers
 from graphtap_server.metrics import Metrics
 from graphtap_server.settings import Settings
-
-if TYPE_CHECKING:
-    from graphtap_server.catalog.cluster import Cluster
 
 log = logging.getLogger("graphtap")
 
@@ -35,15 +31,14 @@ SLOWER_THAN_CACHED = 1.0  # Seconds.
 class Service:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.catalog = Catalog(settings.replaced_seconds)
-        self.admission, self.metrics = Admission(settings), Metrics(self.catalog.infos)
+        self.admission, self.metrics = Admission(settings), Metrics(lambda: self.store.infos())
         self.cluster = self._join_cluster() if settings.ray else None
         self.device = open_device("cpu" if self.cluster else settings.device, settings.threads)
-        store = Store(settings.data_dir, durable=not settings.temporary)
-        self.residence = Residence(self.catalog, store, settings, self.device, self.cluster)
-        self.library = Library(self.catalog, store, self.residence, settings.max_graph_nodes)
+        self.folder = DataFolder(settings.data_dir, durable=not settings.temporary)
+        self.placement = Placement(settings, self.device, self.cluster, self.folder.staging)
+        self.store: GraphStore = GraphStore(settings, self.folder, self.placement)
         self.pool = ReplyPool(settings.reply_pool_bytes, settings.lease_seconds, self.device.pin)
-        self.crowd = Crowd(settings.max_request_bytes)
+        self.memory = MemoryBudget(settings.max_request_bytes)
         self.ready = self.warm = False
         threads = settings.threads * (2 if self.cluster else 1)  # Half will be waiting for shards.
         self.workers = Workers(threads, "graphtap-worker")
@@ -57,20 +52,20 @@ class Service:
         self.metrics.watch(
             "refused_leases", "Fall-backs to the socket", lambda: self.pool.status().refused_leases
         )
-        # Changes to the catalog take turns, and stay out of the way of operations.
+        # Changes to the graphs take turns, and stay out of the way of operations.
         self.loader = Workers(1, "graphtap-load")
 
-    def _join_cluster(self) -> "Cluster":
+    def _join_cluster(self) -> Cluster:
         try:
-            from graphtap_server.catalog.cluster import Cluster
+            from graphtap_server.catalog.cluster import RayCluster
         except ModuleNotFoundError as error:
             raise DeviceUnavailable(f"--ray needs graphtap's ray extra ({error}).") from error
-        return Cluster(self.settings, self.metrics.count_shard_messages)
+        return RayCluster(self.settings, self.metrics.count_shard_messages)
 
     async def catch_up(self) -> None:
         """With what other servers have stored in the same folder."""
-        if self.catalog.opened.is_set() and await asyncio.to_thread(self.library.is_behind):
-            await self.loader.run(self.library.refresh)
+        if self.store.opened.is_set() and await asyncio.to_thread(self.store.is_behind):
+            await self.loader.run(self.store.refresh)
 
     def advice(self, device: Device) -> int:
         """The size of reply that a loader should aim for now."""
@@ -93,12 +88,12 @@ class Service:
             self._compile(self.device, warm_up.essential)
             if self.cluster:
                 self.cluster.warm_up()
-            self.catalog.opened.wait()
+            self.store.opened.wait()
             self.ready = True
             log.info("Ready on %s.", self.device.name)
             self._compile(self.device, warm_up.further)
-            if self.residence.host is not self.device:  # For what does not fit on the GPU.
-                self._compile(self.residence.host, warm_up.essential)
+            if self.placement.host is not self.device:  # For what does not fit on the GPU.
+                self._compile(self.placement.host, warm_up.essential)
             self.warm = True
         except Exception:
             log.exception("The kernels do not run on this device, or a shard cannot start.")
@@ -106,7 +101,7 @@ class Service:
 
     async def _watch_folder(self) -> None:
         while True:
-            await self.loader.run(self.library.refresh)
+            await self.loader.run(self.store.refresh)
             await asyncio.sleep(1)
 
     async def _sweep(self) -> None:
@@ -115,7 +110,7 @@ class Service:
                 min(self.settings.lease_seconds, self.settings.replaced_seconds, 4) / 4
             )
             await asyncio.to_thread(self.pool.sweep)
-            await asyncio.to_thread(self.catalog.sweep)
+            await asyncio.to_thread(self.store.sweep)
 
     @asynccontextmanager
     async def lifespan(self, _: Any) -> AsyncIterator[None]:

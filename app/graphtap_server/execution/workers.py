@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from graphtap_kernels.graph.snapshot import this_thread
+from graphtap_kernels.graph.indexes import this_thread
 
 Result = TypeVar("Result")
 Job = tuple[Callable[[], Any], asyncio.Future[Any]]

@@ -35,7 +35,7 @@ async def receive(request: Request, service: Service) -> Callable[[], Any]:
     given = dict(bodies.validate(TypeAdapter(Query), dict(request.query_params)))
     options = from_text(given | {name: given[name].split(",") for name in LISTS if given.get(name)})
     if_exists, limit = options.pop("if_exists"), service.settings.max_graph_bytes
-    staging = service.library.store.staging
+    staging = service.folder.staging
     file = tempfile.TemporaryFile(dir=staging)  # noqa: SIM115
     async for chunk in bodies.chunks(request, service.settings):
         file.write(chunk)
@@ -53,7 +53,7 @@ async def receive(request: Request, service: Service) -> Callable[[], Any]:
             path = f"/dev/fd/{file.fileno()}"
             try:
                 given = options | {"memory_limit": service.settings.max_request_bytes}
-                message = read_message(path, given, staging, limit, service.residence.allocator)
+                message = read_message(path, given, staging, limit, service.placement.allocator)
                 return message | {"if_exists": if_exists}
             except InvalidRequest as error:
                 raise InvalidRequest(str(error).replace(path, "The body")) from None

@@ -8,6 +8,7 @@ import time
 from functools import lru_cache
 from urllib.parse import urlsplit
 
+from starlette.requests import Request
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -35,6 +36,12 @@ def _is_local(host: bytes, origin: bytes | None) -> bool:
     except ValueError:
         return False
     return is_loopback(name) and origin in (None, b"http://" + host, b"https://" + host)
+
+
+async def needs_write_access(request: Request) -> None:
+    """A dependency of each route that changes a graph."""
+    if request.state.read_only:
+        raise Unauthorized("This token is read-only.")
 
 
 class Gate:

@@ -10,11 +10,10 @@ from fastapi import Request, Response
 from pydantic import TypeAdapter
 from starlette.requests import ClientDisconnect
 
-from graphtap.protocol.errors import InvalidRequest, NotFound, VersionGone
+from graphtap.protocol.errors import NotFound, VersionGone
 from graphtap.protocol.frames import Message
 from graphtap.protocol.requests import WithColumns
-from graphtap.protocol.wire import ADVICE_HEADER, BULK_HEADER, VERSION_HEADER
-from graphtap_server.catalog import views
+from graphtap.protocol.wire import ADVICE_HEADER, BULK_HEADER, FRAME, VERSION_HEADER
 from graphtap_server.execution.service import Service
 from graphtap_server.http import bodies
 from graphtap_server.http.replies import respond
@@ -30,18 +29,18 @@ class Operation:
     model: TypeAdapter[Any]
     example: Message
     for_json: Callable[[Any, Message], Any]
-    sharded: bool
 
     def _answer(self, service: Service, request: Request, message: Message) -> Response:
         """On a worker thread."""
         body, name = bodies.validate(self.model, message), request.path_params.get("name")
-        served = service.catalog.get(name, body.version) if name else None
-        graph = served.graph if served else None
-        if graph and graph.shards and not self.sharded:
-            raise InvalidRequest(f"{self.handler.__name__} is not available on a sharded server.")
-        device, headers = graph.device if graph else service.device, request.headers
-        with service.crowd.request(), device.working():
-            target = views.asked_for(graph, body) if graph else device
+        served = service.store.get(name, body.version) if name else None
+        device, headers = served.graph.device if served else service.device, request.headers
+        if isinstance(body, WithColumns):  # JSON is cut from that form.
+            body.packed |= FRAME not in headers.get("accept", "")
+        with service.memory.request(), device.working():
+            target: Any = device
+            if served:
+                body.view, target = served.snapshot_for(body)
             result = self.handler(target, body, service.settings)
             if served and isinstance(body, WithColumns):  # It gives batches, and each says so.
                 result["version"] = served.info.version
@@ -90,12 +89,10 @@ OPERATIONS: list[Operation] = []
 def operation(
     example: Message,
     for_json: Callable[[Any, Message], Any] = lambda _, reply: reply,
-    sharded: bool = False,
 ) -> Callable[[Handler], Handler]:
     """Serve `handler(graph, request, settings)` at `/v1/graphs/{name}/<its name>`.
 
     A handler that takes a `device` in place of the graph is served at `/v1/ops/<its name>`.
-    `sharded` says that it reaches the graph only by the calls that shards answer.
     """
 
     def register(handler: Handler) -> Handler:
@@ -103,7 +100,7 @@ def operation(
         prefix = "/v1/graphs/{name}" if "graph" in hints else "/v1/ops"
         model = TypeAdapter[Any](hints["request"])
         OPERATIONS.append(
-            Operation(f"{prefix}/{handler.__name__}", handler, model, example, for_json, sharded)
+            Operation(f"{prefix}/{handler.__name__}", handler, model, example, for_json)
         )
         return handler
 

@@ -14,9 +14,9 @@ from graphtap.protocol.arrays import to_lists
 from graphtap.protocol.errors import TooLarge
 from graphtap.protocol.frames import Layout, Message
 from graphtap.protocol.wire import FRAME, JSON, LARGE_REPLY, LEASE
-from graphtap_kernels.arrays.gather import Pending
 from graphtap_kernels.runtime.device import Device
 from graphtap_kernels.runtime.portable import HostArray
+from graphtap_kernels.runtime.records import Pending
 from graphtap_server.execution.service import Service
 
 

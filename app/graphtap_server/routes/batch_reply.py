@@ -1,62 +1,122 @@
 """What the routes that give batches share: choosing columns, and laying out the reply."""
 
-from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
-from graphtap.protocol import batches, requests
+from graphtap.protocol import batches, requests, text
 from graphtap.protocol.frames import Message
-from graphtap_kernels.graph.snapshot import EdgeSet, Graph, NodeSet, by_type, check_column, column
-from graphtap_kernels.runtime.portable import HostArray
-from graphtap_kernels.sampling.assemble import edge_fields, node_fields
+from graphtap_kernels.arrays.gather import pending_ids
+from graphtap_kernels.graph.schema import EdgeType, Owner, by_type
+from graphtap_kernels.graph.snapshot import Snapshot
+from graphtap_kernels.runtime.portable import Array, HostArray
+from graphtap_kernels.runtime.records import Pending
+from graphtap_kernels.sampling.assemble import SampledEdges, node_fields
 from graphtap_kernels.sampling.hops import Sample
+from graphtap_kernels.sampling.plan import MAX_APART
 
-Type = TypeVar("Type")
+Wanted = list[str] | dict[str, list[str]]
 
 
-def _columns(
-    wanted: list[str] | dict[str, list[str]],
-    types: Mapping[Type, NodeSet | EdgeSet],
-    find_type: Callable[[str], Type],
-    kind: str,
-) -> dict[Type, list[str]]:
-    """A plain list names columns in whichever types have them."""
-    if isinstance(wanted, dict):
-        chosen = by_type(wanted, find_type)
-        for each, names in chosen.items():
+def _columns(graph: Snapshot, wanted: Wanted, kind: str) -> dict[Any, list[str]]:
+    """By the types that give any. A plain list names columns in whichever types have them."""
+
+    def choose() -> dict[Any, list[str]]:
+        chosen: dict[Owner, list[str]] = defaultdict(list)
+        if isinstance(wanted, dict):
+            chosen |= by_type(wanted, lambda name: graph.schema.owner(f"{kind}s", name))
+        for name in () if isinstance(wanted, dict) else wanted:
+            for owner in graph.holders(name, kind):
+                chosen[owner].append(name)
+        for owner, names in chosen.items():
             for name in names:
-                column(types[each].data, name, f"{each} {kind}")
-        return {each: chosen.get(each, []) for each in types}
-    for name in wanted:
-        check_column(types, name, kind)
-    return {each: [name for name in wanted if name in types[each].data] for each in types}
+                graph.column(owner, name)
+        return {owner: list(dict.fromkeys(names)) for owner, names in chosen.items() if names}
+
+    return graph.schema.remember(("columns", kind, repr(wanted)), choose) if wanted else {}
+
+
+def _alike(graph: Snapshot, chosen: dict[EdgeType, list[str]]) -> list[tuple[str, list[int]]]:
+    """Each edge column, with the types whose rows of it travel as one array."""
+    found = defaultdict(list)
+    for edge_type, names in chosen.items():
+        for name in names:
+            column = graph.column(edge_type, name)
+            found[name, column.dtype, column.shape[1:]].append(graph.schema.edges[edge_type].number)
+    return [
+        (name, own)
+        for (name, *_), numbers in found.items()
+        for own in ([sorted(numbers)] if len(numbers) > MAX_APART else [[n] for n in numbers])
+    ]
 
 
 class BatchReply:
-    def __init__(self, graph: Graph, request: requests.WithColumns) -> None:
-        self._typed, self._return_e_id = graph.typed, request.return_e_id
-        self._node_data = _columns(request.node_data, graph.nodes, graph.node_type, "node")
-        self._edge_data = _columns(request.edge_data, graph.edges, graph.edge_type, "edge")
-        self.needs_edge_ids = request.return_e_id or any(self._edge_data.values())
+    def __init__(self, graph: Snapshot, request: requests.WithColumns) -> None:
+        self._graph, self._request = graph, request
+        self._node_data = _columns(graph, request.node_data, "node")
+        self._edge_data = _columns(graph, request.edge_data, "edge")
+        self.needs_edge_ids = bool(request.return_e_id or self._edge_data)
+        self.neighbor_data: Mapping[EdgeType, Message] = {}
 
     def fill(self, drawn: Sample) -> None:
-        self.nodes = {t: node_fields(drawn, t, names) for t, names in self._node_data.items()}
-        self.edges = {
-            t: edge_fields(drawn, t, names, self._return_e_id)
-            for t, names in self._edge_data.items()
+        self.nodes = {t: node_fields(drawn, t, self._node_data.get(t, ())) for t in drawn.keys}
+        self._edges = SampledEdges(drawn)
+
+    def _of_type(self, edge_type: EdgeType, edge_index: Pending) -> Message:
+        edges, number = self._edges, self._graph.schema.edges[edge_type].number
+        shape = (2, edge_index.shape[0] // 2) if len(edges.counts) == 1 else edge_index.shape
+        fields: Message = {
+            "edge_index": edge_index._replace(
+                shape=shape, fill=lambda out: edge_index.fill(out.reshape(-1))
+            ),
+            "num_sampled_edges": edges.counts[:, number],
         }
+        if self._request.return_e_id:
+            fields["e_id"] = pending_ids(self._graph.device, edges.of_types(edges.ids, [number]))
+        fields["edge_data"] = {
+            n: edges.rows(n, [number]) for n in self._edge_data.get(edge_type, ())
+        }
+        return fields | (
+            {"neighbor_data": self.neighbor_data[edge_type]} if self.neighbor_data else {}
+        )
+
+    def _by_type(self) -> Message:
+        device, edges = self._graph.device, self._edges
+        whole: Array = device.compute(edges.edge_index())
+        return {
+            str(t): self._of_type(t, pending_ids(device, edges.of_types(whole, [number], 2)))
+            for number, t in enumerate(self._graph.schema.edges)
+        }
+
+    def _packed(self) -> Message:
+        """A few arrays for all edge types. `graphtap.protocol.batches` cuts them."""
+        graph, edges, remember = self._graph, self._edges, self._graph.schema.remember
+        key = "alike", repr(self._request.edge_data)
+        fields: Message = {
+            "types": remember("names", lambda: text.pack(list(map(str, graph.schema.edges)))),
+            "num_sampled_edges": edges.counts,
+            "edge_index": edges.edge_index(),
+            "edge_data": [
+                {"name": name, "types": np.array(numbers), "rows": edges.rows(name, numbers)}
+                for name, numbers in remember(key, _alike, graph, self._edge_data)
+            ],
+        }
+        if self._request.return_e_id:
+            fields["e_id"] = pending_ids(graph.device, edges.ids)
+        if self.neighbor_data:
+            fields["neighbor_data"] = {str(t): own for t, own in self.neighbor_data.items()}
+        return fields
 
     def message(self, offsets: HostArray, **fields: Any) -> Message:
         """An ordinary graph's one node type and one edge type are merged into the top level."""
-        fields["num_seeds"] = offsets[1:] - offsets[:-1]
-        if self._typed:
-            return fields | {
-                "nodes": self.nodes,
-                "edges": {str(t): e for t, e in self.edges.items()},
-            }
-        (nodes,), (edges,) = self.nodes.values(), self.edges.values()
-        return fields | nodes | edges
+        fields["num_seeds"], schema = offsets[1:] - offsets[:-1], self._graph.schema
+        if schema.typed:
+            edges = self._packed() if self._request.packed else self._by_type()
+            return fields | {"nodes": self.nodes, "edges": edges}
+        (nodes,), (edge_type,) = self.nodes.values(), schema.edges
+        return fields | nodes | self._of_type(edge_type, self._edges.edge_index())
 
 
 def batch_offsets(count: int, batch_size: int | None) -> HostArray:
@@ -66,6 +126,6 @@ def batch_offsets(count: int, batch_size: int | None) -> HostArray:
 
 
 def as_json(request: Any, reply: Message) -> Message:
-    parts = batches.split(reply)
+    parts = [batches.with_every_type(each) for each in batches.split(reply)]
     cut_by = request.sizes if isinstance(request, requests.Subgraph) else request.batch_size
     return parts[0] if cut_by is None else {"batches": parts}

@@ -1,12 +1,10 @@
 """Creating, listing, describing and deleting graphs."""
 
-from functools import partial
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Path, Request
 from pydantic import TypeAdapter
 
-from graphtap.protocol.errors import Unauthorized
 from graphtap.protocol.requests import (
     AnyGraph,
     CreateGraph,
@@ -15,11 +13,12 @@ from graphtap.protocol.requests import (
     check_graph_name,
 )
 from graphtap.protocol.schema import GraphInfo, GraphList
-from graphtap_kernels.graph.build import EdgeLists, parse_edge_type
-from graphtap_kernels.graph.snapshot import EDGE, NODE, by_type, find_edge_type
-from graphtap_kernels.runtime.memory import Make
+from graphtap_kernels.graph.build import EdgeLists
+from graphtap_kernels.graph.schema import EDGE, NODE, EdgeType, EdgeTypeNames, by_type
+from graphtap_kernels.runtime.memory import Allocator
 from graphtap_server.execution.service import Service
 from graphtap_server.http import bodies, csv_upload, openapi
+from graphtap_server.http.gate import needs_write_access
 
 GraphName = Annotated[str, Path(examples=[openapi.EXAMPLE_NAME])]
 UPLOAD = TypeAdapter[Any](AnyGraph)
@@ -44,61 +43,57 @@ def _edge_lists(body: CreateGraph | CreateTypedGraph) -> EdgeLists:
         lists.keys = {} if body.keys is None else {NODE: body.keys}
         lists.member_offsets, lists.member_data = body.member_offsets, body.member_data
     else:
-        edges = {parse_edge_type(name): (src, dst) for name, (src, dst) in body.edges.items()}
-        edge_data = by_type(body.edge_data, partial(find_edge_type, list(edges)))
+        edges = {EdgeType.parse(name): (src, dst) for name, (src, dst) in body.edges.items()}
+        edge_data = by_type(body.edge_data, find := EdgeTypeNames(edges))
         lists = EdgeLists(edges, body.num_nodes, body.node_data, edge_data, typed=True)
         lists.keys, lists.add_reverse = body.keys, body.add_reverse
-        lists.foreign_keys = {find_edge_type(list(edges), name) for name in body.foreign_keys}
-    find = partial(find_edge_type, list(lists.edges))
+        lists.foreign_keys = set(map(find, body.foreign_keys))
+    find = EdgeTypeNames(lists.edges)
     for reverse, name in by_type(body.reverse_of, find).items():
         lists.reverse_of[reverse] = None if name is None else find(name)
     lists.undirected, lists.coalesce = body.undirected, body.coalesce
     return lists
 
 
-async def _check_access(request: Request) -> None:
-    if request.method != "GET" and request.state.read_only:
-        raise Unauthorized("This token is read-only.")
-
-
 def routes(service: Service) -> APIRouter:
-    router, library = APIRouter(dependencies=[Depends(_check_access)]), service.library
+    router, store, writes = APIRouter(), service.store, [Depends(needs_write_access)]
 
-    def allocator_for(request: Request) -> Make:
-        return service.residence.allocator(int(request.headers.get("content-length", 0)))
+    def allocator_for(request: Request) -> Allocator:
+        return service.placement.allocator(int(request.headers.get("content-length", 0)))
 
     upload = openapi.request_body(UPLOAD, EXAMPLE)
     upload["requestBody"]["content"][csv_upload.CSV] = {"example": "src,dst\nann,bob\n"}
 
-    @router.put("/v1/graphs/{name}", openapi_extra=upload)
+    @router.put("/v1/graphs/{name}", openapi_extra=upload, dependencies=writes)
     async def create_graph(name: GraphName, request: Request) -> GraphInfo:
         """Create a graph, or swap in a new version of it. It is on disk before the reply."""
         check_graph_name(name)
         allocator = allocator_for(request)
         if bodies.media_type(request) == csv_upload.CSV:
-            service.residence.refuse_if_sharded("A text/csv body")
+            service.placement.refuse_if_sharded("A text/csv body")
             message = await csv_upload.receive(request, service)
         else:
             message = await bodies.receive(request, service.settings, "max_graph_bytes", allocator)
 
         def create() -> GraphInfo:
             body = bodies.validate(UPLOAD, message())
-            return library.create(name, _edge_lists(body), body.if_exists, allocator)
+            return store.create(name, _edge_lists(body), body.if_exists, allocator)
 
         return await service.loader.run(create)
 
     more = openapi.request_body(MORE_DATA, {"node_data": {"h": [0.0, 0.1, 0.2, 0.3]}})
 
-    @router.post("/v1/graphs/{name}/with_node_data", openapi_extra=more)
+    @router.post("/v1/graphs/{name}/with_node_data", openapi_extra=more, dependencies=writes)
     async def with_node_data(name: GraphName, request: Request) -> GraphInfo:
-        """Make a new version with node columns added or replaced. It shares all the rest."""
-        message = await bodies.receive(
-            request, service.settings, "max_graph_bytes", allocator_for(request)
-        )
+        """Allocator a new version with node columns added or replaced. It shares all the rest."""
+        allocator = allocator_for(request)
+        message = await bodies.receive(request, service.settings, "max_graph_bytes", allocator)
 
         def change() -> GraphInfo:
             body = bodies.validate(MORE_DATA, message())
-            return library.with_node_data(name, body.version, body.node_type, body.node_data)
+            return store.with_node_data(
+                name, body.version, body.node_type, body.node_data, allocator
+            )
 
         return await service.loader.run(change)
 
@@ -106,17 +101,17 @@ def routes(service: Service) -> APIRouter:
     async def list_graphs() -> GraphList:
         """Describe the current version of every graph."""
         await service.catch_up()
-        return service.catalog.listing()
+        return store.listing()
 
     @router.get("/v1/graphs/{name}")
     async def describe_graph(name: GraphName, version: str | None = None) -> GraphInfo:
         """A graph's version, counts and columns."""
         await service.catch_up()
-        return service.catalog.get(name, version).info
+        return store.get(name, version).info
 
-    @router.delete("/v1/graphs/{name}", status_code=204)
+    @router.delete("/v1/graphs/{name}", status_code=204, dependencies=writes)
     async def delete_graph(name: GraphName) -> None:
         """Delete a graph, with every version of it."""
-        await service.loader.run(lambda: library.delete(name))
+        await service.loader.run(lambda: store.delete(name))
 
     return router

@@ -10,7 +10,8 @@ from graphtap.protocol.frames import Message
 from graphtap.protocol.requests import OnEdgeType, Timed
 from graphtap_kernels.arrays.checks import check_ids, check_same_length
 from graphtap_kernels.graph import lookups, times
-from graphtap_kernels.graph.snapshot import EdgeSet, EdgeType, Graph
+from graphtap_kernels.graph.schema import EdgeType
+from graphtap_kernels.graph.snapshot import Snapshot
 from graphtap_kernels.links import splits
 from graphtap_kernels.links.batches import LinkBatches, Targets
 from graphtap_kernels.links.negatives import Wanted
@@ -22,11 +23,11 @@ from graphtap_kernels.sampling.temporal import static_types
 from graphtap_server.http.operations import operation
 from graphtap_server.routes.batch_reply import BatchReply, as_json, batch_offsets
 from graphtap_server.routes.sampling import fill_reply, plan_of, random_seeds_of
-from graphtap_server.routes.timing import clock_of, seed_times_of
+from graphtap_server.routes.timing import seed_times_of, time_spans_of
 from graphtap_server.settings import Settings
 
 
-def _ends(graph: Graph, edge_type: EdgeType, request: requests.SampleLinks) -> list[Any]:
+def _ends(graph: Snapshot, edge_type: EdgeType, request: requests.SampleLinks) -> list[Any]:
     if (request.edges is None) == (request.src is None) or (request.src is None) != (
         request.dst is None
     ):
@@ -34,17 +35,16 @@ def _ends(graph: Graph, edge_type: EdgeType, request: requests.SampleLinks) -> l
     if request.src is not None and request.dst is not None:
         check_same_length(src=request.src, dst=request.dst)
         ends = zip(("src", "dst"), (request.src, request.dst), edge_type[::2], strict=True)
-        return [*(check_ids(name, ids, graph.nodes[t].count) for name, ids, t in ends), None]
+        return [*(check_ids(name, ids, graph.schema.nodes[t]) for name, ids, t in ends), None]
     assert request.edges is not None
-    ids = check_ids("edges", request.edges, graph.edges[edge_type].count, "edges")
-    return [*lookups.ends(graph, edge_type, ids), ids]
+    ids = check_ids("edges", request.edges, graph.schema.count(edge_type), "edges")
+    return [*graph.topology.ends_of(edge_type, ids), ids]
 
 
-def _check_dated(graph: Graph, edge_type: EdgeType, request: Timed) -> None:
+def _check_dated(graph: Snapshot, edge_type: EdgeType, request: Timed) -> None:
     """Negatives avoid the edges of a type that has no time, and so would show its future."""
     column = request.time_attr
-    sets: list[Any] = [graph.edges[edge_type], *(graph.nodes[t] for t in edge_type[::2])]
-    if column is None or any(column in items.data for items in sets):
+    if column is None or any(graph.has(t, column) for t in (edge_type, *edge_type[::2])):
         return
     if edge_type not in static_types(graph, column, request.static):
         raise InvalidRequest(
@@ -55,10 +55,10 @@ def _check_dated(graph: Graph, edge_type: EdgeType, request: Timed) -> None:
 
 
 def _own_times(
-    graph: Graph, request: requests.SampleLinks, edges: EdgeSet, ids: HostArray | None
+    graph: Snapshot, request: requests.SampleLinks, edge_type: EdgeType, ids: HostArray | None
 ) -> HostArray | None:
     """When timed links happened, if they see up to another time. A pair happens at its own."""
-    if request.time_attr not in edges.data or request.seed_time is None:
+    if not graph.has(edge_type, request.time_attr) or request.seed_time is None:
         return None
     if ids is None and request.hide_targets:
         raise InvalidRequest(
@@ -66,15 +66,13 @@ def _own_times(
             "hide. Give the links as edge ids. Or give each link's own time as seed_time, which "
             "hides it, and leave hide_targets out."
         )
-    return None if ids is None else times.of(graph, edges, request.time_attr, ids)
+    return None if ids is None else times.of(graph, edge_type, request.time_attr, ids)
 
 
-@operation(
-    {"edges": [0], "num_neighbors": [2], "negatives": 1, "random_seed": 7}, as_json, sharded=True
-)
-def sample_links(graph: Graph, request: requests.SampleLinks, settings: Settings) -> Message:
+@operation({"edges": [0], "num_neighbors": [2], "negatives": 1, "random_seed": 7}, as_json)
+def sample_links(graph: Snapshot, request: requests.SampleLinks, settings: Settings) -> Message:
     """Sample around links and their negatives, with the links themselves hidden."""
-    edge_type, reply = graph.edge_type(request.edge_type), BatchReply(graph, request)
+    edge_type, reply = graph.schema.edge_type(request.edge_type), BatchReply(graph, request)
     src, dst, edge_ids = _ends(graph, edge_type, request)
     if request.mode == "triplet" and (
         request.labels is not None or request.negatives % 1 or not request.negatives
@@ -87,10 +85,10 @@ def sample_links(graph: Graph, request: requests.SampleLinks, settings: Settings
         requests.check_labels(request.labels, request.negatives)
     offsets = batch_offsets(len(src), request.batch_size)
     random_seeds = random_seeds_of(request.random_seed, len(offsets) - 1)
-    when = seed_times_of(graph, request, len(src), graph.edges[edge_type], edge_ids)
+    when = seed_times_of(graph, request, len(src), edge_type, edge_ids)
     if request.negatives:
         _check_dated(graph, edge_type, request)
-    own_times = _own_times(graph, request, graph.edges[edge_type], edge_ids)
+    own_times = _own_times(graph, request, edge_type, edge_ids)
     targets = Targets(
         edge_type,
         src,
@@ -105,23 +103,23 @@ def sample_links(graph: Graph, request: requests.SampleLinks, settings: Settings
     links = LinkBatches(
         graph, targets, request.mode, request.negatives, random_seeds, request.filtered
     )
-    clock = clock_of(graph, request, links.owner_times, links.owner_offsets)
-    is_disjoint = request.disjoint or clock is not None
+    time = time_spans_of(graph, request, links.owner_times, links.owner_offsets)
+    is_disjoint = request.disjoint or time is not None
     hidden = (
-        {} if request.hide_targets is False else links.hidden(is_disjoint, request.direction, clock)
+        {} if request.hide_targets is False else links.hidden(is_disjoint, request.direction, time)
     )
     drawn = Sample(
-        graph, plan_of(graph, request, reply, settings, clock, hidden), links.seeds, random_seeds
+        graph, plan_of(graph, request, reply, settings, time, hidden), links.seeds, random_seeds
     )
     fields = fill_reply(reply, drawn, request) | links.fields(drawn)
     return reply.message(offsets, random_seed=random_seeds, **fields)
 
 
-@operation({"sources": [1, 2], "amount": 2, "random_seed": 7}, sharded=True)
-def negatives(graph: Graph, request: requests.Negatives, settings: Settings) -> Message:
+@operation({"sources": [1, 2], "amount": 2, "random_seed": 7})
+def negatives(graph: Snapshot, request: requests.Negatives, settings: Settings) -> Message:
     """For each source, `amount` other nodes to set against its links, as `values`."""
-    edge_type = graph.edge_type(request.edge_type)
-    sources = check_ids("sources", request.sources, graph.nodes[edge_type.src].count)
+    edge_type = graph.schema.edge_type(request.edge_type)
+    sources = check_ids("sources", request.sources, graph.schema.nodes[edge_type.src])
     reserve(100 * len(sources) * request.amount)
     when, column = seed_times_of(graph, request, len(sources)), request.time_attr
     _check_dated(graph, edge_type, request)
@@ -133,10 +131,10 @@ def negatives(graph: Graph, request: requests.Negatives, settings: Settings) -> 
 
 
 @operation({"fractions": [0.5, 0.5], "random_seed": 7})
-def split_edges(graph: Graph, request: requests.SplitEdges, settings: Settings) -> Message:
+def split_edges(graph: Snapshot, request: requests.SplitEdges, settings: Settings) -> Message:
     """Sets of edge ids, as `values`: at random, or from early to late `by` a column."""
     edge_type, seed = (
-        graph.edge_type(request.edge_type),
+        graph.schema.edge_type(request.edge_type),
         random_seeds_of(request.random_seed, 1).item(),
     )
     sets = splits.split_edges(graph, edge_type, request.fractions, seed, request.by)
@@ -144,22 +142,23 @@ def split_edges(graph: Graph, request: requests.SplitEdges, settings: Settings) 
 
 
 @operation({"exclude_edges": {"edge": [0]}})
-def view(graph: Graph, request: requests.View, settings: Settings) -> Message:
+def view(graph: Snapshot, request: requests.View, settings: Settings) -> Message:
     """Hold some edges out. Pass the reply's `view` to other operations."""
-    edges = sum(len(graph.adjacency(edge_type, "in").neighbors) for edge_type in graph.edges)
-    return {"view": graph.view_name, "num_edges": edges}
+    return {"view": request.view, "num_edges": lookups.count_entries(graph.topology)}
 
 
-@operation({}, sharded=True)
-def edges(graph: Graph, request: OnEdgeType, settings: Settings) -> Message:
+@operation({})
+def edges(graph: Snapshot, request: OnEdgeType, settings: Settings) -> Message:
     """The ids of the edges that a view does not hold out, as `values`."""
-    return {"values": graph.visible_edges(graph.edge_type(request.edge_type))}
+    return {
+        "values": lookups.visible_edges(graph.topology, graph.schema.edge_type(request.edge_type))
+    }
 
 
-@operation({"ids": [2, 0]}, sharded=True)
-def edge_ends(graph: Graph, request: requests.EdgeEnds, settings: Settings) -> Message:
+@operation({"ids": [2, 0]})
+def edge_ends(graph: Snapshot, request: requests.EdgeEnds, settings: Settings) -> Message:
     """The `src` and `dst` of some edges. An undirected edge starts at its lower end."""
-    edge_type = graph.edge_type(request.edge_type)
-    ids = check_ids("ids", request.ids, graph.edges[edge_type].count, "edges")
-    src, dst = (ends.astype(np.int64) for ends in lookups.ends(graph, edge_type, ids))
+    edge_type = graph.schema.edge_type(request.edge_type)
+    ids = check_ids("ids", request.ids, graph.schema.count(edge_type), "edges")
+    src, dst = (ends.astype(np.int64) for ends in graph.topology.ends_of(edge_type, ids))
     return {"src": src, "dst": dst}

@@ -8,60 +8,58 @@ from graphtap.protocol import requests, text
 from graphtap.protocol.errors import InvalidRequest
 from graphtap.protocol.frames import Message
 from graphtap_kernels.arrays.checks import check_ids, check_scalars, unknown
-from graphtap_kernels.graph.columns import on_host
-from graphtap_kernels.graph.snapshot import Graph, column
+from graphtap_kernels.graph.snapshot import Snapshot
 from graphtap_kernels.graph.summary import summarize
-from graphtap_kernels.graph.vocabulary import Names
+from graphtap_kernels.graph.vocabulary import Vocabulary
 from graphtap_kernels.runtime.portable import HostArray
 from graphtap_server.http.operations import operation
 from graphtap_server.settings import Settings
 
 
-def ids_of(graph: Graph, node_type: str, keys: HostArray) -> HostArray:
-    own, given = graph.nodes[node_type], Names(keys).values
+def ids_of(graph: Snapshot, node_type: str, keys: HostArray) -> HostArray:
+    own, given = graph.columns[node_type], Vocabulary(keys).values
     if own.keys:
         return own.keys.numbers(given, "key")
     if len(given) and given.dtype == object:
         raise InvalidRequest("This graph has no keys but its ids, which are integers.")
-    return check_ids("keys", given, own.count)
+    return check_ids("keys", given, graph.schema.nodes[node_type])
 
 
 def _as_lists(_: Any, reply: Message) -> Message:
     return {"values": text.from_reply(reply)}
 
 
-@operation({"keys": [2, 0]}, sharded=True)
-def ids(graph: Graph, request: requests.Ids, settings: Settings) -> Message:
+@operation({"keys": [2, 0]})
+def ids(graph: Snapshot, request: requests.Ids, settings: Settings) -> Message:
     """The ids of the nodes with these keys, as `values`."""
-    return {"values": ids_of(graph, graph.node_type(request.node_type), request.keys)}
+    return {"values": ids_of(graph, graph.schema.node_type(request.node_type), request.keys)}
 
 
-@operation({"ids": [2, 0]}, _as_lists, sharded=True)
-def keys(graph: Graph, request: requests.Keys, settings: Settings) -> Message:
+@operation({"ids": [2, 0]}, _as_lists)
+def keys(graph: Snapshot, request: requests.Keys, settings: Settings) -> Message:
     """The nodes' keys, as `values`. In a graph without keys, a key is an id."""
-    own = graph.nodes[graph.node_type(request.node_type)]
-    found = check_ids("ids", request.ids, own.count)
+    own = graph.columns[node_type := graph.schema.node_type(request.node_type)]
+    found = check_ids("ids", request.ids, graph.schema.nodes[node_type])
     found = own.keys.values[found] if own.keys else found
     return {"values": text.pack(found.tolist()) if found.dtype == object else found}
 
 
-@operation({"name": "split"}, _as_lists, sharded=True)
-def categories(graph: Graph, request: requests.Categories, settings: Settings) -> Message:
+@operation({"name": "split"}, _as_lists)
+def categories(graph: Snapshot, request: requests.Categories, settings: Settings) -> Message:
     """What the codes of a text column stand for, as `values`."""
-    items = graph.members if request.on == "members" else graph.items(request.on, request.type)
-    known = items.categories if items else {}
+    known = graph.columns[graph.schema.owner(request.on, request.type)].categories
     if request.name not in known:
         raise unknown("text column", request.name, known)
     return {"values": {"json": known[request.name].stored}}
 
 
-@operation({"where": {"split": "train"}}, sharded=True)
-def nodes(graph: Graph, request: requests.Nodes, settings: Settings) -> Message:
+@operation({"where": {"split": "train"}})
+def nodes(graph: Snapshot, request: requests.Nodes, settings: Settings) -> Message:
     """The ids of the nodes that match on every column, as `values`."""
-    own = graph.nodes[graph.node_type(request.node_type)]
-    chosen = np.ones(own.count, bool)
+    own = graph.columns[node_type := graph.schema.node_type(request.node_type)]
+    chosen = np.ones(graph.schema.nodes[node_type], bool)
     for name, given in request.where.items():
-        values = check_scalars(name, on_host(graph.device, column(own.data, name, "node")))
+        values = check_scalars(name, graph.column(node_type, name).on_host())
         wanted: Any = given if isinstance(given, list) else [given]
         if name in own.categories:
             wanted = own.categories[name].numbers(wanted, f"{name} category")
@@ -73,6 +71,6 @@ def nodes(graph: Graph, request: requests.Nodes, settings: Settings) -> Message:
 
 
 @operation({})
-def summary(graph: Graph, request: requests.OnGraph, settings: Settings) -> Message:
+def summary(graph: Snapshot, request: requests.OnGraph, settings: Settings) -> Message:
     """Self-loops, duplicates, isolated nodes and a histogram of in-degrees."""
-    return graph.index("summary", summarize, graph)
+    return graph.topology.index("summary", summarize, graph.topology)

@@ -7,6 +7,7 @@ from graphtap_kernels.aggregators.mean import MeanAggregator
 from graphtap_kernels.arrays import ragged
 from graphtap_kernels.arrays import reindex as id_map
 from graphtap_kernels.arrays.checks import check_same_length, check_scalars, check_sizes
+from graphtap_kernels.graph.columns import LocalColumn
 from graphtap_kernels.runtime.device import Device
 from graphtap_kernels.runtime.portable import Array, HostArray
 from graphtap_kernels.segments.reduce import reduce_segments
@@ -91,7 +92,7 @@ def sparse_segment_reduce(
 ) -> Message:
     """Reduce the rows `data[indices]` by their sorted `segment_ids`."""
     segments = request.indices, request.segment_ids, request.reduce, request.num_segments
-    return {"values": reduce_sparse(device, device.upload(request.data), *segments)}
+    return {"values": reduce_sparse(LocalColumn(device, request.data), *segments)}
 
 
 @operation({"data_shape": [20, 4], "indices_shape": [40], "segment_ids_shape": [40]})

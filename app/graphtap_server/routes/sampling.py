@@ -8,19 +8,21 @@ import numpy as np
 from graphtap.protocol import requests
 from graphtap.protocol.errors import InvalidRequest
 from graphtap.protocol.frames import Message
+from graphtap.protocol.options import DrawOptions
 from graphtap_kernels.arrays.checks import check_ids
-from graphtap_kernels.graph.snapshot import EdgeSet, EdgeType, Graph, NodeSet, check_column, column
+from graphtap_kernels.graph.schema import MEMBERS, EdgeType
+from graphtap_kernels.graph.snapshot import Snapshot
 from graphtap_kernels.runtime.portable import HostArray
 from graphtap_kernels.sampling.assemble import seed_fields
 from graphtap_kernels.sampling.hiding import Hidden
 from graphtap_kernels.sampling.hops import Sample, Seeds
-from graphtap_kernels.sampling.plan import Plan, fanouts_by_type
+from graphtap_kernels.sampling.plan import Fanouts, Plan
 from graphtap_kernels.sampling.pre_aggregate import neighbor_data
-from graphtap_kernels.sampling.temporal import Clock
+from graphtap_kernels.sampling.temporal import TimeSpans
 from graphtap_server.http.operations import operation
 from graphtap_server.routes.batch_reply import BatchReply, as_json, batch_offsets
 from graphtap_server.routes.names import ids_of
-from graphtap_server.routes.timing import clock_of, seed_times_of
+from graphtap_server.routes.timing import seed_times_of, time_spans_of
 from graphtap_server.settings import Settings
 
 
@@ -33,43 +35,39 @@ def random_seeds_of(given: int | list[int] | None, count: int) -> HostArray:
     return seeds
 
 
-def _dtypes(graph: Graph, request: requests.Sampling) -> dict[str, np.dtype[Any]]:
+def _dtypes(graph: Snapshot, request: requests.Sampling) -> dict[str, np.dtype[Any]]:
     """A narrow float is for features. Labels and times stay exact unless they are named."""
     if request.dtype is None:
         return {}
     given = request.dtype if isinstance(request.dtype, dict) else {"*": request.dtype}
-    types: dict[Any, NodeSet | EdgeSet] = {**graph.nodes, **graph.edges}
     for name in given.keys() - {"*"}:
-        check_column(types, name, "node or edge")
+        graph.holders(name, "node", "edge")
     exact = {request.time_attr, *getattr(request, "seed_data", ())}
-    exact |= {name for items in types.values() for name in items.datetimes}
-    rest = {name: given.get("*") for items in types.values() for name in items.data.keys() - exact}
+    exact |= graph.schema.remember(
+        "dates", set, (n for t, n in graph.schema.datetimes if t != MEMBERS)
+    )
+    rest = dict.fromkeys(graph.column_names("node", "edge").keys() - exact, given.get("*"))
     return {name: np.dtype(dtype) for name, dtype in {**rest, **given}.items() if dtype}
 
 
 def plan_of(
-    graph: Graph,
+    graph: Snapshot,
     request: requests.Sampling,
     reply: BatchReply,
     settings: Settings,
-    clock: Clock | None,
+    time: TimeSpans | None,
     hidden: dict[EdgeType, Hidden],
 ) -> Plan:
     for name in request.pre_aggregate:
-        check_column(graph.nodes, name, "node")
+        graph.holders(name, "node")
+    options: Any = {name: getattr(request, name) for name in DrawOptions.__annotations__}
+    options["disjoint"] |= time is not None
     return Plan(
-        fanouts_by_type(graph, request.num_neighbors),
-        replace=request.replace,
-        direction=request.direction,
-        expand=request.expand,
-        disjoint=request.disjoint or clock is not None,
+        Fanouts.of(graph.schema, request.num_neighbors),
+        options,
         edge_ids=reply.needs_edge_ids,
-        strategy=request.strategy,
-        weight_attr=request.weight_attr,
-        node_weight_attr=request.node_weight_attr,
-        clock=clock,
+        time=time,
         hidden=hidden,
-        max_nodes=request.max_nodes,
         pre_aggregate=bool(request.pre_aggregate),
         dtypes=_dtypes(graph, request),
         max_edges=settings.max_sampled_edges,
@@ -80,27 +78,26 @@ def fill_reply(reply: BatchReply, drawn: Sample, request: requests.Sampling) -> 
     """Also returns the fields that belong to no type."""
     reply.fill(drawn)
     if request.pre_aggregate:
-        for edge_type, fields in reply.edges.items():
-            fields["neighbor_data"] = neighbor_data(drawn, edge_type, request.pre_aggregate)
+        reply.neighbor_data = neighbor_data(drawn, request.pre_aggregate)
     return {} if request.max_nodes is None else {"truncated": drawn.truncated}
 
 
-@operation({"seeds": [0], "num_neighbors": [2], "random_seed": 7}, as_json, sharded=True)
-def sample(graph: Graph, request: requests.Sample, settings: Settings) -> Message:
+@operation({"seeds": [0], "num_neighbors": [2], "random_seed": 7}, as_json)
+def sample(graph: Snapshot, request: requests.Sample, settings: Settings) -> Message:
     """Sample the seeds' neighbourhoods: one batch, or one for every `batch_size` seeds."""
-    seed_type, reply = graph.node_type(request.node_type), BatchReply(graph, request)
+    seed_type, reply = graph.schema.node_type(request.node_type), BatchReply(graph, request)
     if (request.seeds is None) == (request.keys is None):
         raise InvalidRequest("Give either seeds or keys.")
     given: Any = request.seeds if request.keys is None else ids_of(graph, seed_type, request.keys)
-    ids = check_ids("seeds", given, graph.nodes[seed_type].count)
+    ids = check_ids("seeds", given, graph.schema.nodes[seed_type])
     for name in request.seed_data:
-        column(graph.nodes[seed_type].data, name, "node")
+        graph.column(seed_type, name)
     seeds = Seeds(ids, batch_offsets(len(ids), request.batch_size))
     random_seeds = random_seeds_of(request.random_seed, len(seeds.offsets) - 1)
-    when = seed_times_of(graph, request, len(ids), graph.nodes[seed_type], ids)
-    clock = clock_of(graph, request, when, seeds.offsets)
+    when = seed_times_of(graph, request, len(ids), seed_type, ids)
+    time = time_spans_of(graph, request, when, seeds.offsets)
     drawn = Sample(
-        graph, plan_of(graph, request, reply, settings, clock, {}), {seed_type: seeds}, random_seeds
+        graph, plan_of(graph, request, reply, settings, time, {}), {seed_type: seeds}, random_seeds
     )
 
     fields = fill_reply(reply, drawn, request) | ({} if when is None else {"seed_time": when})

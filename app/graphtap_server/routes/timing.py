@@ -6,16 +6,17 @@ from graphtap.protocol import requests
 from graphtap.protocol.errors import InvalidRequest
 from graphtap.protocol.times import DATES
 from graphtap_kernels.graph import times
-from graphtap_kernels.graph.snapshot import EdgeSet, Graph, NodeSet
+from graphtap_kernels.graph.schema import Owner
+from graphtap_kernels.graph.snapshot import Snapshot
 from graphtap_kernels.runtime.portable import HostArray
-from graphtap_kernels.sampling.temporal import Clock, static_types
+from graphtap_kernels.sampling.temporal import TimeSpans, static_types
 
 
 def seed_times_of(
-    graph: Graph,
+    graph: Snapshot,
     request: requests.Timed,
     count: int,
-    own: NodeSet | EdgeSet | None = None,
+    own: Owner | None = None,
     ids: HostArray | None = None,
 ) -> HostArray | None:
     """As given, else the seeds' own times."""
@@ -31,16 +32,16 @@ def seed_times_of(
             raise InvalidRequest(f"seed_time has {len(when)} times for {count} seeds.")
         times.check_unit(graph, column, "seed_time", when, isinstance(given, dict))
         return when
-    if own is None or ids is None or column not in own.data:
+    if own is None or ids is None or not graph.has(own, column):
         raise InvalidRequest(f"The seeds have no time {column!r} of their own: give seed_time.")
     when = times.of(graph, own, column, ids)
     times.check_unit(graph, column, "seed_time", when[:0], are_dates=False)
     return when
 
 
-def clock_of(
-    graph: Graph, request: requests.Sampling, when: HostArray | None, offsets: HostArray
-) -> Clock | None:
+def time_spans_of(
+    graph: Snapshot, request: requests.Sampling, when: HostArray | None, offsets: HostArray
+) -> TimeSpans | None:
     if request.time_attr is None or when is None:
         return None
     given = request.time_window
@@ -49,4 +50,4 @@ def clock_of(
         span = np.array([min(window, times.HIGHEST)])
         times.check_unit(graph, request.time_attr, "time_window", span, window is not given)
     static = static_types(graph, request.time_attr, request.static)
-    return Clock(graph, request.time_attr, when, offsets, window, static)
+    return TimeSpans(graph, request.time_attr, when, offsets, window, static)

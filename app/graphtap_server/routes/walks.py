@@ -6,9 +6,9 @@ from graphtap.protocol import link_requests as requests
 from graphtap.protocol.errors import InvalidRequest, TooLarge
 from graphtap.protocol.frames import Message
 from graphtap_kernels.arrays.checks import check_ids
-from graphtap_kernels.arrays.gather import Pending
-from graphtap_kernels.graph.snapshot import Graph
+from graphtap_kernels.graph.snapshot import Snapshot
 from graphtap_kernels.runtime.portable import HostArray
+from graphtap_kernels.runtime.records import Pending
 from graphtap_kernels.walks.walk import Walks
 from graphtap_server.http.operations import operation
 from graphtap_server.routes.sampling import random_seeds_of
@@ -16,12 +16,12 @@ from graphtap_server.settings import Settings
 
 
 def _walks(
-    graph: Graph, request: requests.Walking, settings: Settings, cost_each: int
+    graph: Snapshot, request: requests.Walking, settings: Settings, cost_each: int
 ) -> tuple[Walks, HostArray]:
-    metapath = [graph.edge_type(name) for name in request.metapath or [None]]
+    metapath = [graph.schema.edge_type(name) for name in request.metapath or [None]]
     if request.node_type not in (None, metapath[0].src):
         raise InvalidRequest(f"The walks start with {metapath[0]}, not at {request.node_type!r}.")
-    starts = check_ids("starts", request.starts, graph.nodes[metapath[0].src].count)
+    starts = check_ids("starts", request.starts, graph.schema.nodes[metapath[0].src])
     if len(starts) * cost_each > settings.max_sampled_edges:
         raise TooLarge(
             f"The walks would take more than {settings.max_sampled_edges:,} steps (the setting "
@@ -33,7 +33,7 @@ def _walks(
 
 
 @operation({"starts": [2, 3], "length": 3, "random_seed": 7})
-def random_walk(graph: Graph, request: requests.RandomWalk, settings: Settings) -> Message:
+def random_walk(graph: Snapshot, request: requests.RandomWalk, settings: Settings) -> Message:
     """A walk along outgoing edges from each start, as `values`. A dead end is padded with -1."""
     walks, starts = _walks(graph, request, settings, request.length + 6)
     device, shape = graph.device, (len(starts), request.length + 1)
@@ -53,7 +53,7 @@ def random_walk(graph: Graph, request: requests.RandomWalk, settings: Settings) 
 
 
 @operation({"starts": [2, 3], "k": 2, "random_seed": 7})
-def top_neighbors(graph: Graph, request: requests.TopNeighbors, settings: Settings) -> Message:
+def top_neighbors(graph: Snapshot, request: requests.TopNeighbors, settings: Settings) -> Message:
     """The k other nodes that walks from each start visit most, as `values`, and their `visits`."""
     walks, starts = _walks(
         graph, request, settings, 4 * request.num_walks * (request.length + 2) + 3 * request.k

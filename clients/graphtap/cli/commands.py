@@ -86,8 +86,7 @@ def info(name: Name, url: Url = None, as_json: AsJson = False) -> None:
     """Describe a graph: its counts, columns, degrees, and where each array lives."""
     graph = graphtap.connect(url).graph(name)
     if as_json:
-        summary = {} if graph.info.placement == "shards" else dict(graph.summary())
-        return _print_json(dict(graph.info) | summary)
+        return _print_json(dict(graph.info) | dict(graph.summary()))
     describe(graph, details=True)
 
 

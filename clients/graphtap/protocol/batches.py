@@ -1,13 +1,18 @@
 """Cutting a reply into its batches. On the wire each field holds batch after batch."""
 
-from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from itertools import accumulate, pairwise
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
+from pydantic_core import from_json
 
 from graphtap.protocol.arrays import AnyArray
 from graphtap.protocol.frames import Message
+from graphtap.protocol.inputs import split_edge_type
 
-Keep = Callable[[AnyArray], AnyArray]
+MAX_PINNED_RATIO = 32  # An array that is kept holds on to at most this many times its own size.
 
 # What each field has a row for. Any other array has one row a batch.
 ROWS = {
@@ -31,8 +36,80 @@ ROWS = {
 PAIRS = {"edge_index": "edges", "edge_label_index": "links"}  # A [2, rows] block for each batch.
 
 
-def split(reply: Message, keep: Keep = lambda array: array) -> list[Message]:
-    """One message for each batch, with its arrays passed through `keep`."""
+def _keep(array: AnyArray, pinned: int) -> AnyArray:
+    """Copy a small array out, so that keeping it does not keep `pinned` bytes."""
+    return array.copy() if array.nbytes * MAX_PINNED_RATIO < pinned else array
+
+
+class EdgeTypes(NamedTuple):
+    names: list[str]
+    triples: list[tuple[str, str, str]]
+    numbers: dict[str, int]  # By full name, and by relation where that is unique.
+
+
+@lru_cache(16)
+def _edge_types(text: bytes) -> EdgeTypes:
+    names = from_json(text)
+    triples, numbers = list(map(split_edge_type, names)), {}
+    for number, (name, triple) in enumerate(zip(names, triples, strict=True)):
+        for key in (name, triple[1]):
+            numbers[key] = -1 if key in numbers else number
+    return EdgeTypes(names, triples, {key: n for key, n in numbers.items() if n >= 0})
+
+
+@dataclass
+class PackedEdges:
+    """One batch's edges of all types. A type is cut out when it is read: most never are."""
+
+    types: EdgeTypes
+    counts: AnyArray  # [types, hops]
+    edge_index: AnyArray
+    e_id: AnyArray | None
+    edge_data: list[tuple[str, AnyArray, AnyArray]]  # A name, the types that have it, their rows.
+    neighbor_data: dict[str, Message]
+    reply_bytes: int
+
+    @cached_property
+    def _offsets(self) -> list[int]:
+        return [0, *self.counts.sum(1).cumsum().tolist()]
+
+    @cached_property
+    def _data_offsets(self) -> list[dict[int, int]]:
+        sizes = self.counts.sum(1)
+        return [
+            dict(zip(own.tolist(), (sizes[own].cumsum() - sizes[own]).tolist(), strict=True))
+            for _, own, _ in self.edge_data
+        ]
+
+    def _cut(self, array: AnyArray, begin: int, size: int) -> AnyArray:
+        pinned = array.nbytes if array.base is None else self.reply_bytes
+        return _keep(array[begin : begin + size], pinned)
+
+    def of_type(self, number: int) -> Message:
+        begin, size = self._offsets[number], self._offsets[number + 1] - self._offsets[number]
+        part: Message = {
+            "num_sampled_edges": self.counts[number].tolist(),
+            "edge_index": self._cut(self.edge_index, 2 * begin, 2 * size).reshape(2, size),
+            "edge_data": {},
+        }
+        if self.e_id is not None:
+            part["e_id"] = self._cut(self.e_id, begin, size)
+        for (name, _, rows), offsets in zip(self.edge_data, self._data_offsets, strict=True):
+            if number in offsets:
+                part["edge_data"][name] = self._cut(rows, offsets[number], size)
+        if self.neighbor_data:
+            part["neighbor_data"] = self.neighbor_data[self.types.names[number]]
+        return part
+
+
+def with_every_type(batch: Message) -> Message:
+    if edges := batch.get("edges"):
+        batch["edges"] = {name: edges.of_type(n) for n, name in enumerate(edges.types.names)}
+    return batch
+
+
+def split(reply: Message, size: int = 0) -> list[Message]:
+    """One message for each batch, from a reply of `size` bytes. A typed one must be packed."""
     num_seeds = reply.pop("num_seeds").tolist()
     sizes = {"seeds": num_seeds}
     if "num_links" in reply:
@@ -40,26 +117,52 @@ def split(reply: Message, keep: Keep = lambda array: array) -> list[Message]:
     if "ptr" in reply:
         sizes["seeds and one"] = [count + 1 for count in num_seeds]
     if "nodes" not in reply:
-        return _split_part(reply, sizes, keep)
+        return _split_part(reply, sizes, size)
 
     nodes, edges = reply.pop("nodes"), reply.pop("edges")
     node_sizes = {name: sizes.copy() for name in nodes}
-    by_type = {
-        "nodes": {name: _split_part(part, node_sizes[name], keep) for name, part in nodes.items()},
-        # An edge type's `neighbor_data` has rows for the nodes that it leads to.
-        "edges": {
-            name: _split_part(part, node_sizes[name.rpartition(":")[2]].copy(), keep)
-            for name, part in edges.items()
-        },
-    }
+    by_type = {name: _split_part(part, node_sizes[name], size) for name, part in nodes.items()}
+    parts = zip(_split_part(reply, sizes, size), _split_edges(edges, node_sizes, size), strict=True)
     return [
-        own
-        | {kind: {name: each[i] for name, each in parts.items()} for kind, parts in by_type.items()}
-        for i, own in enumerate(_split_part(reply, sizes, keep))
+        own | {"nodes": {name: each[i] for name, each in by_type.items()}, "edges": packed}
+        for i, (own, packed) in enumerate(parts)
     ]
 
 
-def _split_part(part: Message, sizes: dict[str, list[int]], keep: Keep) -> list[Message]:
+def _split_edges(edges: Message, node_sizes: dict[str, Any], size: int) -> list[PackedEdges]:
+    counts, types = edges["num_sampled_edges"], _edge_types(edges["types"]["json"].tobytes())
+    sizes = counts.sum(2)
+
+    def cut(array: AnyArray, lengths: AnyArray) -> list[AnyArray]:
+        spans = pairwise(accumulate(lengths.sum(1).tolist(), initial=0))
+        return [_keep(array[begin:end], size) for begin, end in spans]
+
+    blocks, ids = (
+        cut(edges["edge_index"], 2 * sizes),
+        cut(edges["e_id"], sizes) if "e_id" in edges else None,
+    )
+    columns = [(each["name"], np.array(each["types"]), each["rows"]) for each in edges["edge_data"]]
+    data = [(name, own, cut(rows, sizes[:, own])) for name, own, rows in columns]
+    # An edge type's `neighbor_data` has rows for the nodes that it leads to.
+    reduced = {
+        name: _split_part({"neighbor_data": own}, node_sizes[name.rpartition(":")[2]], size)
+        for name, own in edges.get("neighbor_data", {}).items()
+    }
+    return [
+        PackedEdges(
+            types,
+            counts[i].copy(),
+            blocks[i],
+            ids[i] if ids else None,
+            [(name, own, rows[i]) for name, own, rows in data],
+            {name: each[i]["neighbor_data"] for name, each in reduced.items()},
+            size,
+        )
+        for i in range(len(counts))
+    ]
+
+
+def _split_part(part: Message, sizes: dict[str, list[int]], size: int) -> list[Message]:
     """Also adds the part's own row counts to `sizes`."""
     fields: dict[str, list[Any]] = {}
     if "num_sampled_nodes" in part:
@@ -73,7 +176,7 @@ def _split_part(part: Message, sizes: dict[str, list[int]], keep: Keep) -> list[
     spans = {rows: list(pairwise(accumulate(each, initial=0))) for rows, each in sizes.items()}
 
     def cut(array: AnyArray, rows: str) -> list[AnyArray]:
-        return [keep(array[begin:end]) for begin, end in spans[rows]]
+        return [_keep(array[begin:end], size) for begin, end in spans[rows]]
 
     def by_batch(columns: dict[str, list[Any]]) -> list[Message]:
         rows = zip(*columns.values(), strict=True) if columns else [()] * len(sizes["seeds"])
@@ -83,7 +186,7 @@ def _split_part(part: Message, sizes: dict[str, list[int]], keep: Keep) -> list[
         if name in PAIRS:
             flat = value.reshape(-1)
             fields[name] = [
-                keep(flat[2 * a : 2 * b].reshape(2, b - a)) for a, b in spans[PAIRS[name]]
+                _keep(flat[2 * a : 2 * b].reshape(2, b - a), size) for a, b in spans[PAIRS[name]]
             ]
         elif isinstance(value, str):
             fields[name] = [value] * len(sizes["seeds"])

@@ -8,12 +8,10 @@ from collections.abc import Callable, Generator
 from functools import wraps
 from typing import Any, NamedTuple, ParamSpec, Protocol, TypeAlias, TypeVar, get_args
 
-from graphtap.protocol.arrays import AnyArray
 from graphtap.protocol.frames import Layout, Message
 
 P = ParamSpec("P")
 T = TypeVar("T")
-MAX_PINNED_RATIO = 32  # An array that is kept holds on to at most this many times its own size.
 
 
 class Operation(NamedTuple):
@@ -56,10 +54,6 @@ class Reply(NamedTuple):
     message: Message
     size: int
     advice: int  # The size that the server would like replies to have.
-
-    def keep(self, array: AnyArray) -> AnyArray:
-        """Copy a small array out, so that keeping it does not keep the whole reply."""
-        return array.copy() if array.nbytes * MAX_PINNED_RATIO < self.size else array
 
 
 Request: TypeAlias = Operation | Describe | IsEverywhere | Broadcast | Change

@@ -70,7 +70,7 @@ class OnEdgeType(OnGraph):
 
 
 class WithColumns(OnGraph, model_of(options.ColumnOptions)):
-    pass
+    packed: bool = Field(False, description="In a frame, one array for all the edge types.")
 
 
 class Timed(model_of(options.TimeOptions)):

@@ -3,11 +3,11 @@
 import numpy as np
 
 from graphtap_kernels.aggregators.dense import Activation, Dense
-from graphtap_kernels.arrays.gather import Pending
 from graphtap_kernels.arrays.ragged import broadcast
 from graphtap_kernels.runtime.device import Device
 from graphtap_kernels.runtime.errors import InvalidInput
 from graphtap_kernels.runtime.portable import HostArray
+from graphtap_kernels.runtime.records import Pending
 from graphtap_kernels.segments.reduce import reduce_segments
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from graphtap_kernels.arrays.ragged import offsets_of
 from graphtap_kernels.runtime.errors import InvalidInput
 from graphtap_kernels.runtime.portable import Array, HostArray
 
@@ -68,17 +69,6 @@ def check_sizes(name: str, sizes: HostArray, total: int | None = None, of: str =
     if total not in (None, offsets[-1]):
         raise InvalidInput(f"{name} adds up to {offsets[-1]}, but there are {total} {of}.")
     return offsets
-
-
-def offsets_of(sizes: HostArray) -> HostArray:
-    offsets = np.zeros(len(sizes) + 1, np.int64)
-    np.add.accumulate(sizes, dtype=np.int64, out=offsets[1:])
-    return offsets
-
-
-def places_in(offsets: HostArray) -> HostArray:
-    """Each row's place within its segment."""
-    return np.asarray(np.arange(offsets[-1]) - np.repeat(offsets[:-1], np.diff(offsets)))
 
 
 def unknown(kind: str, name: object, known: Iterable[object]) -> InvalidInput:

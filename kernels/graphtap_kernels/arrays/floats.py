@@ -6,8 +6,7 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from graphtap_kernels.arrays.gather import Pending, as_rows, pending_take, row_at
-from graphtap_kernels.graph.columns import FarColumn
+from graphtap_kernels.arrays.gather import as_rows, pending_take
 from graphtap_kernels.runtime.device import Device
 from graphtap_kernels.runtime.intrinsics import (
     column_step,
@@ -18,6 +17,8 @@ from graphtap_kernels.runtime.intrinsics import (
     u64,
 )
 from graphtap_kernels.runtime.portable import Array, helper, kernel
+from graphtap_kernels.runtime.records import Pending
+from graphtap_kernels.runtime.row_copy import row_at
 
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 HALVES = (np.dtype(np.float16), BFLOAT16)
@@ -92,8 +93,6 @@ def _all_values(device: Device, half: np.dtype[Any]) -> Array:
 
 def pending_as(device: Device, table: Array, index: Array | None, dtype: np.dtype[Any]) -> Pending:
     """`table[index].astype(dtype)`; with no index, every row."""
-    if isinstance(table, FarColumn):
-        return table.take(index, dtype)
     if index is not None and table.dtype == dtype:
         return pending_take(device, table, index)
     shape = (len(table if index is None else index), *table.shape[1:])
@@ -115,15 +114,6 @@ def pending_as(device: Device, table: Array, index: Array | None, dtype: np.dtyp
             device.launch(cast_rows, len(out), source, rows, source.dtype.itemsize, target, **size)
 
     return Pending(shape, dtype, fill)
-
-
-def pending_rows(
-    device: Device, table: Array, index: Array, dtype: np.dtype[Any] | None
-) -> Pending:
-    """`table[index]`, as `dtype` if it is given and the table holds floats."""
-    return pending_as(
-        device, table, index, dtype if dtype is not None and is_float(table.dtype) else table.dtype
-    )
 
 
 def convert(

@@ -4,12 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from graphtap_kernels.arrays.checks import check_integers, check_sizes, offsets_of
-from graphtap_kernels.arrays.gather import Pending, pending_ids
-from graphtap_kernels.arrays.ragged import Ragged, number_rows
+from graphtap_kernels.arrays.checks import check_integers, check_sizes
+from graphtap_kernels.arrays.gather import pending_ids
+from graphtap_kernels.arrays.ragged import offsets_of
 from graphtap_kernels.runtime.device import Device
 from graphtap_kernels.runtime.errors import InvalidInput
+from graphtap_kernels.runtime.offsets import number_rows
 from graphtap_kernels.runtime.portable import Array, HostArray
+from graphtap_kernels.runtime.records import Pending, Ragged
 
 
 def refuse_repeats(name: str, ids: HostArray) -> None:
@@ -27,7 +29,8 @@ def _merge(device: Device, name: str, known: HostArray, found: HostArray) -> tup
         Ragged(device.upload(ids.astype(dtype, copy=False)), np.array([0, len(ids)]))
         for ids in (known, found)
     ]
-    merged, positions = device.merge(parts[0], parts[1], bits + 1 if bits >= 0 else None)
+    positions = device.empty(len(found), np.int32)
+    merged = device.merge(parts[0], parts[1], bits + 1 if bits >= 0 else None, positions)
     return merged.settled(device.download(merged.offsets)).values, positions
 
 

@@ -7,12 +7,21 @@ from graphtap_kernels.runtime.portable import Array, kernel
 
 @kernel
 def bisect_tiles(
-    start: int, stop: int, values: Array, targets: Array, begins: Array, counts: Array
+    start: int,
+    stop: int,
+    values: Array,
+    targets: Array,
+    firsts: Array,
+    sizes: Array,
+    begins: Array,
+    counts: Array,
 ) -> None:
     """A tile's searches advance in step, so that their cache misses overlap."""
     for tile in range(start + first_row() * tile_rows(), stop, row_step() * tile_rows()):
         end = min(tile + tile_rows(), stop)
         for row in range(tile, end):
+            begins[u64(row)] = firsts[u64(row)]
+            counts[u64(row)] = sizes[u64(row)]
             prefetch(values, begins[u64(row)] + (counts[u64(row)] >> 1))
         left = 1
         while left:
@@ -31,7 +40,11 @@ def bisect_tiles(
                 left |= half
 
 
-def advance_to(device: Device, values: Array, targets: Array, begins: Array, counts: Array) -> None:
-    """Move each sorted row's begin past the values below its target. `counts` is used up."""
-    if len(values):
-        device.launch(bisect_tiles, len(begins), values, targets, begins, counts, cost=12)
+def search_rows(
+    device: Device, values: Array, targets: Array, begins: Array, sizes: Array
+) -> Array:
+    """In each sorted row, the position of the first value that is not below its target."""
+    found, counts = (device.empty(len(begins), begins.dtype) for _ in range(2))
+    values = values if len(values) else device.zeros(1, values.dtype)
+    device.launch(bisect_tiles, len(begins), values, targets, begins, sizes, found, counts, cost=12)
+    return found

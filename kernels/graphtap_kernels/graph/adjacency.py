@@ -1,106 +1,215 @@
-"""Compressed adjacency: for each node, the other ends and the ids of its edges."""
+"""The edges at one node type, of all their edge types, as rows of neighbours and edge ids.
 
-from collections.abc import Iterator
+With one edge type, each node has a row. With several, a node has a run of rows: one for each type
+that it has edges of. So memory follows the edges, and a kernel that works on rows serves both.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from graphtap_kernels.arrays.gather import take
-from graphtap_kernels.arrays.ragged import flagged, segment_of
-from graphtap_kernels.graph.columns import pieces
+from graphtap_kernels.arrays.gather import put, take
+from graphtap_kernels.arrays.ragged import PIECE_ITEMS, flagged, pieces
+from graphtap_kernels.graph.indexes import Indexed
+from graphtap_kernels.graph.schema import ID_MASK
 from graphtap_kernels.runtime.device import Device
-from graphtap_kernels.runtime.intrinsics import first_row, row_step, u64
+from graphtap_kernels.runtime.intrinsics import AHEAD, first_row, i64, prefetch, row_step, u64
+from graphtap_kernels.runtime.offsets import first_above, segment_of
 from graphtap_kernels.runtime.portable import Array, HostArray, kernel
 
 
-class Adjacency(NamedTuple):
-    offsets: Array  # int64 [nodes + 1]; node n owns offsets[n]:offsets[n + 1]
-    neighbors: Array  # [entries], in the graph's id dtype
-    edge_ids: Array  # [entries]; positions in the user's edge list, rising within a row
+class Runs(NamedTuple):
+    starts: Array  # int64 [nodes + 1]; node n has the rows starts[n]:starts[n + 1]
+    types: Array  # int32 [rows]: each row's edge type, rising within a run
 
 
-def group_edges(device: Device, owners: Array, others: Array, num_owners: int) -> Adjacency:
-    """List each edge under its end in `owners`."""
-    offsets, edge_ids = device.group(owners, num_owners)
-    return Adjacency(offsets, take(device, others, edge_ids), edge_ids)
+class Entries(NamedTuple):
+    """Some entries of one edge type, node after node."""
+
+    places: Array  # Where they are in the adjacency; empty if it has no other type.
+    owners: Array
+    neighbors: Array
+    edge_ids: Array
 
 
 @kernel
-def pair_ends(
-    start: int, stop: int, src: Array, dst: Array, nowhere: int, owners: Array, others: Array
+def find_rows(
+    start: int, stop: int, offsets: Array, first: int, keys: Array, begins: Array, sizes: Array
 ) -> None:
-    for edge in range(start + first_row(), stop, row_step()):
-        owners[2 * edge] = dst[edge]
-        others[2 * edge] = src[edge]
-        owners[2 * edge + 1] = src[edge]
-        others[2 * edge + 1] = dst[edge]
-        if src[edge] == dst[edge]:
-            owners[2 * edge + 1] = nowhere
+    """A node that has no row here has no edges."""
+    last = u64(len(offsets) - 1)
+    for row in range(start + first_row(), stop, row_step()):
+        soon = (i64(keys[u64(min(row + AHEAD, stop - 1))]) & ID_MASK) - first
+        prefetch(offsets, soon)
+        prefetch(offsets, soon + 1)
+        node = min(u64((i64(keys[u64(row)]) & ID_MASK) - first), last)
+        begins[u64(row)] = offsets[node]
+        sizes[u64(row)] = offsets[min(node + u64(1), last)] - offsets[node]
+
+
+def segments_of(
+    device: Device, offsets: Array, keys: Array, dtype: DTypeLike, first: int = 0
+) -> tuple[Array, Array]:
+    """The begins and the sizes of the segments `keys - first`."""
+    begins, sizes = device.empty(len(keys), dtype), device.empty(len(keys), dtype)
+    device.launch(find_rows, len(keys), offsets, first, keys, begins, sizes, cost=3)
+    return begins, sizes
 
 
 @kernel
-def halve(start: int, stop: int, values: Array) -> None:
+def find_in_runs(
+    start: int, stop: int, offsets: Array, types: Array, number: int, begins: Array, sizes: Array
+) -> None:
+    """From each node's run of rows to the entries of one type."""
     for i in range(start + first_row(), stop, row_step()):
-        values[i] = values[i] >> 1
-
-
-def group_both_ways(device: Device, src: Array, dst: Array, num_nodes: int) -> Adjacency:
-    """List each edge under both of its ends, and a self-loop once."""
-    owners, others = (device.empty(2 * len(src), src.dtype) for _ in range(2))
-    device.launch(pair_ends, len(src), src, dst, num_nodes, owners, others)
-    offsets, neighbors, entries = group_edges(device, owners, others, num_nodes + 1)
-    device.launch(halve, len(entries), entries)
-    kept = int(device.download(offsets[num_nodes:])[0])
-    return Adjacency(offsets[:-1], neighbors[:kept], entries[:kept])
+        soon = begins[u64(min(i + AHEAD // 4, stop - 1))]
+        prefetch(types, soon)
+        prefetch(offsets, soon)
+        prefetch(offsets, soon + 2)
+        end = i64(begins[u64(i)]) + sizes[u64(i)]
+        row = first_above(types, begins[u64(i)], end, number - 1)
+        found = i64(row < end and types[u64(row)] == number)
+        begins[u64(i)] = offsets[u64(row)]
+        sizes[u64(i)] = offsets[u64(row + found)] - offsets[u64(row)]
 
 
 @kernel
-def scatter_ends(
+def locate_entries(
     start: int,
     stop: int,
+    skipped: int,
+    own_offsets: Array,
+    rows: Array,
     offsets: Array,
-    neighbors: Array,
-    edge_ids: Array,
-    mirrored: bool,
+    starts: Array,
+    first: int,
+    places: Array,
     owners: Array,
-    others: Array,
 ) -> None:
+    """`own_offsets` cuts a type's entries into its `rows`. With no runs, those are all the rows."""
+    own = 0
     node = 0
     for i in range(start + first_row(), stop, row_step()):
-        node = segment_of(offsets, i, node)
-        if not mirrored or neighbors[i] <= node:
-            owners[u64(edge_ids[i])] = node
-            others[u64(edge_ids[i])] = neighbors[i]
+        own = segment_of(own_offsets, skipped + i, own)
+        if len(starts):
+            places[u64(i)] = offsets[rows[own]] + skipped + i - own_offsets[own]
+            node = segment_of(starts, rows[own], node)
+        else:
+            node = own
+        owners[u64(i)] = first + node
 
 
-def edge_list(
-    device: Device, adjacency: Adjacency, count: int, mirrored: bool
-) -> tuple[Array, Array]:
-    """Undo `group_edges`: the owners and the other ends, in edge id order."""
-    dtype = np.dtype(adjacency.neighbors.dtype)
-    owners, others = device.empty(count, dtype), device.empty(count, dtype)
-    device.launch(
-        scatter_ends, len(adjacency.neighbors), *adjacency, mirrored, owners, others, cost=4
-    )
-    return owners, others
+class Adjacency(Indexed):
+    """Row r is the entries `offsets[r]:offsets[r + 1]`. Stored rows rise by edge id."""
 
+    def __init__(
+        self,
+        device: Device,
+        numbers: Sequence[int],
+        offsets: Array,
+        neighbors: Array,
+        edge_ids: Array,
+        runs: Runs | None = None,
+        first: int = 0,
+    ) -> None:
+        super().__init__(device)
+        self.numbers, self.runs = numbers, runs  # Its edge types, and their rows if it has several.
+        self.offsets, self.neighbors, self.edge_ids = offsets, neighbors, edge_ids
+        self.first = first  # The lowest node that it has rows for. Only a shard's is not 0.
 
-def keep_entries(device: Device, adjacency: Adjacency, flags: Array) -> Adjacency:
-    """Only the entries whose flag is 1."""
-    if device.download(flags).all():
-        return adjacency
-    kept, ranks = flagged(device, flags)
-    offsets, neighbors, edge_ids = adjacency
-    return Adjacency(
-        take(device, ranks, offsets), take(device, neighbors, kept), take(device, edge_ids, kept)
-    )
+    @property
+    def num_nodes(self) -> int:
+        return len(self.runs.starts if self.runs else self.offsets) - 1
 
+    def with_entries(self, offsets: Array, neighbors: Array, edge_ids: Array) -> "Adjacency":
+        return Adjacency(
+            self.device, self.numbers, offsets, neighbors, edge_ids, self.runs, self.first
+        )
 
-def in_pieces(device: Device, adjacency: Adjacency) -> Iterator[tuple[HostArray, ...]]:
-    """The entries' owners, neighbours and edge ids on the host, some millions at a time."""
-    offsets = device.download(adjacency.offsets)
-    for piece in pieces(len(adjacency.neighbors)):
-        first, last = np.searchsorted(offsets, [piece.start, piece.stop - 1], side="right")
-        sizes = np.diff(offsets[first - 1 : last + 1].clip(piece.start, piece.stop))
-        owners = np.arange(first - 1, last, dtype=adjacency.neighbors.dtype).repeat(sizes)
-        yield owners, *(device.download(entries[piece]) for entries in adjacency[1:])
+    def reordered(self, order: Array) -> "Adjacency":
+        entries = (take(self.device, each, order) for each in (self.neighbors, self.edge_ids))
+        return self.with_entries(self.offsets, *entries)
+
+    def where(self, flags: Array) -> "Adjacency":
+        """Only the entries whose flag is 1."""
+        if self.device.download(flags).all():
+            return self
+        kept, ranks = flagged(self.device, flags)
+        entries = (take(self.device, each, kept) for each in (self.neighbors, self.edge_ids))
+        return self.with_entries(take(self.device, ranks, self.offsets), *entries)
+
+    def only(self, numbers: Sequence[int]) -> "Adjacency":
+        """Without the entries of other types."""
+        if set(self.numbers) <= set(numbers):
+            return self
+        return self.where(self.by_entry(numbers, np.int8, self.flag_all))
+
+    def flag_all(self, number: int, neighbors: Array, edge_ids: Array) -> Array:
+        return self.device.upload(np.ones(len(edge_ids), np.int8))
+
+    def find(self, number: int, keys: Array) -> tuple[Array, Array]:
+        """The begins and the sizes of some nodes' rows of one edge type."""
+        device, runs = self.device, self.runs
+        table = runs.starts if runs else self.offsets
+        found = segments_of(device, table, keys, self.edge_ids.dtype, self.first)
+        if runs:
+            device.launch(find_in_runs, len(keys), self.offsets, runs.types, number, *found, cost=4)
+        return found
+
+    def _rows_by_type(self, runs: Runs) -> tuple[HostArray, Array]:
+        cuts, order = self.device.group(runs.types, self.numbers[-1] + 1)
+        return self.device.download(cuts), order
+
+    def _rows_of(self, number: int) -> tuple[Array, Array]:
+        """A type's rows, unless they are all, and offsets that cut its entries into them."""
+        if not self.runs:
+            return self.device.or_empty(None), self.offsets
+        cuts, order = self.index("rows by type", self._rows_by_type, self.runs)
+        rows = order[int(cuts[number]) : int(cuts[number + 1])]
+        sizes = segments_of(self.device, self.offsets, rows, self.edge_ids.dtype)[1]
+        return rows, self.device.prefix_sum(sizes)
+
+    def entries(self, number: int, at_once: int = PIECE_ITEMS) -> Iterator[Entries]:
+        """Those of one edge type, in at least one piece. The cost follows that type's edges."""
+        device, (rows, own_offsets) = self.device, self._rows_of(number)
+        total = int(device.read(own_offsets, np.array([len(own_offsets) - 1]))[0])
+        starts = self.runs.starts if self.runs else self.offsets[:0]
+        for piece in pieces(total, at_once) if total else [slice(0, 0)]:
+            count, stored = piece.stop - piece.start, (self.neighbors, self.edge_ids)
+            places = device.empty(count if self.runs else 0, self.edge_ids.dtype)
+            owners = device.empty(count, self.neighbors.dtype)
+            tables = own_offsets, rows, self.offsets, starts, self.first
+            device.launch(locate_entries, count, piece.start, *tables, places, owners, cost=2)
+            own = (take(device, each, places) if self.runs else each[piece] for each in stored)
+            yield Entries(places, owners, *own)
+
+    def by_entry(
+        self, numbers: Sequence[int], dtype: DTypeLike, of: Callable[[int, Array, Array], Array]
+    ) -> Array:
+        """`of(number, neighbors, edge_ids)` for each entry of these types, and 0 for the others."""
+        if not self.runs and self.numbers[0] in numbers:
+            return of(self.numbers[0], self.neighbors, self.edge_ids)
+        values = self.device.zeros(len(self.neighbors), dtype)
+        for number in sorted(set(numbers) & set(self.numbers)):
+            for piece in self.entries(number):
+                put(self.device, of(number, piece.neighbors, piece.edge_ids), piece.places, values)
+        return values
+
+    def of_type(self, number: int) -> "Adjacency":
+        """One edge type alone, with a row for every node."""
+
+        def build() -> Adjacency:
+            ((_, owners, *entries),) = self.entries(number, len(self.neighbors))
+            offsets = self.device.sorted_offsets(owners, self.num_nodes)
+            return Adjacency(self.device, [number], offsets, entries[0], entries[1])
+
+        return self.index(("of type", number), build) if self.runs else self
+
+    def neighbor_order(self) -> Array:
+        """Each row's entries by neighbour. Parallel edges keep their order."""
+        return self.device.sort_rows(self.offsets, self.neighbors)
+
+    def by_neighbor(self) -> "Adjacency":
+        return self.index("by neighbor", lambda: self.reordered(self.neighbor_order()))

@@ -1,15 +1,28 @@
 """Building a graph from edge lists, with every check that uploaded arrays need."""
 
-from dataclasses import dataclass, field, replace
+from collections import defaultdict
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from graphtap_kernels.arrays.checks import check_ids, check_integers, check_same_length, check_sizes
-from graphtap_kernels.graph.adjacency import group_both_ways, group_edges
+from graphtap_kernels.graph.columns import Column, LocalColumn, Table
+from graphtap_kernels.graph.grouping import EdgeList, group_edges
 from graphtap_kernels.graph.reverses import check_declared
-from graphtap_kernels.graph.snapshot import EDGE, NODE, EdgeSet, EdgeType, Graph, Members, NodeSet
-from graphtap_kernels.graph.vocabulary import Names
+from graphtap_kernels.graph.schema import (
+    EDGE,
+    MAX_NODES,
+    MEMBERS,
+    NODE,
+    EdgeSchema,
+    EdgeType,
+    Owner,
+    Schema,
+)
+from graphtap_kernels.graph.snapshot import Load, SetNodeColumns, Snapshot, commit
+from graphtap_kernels.graph.topology import Topology
+from graphtap_kernels.graph.vocabulary import Vocabulary
 from graphtap_kernels.runtime.device import Device, index_dtype
 from graphtap_kernels.runtime.errors import InvalidInput
 from graphtap_kernels.runtime.memory import allocate
@@ -17,7 +30,6 @@ from graphtap_kernels.runtime.portable import HostArray
 
 # Arrays, pairs of codes and their stored categories, or dates as {"unix_seconds": array}.
 Columns = dict[str, Any]
-MOST_NODES = 2**39 - 1
 
 
 @dataclass
@@ -42,14 +54,6 @@ class EdgeLists:
         return f"{kind} {name}" if self.typed else name
 
 
-def parse_edge_type(name: str) -> EdgeType:
-    src, _, rest = name.partition(":")
-    relation, _, dst = rest.rpartition(":")
-    if not (src and relation and dst):
-        raise InvalidInput(f"An edge type is written src:relation:dst, got {name!r}.")
-    return EdgeType(src, relation, dst)
-
-
 def _values(column: Any) -> HostArray:
     column = column["unix_seconds"] if isinstance(column, dict) else column
     values: HostArray = column[0] if isinstance(column, tuple) else column
@@ -64,7 +68,7 @@ def count_nodes(lists: EdgeLists) -> dict[str, int]:
     if lists.member_offsets is not None and len(lists.member_offsets):
         counts.setdefault(NODE, int(check_integers("member_offsets", lists.member_offsets)[-1]))
     counts |= lists.num_nodes
-    counts |= {t: len(Names(keys).values) for t, keys in lists.keys.items() if t not in counts}
+    counts |= {t: len(Vocabulary(keys).values) for t, keys in lists.keys.items() if t not in counts}
     implied = dict.fromkeys(lists.node_data, 0)
     for edge_type, ends in lists.edges.items():
         for node_type, name, ids in zip(edge_type[::2], ("src", "dst"), ends, strict=True):
@@ -75,16 +79,16 @@ def count_nodes(lists: EdgeLists) -> dict[str, int]:
     for node_type, count in (implied | counts).items():
         if ":" in node_type:
             raise InvalidInput(f"A node type's name cannot hold ':', got {node_type!r}.")
-        if count > MOST_NODES:
+        if count > MAX_NODES:
             raise InvalidInput(f"The id {count - 1} is too high: nodes are numbered from 0.")
     return dict(sorted((implied | counts).items()))
 
 
-def place_columns(
+def _table(
     device: Device, name: str, columns: Columns, rows: int, of: str, kept: HostArray | None = None
-) -> dict[str, Any]:
-    """The `data`, `categories` and `datetimes` of a set of nodes, edges or members."""
-    data, categories = {}, {}
+) -> Table:
+    data: dict[str, Column] = {}
+    categories = {}
     for key, column in sorted(columns.items(), key=lambda item: item[0]):
         values = _values(column)
         if len(values) != rows:
@@ -92,27 +96,21 @@ def place_columns(
                 f"{name}[{key!r}] has {len(values)} rows, but there are {rows} {of}."
             )
         if isinstance(column, tuple):
-            categories[key] = Names(column[1])
+            categories[key] = Vocabulary(column[1])
             categories[key].check(f"categories of {key!r}")
-        data[key] = device.upload(values if kept is None else values[kept])
-    datetimes = frozenset(key for key, column in columns.items() if isinstance(column, dict))
-    return {"data": data, "categories": categories, "datetimes": datetimes}
+        data[key] = LocalColumn(device, values if kept is None else values[kept])
+    return Table(data, categories)
 
 
-def with_node_data(graph: Graph, added: dict[str, Columns], host: Device) -> Graph:
-    """The graph with columns added or replaced. Those are left on the host."""
-    nodes = dict(graph.nodes)
-    for node_type, columns in added.items():
-        old = nodes[graph.node_type(node_type)]
-        new = place_columns(host, "node_data", columns, old.count, "nodes")
-        kept = {key: names for key, names in old.categories.items() if key not in columns}
-        nodes[node_type] = replace(
-            old,
-            data=old.data | new["data"],
-            categories=kept | new["categories"],
-            datetimes=old.datetimes.difference(columns) | new["datetimes"],
-        )
-    return replace(graph, nodes=nodes)
+def _datetimes(columns: Columns) -> frozenset[str]:
+    return frozenset(key for key, column in columns.items() if isinstance(column, dict))
+
+
+def node_columns(
+    device: Device, schema: Schema, node_type: str, columns: Columns
+) -> SetNodeColumns:
+    table = _table(device, "node_data", columns, schema.nodes[node_type], "nodes")
+    return SetNodeColumns(node_type, table, _datetimes(columns))
 
 
 def _as(ids: HostArray, dtype: np.dtype[Any]) -> HostArray:
@@ -133,7 +131,7 @@ def _first_of_each_pair(src: HostArray, dst: HostArray, undirected: bool) -> Hos
     return np.sort(order[first])
 
 
-def _members(device: Device, lists: EdgeLists, num_nodes: int) -> Members | None:
+def _member_offsets(lists: EdgeLists, num_nodes: int) -> HostArray | None:
     if lists.member_offsets is None:
         if lists.member_data:
             raise InvalidInput("member_data needs member_offsets.")
@@ -151,28 +149,29 @@ def _members(device: Device, lists: EdgeLists, num_nodes: int) -> Members | None
             f"Edge {edge} joins member {src[edge]} to member {dst[edge]}. Node ids run on through "
             "the whole collection, and every edge stays within its member."
         )
-    data = place_columns(device, "member_data", lists.member_data, count, "members")
-    return Members(count, offsets, **data)
+    return offsets
 
 
-def build_graph(device: Device, lists: EdgeLists, id_dtype: np.dtype[Any] | None = None) -> Graph:
+def _node_table(device: Device, lists: EdgeLists, node_type: str, count: int) -> Table:
+    keys = Vocabulary(lists.keys[node_type]) if node_type in lists.keys else None
+    if keys:
+        keys.check(lists.label("keys", node_type), count)
+    name, columns = lists.label("node_data", node_type), lists.node_data.get(node_type, {})
+    return _table(device, name, columns, count, "nodes")._replace(keys=keys)
+
+
+def build_graph(
+    device: Device, lists: EdgeLists, id_dtype: np.dtype[Any] | None = None
+) -> Snapshot:
     if not lists.edges:
         raise InvalidInput("A graph needs at least one edge type, even if it has no edges.")
     check_declared(lists.reverse_of)
     counts = count_nodes(lists)
     id_dtype = id_dtype or index_dtype(max(counts.values()) + 1)
-    nodes = {}
-    for node_type, count in counts.items():
-        name, data = lists.label("node_data", node_type), lists.node_data.get(node_type, {})
-        keys = Names(lists.keys[node_type]) if node_type in lists.keys else None
-        if keys:
-            keys.check(lists.label("keys", node_type), count)
-        nodes[node_type] = NodeSet(
-            count, keys=keys, **place_columns(device, name, data, count, "nodes")
-        )
+    tables: dict[Owner, Table] = {t: _node_table(device, lists, t, n) for t, n in counts.items()}
 
-    edges: dict[EdgeType, EdgeSet] = {}
-    reverses = {}
+    edges: dict[EdgeType, EdgeSchema] = {}
+    into, to_reverse = defaultdict(list), {}
     for edge_type, (src, dst) in lists.edges.items():
         src_name, dst_name, name = (lists.label(n, edge_type) for n in ("src", "dst", "edge_data"))
         src = _as(check_ids(src_name, src, counts[edge_type.src]), id_dtype)
@@ -185,30 +184,26 @@ def build_graph(device: Device, lists: EdgeLists, id_dtype: np.dtype[Any] | None
                 f"{edge_type} joins two node types, so undirected needs add_reverse."
             )
         kept = _first_of_each_pair(src, dst, undirected) if lists.coalesce else None
-        columns = place_columns(
-            device, name, lists.edge_data.get(edge_type, {}), len(src), "edges", kept
-        )
+        columns = lists.edge_data.get(edge_type, {})
+        tables[edge_type] = _table(device, name, columns, len(src), "edges", kept)
         src, dst = (device.upload(ids if kept is None else ids[kept]) for ids in (src, dst))
-        incoming = (
-            group_both_ways(device, src, dst, counts[edge_type.dst])
-            if undirected
-            else group_edges(device, dst, src, counts[edge_type.dst])
-        )
-        edges[edge_type] = EdgeSet(
-            len(edges), len(src), incoming, undirected=undirected, foreign_key=is_key, **columns
-        )
+        into[edge_type.dst].append(EdgeList(len(edges), dst, src, undirected))
+        edges[edge_type] = EdgeSchema(len(edges), len(src), undirected, foreign_key=is_key)
         if is_key or (lists.add_reverse and not undirected):
-            reverses[edge_type] = group_edges(device, src, dst, counts[edge_type.src])
-    for forward, incoming in reverses.items():
+            to_reverse[edge_type] = src, dst
+    for forward, (src, dst) in to_reverse.items():
         backward = EdgeType(forward.dst, f"rev_{forward.relation}", forward.src)
         if backward in edges:
             raise InvalidInput(f"add_reverse would add {backward}, which the graph already has.")
-        edges[backward] = replace(
-            edges[forward],
-            number=len(edges),
-            incoming=incoming,
-            made_from=forward,
-            foreign_key=False,
-        )
-    members = None if lists.typed else _members(device, lists, counts[NODE])
-    return Graph(device, nodes, edges, lists.typed, id_dtype, members, lists.reverse_of)
+        into[backward.dst].append(EdgeList(len(edges), src, dst))
+        edges[backward] = EdgeSchema(len(edges), len(src), made_from=forward)
+
+    offsets, members = None if lists.typed else _member_offsets(lists, counts[NODE]), None
+    if offsets is not None:
+        members = len(offsets) - 1
+        tables[MEMBERS] = _table(device, "member_data", lists.member_data, members, "members")
+    given: dict[Any, Columns] = {**lists.node_data, **lists.edge_data, MEMBERS: lists.member_data}
+    dates = frozenset((owner, name) for owner in given for name in _datetimes(given[owner]))
+    schema = Schema(counts, edges, lists.typed, id_dtype, members, lists.reverse_of, dates)
+    incoming = {t: group_edges(device, own, range(counts[t])) for t, own in into.items()}
+    return commit(None, Load(schema, Topology(device, counts, edges, incoming, offsets), tables))

@@ -1,99 +1,73 @@
 """Questions about a graph's edges: degrees, and which edge joins two nodes."""
 
-from typing import Any
-
 import numpy as np
 
-from graphtap_kernels.arrays.gather import Pending, take
-from graphtap_kernels.arrays.ragged import first_above
-from graphtap_kernels.arrays.search import advance_to
-from graphtap_kernels.graph.adjacency import Adjacency
-from graphtap_kernels.graph.snapshot import Direction, EdgeType, Graph
-from graphtap_kernels.runtime.intrinsics import AHEAD, first_row, prefetch, row_step, u64
-from graphtap_kernels.runtime.portable import Array, HostArray, helper, kernel
-
-
-def sorted_adjacency(graph: Graph, edge_type: EdgeType, direction: Direction) -> Adjacency:
-    """Each row ordered by neighbour, parallel edges by id."""
-
-    def build() -> Adjacency:
-        device, (offsets, neighbors, edge_ids) = graph.device, graph.adjacency(edge_type, direction)
-        order = device.sort_rows(offsets, neighbors)
-        return Adjacency(offsets, take(device, neighbors, order), take(device, edge_ids, order))
-
-    return graph.index(("sorted", edge_type, direction), build)
-
-
-@helper
-def find_entry(offsets: Array, neighbors: Array, owner: Any, neighbor: Any) -> Any:
-    """The first entry for `neighbor` in a sorted row, or -1."""
-    end = offsets[u64(owner + 1)]
-    entry = first_above(neighbors, offsets[u64(owner)], end, neighbor - 1)
-    return entry if entry < end and neighbors[u64(entry)] == neighbor else -1
-
-
-@kernel
-def open_rows(
-    start: int, stop: int, offsets: Array, nodes: Array, begins: Array, counts: Array
-) -> None:
-    for i in range(start + first_row(), stop, row_step()):
-        prefetch(offsets, nodes[min(i + AHEAD, stop - 1)])
-        begins[i] = offsets[nodes[i]]
-        counts[i] = offsets[nodes[i] + 1] - offsets[nodes[i]]
+from graphtap.protocol.options import Direction
+from graphtap_kernels.arrays.gather import pending_ids
+from graphtap_kernels.arrays.search import search_rows
+from graphtap_kernels.graph.schema import EdgeType
+from graphtap_kernels.graph.topology import Topology, node_type_at
+from graphtap_kernels.runtime.intrinsics import AHEAD, first_row, i64, prefetch, row_step
+from graphtap_kernels.runtime.portable import Array, HostArray, kernel
+from graphtap_kernels.runtime.records import Pending
 
 
 @kernel
 def name_edges(
     start: int,
     stop: int,
-    offsets: Array,
     neighbors: Array,
     edge_ids: Array,
     src: Array,
-    dst: Array,
+    begins: Array,
+    degrees: Array,
+    found: Array,
     out: Array,
 ) -> None:
-    """`out` comes in holding the entry where each search ended."""
     for i in range(start + first_row(), stop, row_step()):
-        soon = min(i + AHEAD // 2, stop - 1)
-        prefetch(offsets, dst[soon] + 1)
-        prefetch(neighbors, out[soon])
-        entry = out[i]
+        prefetch(neighbors, found[min(i + AHEAD // 2, stop - 1)])
         out[i] = -1
-        if entry < offsets[dst[i] + 1] and neighbors[entry] == src[i]:
-            out[i] = edge_ids[entry]
+        if found[i] < i64(begins[i]) + degrees[i] and neighbors[found[i]] == src[i]:
+            out[i] = edge_ids[found[i]]
 
 
-def edge_ids(graph: Graph, edge_type: EdgeType, src: Array, dst: Array) -> Pending:
-    if graph.shards:
-        return graph.shards.edge_ids(edge_type, src, dst)
-
+def _edge_ids(topology: Topology, dst: Array, src: Array, edge_type: EdgeType) -> Pending:
     def fill(out: Array) -> None:
-        device, adjacency = graph.device, sorted_adjacency(graph, edge_type, "in")
-        counts = device.empty(len(src), np.int64)
-        device.launch(open_rows, len(src), adjacency.offsets, dst, out, counts, cost=3)
-        advance_to(device, adjacency.neighbors, src, out, counts)
-        device.launch(name_edges, len(src), *adjacency, src, dst, out, cost=5)
+        device, adjacency = topology.device, topology.adjacency(edge_type.dst, "in").by_neighbor()
+        rows = adjacency.find(topology.edges[edge_type].number, dst)
+        found = search_rows(device, adjacency.neighbors, src, *rows)
+        entries = adjacency.neighbors, adjacency.edge_ids
+        device.launch(name_edges, len(src), *entries, src, *rows, found, out, cost=5)
 
     return Pending((len(src),), np.dtype(np.int64), fill)
 
 
-def degrees(graph: Graph, edge_type: EdgeType, direction: Direction, nodes: Array) -> Pending:
-    if graph.shards:
-        return graph.shards.degrees(edge_type, direction, nodes)
-
-    def fill(out: Array) -> None:
-        offsets = graph.adjacency(edge_type, direction).offsets
-        begins = graph.device.empty(len(nodes), np.int64)
-        graph.device.launch(open_rows, len(nodes), offsets, nodes, begins, out, cost=3)
-
-    return Pending((len(nodes),), np.dtype(np.int64), fill)
+def edge_ids(topology: Topology, edge_type: EdgeType, src: Array, dst: Array) -> Pending:
+    """The first edge from each source to its destination, or -1."""
+    return topology.by_node(_edge_ids, edge_type.dst, [dst, src], edge_type)
 
 
-def ends(graph: Graph, edge_type: EdgeType, ids: HostArray) -> list[HostArray]:
-    """The sources and destinations of some edges, also of those that a view holds out."""
-    if graph.shards:
-        return graph.shards.ends(edge_type, ids)
-    whole, index = graph.whole or graph, graph.device.upload(ids)
-    listed = whole.index(("ends", edge_type), whole.ends, edge_type)
-    return graph.device.fetch([each[index] for each in listed])
+def _degrees(
+    topology: Topology, nodes: Array, edge_type: EdgeType, direction: Direction
+) -> Pending:
+    adjacency = topology.adjacency(node_type_at(edge_type, direction), direction)
+    return pending_ids(topology.device, adjacency.find(topology.edges[edge_type].number, nodes)[1])
+
+
+def degrees(topology: Topology, edge_type: EdgeType, direction: Direction, nodes: Array) -> Pending:
+    node_type = node_type_at(edge_type, direction)
+    return topology.by_node(_degrees, node_type, [nodes], edge_type, direction)
+
+
+def visible_edges(topology: Topology, edge_type: EdgeType) -> HostArray:
+    ids = topology.visible_edges(edge_type)
+    return np.arange(topology.edges[edge_type].size) if ids is None else ids
+
+
+def _count_entries(topology: Topology) -> int:
+    return sum(len(topology.adjacency(t, "in").neighbors) for t in topology.incoming)
+
+
+def count_entries(topology: Topology) -> int:
+    """The edges that can be drawn, so an undirected one counts twice."""
+    return sum(topology.by_part(_count_entries))

@@ -1,7 +1,7 @@
-"""Sharing a graph between a device and the host, under a budget for the device.
+"""Sharing columns between a device and the host, under a budget for the device.
 
-The topology comes first, then the rows of the nodes that sampling reaches most often, then the
-other columns. The host keeps the whole of any column that the device has only a part of.
+The rows of the nodes that sampling reaches most often come first, then the other columns. The host
+keeps the whole of any column that the device has only a part of.
 """
 
 from typing import Any, NamedTuple
@@ -9,11 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from graphtap_kernels.arrays.floats import pending_as
-from graphtap_kernels.arrays.gather import Pending, put, take
-from graphtap_kernels.graph.columns import FarColumn, pieces
-from graphtap_kernels.graph.parts import Outline, Place
+from graphtap_kernels.arrays.gather import put, take
+from graphtap_kernels.graph.columns import Column, LocalColumn
+from graphtap_kernels.graph.parts import Place
+from graphtap_kernels.graph.topology import Topology
 from graphtap_kernels.runtime.device import Device, index_dtype
 from graphtap_kernels.runtime.portable import Array, HostArray
+from graphtap_kernels.runtime.records import Pending
 
 
 class Hot(NamedTuple):
@@ -23,16 +25,18 @@ class Hot(NamedTuple):
     slots: Array  # Each node's place among those rows; 0 for the others.
 
 
-class SplitColumn(FarColumn):
+class SplitColumn(Column):
     def __init__(
         self, device: Device, host: Device, rows: HostArray, hot: Hot | None = None
     ) -> None:
-        super().__init__(host, rows)
-        self._device, self.hot = device, hot
-        self.hot_rows = device.upload(rows[hot.flags] if hot else rows[:0])
+        super().__init__(device, host, rows)
+        self.hot, self.hot_rows = hot, device.upload(rows[hot.flags] if hot else rows[:0])
+
+    def arrays(self) -> list[Array]:
+        return [self.hot_rows, self.rows, *([self.hot.slots] if self.hot else [])]
 
     def take(self, index: Array, dtype: np.dtype[Any]) -> Pending:
-        device, host, hot = self._device, self.host, self.hot
+        device, host, hot = self.device, self.home, self.hot
 
         def from_host(ids: HostArray) -> Pending:
             return pending_as(host, self.rows, ids, dtype)
@@ -62,13 +66,12 @@ class SplitColumn(FarColumn):
         return Pending((len(index), *self.shape[1:]), dtype, fill, direct)
 
 
-def _out_degrees(outline: Outline, arrays: dict[Place, HostArray]) -> dict[str, HostArray]:
+def _out_degrees(topology: Topology) -> dict[str, HostArray]:
     """How many edges lead from each node, and so how often it is drawn as a neighbour."""
-    degrees = {name: np.zeros(count, np.int64) for name, count in outline["nodes"]}
-    for triple, *_ in outline["edges"]:
-        neighbors = arrays["edges", ":".join(triple), "incoming", "neighbors"]
-        for piece in pieces(len(neighbors)):
-            np.add.at(degrees[triple[0]], neighbors[piece], 1)
+    degrees = {name: np.zeros(count, np.int64) for name, count in topology.nodes.items()}
+    for edge_type in topology.edges:
+        for piece in topology.entries(edge_type):
+            np.add.at(degrees[edge_type.src], topology.device.download(piece.neighbors), 1)
     return degrees
 
 
@@ -84,22 +87,17 @@ def _hottest(
     return dict(zip(row_bytes, np.split(flags, np.cumsum(counts)[:-1]), strict=True))
 
 
-def place_column(device: Device, host: Device, rows: HostArray, room: float) -> Array:
-    return device.upload(rows) if rows.nbytes <= room else SplitColumn(device, host, rows)
+def place_column(device: Device, host: Device, rows: HostArray, room: float) -> Column:
+    return LocalColumn(device, rows) if rows.nbytes <= room else SplitColumn(device, host, rows)
 
 
-def place(
-    device: Device, host: Device, outline: Outline, arrays: dict[Place, HostArray], room: int
-) -> dict[Place, Array]:
-    """Raises MemoryError if the topology alone is too much."""
-    topology = {at: array for at, array in arrays.items() if at[2] == "incoming"}
-    columns = {at: array for at, array in arrays.items() if at[2] == "data"}
+def place_columns(
+    topology: Topology, host: Device, columns: dict[Place, HostArray], room: float
+) -> dict[Place, Column]:
+    device = topology.device
+    placed: dict[Place, Column] = {}
     features = {at: rows for at, rows in columns.items() if at[0] == "nodes" and rows.size}
-    if (room := room - sum(array.nbytes for array in topology.values())) < 0:
-        raise MemoryError("its topology is larger than what is left of gpu_memory_bytes")
-    placed = {at: device.upload(array) for at, array in topology.items()}
-
-    if sum(rows.nbytes for rows in features.values()) > room:
+    if features and sum(rows.nbytes for rows in features.values()) > room:
         row_bytes: dict[str, int] = {}
         for at, rows in features.items():
             row_bytes[at[1]] = row_bytes.get(at[1], 0) + rows[:1].nbytes
@@ -107,21 +105,12 @@ def place(
             name: Hot(
                 flags, device.upload((flags.cumsum(dtype=index_dtype(len(flags))) - 1) * flags)
             )
-            for name, flags in _hottest(_out_degrees(outline, arrays), row_bytes, room).items()
+            for name, flags in _hottest(_out_degrees(topology), row_bytes, int(room)).items()
             if flags.any()
         }
         placed |= {at: SplitColumn(device, host, x, hot.get(at[1])) for at, x in features.items()}
         room = 0
     for at in sorted(columns.keys() - placed.keys(), key=lambda at: (at not in features, at)):
         placed[at] = place_column(device, host, columns[at], room)
-        room -= 0 if isinstance(placed[at], FarColumn) else columns[at].nbytes
-    return arrays | placed
-
-
-def halves(column: Array) -> tuple[list[Array], list[HostArray]]:
-    """What a placed array keeps on the device, and on the host."""
-    if isinstance(column, SplitColumn):
-        return [column.hot_rows, *([column.hot.slots] if column.hot else [])], [column.rows]
-    if isinstance(column, FarColumn):
-        return [], [column.rows]
-    return ([], [column]) if isinstance(column, np.ndarray) else ([column], [])
+        room -= columns[at].nbytes if columns[at].nbytes <= room else 0
+    return placed

@@ -1,63 +1,65 @@
 """Counts that let a person check a graph against what they expected."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from graphtap_kernels.graph.snapshot import Graph
+from graphtap_kernels.arrays.gather import take
+from graphtap_kernels.graph.topology import Topology
 from graphtap_kernels.runtime.intrinsics import first_row, i64, row_step, u64
-from graphtap_kernels.runtime.portable import Array, kernel
+from graphtap_kernels.runtime.portable import Array, HostArray, kernel
 
 
 @kernel
-def survey_rows(
-    start: int,
-    stop: int,
-    offsets: Array,
-    neighbors: Array,
-    order: Array,
-    sends: Array,
-    counts: Array,
+def count_repeats(
+    start: int, stop: int, offsets: Array, neighbors: Array, order: Array, counts: Array
 ) -> None:
-    """Each row's self-loops and repeats, and for each node whether it is any edge's source."""
-    for node in range(start + first_row(), stop, row_step()):
-        loops = 0
+    for row in range(start + first_row(), stop, row_step()):
         repeats = 0
-        previous = -1
-        for i in range(offsets[node], offsets[node + 1]):
-            neighbor = i64(neighbors[u64(order[u64(i)])])
-            sends[u64(neighbor)] = 1
-            loops += i64(neighbor == node)
-            repeats += i64(neighbor == previous)
-            previous = neighbor
-        counts[0, node] = loops
-        counts[1, node] = repeats
+        for i in range(offsets[row] + 1, offsets[row + 1]):
+            repeats += i64(neighbors[u64(order[u64(i)])] == neighbors[u64(order[u64(i - 1)])])
+        counts[row] = repeats
 
 
-def summarize(graph: Graph) -> dict[str, Any]:
-    device, loops, duplicates, histogram, most = graph.device, 0, 0, np.zeros(64, np.int64), 0
-    sends = {name: device.zeros(nodes.count, np.int8) for name, nodes in graph.nodes.items()}
-    degrees = {name: np.zeros(nodes.count, np.int64) for name, nodes in graph.nodes.items()}
-    for edge_type in graph.edges:
-        (offsets, neighbors, _), rows = (
-            graph.adjacency(edge_type, "in"),
-            graph.nodes[edge_type.dst].count,
-        )
-        counts, order = device.empty((2, rows), np.int64), device.sort_rows(offsets, neighbors)
-        arguments = offsets, neighbors, order, sends[edge_type.src], counts
-        device.launch(survey_rows, rows, *arguments, cost=len(order) // max(rows, 1))
-        own_loops, repeats = device.download(counts).sum(1).tolist()
-        loops += own_loops if edge_type.src == edge_type.dst else 0
-        duplicates += repeats
-        degrees[edge_type.dst] += np.diff(device.download(offsets))
-    isolated = 0
-    for name, degree in degrees.items():
-        isolated += int(((degree == 0) & (device.download(sends[name]) == 0)).sum())
+class _Survey(NamedTuple):
+    loops: int
+    repeats: int
+    degrees: dict[str, HostArray]  # Of the part's own nodes.
+    sends: dict[str, HostArray]  # For every node, whether it is any edge's source.
+
+
+def _survey(topology: Topology) -> _Survey:
+    device, loops, repeats, degrees = topology.device, 0, 0, {}
+    for node_type in topology.incoming:
+        adjacency = topology.adjacency(node_type, "in")
+        offsets, order, runs = adjacency.offsets, adjacency.neighbor_order(), adjacency.runs
+        counts = device.empty(len(offsets) - 1, np.int64)
+        arguments = offsets, adjacency.neighbors, order, counts
+        device.launch(count_repeats, len(counts), *arguments, cost=len(order) // len(offsets))
+        repeats += int(device.download(counts).sum())
+        by_node = take(device, offsets, runs.starts) if runs else offsets
+        degrees[node_type] = np.diff(device.download(by_node))
+    sends = {name: np.zeros(count, bool) for name, count in topology.nodes.items()}
+    for edge_type in topology.edges:
+        for piece in topology.entries(edge_type):
+            owners, neighbors = device.fetch([piece.owners, piece.neighbors])
+            sends[edge_type.src][neighbors] = True
+            loops += int(np.count_nonzero(owners == neighbors)) * (edge_type.src == edge_type.dst)
+    return _Survey(loops, repeats, degrees, sends)
+
+
+def summarize(topology: Topology) -> dict[str, Any]:
+    surveys, isolated, histogram, most = topology.by_part(_survey), 0, np.zeros(64, np.int64), 0
+    for name, count in topology.nodes.items():
+        own = [each.degrees[name] for each in surveys if name in each.degrees]
+        degree = np.concatenate(own) if own else np.zeros(count, np.int64)
+        sends = np.any([each.sends[name] for each in surveys], 0)
+        isolated += int(((degree == 0) & ~sends).sum())
         histogram += np.bincount(np.frexp(degree)[1], minlength=64)
         most = max(most, int(degree.max(initial=0)))
     return {
-        "self_loops": loops,
-        "duplicates": duplicates,
+        "self_loops": sum(each.loops for each in surveys),
+        "duplicates": sum(each.repeats for each in surveys),
         "isolated": isolated,
         "max_in_degree": most,
         "in_degree_histogram": np.trim_zeros(histogram, "b").tolist(),

@@ -1,14 +1,15 @@
 """Times as int64 keys that compare exactly, whether they are integers or floats."""
 
-from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from graphtap_kernels.arrays.checks import check_integers, unknown
 from graphtap_kernels.arrays.floats import is_float
-from graphtap_kernels.graph.columns import on_host, pieces
-from graphtap_kernels.graph.snapshot import EdgeSet, Graph, NodeSet, number_column
+from graphtap_kernels.arrays.ragged import pieces
+from graphtap_kernels.graph.columns import Column
+from graphtap_kernels.graph.schema import Owner
+from graphtap_kernels.graph.snapshot import Snapshot
 from graphtap_kernels.runtime.errors import InvalidInput
 from graphtap_kernels.runtime.portable import HostArray
 
@@ -30,76 +31,103 @@ def checked(name: str, times: HostArray, first: int = 0) -> HostArray:
     return times
 
 
-def _stored(graph: Graph, items: NodeSet | EdgeSet, name: str) -> HostArray:
-    values = on_host(graph.device, number_column(items, name)).reshape(-1)
+def _check_all(column: Column, name: str) -> HostArray:
+    values = column.on_host().reshape(-1)
     for piece in pieces(len(values)):
         checked(name, values[piece], piece.start)
     return values
 
 
-def of(graph: Graph, items: NodeSet | EdgeSet, name: str, ids: HostArray | slice) -> HostArray:
+def stored(graph: Snapshot, owner: Owner, name: str) -> HostArray:
+    column = graph.number_column(owner, name)
+    return column.index("times", _check_all, column, name)
+
+
+def of(graph: Snapshot, owner: Owner, name: str, ids: HostArray | slice) -> HostArray:
     """The times of some nodes or edges."""
-    return checked(name, graph.index(("times", items, name), _stored, graph, items, name)[ids])
+    return checked(name, stored(graph, owner, name)[ids])
 
 
-def _holders(graph: Graph, name: str) -> list[NodeSet | EdgeSet]:
-    types: Mapping[Any, NodeSet | EdgeSet] = {**graph.nodes, **graph.edges}
-    if found := [items for items in types.values() if name in items.data]:
-        return found
-    raise unknown("time column", name, {key for items in types.values() for key in items.data})
+class _Columns(NamedTuple):
+    """The time columns of one name."""
+
+    holders: list[Owner]
+    floats: set[np.dtype[Any]]
+    has_dates: bool
 
 
-def are_floats(graph: Graph, name: str) -> bool:
+def _columns(graph: Snapshot, name: str) -> _Columns:
+    def describe() -> _Columns:
+        if name not in (names := graph.column_names("node", "edge")):
+            raise unknown("time column", name, names)
+        floats = set(filter(is_float, (graph.column(t, name).dtype for t in names[name])))
+        return _Columns(
+            names[name], floats, any(graph.schema.is_datetime(t, name) for t in names[name])
+        )
+
+    return graph.schema.remember(("times", name), describe)
+
+
+def are_floats(graph: Snapshot, name: str) -> bool:
     """Whether the time columns of this name are compared as floats."""
-    return any(is_float(items.data[name].dtype) for items in _holders(graph, name))
+    return bool(_columns(graph, name).floats)
 
 
-def _span(graph: Graph, items: NodeSet | EdgeSet, name: str) -> HostArray:
-    values = graph.index(("times", items, name), _stored, graph, items, name)
-    return checked(name, np.array([values.min(), values.max()] if len(values) else values))
+def _span(graph: Snapshot, owner: Owner, name: str) -> list[Any]:
+    def measure(values: HostArray) -> list[Any]:
+        return list(
+            checked(
+                name, np.array([values.min(), values.max()] if len(values) else values)
+            ).tolist()
+        )
+
+    return graph.column(owner, name).index("span", measure, stored(graph, owner, name))
 
 
-def check_unit(graph: Graph, name: str, option: str, given: HostArray, are_dates: bool) -> None:
+def _are_seconds(span: list[Any]) -> bool:
+    return bool(RECENT_SECONDS[0] <= span[0] <= span[-1] < RECENT_SECONDS[1])
+
+
+def _span_that_is_no_dates(graph: Snapshot, name: str) -> list[Any] | None:
+    plain = (t for t in _columns(graph, name).holders if not graph.schema.is_datetime(t, name))
+    spans = (_span(graph, owner, name) for owner in plain)
+    return next((span for span in spans if span and not _are_seconds(span)), None)
+
+
+def check_unit(graph: Snapshot, name: str, option: str, given: HostArray, are_dates: bool) -> None:
     """Refuse times or durations that cannot be in the unit of the columns `name`, and columns that
     cannot be in one another's.
     """
-    whole, holders = graph.whole or graph, _holders(graph, name)
-    dated = [items for items in holders if name in items.datetimes]
-
-    def span(items: NodeSet | EdgeSet) -> list[Any]:
-        return list(whole.index(("span", items, name), _span, whole, items, name).tolist())
-
-    for items in holders if are_dates or dated else ():
-        own = [] if items in dated else span(items)
-        if own and not RECENT_SECONDS[0] <= own[0] <= own[1] < RECENT_SECONDS[1]:
-            other = (
-                "in another type it holds dates"
-                if dated
-                else f"{option} is a datetime or a timedelta"
-            )
-            raise InvalidInput(
-                f"{name!r} holds plain numbers, from {own[0]} to {own[1]}, that are not Unix "
-                f"seconds, but {other}. Store the column as datetimes, or use numbers throughout."
-            )
+    (holders, _, dated), remember = _columns(graph, name), graph.schema.remember
+    if (are_dates or dated) and (
+        own := remember(("no dates", name), _span_that_is_no_dates, graph, name)
+    ):
+        other = (
+            "in another type it holds dates" if dated else f"{option} is a datetime or a timedelta"
+        )
+        raise InvalidInput(
+            f"{name!r} holds plain numbers, from {own[0]} to {own[1]}, that are not Unix "
+            f"seconds, but {other}. Store the column as datetimes, or use numbers throughout."
+        )
     if are_dates or not len(given := given[np.isfinite(given)]):
         return
     low, high = given.min().item(), given.max().item()
     if (most := max(high, -low)) <= LAST_SECOND:
         return
     factor, unit = next(each for each in FINER_UNITS if most < each[0] * 1e11 or each[0] == 1e9)
-    own = sorted(end for items in holders for end in span(items)) or [0]
-    are_seconds = RECENT_SECONDS[0] <= own[0] <= own[-1] < RECENT_SECONDS[1]
-    if dated or (are_seconds and own[0] / 2 < most / factor < own[-1] * 1.5):
+    ends = (end for owner in holders for end in _span(graph, owner, name))
+    own = remember(("spans", name), sorted, ends) or [0]
+    if dated or (_are_seconds(own) and own[0] / 2 < most / factor < own[-1] * 1.5):
         raise InvalidInput(
             f"{option} runs from {low} to {high}, but {name!r} holds Unix seconds, from {own[0]} "
             f"to {own[-1]}. Is it in {unit}? Give datetimes and timedeltas as they are, or seconds."
         )
 
 
-def as_stored(graph: Graph, name: str, given: HostArray) -> HostArray:
+def as_stored(graph: Snapshot, name: str, given: HostArray) -> HostArray:
     """A narrow float may have rounded a seed's own moment down, which would make it the past."""
-    for dtype in {items.data[name].dtype for items in _holders(graph, name)}:
-        if is_float(dtype) and dtype.itemsize < 8:
+    for dtype in _columns(graph, name).floats:
+        if dtype.itemsize < 8:
             with np.errstate(over="ignore"):
                 given = np.minimum(given, given.astype(dtype).astype(np.float64))
     return given

@@ -12,11 +12,14 @@ from graphtap_kernels.runtime.errors import InvalidInput
 from graphtap_kernels.runtime.portable import HostArray
 
 
-class Names:
+class Vocabulary:
     """`stored` is 64-bit integers, or for text the bytes of a JSON list of strings."""
 
     def __init__(self, stored: HostArray) -> None:
         self.stored, self.is_text = stored, stored.dtype == np.uint8
+
+    def arrays(self) -> list[HostArray]:
+        return [self.stored]
 
     @cached_property
     def values(self) -> HostArray:

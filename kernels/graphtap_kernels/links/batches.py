@@ -4,19 +4,20 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from graphtap_kernels.arrays.checks import offsets_of, places_in
+from graphtap.protocol.options import Direction
+from graphtap_kernels.arrays.ragged import offsets_of, places_in
 from graphtap_kernels.graph import reverses
-from graphtap_kernels.graph.snapshot import Direction, EdgeType, Graph
+from graphtap_kernels.graph.schema import ID_BITS, EdgeType
+from graphtap_kernels.graph.snapshot import Snapshot
 from graphtap_kernels.links.negatives import ANY, Wanted, negatives
 from graphtap_kernels.runtime.device import Device
 from graphtap_kernels.runtime.hashing import ENDS, below, branch
 from graphtap_kernels.runtime.intrinsics import first_row, row_step
 from graphtap_kernels.runtime.memory import reserve
 from graphtap_kernels.runtime.portable import Array, HostArray, kernel
-from graphtap_kernels.sampling.frontier import ID_BITS
 from graphtap_kernels.sampling.hiding import Hidden
 from graphtap_kernels.sampling.hops import Sample, Seeds
-from graphtap_kernels.sampling.temporal import Clock
+from graphtap_kernels.sampling.temporal import TimeSpans
 
 
 class Targets(NamedTuple):
@@ -76,14 +77,14 @@ class LinkBatches:
 
     def __init__(
         self,
-        graph: Graph,
+        graph: Snapshot,
         targets: Targets,
         mode: Literal["binary", "triplet"],
         amount: float,
         random_seeds: HostArray,
         filtered: bool = False,
     ) -> None:
-        undirected = graph.edges[targets.edge_type].undirected
+        undirected = graph.schema.edges[targets.edge_type].undirected
         if undirected and targets.are_edges:
             targets = either_way(graph.device, targets, random_seeds)
         self._graph, self._targets = graph, targets
@@ -133,10 +134,10 @@ class LinkBatches:
     def _pairs_in(self, edge_type: EdgeType, direction: Direction) -> list[_Pairs]:
         """The links and negatives as that type would hold them, in every way that it could."""
         graph, kind = self._graph, self._targets.edge_type
-        origin = graph.origin(edge_type)
+        origin = graph.schema.origin(edge_type)
         # Without times a negative is known to be no edge, and its row need not be searched.
-        is_known = self._targets.time_column is None and origin == graph.origin(kind)
-        if kind in (edge_type, origin) and graph.leads_to_own_links(edge_type):
+        is_known = self._targets.time_column is None and origin == graph.schema.origin(kind)
+        if kind in (edge_type, origin) and graph.schema.leads_to_own_links(edge_type):
             # A positive's row loses its only link, so a negative's row must lose its own.
             rows = [
                 each if kind == edge_type else each.backwards()
@@ -146,14 +147,14 @@ class LinkBatches:
         found = []
         for backwards, row_type in ((False, kind.dst), (True, kind.src)):
             is_checked = direction == "in" and backwards == (edge_type != kind)
-            is_absent = is_known and (graph.edges[kind].undirected or is_checked)
+            is_absent = is_known and (graph.schema.edges[kind].undirected or is_checked)
             if edge_type.dst == row_type:
                 own = [self._links] if is_absent else [self._links, self._negatives]
                 found += [each.backwards() if backwards else each for each in own]
         return found
 
     def hidden(
-        self, disjoint: bool, direction: Direction = "in", clock: Clock | None = None
+        self, disjoint: bool, direction: Direction = "in", time: TimeSpans | None = None
     ) -> dict[EdgeType, Hidden]:
         """The edges between the ends of each link and each negative, in its type and its reverses.
 
@@ -163,11 +164,9 @@ class LinkBatches:
         reverses.check_settled(graph, targets.edge_type)
         batches = np.arange(len(targets.offsets) - 1)
         for edge_type in reverses.family(graph, targets.edge_type):
-            by_time = all(
-                targets.time_column in graph.edges[t].data for t in (edge_type, targets.edge_type)
-            )
+            by_time = all(graph.has(t, targets.time_column) for t in (edge_type, targets.edge_type))
             moments = targets.own_times
-            if moments is None and graph.leads_to_own_links(edge_type):
+            if moments is None and graph.schema.leads_to_own_links(edge_type):
                 moments = targets.times
             if by_time and moments is None:
                 continue  # At its own time a link is not yet visible.
@@ -177,9 +176,9 @@ class LinkBatches:
                 [(each.owners << ID_BITS) * disjoint | each.dst for each in found]
             )
             others, times = np.concatenate([each.src for each in found], dtype=np.int64), None
-            if by_time and clock and moments is not None:
+            if by_time and time and moments is not None:
                 own = np.concatenate([moments[each.links] for each in found])
-                times = clock.keys_of(graph, edge_type, own, others)
+                times = time.keys_of(graph, edge_type, own, others)
             result[edge_type] = Hidden.of(graph.device, len(batches), batch, keys, others, times)
         return result
 

@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from graphtap_kernels.arrays.checks import places_in
+from graphtap_kernels.arrays.ragged import places_in
 from graphtap_kernels.graph import times
 from graphtap_kernels.graph.lookups import edge_ids
-from graphtap_kernels.graph.snapshot import EdgeType, Graph
+from graphtap_kernels.graph.schema import EdgeType
+from graphtap_kernels.graph.snapshot import Snapshot
 from graphtap_kernels.runtime.errors import InvalidInput
 from graphtap_kernels.runtime.hashing import NEGATIVES, below, branch
 from graphtap_kernels.runtime.intrinsics import first_row, row_step
@@ -49,9 +50,9 @@ class Births(NamedTuple):
     keys: HostArray  # When, in that order.
 
 
-def _births(graph: Graph, node_type: str, column: str) -> Births:
-    own = times.of(graph, graph.nodes[node_type], column, slice(None))
-    keys = times.keys(own, times.are_floats(graph, column))
+def _births(graph: Snapshot, node_type: str, column: str, as_floats: bool) -> Births:
+    own = times.of(graph, node_type, column, slice(None))
+    keys = times.keys(own, as_floats)
     order = np.argsort(keys, kind="stable")
     return Births(order, keys[order])
 
@@ -71,39 +72,41 @@ class _Search:
     """Negative i is drawn from the first `limits[side, i]` nodes of each side's order."""
 
     def __init__(
-        self, graph: Graph, edge_type: EdgeType, wanted: Wanted, random_seeds: HostArray
+        self, graph: Snapshot, edge_type: EdgeType, wanted: Wanted, random_seeds: HostArray
     ) -> None:
-        self._graph = (graph.whole or graph) if wanted.filtered else graph
+        self._topology = graph.topology.whole if wanted.filtered else graph.topology
         self._edge_type, self.sources = edge_type, wanted.sources.astype(np.int64)
         self._seeds = np.repeat(random_seeds.astype(np.uint64), np.diff(wanted.offsets))
         self._places = places_in(wanted.offsets)
         self._links = [] if wanted.links is None else [wanted.links]
-        if wanted.links is not None and graph.edges[edge_type].undirected:
+        if wanted.links is not None and graph.schema.edges[edge_type].undirected:
             self._links.append(wanted.links[::-1])
         self._targets = np.full(len(self.sources), ANY)
         self.orders: list[HostArray | None] = [None, None]
-        counts = [[graph.nodes[node_type].count] for node_type in edge_type[::2]]
+        counts = [[graph.schema.nodes[node_type]] for node_type in edge_type[::2]]
         self.limits = np.repeat(counts, len(self.sources), 1)
         self.pairs = np.full((2, len(self.sources)), -1)
-        are_events = wanted.time_column in graph.edges[edge_type].data
+        are_events = graph.has(edge_type, wanted.time_column)
         self._avoids_edges = np.full(len(self.sources), not are_events)
         if wanted.time_column is not None and wanted.times is not None:
-            self._keep_to_the_past(graph.whole or graph, wanted.time_column, wanted.times)
+            self._keep_to_the_past(graph, wanted.time_column, wanted.times)
         self._avoids_edges |= wanted.filtered
 
-    def _keep_to_the_past(self, graph: Graph, column: str, seed_times: HostArray) -> None:
+    def _keep_to_the_past(self, graph: Snapshot, column: str, seed_times: HostArray) -> None:
         """Nodes with times of their own, and their edges, do not exist before them."""
         as_floats = times.are_floats(graph, column)
         now = times.keys(times.as_stored(graph, column, seed_times), as_floats)
         for side, node_type in enumerate(self._edge_type[::2]):
-            if column in graph.nodes[node_type].data:
-                key = "births", node_type, column
-                self.orders[side], born = graph.index(key, _births, graph, node_type, column)
+            if graph.has(node_type, column):
+                births = partial(_births, graph, node_type, column, as_floats)
+                self.orders[side], born = graph.column(node_type, column).index(
+                    ("births", as_floats), births
+                )
                 self.limits[side] = np.searchsorted(born, now)
         # An end that is as new as its link has no history. Drawn nodes do, so a negative keeps it.
         for side, ends in enumerate(self._links[0] if self._links else [self.sources]):
             if self.orders[side] is not None:
-                own = times.of(graph, graph.nodes[self._edge_type[2 * side]], column, ends)
+                own = times.of(graph, self._edge_type[2 * side], column, ends)
                 is_new = (times.keys(own, as_floats) >= now) & ((self.sources == ANY) | (side == 0))
                 (self._targets if side else self.sources)[is_new] = ends[is_new]
                 self._avoids_edges[is_new] = False
@@ -113,11 +116,11 @@ class _Search:
         return ranks if order is None else order[ranks]
 
     def _are_free(self, src: HostArray, dst: HostArray, avoids_edges: Any) -> HostArray:
-        device, edge_type = self._graph.device, self._edge_type
+        device, edge_type = self._topology.device, self._edge_type
         free: HostArray = (src != dst) | (edge_type.src != edge_type.dst)
         if np.any(avoids_edges):
             ends = (device.upload(ids.flatten()) for ids in (src, dst))
-            found = device.download(device.compute(edge_ids(self._graph, edge_type, *ends)))
+            found = device.download(device.compute(edge_ids(self._topology, edge_type, *ends)))
             free &= (found.reshape(src.shape) < 0) | ~avoids_edges
         return free
 
@@ -133,7 +136,7 @@ class _Search:
         return free & self._are_others(which, src, dst)
 
     def _ranks(self, which: HostArray, limits: HostArray, tries: range) -> list[HostArray]:
-        device = self._graph.device
+        device = self._topology.device
         ranks = [device.empty((len(which), len(tries)), np.int64) for _ in range(2)]
         arguments = map(device.upload, (self._seeds[which], self._places[which], limits))
         device.launch(propose_pairs, len(which), *arguments, tries.start, *ranks, cost=len(tries))
@@ -191,7 +194,7 @@ class _Search:
 
 
 def negatives(
-    graph: Graph, edge_type: EdgeType, wanted: Wanted, random_seeds: HostArray
+    graph: Snapshot, edge_type: EdgeType, wanted: Wanted, random_seeds: HostArray
 ) -> HostArray:
     """[2, N] pairs."""
     search = _Search(graph, edge_type, wanted, random_seeds)

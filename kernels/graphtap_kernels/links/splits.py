@@ -5,7 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from graphtap_kernels.graph import times
-from graphtap_kernels.graph.snapshot import EdgeType, Graph
+from graphtap_kernels.graph.lookups import visible_edges
+from graphtap_kernels.graph.schema import EdgeType
+from graphtap_kernels.graph.snapshot import Snapshot
 from graphtap_kernels.runtime.errors import InvalidInput
 from graphtap_kernels.runtime.hashing import SPLITS, branch
 from graphtap_kernels.runtime.intrinsics import first_row, i64, row_step
@@ -23,22 +25,27 @@ def hash_pairs(
 
 
 def split_edges(
-    graph: Graph, edge_type: EdgeType, shares: Sequence[float], random_seed: int, by: str | None
+    graph: Snapshot, edge_type: EdgeType, shares: Sequence[float], random_seed: int, by: str | None
 ) -> list[HostArray]:
     """Edges between the same two nodes stay together; by time, those of the same moment do."""
     if abs(sum(shares) - 1) > 1e-6:
         raise InvalidInput(f"The fractions must add up to 1, but they add up to {sum(shares):g}.")
-    device, edges = graph.device, graph.edges[edge_type]
+    device, count = graph.device, graph.schema.count(edge_type)
     if by is None:
-        hashes, seed = device.empty(edges.count, np.int64), np.array([random_seed], np.uint64)
+        hashes, seed = device.empty(count, np.int64), np.array([random_seed], np.uint64)
         unordered = edge_type.src == edge_type.dst
         device.launch(
-            hash_pairs, edges.count, *graph.ends(edge_type), unordered, device.upload(seed), hashes
+            hash_pairs,
+            count,
+            *graph.topology.ends(edge_type),
+            unordered,
+            device.upload(seed),
+            hashes,
         )
         keys = device.download(hashes)
     else:
-        keys = times.of(graph, edges, by, slice(None))
-    ids = graph.visible_edges(edge_type)
+        keys = times.of(graph, edge_type, by, slice(None))
+    ids = visible_edges(graph.topology, edge_type)
     keys = keys[ids] if len(ids) < len(keys) else keys
     cuts = [cut for cut in np.rint(np.cumsum(shares[:-1]) * len(ids)).astype(int) if cut < len(ids)]
     sets = np.searchsorted(np.partition(keys, cuts)[cuts] if cuts else [], keys, side="right")

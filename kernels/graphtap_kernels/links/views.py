@@ -1,22 +1,20 @@
 """Views: a graph without some edges and their reverses, with the same edge ids."""
 
-from dataclasses import replace
-
 import numpy as np
 
-from graphtap_kernels.arrays.checks import offsets_of, places_in
+from graphtap_kernels.arrays.ragged import offsets_of, places_in
 from graphtap_kernels.graph import reverses
-from graphtap_kernels.graph.columns import on_host
-from graphtap_kernels.graph.snapshot import EdgeType, Graph
+from graphtap_kernels.graph.schema import EdgeType
+from graphtap_kernels.graph.snapshot import HoldOut, Snapshot
 from graphtap_kernels.runtime.errors import InvalidInput
 from graphtap_kernels.runtime.portable import HostArray
 
 
-def _pair_keys(graph: Graph, edge_type: EdgeType, backwards: bool, unordered: bool) -> HostArray:
-    src, dst = map(graph.device.download, graph.ends(edge_type)[:: -1 if backwards else 1])
+def _pair_keys(graph: Snapshot, edge_type: EdgeType, backwards: bool, unordered: bool) -> HostArray:
+    src, dst = map(graph.device.download, graph.topology.ends(edge_type)[:: -1 if backwards else 1])
     if unordered:
         src, dst = np.minimum(src, dst), np.maximum(src, dst)
-    return src.astype(np.int64) * max(nodes.count for nodes in graph.nodes.values()) + dst
+    return src.astype(np.int64) * max(graph.schema.nodes.values()) + dst
 
 
 def _numbered(rows: HostArray) -> HostArray:
@@ -26,14 +24,14 @@ def _numbered(rows: HostArray) -> HostArray:
     return np.unique(rows, return_inverse=True)[1]
 
 
-def _twins(graph: Graph, edge_type: EdgeType, ids: HostArray, reverse: EdgeType) -> HostArray:
+def _twins(graph: Snapshot, edge_type: EdgeType, ids: HostArray, reverse: EdgeType) -> HostArray:
     """The edges of a user's own reverse that stand for the edges `ids`.
 
     Of parallel edges only those may go, or the gap would show that one is held out. They are told
     apart by the columns on which the two types agree, such as their times, and then by order.
     """
-    sets = graph.edges[edge_type], graph.edges[reverse]
-    unordered = any(edges.undirected for edges in sets)
+    sets = graph.columns[edge_type], graph.columns[reverse]
+    unordered = any(graph.schema.edges[t].undirected for t in (edge_type, reverse))
     keys = (
         _pair_keys(graph, edge_type, False, unordered),
         _pair_keys(graph, reverse, True, unordered),
@@ -48,7 +46,7 @@ def _twins(graph: Graph, edge_type: EdgeType, ids: HostArray, reverse: EdgeType)
         return bool(np.isin(groups[:cut][is_held], groups[:cut][~is_held]).any())
 
     for name in sorted(sets[0].data.keys() & sets[1].data.keys()):
-        columns = [on_host(graph.device, edges.data[name]) for edges in sets]
+        columns = [table.data[name].on_host() for table in sets]
         if columns[0].shape[1:] == columns[1].shape[1:] and columns[0].size and are_mixed():
             values = np.concatenate([columns[0][ours], columns[1][theirs].astype(columns[0].dtype)])
             finer = _numbered(groups * len(groups) + _numbered(values))
@@ -77,8 +75,8 @@ def _twins(graph: Graph, edge_type: EdgeType, ids: HostArray, reverse: EdgeType)
     return theirs[order[goes]]
 
 
-def without_edges(graph: Graph, excluded: dict[EdgeType, HostArray], name: str = "") -> Graph:
-    visible: dict[EdgeType, HostArray] = {}
+def with_reverses(graph: Snapshot, excluded: dict[EdgeType, HostArray]) -> HoldOut:
+    found: dict[EdgeType, list[HostArray]] = {}
     for edge_type, ids in excluded.items():
         reverses.check_settled(graph, edge_type)
         if reverses.is_own_reverse(graph, edge_type):
@@ -86,9 +84,7 @@ def without_edges(graph: Graph, excluded: dict[EdgeType, HostArray], name: str =
         held: dict[EdgeType, HostArray] = {}
         for other, via in reverses.family(graph, edge_type).items():
             held[other] = held.get(via, ids)
-            if graph.origin(other) != graph.origin(via):
+            if graph.schema.origin(other) != graph.schema.origin(via):
                 held[other] = _twins(graph, via, held[via], other)
-            visible.setdefault(other, np.ones(graph.edges[other].count, np.int8))[held[other]] = 0
-    flags = {edge_type: graph.device.upload(each) for edge_type, each in visible.items()}
-    graph.device.finish()
-    return replace(graph, whole=graph, visible=flags, view_name=name)
+            found.setdefault(other, []).append(held[other])
+    return HoldOut({edge_type: np.concatenate(ids) for edge_type, ids in found.items()})

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from graphtap_kernels.arrays.gather import Pending, take_items, take_rows
-from graphtap_kernels.arrays.ragged import Padded, Ragged
-from graphtap_kernels.runtime.memory import Account
+from graphtap_kernels.runtime.memory import MemoryAccount
 from graphtap_kernels.runtime.portable import Array, HostArray, Kernel
+from graphtap_kernels.runtime.records import Padded, Pending, Ragged
+from graphtap_kernels.runtime.row_copy import take_items, take_rows
 
 
 def index_dtype(count: int) -> np.dtype[Any]:
@@ -24,7 +24,7 @@ class Device(ABC):
     slab_items = 1 << 20  # Of a temporary array that is made and used up piece by piece.
 
     def __init__(self) -> None:
-        self.indexes = Account()  # What graphs build on first use.
+        self.index_memory = MemoryAccount()  # What graphs build on first use.
 
     @abstractmethod
     def working(self) -> AbstractContextManager[Any]:
@@ -118,11 +118,11 @@ class Device(ABC):
     ) -> Array: ...
 
     @abstractmethod
-    def merge(self, known: Ragged, found: Ragged, bound: int | None) -> tuple[Padded, Array]:
+    def merge(self, known: Ragged, found: Ragged, bound: int | None, positions: Array) -> Padded:
         """The id map. In each segment, append the new keys of `found` to the distinct `known`.
 
-        New keys come in order of first appearance. Also returns each found key's position in its
-        segment, as int32. `bound`, a hint, says that keys lie in [0, bound).
+        New keys come in order of first appearance. `positions`, of int32, gets each found key's
+        position in its segment. `bound`, a hint, says that keys lie in [0, bound).
         """
 
     def take(self, table: Array, index: Array, out: Array) -> None:

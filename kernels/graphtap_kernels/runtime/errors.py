@@ -9,5 +9,5 @@ class LimitExceeded(Exception):
     """The input is valid, but its result would be larger than allowed."""
 
 
-class Crowded(Exception):
+class MemoryBusy(Exception):
     """Other requests hold the memory that this one needs. It may fit later."""

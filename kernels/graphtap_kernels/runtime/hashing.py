@@ -25,6 +25,12 @@ def branch(stream: Any, coordinate: Any) -> Any:
 
 
 @helper
+def shifted(stream: Any, coordinate: Any) -> Any:
+    """The stream whose branch 0 is this one's branch `coordinate`."""
+    return u64(stream) + u64(coordinate) * GOLDEN
+
+
+@helper
 def below(bits: Any, bound: Any) -> Any:
     """An integer in [0, bound), biased by at most bound / 2^64."""
     return i64(high_product(bits, u64(bound)))

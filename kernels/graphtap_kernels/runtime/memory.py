@@ -10,16 +10,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from graphtap_kernels.runtime.errors import Crowded, LimitExceeded
+from graphtap_kernels.runtime.errors import LimitExceeded, MemoryBusy
 
-SMALLEST_COUNTED = 1 << 16
-Make = Callable[[Any, DTypeLike], Any]
+MIN_COUNTED_BYTES = 1 << 16
+Allocator = Callable[[Any, DTypeLike], Any]
 
 
-class Account:
+class MemoryAccount:
     """Bytes in use, against a limit. Past it, arrays come from `overflow` or are refused."""
 
-    def __init__(self, limit: float = math.inf, overflow: Make | None = None) -> None:
+    def __init__(self, limit: float = math.inf, overflow: Allocator | None = None) -> None:
         self.limit, self.overflow, self.used = limit, overflow, 0.0
 
     def charge(self, size: float) -> None:
@@ -34,43 +34,43 @@ class Account:
 
 
 class _Current(threading.local):
-    account = Account()
-    crowd: "Crowd | None" = None
+    account = MemoryAccount()
+    budget: "MemoryBudget | None" = None
 
 
 _current = _Current()
 
 
 @contextmanager
-def charging(account: Account, crowd: "Crowd | None" = None) -> Iterator[None]:
-    before = _current.account, _current.crowd
-    _current.account, _current.crowd = account, crowd
+def charging(account: MemoryAccount, budget: "MemoryBudget | None" = None) -> Iterator[None]:
+    before = _current.account, _current.budget
+    _current.account, _current.budget = account, budget
     try:
         yield
     finally:
-        _current.account, _current.crowd = before
+        _current.account, _current.budget = before
 
 
-class Crowd:
+class MemoryBudget:
     """The requests that are running. Each has a limit, and together they have twice that."""
 
     def __init__(self, each: float) -> None:
         self._each = each
-        self._accounts: set[Account] = set()
+        self._accounts: set[MemoryAccount] = set()
 
     def check(self, size: float) -> None:
         if sum(account.used for account in self._accounts.copy()) + size > 2 * self._each:
-            raise Crowded("Other requests are using the working memory (max_request_bytes).")
+            raise MemoryBusy("Other requests are using the working memory (max_request_bytes).")
 
     @contextmanager
     def request(self) -> Iterator[None]:
-        self._accounts.add(account := Account(self._each))
+        self._accounts.add(account := MemoryAccount(self._each))
         try:
             with charging(account, self):
                 yield
         except MemoryError as error:
             if len(self._accounts) > 1:
-                raise Crowded("Other requests are using the device's memory.") from error
+                raise MemoryBusy("Other requests are using the device's memory.") from error
             raise
         finally:
             self._accounts.remove(account)
@@ -79,15 +79,15 @@ class Crowd:
 def reserve(size: float) -> None:
     """Call before a host allocation that a small request could make huge."""
     _current.account.check(size)
-    if _current.crowd and size >= SMALLEST_COUNTED:
-        _current.crowd.check(size)
+    if _current.budget and size >= MIN_COUNTED_BYTES:
+        _current.budget.check(size)
     _current.account.charge(size)
 
 
-def allocate(make: Make, shape: int | tuple[int, ...], dtype: DTypeLike) -> Any:
+def allocate(make: Allocator, shape: int | tuple[int, ...], dtype: DTypeLike) -> Any:
     """An array that counts against the allowance for as long as it lives."""
     size = (math.prod(shape) if isinstance(shape, tuple) else shape) * np.dtype(dtype).itemsize
-    if size < SMALLEST_COUNTED:
+    if size < MIN_COUNTED_BYTES:
         return make(shape, dtype)
     account = _current.account
     if account.overflow and account.used + size > account.limit:

@@ -1,17 +1,25 @@
 """Turning a sample into the fields of its batches. Each field holds batch after batch."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from graphtap_kernels.arrays.checks import offsets_of
-from graphtap_kernels.arrays.floats import pending_rows
-from graphtap_kernels.arrays.gather import Pending, pending_ids
-from graphtap_kernels.arrays.ragged import Ragged, interleave, segment_of
-from graphtap_kernels.graph.snapshot import EdgeType
-from graphtap_kernels.runtime.intrinsics import column_step, first_column, first_row, row_step, u64
+from graphtap_kernels.arrays.gather import pending_ids, pending_take
+from graphtap_kernels.arrays.ragged import offsets_of, pack
+from graphtap_kernels.runtime.intrinsics import (
+    column_step,
+    first_column,
+    first_row,
+    i64,
+    row_step,
+    u64,
+)
+from graphtap_kernels.runtime.offsets import place, segment_of
 from graphtap_kernels.runtime.portable import Array, HostArray, kernel
+from graphtap_kernels.runtime.records import Pending, Ragged
+from graphtap_kernels.sampling.discovery import Draw
 from graphtap_kernels.sampling.frontier import split_keys
 from graphtap_kernels.sampling.hops import Sample
 
@@ -20,78 +28,125 @@ from graphtap_kernels.sampling.hops import Sample
 def write_edges(
     start: int,
     stop: int,
-    frontier_offsets: Array,
+    segments: Array,
+    places: Array,
     row_offsets: Array,
     positions: Array,
     shifts: Array,
     out: Array,
 ) -> None:
-    """For each batch, `shifts` says how far from a pick its three places lie, and its row's id."""
-    batch = 0
+    """By segment, `shifts` says how far from a pick its three places lie, and its row's id."""
+    segment = 0
     for row in range(start + first_row(), stop, row_step()):
-        batch = segment_of(frontier_offsets, row, batch)
-        to_position = shifts[0, batch]
-        to_neighbor = shifts[1, batch]
-        to_owner = shifts[2, batch]
-        owner = shifts[3, batch] + row
+        segment = segment_of(segments, row, segment)
+        to_position = shifts[0, segment]
+        to_neighbor = shifts[1, segment]
+        to_owner = shifts[2, segment]
+        owner = shifts[3, segment] + (i64(places[u64(row)]) if len(places) else row)
         first = row_offsets[u64(row)] + first_column()
         for pick in range(first, row_offsets[u64(row + 1)], column_step()):
             out[u64(pick + to_neighbor)] = positions[u64(pick + to_position)]
             out[u64(pick + to_owner)] = owner
 
 
-def _edge_index(sample: Sample, edge_type: EdgeType, counts: HostArray) -> Pending:
-    """Each batch's [2, E] block in turn."""
-    device, sizes = sample.device, counts.sum(1)
-    offsets = offsets_of(sizes)
+class SampledEdges:
+    """The edges of all types: batch after batch, then type after type, then hop after hop."""
 
-    def fill(out: Array) -> None:
-        cursor = 2 * offsets[:-1]
-        for hop, frontier, picks, positions, starts in sample.draws[edge_type]:
-            shifts = np.array([starts, cursor, cursor + sizes, frontier.first_position])
-            shifts[:3] -= picks.batch_offsets[:-1]
-            shifts[3] -= frontier.offsets[:-1]
-            rows = len(frontier.keys)
-            arguments = frontier.batches, picks.row_offsets, positions
-            arguments_out = device.upload(shifts), out.reshape(-1)
-            columns = len(picks.neighbors) // rows
-            device.launch(write_edges, rows, *arguments, *arguments_out, columns=columns)
-            cursor += counts[:, hop]
+    def __init__(self, sample: Sample) -> None:
+        self._sample, self._device = sample, sample.device
+        shape = sample.batches, len(sample.graph.schema.edges), sample.plan.kept_hops
+        self.counts = np.zeros(shape, np.int64)
+        for draw in sample.draws:
+            self.counts[:, draw.group.numbers, draw.frontier.hop] = draw.sizes
+        self.sizes = self.counts.sum(2)
+        offsets = offsets_of(self.sizes.ravel())
+        self._starts, self.total = offsets[:-1].reshape(shape[:2]), int(offsets[-1])
 
-    total = int(offsets[-1])
-    return Pending((2, total) if sample.batches == 1 else (2 * total,), np.dtype(np.int64), fill)
+    def _destinations(self, width: int) -> Iterator[tuple[Draw, HostArray]]:
+        """Where each draw's segments go, if each batch's part of each type is `width` rows."""
+        cursor = width * self._starts
+        for draw in self._sample.draws:
+            yield draw, (own := cursor[:, draw.group.numbers])
+            cursor[:, draw.group.numbers] = own + draw.sizes
+
+    def edge_index(self) -> Pending:
+        """A flat [2, E] block for each batch and type."""
+
+        def fill(out: Array) -> None:
+            for (group, frontier, picks, positions, starts), own in self._destinations(2):
+                shifts = np.empty((4, *own.shape), np.int64)
+                shifts[:3] = starts.reshape(own.shape), own, own + self.sizes[:, group.numbers]
+                shifts[:3] -= picks.offsets[:-1].reshape(own.shape)
+                shifts[3] = (frontier.first_position - frontier.offsets[:-1])[:, None]
+                rows = len(picks.row_offsets) - 1
+                arguments = picks.segments, picks.places, picks.row_offsets, positions
+                written = self._device.upload(shifts.reshape(4, -1)), out
+                columns = len(picks.neighbors) // rows
+                self._device.launch(write_edges, rows, *arguments, *written, columns=columns)
+
+        return Pending((2 * self.total,), np.dtype(np.int64), fill)
+
+    @cached_property
+    def ids(self) -> Array:
+        draws = self._sample.draws
+        if len(draws) == 1:
+            return draws[0].picks.edge_ids
+        dtype = np.result_type(
+            np.int32, *(d.picks.edge_ids.dtype for d in draws if d.picks.edge_ids is not None)
+        )
+        ids = self._device.empty(self.total, dtype)
+        for draw, own in self._destinations(1):
+            place(self._device, Ragged(draw.picks.edge_ids, draw.picks.offsets), own.ravel(), ids)
+        return ids
+
+    def _pack(self, values: Array, starts: HostArray, sizes: HostArray) -> Array:
+        offsets, upload = offsets_of(sizes.ravel()), self._device.upload
+        return pack(self._device, values, upload(starts.ravel()), upload(offsets), int(offsets[-1]))
+
+    def of_types(self, values: Array, numbers: Sequence[int], width: int = 1) -> Array:
+        """Some types' part of an array that has `width` items for each edge."""
+        if len(numbers) == self.sizes.shape[1]:
+            return values
+        return self._pack(values, width * self._starts[:, numbers], width * self.sizes[:, numbers])
+
+    def rows(self, name: str, numbers: Sequence[int]) -> Pending:
+        """Of some types' column, which has the same dtype and width in each."""
+        sample, edge_types = self._sample, self._sample.graph.schema.edge_types
+        column = sample.graph.column(edge_types[numbers[0]], name)
+        dtype = column.dtype_for(sample.plan.dtypes.get(name))
+        if len(numbers) == 1:
+            return column.take(self.of_types(self.ids, numbers), dtype)
+        device, sizes = self._device, self.sizes[:, numbers]
+
+        def fill(out: Array) -> None:
+            """Gathered type after type, and then put in the order of batches."""
+            ids = self._pack(self.ids, self._starts[:, numbers].T, sizes.T)
+            offsets, rows = offsets_of(sizes.T.ravel()), device.empty(out.shape, dtype)
+            cuts = offsets[:: len(sizes)].tolist()
+            for at in np.flatnonzero(sizes.any(0)).tolist():
+                own, column = (
+                    slice(*cuts[at : at + 2]),
+                    sample.graph.column(edge_types[numbers[at]], name),
+                )
+                column.take(ids[own], dtype).fill(rows[own])
+            places = device.upload(np.arange(len(rows)))
+            order = self._pack(places, offsets[:-1].reshape(sizes.T.shape).T, sizes)
+            pending_take(device, rows, order).fill(out)
+
+        return Pending((int(sizes.sum()), *column.shape[1:]), dtype, fill)
 
 
-def edge_fields(
-    sample: Sample, edge_type: EdgeType, columns: Sequence[str], return_e_id: bool
-) -> dict[str, Any]:
-    device, draws = sample.device, sample.draws[edge_type]
-    counts = np.zeros((sample.batches, sample.plan.kept_hops), np.int64)
-    for draw in draws:
-        counts[:, draw.hop] = draw.picks.batch_offsets[1:] - draw.picks.batch_offsets[:-1]
-    fields = {"edge_index": _edge_index(sample, edge_type, counts), "num_sampled_edges": counts}
-    if not sample.plan.edge_ids:
-        return fields | {"edge_data": {}}
-    parts = [Ragged(draw.picks.edge_ids, draw.picks.batch_offsets) for draw in draws]
-    edge_ids = interleave(device, parts)[0].values if parts else device.empty(0, np.int32)
-    if return_e_id:
-        fields["e_id"] = pending_ids(device, edge_ids)
-    return fields | {
-        "edge_data": _rows(sample, sample.graph.edges[edge_type].data, columns, edge_ids)
-    }
-
-
-def _rows(
-    sample: Sample, data: dict[str, Array], names: Sequence[str], ids: Array
-) -> dict[str, Pending]:
-    dtypes = sample.plan.dtypes
-    return {name: pending_rows(sample.device, data[name], ids, dtypes.get(name)) for name in names}
+def _rows(sample: Sample, node_type: str, names: Sequence[str], ids: Array) -> dict[str, Pending]:
+    columns, dtypes = sample.graph.columns[node_type].data, sample.plan.dtypes
+    return {n: columns[n].take(ids, columns[n].dtype_for(dtypes.get(n))) for n in names}
 
 
 def _ids_and_owners(sample: Sample, keys: Array) -> tuple[Array, Array | None]:
-    if not sample.plan.disjoint:
+    if not sample.is_disjoint:
         return keys, None
-    ids, owners = (sample.device.empty(len(keys), d) for d in (sample.graph.id_dtype, np.int32))
+    ids, owners = (
+        sample.device.empty(len(keys), d) for d in (sample.graph.schema.id_dtype, np.int32)
+    )
     sample.device.launch(split_keys, len(keys), keys, ids, owners)
     return ids, owners
 
@@ -102,7 +157,7 @@ def node_fields(sample: Sample, node_type: str, columns: Sequence[str]) -> dict[
     fields = {
         "n_id": pending_ids(sample.device, ids),
         "num_sampled_nodes": (totals[1:] - totals[:-1]).T,
-        "node_data": _rows(sample, sample.graph.nodes[node_type].data, columns, ids),
+        "node_data": _rows(sample, node_type, columns, ids),
     }
     if owners is not None:
         fields["batch"] = pending_ids(sample.device, owners)
@@ -113,5 +168,5 @@ def seed_fields(sample: Sample, node_type: str, columns: Sequence[str]) -> dict[
     ids, _ = _ids_and_owners(sample, sample.seed_keys[node_type].values)
     return {
         "seed_index": pending_ids(sample.device, sample.seed_positions[node_type]),
-        "seed_data": _rows(sample, sample.graph.nodes[node_type].data, columns, ids),
+        "seed_data": _rows(sample, node_type, columns, ids),
     }

@@ -9,16 +9,16 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from graphtap_kernels.arrays.checks import offsets_of
-from graphtap_kernels.arrays.ragged import Padded, padded_segment_of, subtract_items
+from graphtap_kernels.arrays.ragged import offsets_of, subtract_items
+from graphtap_kernels.graph.schema import ID_BITS, ID_MASK
 from graphtap_kernels.runtime.device import Device
 from graphtap_kernels.runtime.hashing import NEIGHBORS, branch
 from graphtap_kernels.runtime.intrinsics import first_row, i64, row_step, u64
+from graphtap_kernels.runtime.offsets import padded_segment_of
 from graphtap_kernels.runtime.portable import Array, HostArray, kernel
+from graphtap_kernels.runtime.records import Padded
 
-ID_BITS = 39
-ID_MASK = (1 << ID_BITS) - 1
-MOST_OWNERS = 1 << (63 - ID_BITS)
+MAX_OWNERS = 1 << (63 - ID_BITS)
 
 
 @dataclass(eq=False)
@@ -90,10 +90,10 @@ def open_frontier(
 
 @kernel
 def add_owners(
-    start: int, stop: int, row_keys: Array, offsets: Array, ids: Array, keys: Array
+    start: int, stop: int, frontier: Array, places: Array, offsets: Array, ids: Array, keys: Array
 ) -> None:
     for row in range(start + first_row(), stop, row_step()):
-        owner = row_keys[row] & ~ID_MASK
+        owner = frontier[i64(places[row]) if len(places) else row] & ~ID_MASK
         for i in range(offsets[row], offsets[row + 1]):
             keys[u64(i)] = owner | ids[u64(i)]
 

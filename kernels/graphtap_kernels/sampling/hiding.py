@@ -9,13 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from graphtap_kernels.arrays.checks import offsets_of
 from graphtap_kernels.arrays.gather import take
-from graphtap_kernels.arrays.ragged import first_above, segment_of, subtract_items
+from graphtap_kernels.arrays.ragged import offsets_of, subtract_items
 from graphtap_kernels.runtime.device import Device
 from graphtap_kernels.runtime.intrinsics import first_row, i64, row_step, u64
+from graphtap_kernels.runtime.offsets import first_above, segment_of
 from graphtap_kernels.runtime.portable import Array, HostArray, helper, kernel
-from graphtap_kernels.sampling.frontier import ID_MASK
 from graphtap_kernels.sampling.rows import Rows
 
 
@@ -47,15 +46,21 @@ class Hidden(NamedTuple):
 
 
 class Holes:
-    """`order` sorts each row of the rows' adjacency by neighbour, and then by `entry_times`."""
+    """`rows` are `whole`, or what time leaves of them."""
 
-    def __init__(
-        self, hidden: Hidden, rows: Rows, order: Array, entry_times: Array | None, first: int
-    ) -> None:
+    def __init__(self, hidden: Hidden, whole: Rows, rows: Rows, entry_times: Array | None) -> None:
         device, frontier, adjacency = rows.device, rows.frontier, rows.adjacency
-        own = frontier.keys, frontier.batches, rows.begins, rows.degrees
+        order = adjacency.index("neighbor order", adjacency.neighbor_order)
+        own = (
+            frontier.keys,
+            frontier.batches,
+            rows.begins,
+            rows.degrees,
+            whole.begins,
+            whole.degrees,
+        )
         entries = adjacency.neighbors, hidden.times if entry_times is None else entry_times
-        self._arguments = *own, adjacency.offsets, first, *entries, order, *hidden
+        self._arguments = *own, *entries, order, *hidden
         counts, self.visible = (device.empty(len(rows.begins), rows.begins.dtype) for _ in range(2))
         device.launch(
             find_holes, len(counts), *self._arguments, frontier.batches[:0], counts, cost=30
@@ -94,8 +99,8 @@ def find_holes(
     batches: Array,
     begins: Array,
     degrees: Array,
-    node_offsets: Array,
-    first_node: int,
+    whole_begins: Array,
+    whole_degrees: Array,
     entries: Array,
     entry_times: Array,
     order: Array,
@@ -112,10 +117,9 @@ def find_holes(
         count = 0
         if degrees[row] > 0 and (len(places) == 0 or places[row + 1] > places[row]):
             batch = segment_of(batches, row, batch)
-            node = (row_keys[row] & ID_MASK) - first_node
-            end = node_offsets[node + 1]
+            end = i64(whole_begins[row]) + whole_degrees[row]
             pair = first_above(keys, offsets[batch], offsets[batch + 1], row_keys[row] - 1)
-            high = node_offsets[node]  # The pairs rise, so a repeated one finds nothing.
+            high = i64(whole_begins[row])  # The pairs rise, so a repeated one finds nothing.
             if pair < offsets[batch + 1] and keys[pair] == row_keys[row] and others[pair] < 0:
                 for i in range(i64(degrees[row]) if len(places) else 0):
                     out[places[row] + i] = begins[row] + i

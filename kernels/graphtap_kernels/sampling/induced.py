@@ -6,10 +6,12 @@ away nearly all of those, and the id map's cap settles the rest.
 
 import numpy as np
 
-from graphtap_kernels.arrays.ragged import pack, segment_of
+from graphtap_kernels.arrays.ragged import pack
 from graphtap_kernels.runtime.intrinsics import first_row, i64, prefetch, row_step, u64
-from graphtap_kernels.runtime.portable import Array, kernel
-from graphtap_kernels.sampling.rows import Picks, Rows, look_up
+from graphtap_kernels.runtime.offsets import segment_of
+from graphtap_kernels.runtime.portable import Array, HostArray, kernel
+from graphtap_kernels.sampling.frontier import Frontier
+from graphtap_kernels.sampling.rows import Rows
 
 MARKS_PER_NODE = 48  # A batch uses the largest power of two that fits.
 
@@ -32,6 +34,7 @@ def scan_for_marks(
     begins: Array,
     degrees: Array,
     batches: Array,
+    node_batches: Array,
     masks: Array,
     marks: Array,
     places: Array,
@@ -45,7 +48,7 @@ def scan_for_marks(
         for ahead in range(0, min(degrees[soon] + 15, 256), 16):
             prefetch(neighbors, begins[soon] + ahead)
         batch = segment_of(batches, row, batch)
-        first = batches[batch] * MARKS_PER_NODE
+        first = node_batches[batch] * MARKS_PER_NODE
         mask = masks[batch]
         out = places[row]
         for entry in range(begins[row], i64(begins[row]) + degrees[row]):
@@ -54,17 +57,18 @@ def scan_for_marks(
         counts[row] = out - places[row]
 
 
-def pick(rows: Rows, places: Array, scanned: int, edge_ids: bool) -> Picks:
-    """`places` lays out the rows whole, `scanned` edges in all."""
-    device, count, batches = rows.device, len(rows.begins), rows.frontier.batches
-    bits = np.frexp(np.diff(rows.frontier.offsets) * MARKS_PER_NODE // 2)[1]
+def pick(
+    nodes: Frontier, rows: Rows, segments: Array, places: Array, scanned: int
+) -> tuple[Array, HostArray, Array]:
+    """Offsets by row and by segment, and the entries. `places` lays out the `scanned` edges."""
+    device, count = rows.device, len(rows.begins)
+    bits = np.frexp(np.diff(nodes.offsets) * MARKS_PER_NODE // 2)[1]
     masks = device.upload((1 << bits.astype(np.int64)) - 1)
-    marks = device.zeros(count * MARKS_PER_NODE, np.int8)
-    device.launch(mark_nodes, count, rows.frontier.keys, batches, masks, marks)
+    table = nodes.batches, masks, device.zeros(len(nodes.keys) * MARKS_PER_NODE, np.int8)
+    device.launch(mark_nodes, len(nodes.keys), nodes.keys, *table)
     hits, counts = (device.empty(n, rows.begins.dtype) for n in (scanned, count))
-    arguments = rows.adjacency.neighbors, rows.begins, rows.degrees, batches, masks, marks, places
-    device.launch(scan_for_marks, count, *arguments, hits, counts, cost=len(hits) // count)
+    arguments = rows.adjacency.neighbors, rows.begins, rows.degrees, rows.frontier.batches, *table
+    device.launch(scan_for_marks, count, *arguments, places, hits, counts, cost=len(hits) // count)
     offsets = device.prefix_sum(counts)
-    totals = device.download(offsets[batches])
-    entries = pack(device, hits, places, offsets, int(totals[-1]))
-    return Picks(offsets, totals, *look_up(rows, entries, edge_ids))
+    totals = device.download(offsets[segments])
+    return offsets, totals, pack(device, hits, places, offsets, int(totals[-1]))

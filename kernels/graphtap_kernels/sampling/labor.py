@@ -8,12 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from graphtap_kernels.arrays.ragged import segment_of
 from graphtap_kernels.graph.adjacency import Adjacency
-from graphtap_kernels.graph.snapshot import Graph
-from graphtap_kernels.runtime.device import Device
 from graphtap_kernels.runtime.hashing import LAYER, branch
 from graphtap_kernels.runtime.intrinsics import first_row, i64, prefetch, row_step, u64
+from graphtap_kernels.runtime.offsets import segment_of
 from graphtap_kernels.runtime.portable import Array, helper, kernel
 from graphtap_kernels.sampling.rows import Rows
 
@@ -46,21 +44,17 @@ def name_parallels(
                 found[0] = 1
 
 
-def name_entries(device: Device, adjacency: Adjacency) -> Array:
+def name_entries(adjacency: Adjacency) -> Array:
     """What each entry's random number follows from: its neighbour.
 
     Parallel edges would tie, so each after the first has a negative name of its own.
     """
-    offsets, neighbors, _ = adjacency
+    device, offsets, neighbors = adjacency.device, adjacency.offsets, adjacency.neighbors
     names, repeats = device.empty(len(neighbors), neighbors.dtype), device.zeros(1, np.int8)
-    rows, order = len(offsets) - 1, device.sort_rows(offsets, neighbors)
+    rows, order = len(offsets) - 1, adjacency.neighbor_order()
     arguments = offsets, neighbors, order, names, repeats
     device.launch(name_parallels, rows, *arguments, cost=len(order) // max(rows, 1))
     return names if device.download(repeats)[0] else neighbors
-
-
-def stored_names(graph: Graph, adjacency: Adjacency) -> Array:
-    return graph.index(("names", id(adjacency.neighbors)), name_entries, graph.device, adjacency)
 
 
 @helper

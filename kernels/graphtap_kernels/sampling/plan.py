@@ -1,115 +1,162 @@
-"""What to sample, as data."""
+"""What to sample, as data, and the groups of edge types that each hop then draws from."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from graphtap_kernels.graph.snapshot import Direction, EdgeType, Graph, by_type, check_column
+from graphtap.protocol.options import DrawOptions, defaults
+from graphtap_kernels.graph.schema import EdgeType, Schema, by_type
+from graphtap_kernels.graph.snapshot import Snapshot
 from graphtap_kernels.runtime.errors import InvalidInput
+from graphtap_kernels.runtime.portable import Array, HostArray
+from graphtap_kernels.sampling.hiding import Hidden
+from graphtap_kernels.sampling.temporal import TimeSpans
 
-if TYPE_CHECKING:
-    from graphtap_kernels.sampling.frontier import Frontier
-    from graphtap_kernels.sampling.hiding import Hidden
-    from graphtap_kernels.sampling.temporal import Clock
+MAX_APART = 3  # So few types are drawn one by one, which is quicker than sorting their rows.
 
-ALL = -1  # As a fan-out: every neighbour.
+
+class Fanouts(NamedTuple):
+    """From the seeds outwards."""
+
+    rest: tuple[int, ...]
+    named: frozenset[tuple[EdgeType, tuple[int, ...]]] = frozenset()
+
+    @classmethod
+    def of(cls, schema: Schema, given: Sequence[int] | Mapping[str, Sequence[int]]) -> "Fanouts":
+        """From one list, or from lists by edge type with `*` for the rest."""
+        if not isinstance(given, Mapping):
+            return cls(tuple(given))
+        lists = {name: tuple(fanouts) for name, fanouts in given.items()}
+        return schema.remember(("fan-outs", *lists.items()), cls._by_type, schema, lists)
+
+    @classmethod
+    def _by_type(cls, schema: Schema, lists: dict[str, tuple[int, ...]]) -> "Fanouts":
+        if len(set(map(len, lists.values()))) > 1:
+            raise InvalidInput("num_neighbors must give every edge type the same number of hops.")
+        named = by_type({n: each for n, each in lists.items() if n != "*"}, schema.edge_type)
+        missing = [str(edge_type) for edge_type in schema.edges if edge_type not in named]
+        if missing and "*" not in lists:
+            raise InvalidInput(
+                f"num_neighbors leaves out {', '.join(missing)}. Add a '*' entry for the other "
+                "edge types; zeros skip them."
+            )
+        return cls(lists.get("*", next(iter(lists.values()))), frozenset(named.items()))
+
+
+class Group(NamedTuple):
+    """Edge types into one node type that a hop draws from in the same way, and so together."""
+
+    node_type: str
+    fanout: int
+    is_weighted: bool
+    is_timed: bool
+    are_own_links: bool
+    hidden: EdgeType | None  # A type with hidden edges is a group of its own.
+    numbers: HostArray
+    sources: frozenset[str]
 
 
 @dataclass(frozen=True)
 class Plan:
-    fanouts: dict[EdgeType, Sequence[int]]  # For every edge type, from the seeds outwards.
-    replace: bool = False
-    direction: Direction = "in"
-    expand: Literal["new", "all"] = "new"
-    disjoint: bool = False
+    fanouts: Fanouts
+    options: DrawOptions = field(default_factory=lambda: defaults(DrawOptions))
     edge_ids: bool = False
-    strategy: Literal["uniform", "last", "labor", "induced"] = "uniform"
-    weight_attr: str | None = None
-    node_weight_attr: str | None = None
-    clock: "Clock | None" = None
-    hidden: "dict[EdgeType, Hidden]" = field(default_factory=dict)
-    max_nodes: int | None = None
+    induced: bool = False  # One hop, to nothing but the seeds.
+    time: TimeSpans | None = None
+    hidden: dict[EdgeType, Hidden] = field(default_factory=dict)
     pre_aggregate: bool = False  # The last hop's edges are drawn, but its nodes are not added.
     dtypes: dict[str, np.dtype[Any]] = field(default_factory=dict)  # For float columns, by name.
     max_edges: int = 2**30  # Over all the batches of a call.
 
     @property
     def hops(self) -> int:
-        return len(next(iter(self.fanouts.values())))
+        return len(self.fanouts.rest)
 
     @property
     def kept_hops(self) -> int:
         return self.hops - self.pre_aggregate
 
-    def active(self, frontiers: "Mapping[str, Frontier]") -> list[EdgeType]:
-        """The edge types that these frontiers draw from."""
+    def moved(self, move: Callable[[Array], Array]) -> "Plan":
+        hidden = {edge_type: each.moved(move) for edge_type, each in self.hidden.items()}
+        return replace(self, time=self.time and self.time.moved(move), hidden=hidden)
+
+    def groups(self, graph: Snapshot, seed_types: Sequence[str]) -> list[list[Group]]:
+        """For each hop. The plan is checked first."""
+        time = self.time and (self.time.column, self.time.static)
+        flags = self.induced, self.pre_aggregate, tuple(self.hidden), tuple(seed_types)
+        key = "groups", self.fanouts, *self.options.items(), time, flags
+        return graph.schema.remember(key, self._group, graph, seed_types)
+
+    def _group(self, graph: Snapshot, seed_types: Sequence[str]) -> list[list[Group]]:
+        fanouts = dict.fromkeys(graph.schema.edges, self.fanouts.rest) | dict(self.fanouts.named)
+        self._check(graph, seed_types, fanouts)
+        by_hop, reached = [], set(seed_types)
+        for hop in range(self.hops):
+            by_hop.append(
+                {t: own[hop] for t, own in fanouts.items() if own[hop] and t.dst in reached}
+            )
+            kept = reached if self.options["expand"] == "all" else set()
+            reached = kept | {t.src for t in by_hop[-1]}
+        if self.time:
+            self.time.check(graph, {t: None for drawn in by_hop for t in drawn})
+        return [self._group_hop(graph, hop, drawn) for hop, drawn in enumerate(by_hop)]
+
+    def _group_hop(self, graph: Snapshot, hop: int, fanouts: dict[EdgeType, int]) -> list[Group]:
+        schema, options, alike = graph.schema, self.options, defaultdict(list)
+        # Only seeds have a target edge, and only `expand="all"` comes back to them.
+        is_seen_again = hop == 0 or options["expand"] == "all"
+        for t, fanout in fanouts.items():
+            weighted = graph.has(t, options["weight_attr"]) or graph.has(
+                t.src, options["node_weight_attr"]
+            )
+            timed = bool(self.time and self.time.governs(graph, t))
+            hidden = t if is_seen_again and t in self.hidden else None
+            alike[
+                t.dst, fanout, weighted, timed, timed and schema.leads_to_own_links(t), hidden
+            ].append(t)
         return [
-            edge_type
-            for edge_type, fanouts in self.fanouts.items()
-            if edge_type.dst in frontiers and fanouts[frontiers[edge_type.dst].hop]
+            Group(
+                *traits,
+                np.array([schema.edges[t].number for t in own]),
+                frozenset(t.src for t in own),
+            )
+            for traits, types in alike.items()
+            for own in ([types] if len(types) > MAX_APART else [[t] for t in types])
         ]
 
-    def _drawn_from(self, seed_types: list[str]) -> list[EdgeType]:
-        """The edge types that some hop could draw from, whatever the seeds."""
-        found, reached = [], set(seed_types)
-        for hop in range(self.hops):
-            active = [t for t, fanouts in self.fanouts.items() if t.dst in reached and fanouts[hop]]
-            reached = {t.src for t in active} | (reached if self.expand == "all" else set())
-            found += active
-        return list(dict.fromkeys(found))
-
-    def check(self, graph: Graph, seed_types: list[str]) -> None:
+    def _check(
+        self, graph: Snapshot, seed_types: Sequence[str], fanouts: dict[EdgeType, tuple[int, ...]]
+    ) -> None:
+        strategy, direction = self.options["strategy"], self.options["direction"]
+        weights = {"edge": self.options["weight_attr"], "node": self.options["node_weight_attr"]}
         given = {
-            "replace": self.replace,
-            "weights": self.weight_attr is not None or self.node_weight_attr is not None,
-            "time_attr": self.clock is not None,
-            "disjoint": self.disjoint,
+            "replace": self.options["replace"],
+            "weights": any(name is not None for name in weights.values()),
+            "time_attr": self.time is not None,
+            "disjoint": self.options["disjoint"],
         }
-        meaningless = {"labor": list(given), "last": ["replace", "weights"]}.get(self.strategy, [])
-        for option in meaningless:
+        for option in {"labor": list(given), "last": ["replace", "weights"]}.get(strategy, []):
             if given[option]:
-                raise InvalidInput(f"strategy={self.strategy!r} has no meaning with {option}.")
-        if self.strategy == "last" and not self.clock:
+                raise InvalidInput(f"strategy={strategy!r} has no meaning with {option}.")
+        if strategy == "last" and not self.time:
             raise InvalidInput("strategy='last' needs time_attr.")
-        if self.clock:
-            self.clock.check(graph, self._drawn_from(seed_types))
-        is_reached = any(edge_type.dst in seed_types for edge_type in graph.edges)
-        if self.hops and not is_reached and self.direction == "in" and self.strategy != "induced":
+        is_reached = any(edge_type.dst in seed_types for edge_type in fanouts)
+        if self.hops and not is_reached and direction == "in" and not self.induced:
             raise InvalidInput(
                 f"No edge type leads into {' or '.join(seed_types)}, so the seeds can have no "
                 "neighbours. Create the graph with add_reverse=True."
             )
         if self.kept_hops < 0:
             raise InvalidInput("pre_aggregate needs at least one hop.")
-        for name, kind, types in (
-            (self.weight_attr, "edge", graph.edges),
-            (self.node_weight_attr, "node", graph.nodes),
-        ):
+        for kind, name in weights.items():
             if name is not None:
-                check_column(types, name, kind)
-        for edge_type, fanouts in self.fanouts.items():
-            if self.direction != "in" and edge_type.src != edge_type.dst and any(fanouts):
+                graph.holders(name, kind)
+        for edge_type, own in fanouts.items():
+            if direction != "in" and edge_type.src != edge_type.dst and any(own):
                 raise InvalidInput(
-                    f"direction={self.direction!r} has no meaning for {edge_type}, which joins two "
+                    f"direction={direction!r} has no meaning for {edge_type}, which joins two "
                     "node types. Give the graph an edge type that runs the other way."
                 )
-
-
-def fanouts_by_type(
-    graph: Graph, num_neighbors: Sequence[int] | Mapping[str, Sequence[int]]
-) -> dict[EdgeType, Sequence[int]]:
-    """Spread one list, or lists by edge type with `*` for the rest, over the edge types."""
-    if not isinstance(num_neighbors, Mapping):
-        return dict.fromkeys(graph.edges, num_neighbors)
-    if len({len(fanouts) for fanouts in num_neighbors.values()}) > 1:
-        raise InvalidInput("num_neighbors must give every edge type the same number of hops.")
-    named = by_type({n: each for n, each in num_neighbors.items() if n != "*"}, graph.edge_type)
-    missing = [str(edge_type) for edge_type in graph.edges if edge_type not in named]
-    if missing and "*" not in num_neighbors:
-        raise InvalidInput(
-            f"num_neighbors leaves out {', '.join(missing)}. Add a '*' entry for the other edge "
-            "types; zeros skip them."
-        )
-    return {each: named[each] if each in named else num_neighbors["*"] for each in graph.edges}

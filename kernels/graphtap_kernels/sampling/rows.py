@@ -6,10 +6,11 @@ from graphtap_kernels.arrays.gather import take
 from graphtap_kernels.graph.adjacency import Adjacency
 from graphtap_kernels.runtime.device import Device
 from graphtap_kernels.runtime.errors import LimitExceeded
-from graphtap_kernels.runtime.intrinsics import AHEAD, first_row, prefetch, row_step, u64
+from graphtap_kernels.runtime.intrinsics import first_row, row_step, u64
 from graphtap_kernels.runtime.portable import Array, HostArray, kernel
-from graphtap_kernels.sampling.frontier import ID_MASK, Frontier
-from graphtap_kernels.sampling.plan import ALL
+from graphtap_kernels.sampling.frontier import Frontier
+
+ALL = -1  # As a fan-out: every neighbour.
 
 
 class Rows(NamedTuple):
@@ -28,13 +29,20 @@ class Rows(NamedTuple):
 
 
 class Picks(NamedTuple):
-    row_offsets: Array  # [frontier rows + 1]
-    batch_offsets: HostArray  # [batches + 1]
+    """What a group of edge types drew: batch after batch, then type after type, then row after row.
+
+    A segment is one batch's part of one type.
+    """
+
+    row_offsets: Array  # [rows + 1]
+    offsets: HostArray  # [segments + 1]
     neighbors: Array
     edge_ids: Array | None
+    segments: Array  # [segments + 1]: the offsets that cut the rows
+    places: Array  # Each row's place in the frontier; empty for one type, whose rows are the same.
 
 
-class Room(NamedTuple):
+class EdgeBudget(NamedTuple):
     """How many more edges a request may draw."""
 
     edges: int
@@ -47,31 +55,8 @@ class Room(NamedTuple):
                 "max_sampled_edges). Use fewer seeds or smaller fan-outs."
             )
 
-    def less(self, edges: int) -> "Room":
-        return Room(self.edges - edges, self.limit)
-
-
-@kernel
-def find_rows(
-    start: int, stop: int, offsets: Array, first: int, keys: Array, begins: Array, degrees: Array
-) -> None:
-    """A node that has no row here has no edges."""
-    last = u64(len(offsets) - 1)
-    for row in range(start + first_row(), stop, row_step()):
-        soon = (keys[u64(min(row + AHEAD, stop - 1))] & ID_MASK) - first
-        prefetch(offsets, soon)
-        prefetch(offsets, soon + 1)
-        node = min(u64((keys[u64(row)] & ID_MASK) - first), last)
-        begins[u64(row)] = offsets[node]
-        degrees[u64(row)] = offsets[min(node + u64(1), last)] - offsets[node]
-
-
-def rows_of(device: Device, frontier: Frontier, adjacency: Adjacency, first: int) -> Rows:
-    count, dtype = len(frontier.keys), adjacency.edge_ids.dtype
-    begins, degrees = device.empty(count, dtype), device.empty(count, dtype)
-    arguments = adjacency.offsets, first, frontier.keys, begins, degrees
-    device.launch(find_rows, count, *arguments, cost=3)
-    return Rows(device, frontier, adjacency, begins, degrees)
+    def less(self, edges: int) -> "EdgeBudget":
+        return EdgeBudget(self.edges - edges, self.limit)
 
 
 @kernel
@@ -100,5 +85,5 @@ def look_up(rows: Rows, entries: Array, edge_ids: bool) -> tuple[Array, Array | 
 def keep_picks(device: Device, picks: Picks, kept: Array, ranks: Array) -> Picks:
     """Only the picks at the positions `kept`; `ranks` counts the kept ones before each pick."""
     ids = None if picks.edge_ids is None else take(device, picks.edge_ids, kept)
-    offsets = take(device, ranks, picks.row_offsets), device.read(ranks, picks.batch_offsets)
-    return Picks(*offsets, take(device, picks.neighbors, kept), ids)
+    offsets = take(device, ranks, picks.row_offsets), device.read(ranks, picks.offsets)
+    return Picks(*offsets, take(device, picks.neighbors, kept), ids, picks.segments, picks.places)

@@ -1,50 +1,62 @@
 """Time narrows a row: an edge is visible only strictly before its seed's time, at every hop."""
 
 import copy
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 
-from graphtap_kernels.arrays.gather import pending_ids, take
-from graphtap_kernels.arrays.ragged import padded_segment_of, subtract_items
-from graphtap_kernels.arrays.search import advance_to
+from graphtap.protocol.options import Direction
+from graphtap_kernels.arrays.gather import take
+from graphtap_kernels.arrays.ragged import pieces, subtract_items
+from graphtap_kernels.arrays.search import search_rows
 from graphtap_kernels.graph import reverses, times
 from graphtap_kernels.graph.adjacency import Adjacency
-from graphtap_kernels.graph.columns import pieces
-from graphtap_kernels.graph.snapshot import EdgeType, Graph
+from graphtap_kernels.graph.schema import ID_BITS, EdgeType
+from graphtap_kernels.graph.snapshot import Snapshot
 from graphtap_kernels.runtime.errors import InvalidInput
 from graphtap_kernels.runtime.intrinsics import first_row, row_step, u64
+from graphtap_kernels.runtime.offsets import padded_segment_of
 from graphtap_kernels.runtime.portable import Array, HostArray, kernel
-from graphtap_kernels.sampling.frontier import ID_BITS
+from graphtap_kernels.sampling.entry_columns import entry_columns
 from graphtap_kernels.sampling.rows import Rows
 
 
-def static_types(graph: Graph, column: str, names: Iterable[str]) -> frozenset[EdgeType]:
+def static_types(graph: Snapshot, column: str, names: Sequence[str]) -> frozenset[EdgeType]:
     """Each name is an edge type, or a node type for the edges from it. Reverses come along."""
-    found: list[EdgeType] = []
-    for name in names:
-        is_node_type = name in graph.nodes and all(t.relation != name for t in graph.edges)
-        found += (
-            [t for t in graph.edges if t.src == name] if is_node_type else [graph.edge_type(name)]
-        )
-    timeless = [t for t in found if column not in graph.edges[t].data]
-    return frozenset(each for edge_type in timeless for each in reverses.family(graph, edge_type))
+    schema = graph.schema
+
+    def named(name: str) -> list[EdgeType]:
+        if name in schema.nodes and all(t.relation != name for t in schema.edges):
+            return [t for t in schema.edges if t.src == name]
+        return [schema.edge_type(name)]
+
+    def collect() -> frozenset[EdgeType]:
+        timeless = [t for name in names for t in named(name) if not graph.has(t, column)]
+        return frozenset(each for t in timeless for each in reverses.family(graph, t))
+
+    return schema.remember(("static", column, *names), collect)
 
 
-class Clock:
+class TimeIndex(NamedTuple):
+    adjacency: Adjacency  # Each row from early to late.
+    keys: Array  # Its entries' times.
+
+
+class TimeSpans:
     """The span of time that each owner sees, owner after owner and batch after batch."""
 
     def __init__(
         self,
-        graph: Graph,
+        graph: Snapshot,
         column: str,
         seed_times: HostArray,
         offsets: HostArray,
         window: float | None,
         static: frozenset[EdgeType] = frozenset(),
     ) -> None:
-        self.column, self.offsets, self._static = column, graph.device.upload(offsets), static
+        self.column, self.offsets, self.static = column, graph.device.upload(offsets), static
         self.as_floats = times.are_floats(graph, column)
         ends = times.keys(times.as_stored(graph, column, seed_times), self.as_floats)
         self.ends = graph.device.upload(ends)
@@ -53,26 +65,24 @@ class Clock:
             starts = times.keys(times.window_start(seed_times, window), self.as_floats)
             self.starts = graph.device.upload(starts)
 
-    def moved(self, move: Callable[[Array], Array]) -> "Clock":
-        clock = copy.copy(self)
-        clock.offsets, clock.ends = move(self.offsets), move(self.ends)
-        clock.starts = None if self.starts is None else move(self.starts)
-        return clock
+    def moved(self, move: Callable[[Array], Array]) -> "TimeSpans":
+        spans = copy.copy(self)
+        spans.offsets, spans.ends = move(self.offsets), move(self.ends)
+        spans.starts = None if self.starts is None else move(self.starts)
+        return spans
 
-    def governs(self, graph: Graph, edge_type: EdgeType) -> bool:
+    def governs(self, graph: Snapshot, edge_type: EdgeType) -> bool:
         """Whether an edge type has times: its own, or its neighbours'."""
-        return self.column in graph.edges[edge_type].data or (
-            self.column in graph.nodes[edge_type.src].data
-        )
+        return graph.has(edge_type, self.column) or graph.has(edge_type.src, self.column)
 
-    def check(self, graph: Graph, drawn_from: Iterable[EdgeType]) -> None:
+    def check(self, graph: Snapshot, drawn_from: Iterable[EdgeType]) -> None:
         def is_dated(edge_type: EdgeType) -> bool:
             """Its neighbours' times do not stand in for those that its reverse has."""
-            own = [self.column in graph.edges[t].data for t in reverses.family(graph, edge_type)]
+            own = [graph.has(t, self.column) for t in reverses.family(graph, edge_type)]
             return own[0] if any(own) else self.governs(graph, edge_type)
 
-        if timeless := [t for t in drawn_from if t not in self._static and not is_dated(t)]:
-            names = sorted({str(graph.origin(t)) for t in [*self._static, *timeless]})
+        if timeless := [t for t in drawn_from if t not in self.static and not is_dated(t)]:
+            names = sorted({str(graph.schema.origin(t)) for t in [*self.static, *timeless]})
             raise InvalidInput(
                 f"The edges of {', '.join(map(str, timeless))} have no time {self.column!r}, so "
                 "their future would show. Give them or their sources that column, or a fan-out of "
@@ -80,56 +90,56 @@ class Clock:
             )
 
     def keys_of(
-        self, graph: Graph, edge_type: EdgeType, own: HostArray | None, neighbors: HostArray
+        self, graph: Snapshot, edge_type: EdgeType, own: HostArray | None, neighbors: HostArray
     ) -> HostArray:
         """Edges count from the later of their `own` times and their neighbours'."""
-        nodes, found = graph.nodes[edge_type.src], []
+        found = []
         if own is not None:  # A row's own links count as just before it.
-            found.append(times.keys(own, self.as_floats) - graph.leads_to_own_links(edge_type))
-        if self.column in nodes.data:
-            found.append(times.keys(times.of(graph, nodes, self.column, neighbors), self.as_floats))
+            found.append(
+                times.keys(own, self.as_floats) - graph.schema.leads_to_own_links(edge_type)
+            )
+        if graph.has(edge_type.src, self.column):
+            born = times.of(graph, edge_type.src, self.column, neighbors)
+            found.append(times.keys(born, self.as_floats))
         return reduce(np.maximum, found)
 
-    def in_order(
-        self, graph: Graph, edge_type: EdgeType, adjacency: Adjacency
-    ) -> tuple[Adjacency, Array]:
-        """The adjacency with each row from early to late, and its entries' times."""
-        device, edges = graph.device, graph.edges[edge_type]
-        keys = np.empty(len(adjacency.neighbors), np.int64)
-        for piece in pieces(len(keys)):
-            others, ids = (device.download(entries[piece]) for entries in adjacency[1:])
-            own = times.of(graph, edges, self.column, ids) if self.column in edges.data else None
-            keys[piece] = self.keys_of(graph, edge_type, own, others)
-        keys = device.upload(keys)
-        order = device.sort_rows(adjacency.offsets, keys)
-        neighbors, edge_ids = (take(device, entries, order) for entries in adjacency[1:])
-        return Adjacency(adjacency.offsets, neighbors, edge_ids), take(device, keys, order)
+    def index_of(
+        self, graph: Snapshot, adjacency: Adjacency, direction: Direction, numbers: HostArray
+    ) -> TimeIndex:
+        """It serves every type of the adjacency that has times; `numbers` are to be drawn from."""
+        device, name, edge_types = graph.device, self.column, graph.schema.edge_types
+        node_type = edge_types[numbers[0]].dst
+        columns = entry_columns(graph, node_type, direction, (name, name), times.stored)
+        columns.check(numbers)
+
+        def of_entries(number: int, neighbors: Array, edge_ids: Array) -> Array:
+            edge_type, keys = edge_types[number], np.empty(len(neighbors), np.int64)
+            for piece in pieces(len(keys)):
+                others, ids = (device.download(each[piece]) for each in (neighbors, edge_ids))
+                own = times.of(graph, edge_type, name, ids) if graph.has(edge_type, name) else None
+                keys[piece] = self.keys_of(graph, edge_type, own, others)
+            return device.upload(keys)
+
+        def build() -> TimeIndex:
+            within = {n for n, t in enumerate(edge_types) if t.src == t.dst or direction == "in"}
+            timed = adjacency.only(drawn := list(columns.by_type.keys() & within))
+            keys = timed.by_entry(drawn, np.int64, of_entries)
+            order = device.sort_rows(timed.offsets, keys)
+            return TimeIndex(timed.reordered(order), take(device, keys, order))
+
+        key = "by time", columns.key, self.as_floats
+        return adjacency.index(key, build, also_from=columns.all)
 
     def narrow(self, rows: Rows, entry_times: Array, are_own_links: bool) -> Rows:
-        device, count, batches = rows.device, len(rows.begins), rows.frontier.batches
+        device, count, frontier = rows.device, len(rows.begins), rows.frontier
 
         def first_from(bounds: Array, earlier: bool = False) -> Array:
-            targets = device.empty(count, np.int64)
-            device.launch(
-                owners_values,
-                count,
-                rows.frontier.keys,
-                batches,
-                self.offsets,
-                bounds,
-                earlier,
-                targets,
-            )
-            begins, counts = (
-                device.compute(pending_ids(device, a, a.dtype)) for a in (rows.begins, rows.degrees)
-            )
-            advance_to(device, entry_times, targets, begins, counts)
-            return begins
+            targets, owners = device.empty(count, np.int64), (frontier.keys, frontier.batches)
+            device.launch(owners_values, count, *owners, self.offsets, bounds, earlier, targets)
+            return search_rows(device, entry_times, targets, rows.begins, rows.degrees)
 
-        begins, ends = (
-            rows.begins if self.starts is None else first_from(self.starts, are_own_links),
-            first_from(self.ends),
-        )
+        begins = rows.begins if self.starts is None else first_from(self.starts, are_own_links)
+        ends = first_from(self.ends)
         device.launch(subtract_items, count, ends, begins, ends)
         return rows._replace(begins=begins, degrees=ends)
 

@@ -5,7 +5,7 @@ import numpy as np
 from graphtap_kernels.runtime.hashing import below, below32, branch
 from graphtap_kernels.runtime.intrinsics import first_row, i32, i64, row_step, tile_rows, u64
 from graphtap_kernels.runtime.portable import Array, kernel
-from graphtap_kernels.sampling.drawn import LONGEST_SCAN, hash_sets, is_drawn, note_drawn, start_row
+from graphtap_kernels.sampling.drawn import MAX_SCAN, hash_sets, is_drawn, note_drawn, start_row
 from graphtap_kernels.sampling.rows import Rows
 
 
@@ -82,7 +82,7 @@ def draw(rows: Rows, salt: int, offsets: Array, total: int, fanout: int, replace
     device, count = rows.device, len(rows.begins)
     picks, cost = device.empty(total, rows.begins.dtype), 2 * total // count
     arguments = rows.frontier.streams, salt, rows.begins, rows.degrees, offsets
-    is_few = 0 < fanout <= LONGEST_SCAN and count * fanout <= 3 * total
+    is_few = 0 < fanout <= MAX_SCAN and count * fanout <= 3 * total
     if is_few and not replace and rows.degrees.dtype == np.int32:
         table = device.empty((fanout, count), np.int32)
         device.launch(draw_few, count, *arguments, table, picks, cost=cost)

@@ -9,23 +9,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from graphtap.protocol.options import Direction
 from graphtap_kernels.arrays.floats import convert
-from graphtap_kernels.arrays.ragged import first_above
-from graphtap_kernels.graph.adjacency import Adjacency, keep_entries
-from graphtap_kernels.graph.columns import on_host, pieces
-from graphtap_kernels.graph.snapshot import (
-    Direction,
-    EdgeSet,
-    EdgeType,
-    Graph,
-    NodeSet,
-    number_column,
-)
+from graphtap_kernels.arrays.ragged import pieces
+from graphtap_kernels.graph.adjacency import Adjacency
+from graphtap_kernels.graph.columns import Column
+from graphtap_kernels.graph.schema import Owner
+from graphtap_kernels.graph.snapshot import Snapshot
 from graphtap_kernels.runtime.errors import InvalidInput
 from graphtap_kernels.runtime.hashing import below, branch, unit
 from graphtap_kernels.runtime.intrinsics import AHEAD, first_row, i64, prefetch, row_step, u64
+from graphtap_kernels.runtime.offsets import first_above
 from graphtap_kernels.runtime.portable import Array, helper, kernel
 from graphtap_kernels.sampling.drawn import hash_sets, is_drawn, note_drawn, start_row
+from graphtap_kernels.sampling.entry_columns import EntryColumns, entry_columns
 from graphtap_kernels.sampling.rows import Rows
 
 FLOAT64 = np.dtype(np.float64)
@@ -37,9 +34,8 @@ class Weights(NamedTuple):
     sums: Array  # float64, in that order, starting afresh in each row.
 
 
-def _checked(graph: Graph, items: NodeSet | EdgeSet, label: str) -> Array:
-    column = number_column(items, label)
-    values = on_host(graph.device, column).reshape(-1)
+def _check_all(column: Column, label: str) -> None:
+    values = column.on_host().reshape(-1)
     for piece in pieces(len(values)):
         with np.errstate(invalid="ignore"):
             good = np.isfinite(values[piece]) & (values[piece] >= 0)
@@ -48,7 +44,21 @@ def _checked(graph: Graph, items: NodeSet | EdgeSet, label: str) -> Array:
             raise InvalidInput(
                 f"{label}[{at}] is {values[at]}; a weight is finite and not negative."
             )
-    return column
+
+
+def _check(graph: Snapshot, owner: Owner, name: str) -> None:
+    column = graph.number_column(owner, name)
+    column.index("weights", _check_all, column, name)
+
+
+def columns_of(
+    graph: Snapshot,
+    node_type: str,
+    direction: Direction,
+    on_edges: str | None,
+    on_nodes: str | None,
+) -> EntryColumns:
+    return entry_columns(graph, node_type, direction, (on_edges, on_nodes), _check)
 
 
 @kernel
@@ -58,34 +68,18 @@ def multiply_items(start: int, stop: int, factors: Array, out: Array) -> None:
         out[i] = product if out[i] > 0 and factors[i] > 0 else 0.0
 
 
-class Weighting(NamedTuple):
-    """The columns that weigh one edge type: its own, that of its neighbours, or their product."""
+def of_entries(adjacency: Adjacency, columns: EntryColumns) -> Array:
+    """The edge's weight, its neighbour's, or their product; 0 for a type that has neither."""
+    device = adjacency.device
 
-    edge_type: EdgeType
-    edge_column: str | None
-    node_column: str | None
-
-    @classmethod
-    def of(
-        cls, graph: Graph, edge_type: EdgeType, edge_column: str | None, node_column: str | None
-    ) -> "Weighting | None":
-        """In a typed graph, a type without the column is unweighted."""
-        on_edges = edge_column if edge_column in graph.edges[edge_type].data else None
-        on_nodes = node_column if node_column in graph.nodes[edge_type.src].data else None
-        return None if on_edges is on_nodes is None else cls(edge_type, on_edges, on_nodes)
-
-    def of_entries(self, graph: Graph, adjacency: Adjacency) -> Array:
-        factors = []
-        for items, name, index in (
-            (graph.edges[self.edge_type], self.edge_column, adjacency.edge_ids),
-            (graph.nodes[self.edge_type.src], self.node_column, adjacency.neighbors),
-        ):
-            if name is not None:
-                column = graph.index(("weights", items, name), _checked, graph, items, name)
-                factors.append(convert(graph.device, column, FLOAT64, index).reshape(-1))
+    def of(number: int, neighbors: Array, edge_ids: Array) -> Array:
+        pairs = zip(columns.by_type[number], (edge_ids, neighbors), strict=True)
+        factors = [device.compute(c.take(index, FLOAT64)).reshape(-1) for c, index in pairs if c]
         if len(factors) == 2:
-            graph.device.launch(multiply_items, len(factors[0]), factors[1], factors[0])
+            device.launch(multiply_items, len(factors[0]), factors[1], factors[0])
         return factors[0]
+
+    return adjacency.by_entry(list(columns.by_type), FLOAT64, of)
 
 
 @kernel
@@ -94,23 +88,15 @@ def flag_positive(start: int, stop: int, weights: Array, flags: Array) -> None:
         flags[i] = weights[i] > 0
 
 
-def positive_adjacency(
-    graph: Graph, edge_type: EdgeType, direction: Direction, weighting: Weighting | None
-) -> Adjacency:
+def positive_part(adjacency: Adjacency, columns: EntryColumns) -> Adjacency:
     """Without the edges of weight zero, so that no strategy has to think of them."""
 
-    adjacency = graph.adjacency(edge_type, direction)
-    if weighting is None:
-        return adjacency
-
     def build() -> Adjacency:
-        flags = graph.device.empty(len(adjacency.neighbors), np.int8)
-        graph.device.launch(
-            flag_positive, len(flags), weighting.of_entries(graph, adjacency), flags
-        )
-        return keep_entries(graph.device, adjacency, flags)
+        flags = adjacency.device.empty(len(adjacency.neighbors), np.int8)
+        adjacency.device.launch(flag_positive, len(flags), of_entries(adjacency, columns), flags)
+        return adjacency.where(flags)
 
-    return graph.index(("positive", weighting, direction), build)
+    return adjacency.index(("positive", columns.key), build, also_from=columns.all)
 
 
 @kernel
@@ -122,8 +108,8 @@ def accumulate_rows(start: int, stop: int, offsets: Array, sums: Array) -> None:
             sums[u64(i)] = total
 
 
-def weigh(graph: Graph, weighting: Weighting, adjacency: Adjacency) -> Weights:
-    device, weights = graph.device, weighting.of_entries(graph, adjacency)
+def weigh(adjacency: Adjacency, weights: Array) -> Weights:
+    device = adjacency.device
     order = device.sort_rows(adjacency.offsets, weights.view(np.int64))  # Positive floats sort so.
     sums = convert(device, weights, FLOAT64, order)
     rows = len(adjacency.offsets) - 1
@@ -131,9 +117,22 @@ def weigh(graph: Graph, weighting: Weighting, adjacency: Adjacency) -> Weights:
     return Weights(order, sums)
 
 
-def stored_weights(graph: Graph, weighting: Weighting, direction: Direction) -> Weights:
-    adjacency = positive_adjacency(graph, weighting.edge_type, direction, weighting)
-    return graph.index(("sums", weighting, direction), weigh, graph, weighting, adjacency)
+def stored_weights(adjacency: Adjacency, columns: EntryColumns) -> Weights:
+    def build() -> Weights:
+        return weigh(adjacency, of_entries(adjacency, columns))
+
+    return adjacency.index(("sums", columns.key), build, also_from=columns.all)
+
+
+def of_copy(copy: Adjacency, source: Adjacency, entries: Array, columns: EntryColumns) -> Weights:
+    """Of rows that were copied from `entries` of `source`. Several types have a column each, so
+    they read an index instead.
+    """
+    if len(copy.numbers) == 1:
+        return weigh(copy, of_entries(copy, columns))
+    key = "weights", columns.key
+    stored = source.index(key, of_entries, source, columns, also_from=columns.all)
+    return weigh(copy, convert(copy.device, stored, FLOAT64, entries))
 
 
 @helper

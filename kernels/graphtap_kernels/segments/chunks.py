@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from graphtap_kernels.arrays.checks import offsets_of
+from graphtap_kernels.arrays.ragged import offsets_of
 from graphtap_kernels.runtime.portable import HostArray
 
 CHUNK_ROWS = 256  # Also bounds the rounding error of a float32 running sum.

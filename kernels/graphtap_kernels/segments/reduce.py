@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
+from graphtap.protocol.options import Reduction
 from graphtap_kernels.arrays.floats import FLOAT32, HALVES, convert, is_float, pending_as
-from graphtap_kernels.arrays.gather import Pending, as_rows, row_at
-from graphtap_kernels.graph.columns import FarColumn
+from graphtap_kernels.arrays.gather import as_rows
+from graphtap_kernels.graph.columns import Column
 from graphtap_kernels.runtime.device import Device
 from graphtap_kernels.runtime.errors import InvalidInput
 from graphtap_kernels.runtime.intrinsics import (
@@ -21,9 +22,10 @@ from graphtap_kernels.runtime.intrinsics import (
     width_of,
 )
 from graphtap_kernels.runtime.portable import Array, HostArray, helper, kernel, on_gpu
+from graphtap_kernels.runtime.records import Pending
+from graphtap_kernels.runtime.row_copy import row_at
 from graphtap_kernels.segments.chunks import cut, mean_size
 
-Reduction = Literal["sum", "mean", "sqrt_n", "max", "min"]
 SUM, MAX, MIN = range(3)
 
 
@@ -201,10 +203,7 @@ def reduce_segments(
     def fill(out: Array) -> None:
         if not out.size:
             return
-        source, chosen = table, index
-        if isinstance(table, FarColumn):
-            source, chosen = convert(device, table, table.dtype, index), None
-        rows = as_rows(source.view(np.uint8) if table.dtype == bool else source)
+        rows = as_rows(table.view(np.uint8) if table.dtype == bool else table)
         factors = None if weights is None else as_rows(convert(device, weights, working))
         scales = None
         if reduce in ("mean", "sqrt_n"):
@@ -217,14 +216,14 @@ def reduce_segments(
         op = {"max": MAX, "min": MIN}.get(reduce, SUM)
         out = as_rows(out)
         if out.dtype == working:
-            return _fold(device, rows, chosen, factors, offsets, op, scales, out)
+            return _fold(device, rows, index, factors, offsets, op, scales, out)
         for first, last in _slabs(device, *out.shape):  # Converted while it is still in the cache.
             slab, own = device.empty((last - first, out.shape[1]), working), slice(first, last)
             cuts = offsets[first : last + 1]
             _fold(
                 device,
                 rows,
-                chosen,
+                index,
                 factors,
                 cuts,
                 op,
@@ -235,3 +234,18 @@ def reduce_segments(
 
     result = (table.dtype if dtype is None else dtype) if is_float(working) else working
     return Pending((len(offsets) - 1, *table.shape[1:]), result, fill)
+
+
+def reduce_column(
+    column: Column,
+    index: Array,
+    offsets: HostArray,
+    reduce: Reduction,
+    dtype: np.dtype[Any] | None = None,
+) -> Pending:
+    """Rows that are not on the device are fetched only once the result is computed."""
+
+    def of(table: Array, chosen: Array | None) -> Pending:
+        return reduce_segments(column.device, table, offsets, reduce, chosen, dtype=dtype)
+
+    return of(column.rows, index)._replace(fill=lambda out: of(*column.readable(index)).fill(out))

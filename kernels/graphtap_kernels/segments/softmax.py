@@ -3,12 +3,14 @@
 import numpy as np
 
 from graphtap_kernels.arrays.floats import FLOAT32, HALVES, cast, convert, is_float
-from graphtap_kernels.arrays.gather import Pending, as_rows, prefetch_row
+from graphtap_kernels.arrays.gather import as_rows
 from graphtap_kernels.runtime.device import Device
 from graphtap_kernels.runtime.errors import InvalidInput
 from graphtap_kernels.runtime.intrinsics import column_step, first_column, first_row, row_step, u64
 from graphtap_kernels.runtime.maths import decay
 from graphtap_kernels.runtime.portable import Array, HostArray, helper, kernel
+from graphtap_kernels.runtime.records import Pending
+from graphtap_kernels.runtime.row_copy import prefetch_row
 from graphtap_kernels.segments.chunks import cut, mean_size
 from graphtap_kernels.segments.reduce import MAX, extreme
 

@@ -4,17 +4,18 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from graphtap.protocol.options import Reduction
 from graphtap_kernels.arrays.checks import (
     check_ids,
     check_integers,
     check_same_length,
     whole_numbers,
 )
-from graphtap_kernels.arrays.gather import Pending
-from graphtap_kernels.runtime.device import Device
+from graphtap_kernels.graph.columns import Column
 from graphtap_kernels.runtime.errors import InvalidInput
 from graphtap_kernels.runtime.portable import Array, HostArray
-from graphtap_kernels.segments.reduce import Reduction, reduce_segments
+from graphtap_kernels.runtime.records import Pending
+from graphtap_kernels.segments.reduce import reduce_column
 
 
 def count_segments(segment_ids: HostArray, num_segments: int | None) -> int:
@@ -34,25 +35,24 @@ def count_segments(segment_ids: HostArray, num_segments: int | None) -> int:
 
 
 def reduce_sparse(
-    device: Device,
-    table: Array,
+    column: Column,
     indices: HostArray,
     segment_ids: HostArray,
     reduce: Reduction,
     num_segments: int | None,
 ) -> Pending:
-    indices = check_ids("indices", indices, len(table), "rows")
+    device, indices = column.device, check_ids("indices", indices, column.shape[0], "rows")
     segment_ids = check_integers("segment_ids", segment_ids)
     check_same_length(indices=indices, segment_ids=segment_ids)
     count = count_segments(segment_ids, num_segments)
-    dtype = reduce_segments(device, table, np.zeros(1, np.int64), reduce).dtype
+    dtype = reduce_column(column, None, np.zeros(1, np.int64), reduce).dtype
 
     def fill(out: Array) -> None:
         if out.size:
             offsets = device.download(device.sorted_offsets(device.upload(segment_ids), count))
-            reduce_segments(device, table, offsets, reduce, device.upload(indices)).fill(out)
+            reduce_column(column, device.upload(indices), offsets, reduce).fill(out)
 
-    return Pending((count, *table.shape[1:]), dtype, fill)
+    return Pending((count, *column.shape[1:]), dtype, fill)
 
 
 def infer_shape(

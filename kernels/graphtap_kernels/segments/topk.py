@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from graphtap_kernels.arrays.gather import Pending, as_words, pending_take, prefetch_row
+from graphtap_kernels.arrays.gather import as_words, pending_take
 from graphtap_kernels.arrays.ordering import HIGHEST, sort_keys
 from graphtap_kernels.runtime.device import Device
 from graphtap_kernels.runtime.errors import InvalidInput
@@ -19,10 +19,12 @@ from graphtap_kernels.runtime.intrinsics import (
 )
 from graphtap_kernels.runtime.memory import reserve
 from graphtap_kernels.runtime.portable import Array, HostArray, helper, kernel
+from graphtap_kernels.runtime.records import Pending
+from graphtap_kernels.runtime.row_copy import prefetch_row
 from graphtap_kernels.segments.chunks import cut, mean_size
 
-SHORTEST_CHUNK = 8192
-LONGEST_COUNTED = 96  # Up to here, counting each key's rank beats a heap's mispredicted branches.
+MIN_CHUNK = 8192
+MAX_COUNTED = 96  # Up to here, counting each key's rank beats a heap's mispredicted branches.
 
 
 @helper
@@ -80,7 +82,7 @@ def select_smallest(
         size = offsets[s + 1] - offsets[s]
         for slot in range(size, k):
             best[s * k + slot] = -1
-        if size <= LONGEST_COUNTED:
+        if size <= MAX_COUNTED:
             select_by_rank(keys, offsets[s], offsets[s + 1], best, s * k, k)
         else:
             select_by_heap(keys, offsets[s], offsets[s + 1], best, s * k, min(k, size))
@@ -100,7 +102,7 @@ def _take_or(device: Device, table: Array, index: Array, padding: int) -> Array:
 
 def smallest(device: Device, keys: Array, offsets: HostArray, k: int) -> Array:
     """Flat [segments, k] positions in `keys`."""
-    if chunks := cut(offsets, max(SHORTEST_CHUNK, 8 * k)):
+    if chunks := cut(offsets, max(MIN_CHUNK, 8 * k)):
         finalists = smallest(device, keys, chunks[0], k)
         winners = smallest(device, _take_or(device, keys, finalists, HIGHEST), chunks[1] * k, k)
         return _take_or(device, finalists, winners, -1)

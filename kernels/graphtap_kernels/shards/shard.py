@@ -1,114 +1,174 @@
-"""One shard: the edges into its nodes, and its rows of each column. Host arrays in and out."""
+"""One shard: the edges of its nodes, and its rows of each column. Host arrays in and out."""
 
 import math
-from collections.abc import Callable, Hashable, MutableMapping
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+import threading
+from collections.abc import Callable, Hashable, Mapping, MutableMapping
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
-from graphtap_kernels.arrays.floats import pending_as
-from graphtap_kernels.arrays.gather import Pending, take
-from graphtap_kernels.graph import lookups, parts
-from graphtap_kernels.graph.adjacency import Adjacency, group_edges, in_pieces
+from graphtap_kernels.arrays.gather import take
+from graphtap_kernels.graph import parts
+from graphtap_kernels.graph.adjacency import Adjacency, Runs
+from graphtap_kernels.graph.grouping import EdgeList, group_edges
 from graphtap_kernels.graph.placement import SplitColumn, place_column
-from graphtap_kernels.graph.snapshot import Direction, EdgeType, Graph
+from graphtap_kernels.graph.schema import EdgeType
+from graphtap_kernels.graph.snapshot import HoldOut, Snapshot, commit
+from graphtap_kernels.graph.topology import MAX_VIEWS, HeldOut, Topology
+from graphtap_kernels.graph.vocabulary import Vocabulary
 from graphtap_kernels.runtime.device import Device
 from graphtap_kernels.runtime.portable import Array, HostArray
+from graphtap_kernels.runtime.records import Pending
 from graphtap_kernels.sampling.frontier import Frontier
-from graphtap_kernels.sampling.picks import pick_edges
-from graphtap_kernels.sampling.plan import Plan
-from graphtap_kernels.sampling.rows import Picks, Room
-from graphtap_kernels.shards.partition import is_shared_out, row_cuts, topology_cuts
+from graphtap_kernels.sampling.picks import Hop
+from graphtap_kernels.sampling.plan import Group, Plan
+from graphtap_kernels.sampling.rows import EdgeBudget, Picks
+from graphtap_kernels.shards.partition import is_shared_out, node_cuts, row_cuts
 
 Read = Callable[[], dict[parts.Place, HostArray]]  # Maps the stored graph's files.
+ViewName = tuple[str, HeldOut | None] | None  # The edges come only once a shard has asked.
+Part = TypeVar("Part")
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class _Part(Graph):
-    """Adjacencies have rows for the shard's own nodes only. Ids stay those of the whole graph."""
-
-    stored: Graph
-    spans: dict[str, slice]
-
-    def first_row(self, node_type: str) -> int:
-        return int(self.spans[node_type].start)
-
-    def adjacency(self, edge_type: EdgeType, direction: Direction) -> Adjacency:
-        if direction == "in" or self.edges[edge_type].undirected:
-            return self.edges[edge_type].incoming
-        return self.index((edge_type, direction), self._collect, edge_type, direction)
-
-    def _collect(self, edge_type: EdgeType, direction: Direction) -> Adjacency:
-        """Edges that leave this shard's nodes lie all over the files."""
-        device, span = self.device, self.spans[edge_type.src]
-        incoming = self.stored.edges[edge_type].incoming
-        found = [[incoming.neighbors[:0], incoming.neighbors[:0], incoming.edge_ids[:0]]]
-        for dst, src, ids in in_pieces(self.stored.device, incoming):
-            ways = [(src, dst, ids)]
-            if direction == "both":  # A self-loop is listed once.
-                apart = src != dst
-                ways.append((dst[apart], src[apart], ids[apart]))
-            for own, others, edges in ways:
-                chosen = (own >= span.start) & (own < span.stop)
-                found.append([own[chosen] - span.start, others[chosen], edges[chosen]])
-        owners, others, ids = map(np.concatenate, zip(*found, strict=True))
-        order = np.argsort(ids)
-        owners, others, ids = (device.upload(each[order]) for each in (owners, others, ids))
-        offsets, neighbors, places = group_edges(device, owners, others, span.stop - span.start)
-        return Adjacency(offsets, neighbors, take(device, ids, places))
+class ViewMissing(Exception):
+    """The shard has restarted, or has dropped the view."""
 
 
-class Host(NamedTuple):
+class ShardProcess(NamedTuple):
     """What a process's shards have in common, from one graph or version to the next."""
 
     number: int
     shards: int
     device: Device
     cpu: Device
-    held: MutableMapping[Hashable, Array]  # Weak references, by content.
+    held: MutableMapping[Hashable, Any]  # Weak references, by content.
+
+    def span(self, cuts: HostArray) -> range:
+        return range(*cuts[self.number : self.number + 2].tolist())
+
+    def hold(self, content: Hashable, make: Callable[..., Part], *arguments: Any) -> Part:
+        return cast(Part, self.held.get(content) or self.held.setdefault(content, make(*arguments)))
+
+
+def _copy_rows(device: Device, whole: Adjacency, nodes: range) -> Adjacency:
+    def rebased(offsets: HostArray, span: slice) -> tuple[Array, slice]:
+        own = offsets[span.start : span.stop + 1]
+        return device.upload(own - own[0]), slice(own[0], own[-1])
+
+    rows, runs = slice(nodes.start, nodes.stop), None
+    if whole.runs:
+        starts, rows = rebased(whole.runs.starts, rows)
+        runs = Runs(starts, device.upload(whole.runs.types[rows].copy()))
+    offsets, span = rebased(whole.offsets, rows)
+    neighbors, ids = (
+        device.upload(each[span].copy()) for each in (whole.neighbors, whole.edge_ids)
+    )
+    return Adjacency(device, whole.numbers, offsets, neighbors, ids, runs, nodes.start)
+
+
+class ShardTopology(Topology):
+    """Adjacencies have rows for the shard's own nodes only. Ids stay those of the whole graph."""
+
+    def __init__(self, process: ShardProcess, stored: Topology, source: Topology) -> None:
+        self._process, self._stored = process, stored
+        self._spans = {
+            t: process.span(node_cuts(source.incoming.get(t), count, process.shards))
+            for t, count in stored.nodes.items()
+        }
+        own = {t: _copy_rows(process.device, a, self._spans[t]) for t, a in source.incoming.items()}
+        super().__init__(process.device, stored.nodes, stored.edges, own)
+
+    def _scan(self, edge_type: EdgeType, is_own: Callable[..., HostArray]) -> list[HostArray]:
+        """The sources, destinations and ids of some edges that lie all over the files, by id."""
+        found = []
+        for _, dst, src, ids in self._stored.entries(edge_type):
+            own = is_own(src, dst, ids) & ((src <= dst) | (not self.edges[edge_type].undirected))
+            found.append([src[own], dst[own], ids[own]])
+        src, dst, ids = map(np.concatenate, zip(*found, strict=True))
+        order = np.argsort(ids)
+        return [src[order], dst[order], ids[order]]
+
+    def _group(self, node_type: str, edge_types: list[EdgeType], ways: list[bool]) -> Adjacency:
+        device, span, lists, ids = self.device, self._spans[node_type], [], {}
+        for edge_type, both in zip(edge_types, ways, strict=True):
+
+            def is_own(
+                src: HostArray, dst: HostArray, _: HostArray, both: bool = both
+            ) -> HostArray:
+                return _within(src, span) | (both & _within(dst, span))
+
+            number = self.edges[edge_type].number
+            src, dst, ids[number] = map(device.upload, self._scan(edge_type, is_own))
+            lists.append(EdgeList(number, src, dst, both))
+        own = group_edges(device, lists, span)
+        dtype = np.result_type(own.edge_ids.dtype, *(each.dtype for each in ids.values()))
+        named = own.by_entry(
+            own.numbers, dtype, lambda n, _, at: take(device, ids[n], at).astype(dtype, copy=False)
+        )
+        return own.with_entries(own.offsets, own.neighbors, named)
+
+    def ends_of(self, edge_type: EdgeType, ids: HostArray) -> list[HostArray]:
+        """For this shard's share of the edge ids."""
+        span = self._process.span(row_cuts(self.edges[edge_type].size, self._process.shards))
+
+        def collect() -> list[HostArray]:
+            return self._scan(edge_type, lambda src, dst, found: _within(found, span))[:2]
+
+        return [each[ids - span.start] for each in self.index(("ends", edge_type), collect)]
+
+
+def _within(values: HostArray, span: range) -> HostArray:
+    return (values >= span.start) & (values < span.stop)
 
 
 class Shard:
+    """`contents` names each array's content, and under None the topology's."""
+
     def __init__(
-        self, home: Host, outline: parts.Outline, checksums: dict[parts.Place, str], read: Read
+        self,
+        process: ShardProcess,
+        outline: parts.Outline,
+        contents: Mapping[parts.Place | None, Hashable],
+        read: Read,
     ) -> None:
         # What is copied has a mapping of its own, so that its pages leave the process with it.
-        source, kept, device, host = read(), read(), home.device, home.cpu
-        stored = parts.put_together(host, outline, kept)
-        self._device, self._home = device, home
-        spans = {t: self._span(cuts) for t, cuts in topology_cuts(stored, home.shards).items()}
+        source, kept, device, host = read(), read(), process.device, process.cpu
+        schema, self._device = parts.schema_of(outline), device
+        stored = (parts.topology_of(host, schema, arrays) for arrays in (kept, source))
+        topology = process.hold(contents[None], ShardTopology, process, *stored)
 
-        def hold(place: parts.Place, span: slice, room: float = math.inf) -> Array:
-            key = checksums[place], source[place].dtype, source[place].shape, span.start, span.stop
-            if (array := home.held.get(key)) is None:
-                array = home.held[key] = place_column(
-                    device, host, source[place][span].copy(), room
-                )
-            return array
-
-        placed: dict[parts.Place, Array] = dict(kept)
-        for edge_type in stored.edges:
-            span, at = spans[edge_type.dst], ("edges", str(edge_type), "incoming")
-            offsets = source[*at, "offsets"][span.start : span.stop + 1]
-            placed[*at, "offsets"] = device.upload(offsets - offsets[0])
-            for name in ("neighbors", "edge_ids"):
-                placed[*at, name] = hold((*at, name), slice(offsets[0], offsets[-1]))
-
-        self._columns: dict[parts.Place, tuple[int, Array]] = {}
-        for place in filter(is_shared_out, kept):
-            span = self._span(row_cuts(len(kept[place]), home.shards))
+        def copy_rows(rows: HostArray) -> Any:
             room = math.inf if device is host else device.free_bytes() // 2
-            self._columns[place] = span.start, hold(place, span, room)
-            # Weights and times go with the adjacency's entries, whichever shard has their rows.
-            placed[place] = SplitColumn(device, host, kept[place])
-        own = parts.put_together(device, outline, placed)
-        self._graph = _Part(
-            device, own.nodes, own.edges, own.typed, own.id_dtype, stored=stored, spans=spans
-        )
+            return place_column(device, host, rows.copy(), room)
 
-    def _span(self, cuts: HostArray) -> slice:
-        return slice(*cuts[self._home.number : self._home.number + 2].tolist())
+        self._columns, tables = {}, parts.TableParts()
+        for place, rows in kept.items():
+            if place[2] == "data" and is_shared_out(place):
+                span = process.span(row_cuts(len(rows), process.shards))
+                own = source[place][span.start : span.stop]
+                self._columns[place] = (
+                    span.start,
+                    process.hold((contents[place], span), copy_rows, own),
+                )
+                # Weights and times go with the adjacency's entries, whichever shard has their rows.
+                tables[place] = process.hold(contents[place], SplitColumn, device, host, rows)
+            elif place[2] == "categories":
+                tables[place] = Vocabulary(rows)
+        self._whole = parts.put_together(schema, topology, tables)
+        self._views: dict[str, Snapshot] = {}  # The latest used last.
+        self._lock = threading.Lock()
+
+    def _graph(self, view: ViewName) -> Snapshot:
+        if view is None:
+            return self._whole
+        name, edges = view
+        with self._lock:
+            if not (graph := self._views.pop(name, None)):
+                if edges is None:
+                    raise ViewMissing
+                graph = commit(self._whole, HoldOut(edges))
+            self._views = dict([*self._views.items(), (name, graph)][-MAX_VIEWS:])
+        return graph
 
     def _upload(self, array: HostArray) -> Array:
         # A copy, since messages are read-only and Numba would compile for that type apart.
@@ -120,48 +180,37 @@ class Shard:
         self._device.finish()
         return out
 
-    def pick_edges(
-        self, plan: Plan, frontiers: dict[str, Frontier], room: Room
-    ) -> dict[EdgeType, Picks]:
-        move, download = self._upload, self._device.download
-        plan = replace(
-            plan,
-            clock=plan.clock and plan.clock.moved(move),
-            hidden={kind: hidden.moved(move) for kind, hidden in plan.hidden.items()},
-        )
-        own = {node_type: frontier.moved(move) for node_type, frontier in frontiers.items()}
-        return {
-            kind: Picks(
-                download(rows), batches, download(ends), None if ids is None else download(ids)
-            )
-            for kind, (rows, batches, ends, ids) in pick_edges(self._graph, plan, own, room).items()
-        }
+    def draw(
+        self,
+        view: ViewName,
+        plan: Plan,
+        groups: list[Group],
+        frontiers: dict[str, Frontier],
+        budget: EdgeBudget,
+    ) -> list[Picks | None]:
+        def on_host(picks: Picks) -> Picks:
+            on_device = {
+                n: a for n, a in picks._asdict().items() if n != "offsets" and a is not None
+            }
+            return picks._replace(**{n: self._device.download(a) for n, a in on_device.items()})
 
-    def take(self, ids: HostArray, place: parts.Place, dtype: np.dtype[Any]) -> HostArray:
-        first, rows = self._columns[place]
-        return self._deliver(pending_as(self._device, rows, self._upload(ids - first), dtype))
+        own = {node_type: each.moved(self._upload) for node_type, each in frontiers.items()}
+        hop = Hop(self._graph(view), plan.moved(self._upload), groups, own, budget)
+        return [picks and on_host(picks) for picks in hop.draw_here()]
 
-    def degrees(self, nodes: HostArray, edge_type: EdgeType, direction: Direction) -> HostArray:
-        first = self._graph.first_row(edge_type.src if direction == "out" else edge_type.dst)
-        rows = self._upload(nodes - first)
-        return self._deliver(lookups.degrees(self._graph, edge_type, direction, rows))
+    def by_node(
+        self, view: ViewName, inputs: list[HostArray], ask: Callable[..., Pending], *options: Any
+    ) -> HostArray:
+        return self._deliver(ask(self._graph(view).topology, *map(self._upload, inputs), *options))
 
-    def edge_ids(self, dst: HostArray, src: HostArray, edge_type: EdgeType) -> HostArray:
-        rows = self._upload(dst - self._graph.first_row(edge_type.dst))
-        return self._deliver(lookups.edge_ids(self._graph, edge_type, self._upload(src), rows))
+    def by_part(self, view: ViewName, ask: Callable[[Topology], Any]) -> Any:
+        return ask(self._graph(view).topology)
 
-    def ends(self, ids: HostArray, edge_type: EdgeType) -> HostArray:
-        """[edges, 2]: as `Graph.ends`, for this shard's edge ids."""
-        stored = self._graph.stored
-        span = self._span(row_cuts(stored.edges[edge_type].count, self._home.shards))
+    def ends(self, view: ViewName, inputs: list[HostArray], edge_type: EdgeType) -> HostArray:
+        return np.column_stack(self._whole.topology.ends_of(edge_type, inputs[0]))
 
-        def collect() -> HostArray:
-            edges = stored.edges[edge_type]
-            ends = np.empty((span.stop - span.start, 2), stored.id_dtype)
-            for dst, src, found in in_pieces(stored.device, edges.incoming):
-                own = (found >= span.start) & (found < span.stop)
-                own &= (src <= dst) | (not edges.undirected)
-                ends[found[own] - span.start] = np.column_stack([src[own], dst[own]])
-            return ends
-
-        return np.asarray(self._graph.index(("ends", edge_type), collect)[ids - span.start])
+    def take(
+        self, view: ViewName, inputs: list[HostArray], place: parts.Place, dtype: np.dtype[Any]
+    ) -> HostArray:
+        first, column = self._columns[place]
+        return self._deliver(column.take(self._upload(inputs[0] - first), dtype))

@@ -6,15 +6,15 @@ position, its step and its attempt, so it does not matter how far the others hav
 
 from typing import Any
 
-from graphtap_kernels.graph.lookups import find_entry
 from graphtap_kernels.runtime.hashing import WALKS, below, branch, unit
 from graphtap_kernels.runtime.intrinsics import AHEAD, first_row, i64, prefetch, row_step, u64
+from graphtap_kernels.runtime.offsets import first_above
 from graphtap_kernels.runtime.portable import Array, helper, kernel
 from graphtap_kernels.sampling.weighted import draw_rank, prefetch_sums
 
 HERE, BEFORE, STEP, ATTEMPT, ENTRY, BITS = range(6)  # The rows of the walkers' state.
 DONE, RESTART = -1, -2  # In place of an entry.
-MOST_ATTEMPTS = 48  # Then a node2vec step weighs its whole row.
+MAX_ATTEMPTS = 48  # Then a node2vec step weighs its whole row.
 
 
 @kernel
@@ -118,7 +118,8 @@ def weigh_whole_row(
         weight = 1.0
         if len(sums):
             weight = sums[rank] - (sums[rank - 1] if rank > offsets[here] else 0.0)
-        is_near = find_entry(near, near_ids, before, neighbors[entry]) >= 0
+        at = first_above(near_ids, near[before], near[before + 1], neighbors[entry] - 1)
+        is_near = at < near[before + 1] and near_ids[at] == neighbors[entry]
         weight = weight / (p if neighbors[entry] == before else (1.0 if is_near else q))
         total += weight
         chosen = entry if unit(branch(bits, rank - offsets[here] + 2)) * total < weight else chosen
@@ -152,7 +153,7 @@ def judge_proposals(
                 is_near = near_ids[u64(found[u64(w)])] == target
             bias = 1 / p if target == before else (1.0 if is_near else 1 / q)
             attempt = (state[ATTEMPT, u64(w)] + 1) * i64(height >= bias)
-            if attempt == MOST_ATTEMPTS:
+            if attempt == MAX_ATTEMPTS:
                 here = state[HERE, w]
                 state[ENTRY, w] = weigh_whole_row(
                     offsets,

@@ -6,9 +6,10 @@ from itertools import count
 
 import numpy as np
 
-from graphtap_kernels.arrays.search import advance_to
-from graphtap_kernels.graph.lookups import sorted_adjacency
-from graphtap_kernels.graph.snapshot import EdgeType, Graph, check_column
+from graphtap_kernels.arrays.search import search_rows
+from graphtap_kernels.graph.adjacency import Adjacency
+from graphtap_kernels.graph.schema import EdgeType
+from graphtap_kernels.graph.snapshot import Snapshot
 from graphtap_kernels.runtime.errors import InvalidInput
 from graphtap_kernels.runtime.intrinsics import first_row, row_step
 from graphtap_kernels.runtime.portable import Array, HostArray, kernel
@@ -21,7 +22,7 @@ ROUNDS_PER_CHECK = 8
 
 @dataclass(frozen=True)
 class Walks:
-    graph: Graph
+    graph: Snapshot
     metapath: Sequence[EdgeType]  # Taken in turn, again and again.
     length: int
     random_seed: int
@@ -39,16 +40,23 @@ class Walks:
         if leaves_type and (self.restart_prob or (self.p, self.q) != (1, 1)):
             raise InvalidInput("p, q and restart_prob have no meaning along a metapath.")
         if self.weight_attr is not None:
-            check_column(self.graph.edges, self.weight_attr, "edge")
+            self.graph.holders(self.weight_attr, "edge")
+
+    def _outgoing(self, edge_type: EdgeType) -> Adjacency:
+        number = self.graph.schema.edges[edge_type].number
+        return self.graph.topology.adjacency(edge_type.src, "out").of_type(number)
 
     def _arrays(self, edge_type: EdgeType) -> tuple[Array, ...]:
         """An edge type's adjacency, then its weight order and sums, which may be empty."""
-        graph = self.graph
-        weighting = weighted.Weighting.of(graph, edge_type, self.weight_attr, None)
-        adjacency = weighted.positive_adjacency(graph, edge_type, "out", weighting)
-        if weighting:
-            return *adjacency, *weighted.stored_weights(graph, weighting, "out")
-        return *adjacency, adjacency.edge_ids[:0], graph.device.empty(0, np.float64)
+        graph, rows = self.graph, self._outgoing(edge_type)
+        weights = weighted.Weights(rows.edge_ids[:0], graph.device.empty(0, np.float64))
+        if graph.has(edge_type, self.weight_attr):
+            columns = weighted.columns_of(graph, edge_type.src, "out", self.weight_attr, None)
+            columns.check(rows.numbers)
+            weights = weighted.stored_weights(
+                rows := weighted.positive_part(rows, columns), columns
+            )
+        return rows.offsets, rows.neighbors, rows.edge_ids, *weights
 
     def run(self, starts: Array, nodes: Array, edges: Array | None = None) -> None:
         """Fill [walks, length + 1] nodes and, if given, [walks, length] edge ids."""
@@ -76,7 +84,8 @@ class Walks:
     ) -> None:
         """node2vec, by rejection."""
         device, walkers = self.graph.device, state.shape[1]
-        near, near_ids, _ = sorted_adjacency(self.graph, self.metapath[0], "out")
+        rows = self._outgoing(self.metapath[0]).by_neighbor()
+        near, near_ids = rows.offsets, rows.neighbors
         targets, found, counts = (device.empty(walkers, np.int64) for _ in range(3))
         device.launch(
             steps.ask_about_proposals,
@@ -91,7 +100,7 @@ class Walks:
             counts,
             cost=4,
         )
-        advance_to(device, near_ids, targets, found, counts)
+        found = search_rows(device, near_ids, targets, found, counts)
         arrays = offsets, neighbors, order, sums, near, near_ids, targets, found, state
         device.launch(steps.judge_proposals, walkers, self.p, self.q, *arrays, cost=4)
 

@@ -10,11 +10,13 @@ import pytest
 
 import graphtap
 from graphtap_kernels.graph.adjacency import Adjacency
-from graphtap_kernels.graph.snapshot import EDGE, NODE, EdgeSet, Graph, NodeSet
+from graphtap_kernels.graph.schema import EDGE, NODE, EdgeSchema, Schema
+from graphtap_kernels.graph.snapshot import Load, commit
+from graphtap_kernels.graph.topology import Topology
 from graphtap_kernels.runtime.devices.cpu import CpuDevice
-from graphtap_kernels.sampling.assemble import edge_fields
+from graphtap_kernels.sampling.assemble import SampledEdges
 from graphtap_kernels.sampling.hops import Sample, Seeds
-from graphtap_kernels.sampling.plan import Plan
+from graphtap_kernels.sampling.plan import Fanouts, Plan
 from support import servers
 from support.graphs import create, skewed_edges
 from support.oracle import assert_same
@@ -73,13 +75,13 @@ def test_offsets_and_edge_ids_past_two_to_the_31():
     first, count = 2**31 - 2, 2**31 + 3
     neighbors, edge_ids = _untouched(count, np.int32), _untouched(count, np.int64)
     neighbors[first:], edge_ids[first:] = [0, 2, 0, 2, 0], np.arange(first, count)
-    adjacency = Adjacency(np.array([0, first, count, count]), neighbors, edge_ids)
-    device = CpuDevice()
-    edges = {EDGE: EdgeSet(0, count, adjacency, {})}
-    graph = Graph(device, {NODE: NodeSet(3, {})}, edges, False, np.dtype(np.int32))
+    device, edges = CpuDevice(), {EDGE: EdgeSchema(0, count)}
+    adjacency = Adjacency(device, [0], np.array([0, first, count, count]), neighbors, edge_ids)
+    schema = Schema({NODE: 3}, edges, False, np.dtype(np.int32))
+    graph = commit(None, Load(schema, Topology(device, schema.nodes, edges, {NODE: adjacency}), {}))
     seeds = {NODE: Seeds(np.array([1]), np.array([0, 1]))}
-    sample = Sample(graph, Plan({EDGE: [4]}, edge_ids=True), seeds, np.zeros(1))
-    drawn = set(device.compute(edge_fields(sample, EDGE, [], True)["e_id"]).tolist())
+    sample = Sample(graph, Plan(Fanouts((4,)), edge_ids=True), seeds, np.zeros(1))
+    drawn = set(SampledEdges(sample).ids.tolist())
     assert len(drawn) == 4
     assert drawn < set(range(first, count))
 

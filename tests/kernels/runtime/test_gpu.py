@@ -18,7 +18,7 @@ cupy = pytest.importorskip("cupy", reason="the emulated GPU needs the test-cuda 
 from graphtap.protocol import frames  # noqa: E402
 from graphtap.protocol.wire import FRAME  # noqa: E402
 from graphtap_kernels.graph.build import EdgeLists  # noqa: E402
-from graphtap_kernels.graph.snapshot import EDGE, NODE, EdgeType  # noqa: E402
+from graphtap_kernels.graph.schema import EDGE, NODE, EdgeType  # noqa: E402
 from graphtap_kernels.runtime import devices  # noqa: E402
 from graphtap_server import routes  # noqa: E402, F401
 from graphtap_server.execution.service import Service  # noqa: E402
@@ -50,7 +50,7 @@ def service(monkeypatch):
     """The server's parts in this process, where the card's counts can be read."""
     monkeypatch.setattr(devices, "_open_cuda", EmulatedDevice)
     service = Service(Settings(device="cuda", gpu_memory_bytes=1 << 22))
-    service.library.refresh()
+    service.store.refresh()
     return service
 
 
@@ -58,13 +58,13 @@ def store(service, name, relations=0, x=X):
     kinds = [EdgeType(NODE, f"r{i}", NODE) for i in range(relations)] or [EDGE]
     edges, weights = dict.fromkeys(kinds, (SRC, DST)), {kind: {"w": W} for kind in kinds}
     lists = EdgeLists(edges, {}, {NODE: {"x": x}}, weights, typed=bool(relations))
-    return service.library.create(name, lists, "replace", np.empty)
+    return service.store.create(name, lists, "replace", np.empty)
 
 
 def cost(service, name, method, /, **fields):
     """What the card counts for a request whose indexes are built, and the reply."""
     (operation,) = [o for o in OPERATIONS if o.path == f"/v1/graphs/{{name}}/{method}"]
-    request, graph = operation.model.validate_python(fields), service.catalog.get(name).graph
+    request, graph = operation.model.validate_python(fields), service.store.get(name).graph
     for _ in range(2):
         service.device.card.counts.clear()
         with graph.device.working():
@@ -75,6 +75,7 @@ def cost(service, name, method, /, **fields):
 
 def request(batches, options, size=20):
     fields = {"num_neighbors": [3] * HOPS, "batch_size": size, "random_seed": [*range(batches)]}
+    fields["packed"] = True
     times = {"seed_time": np.full(batches * size, 0.8)} if "time_attr" in options else {}
     return fields | times | options
 
@@ -89,6 +90,23 @@ def test_many_batches_cost_the_launches_of_one_and_one_wait_a_hop(service, optio
     )
     assert many["launches"] == one["launches"]
     assert many["waits"] == one["waits"] == HOPS + 2  # Also the last hop's sizes, and the reply.
+
+
+@pytest.mark.parametrize("options", SAMPLERS.values(), ids=SAMPLERS)
+def test_many_edge_types_cost_the_launches_of_a_few_and_two_waits_a_hop(service, options):
+    service.placement._gpu_budget = 1 << 30
+    few, many = (
+        cost(
+            service,
+            store(service, f"g{n}", n).name,
+            "sample",
+            seeds=np.arange(3),
+            **request(1, options, 3),
+        )[0]
+        for n in (4, 40)
+    )
+    assert many["launches"] == few["launches"]
+    assert many["waits"] == few["waits"] == 2 * HOPS + 2
 
 
 def test_links_add_a_few_waits_but_none_for_a_hop_or_a_batch(service):
@@ -125,7 +143,7 @@ def test_a_reply_crosses_the_link_once_into_pinned_memory(service):
 def test_rows_on_the_host_never_cross_the_link(service):
     wide = np.tile(X, 4)
     store(service, "g", x=wide)
-    column = service.catalog.get("g").graph.nodes[NODE].data["x"]
+    column = service.store.get("g").graph.column(NODE, "x")
     degrees, hot = np.bincount(SRC, minlength=NODES), column.hot.flags
     assert degrees[hot].min() >= degrees[~hot].max()
     assert 0.99 * (1 << 22) < service.device.card.used <= 1 << 22
@@ -141,14 +159,12 @@ def test_deleting_frees_the_memory_or_gives_it_to_a_graph_that_was_short(service
     try:
         for name in ("a", "b", "c"):
             store(service, name)
-        assert [a.host for a in service.catalog.get("c").info.arrays if "/x" in a.name] == [
-            "memory"
-        ]
+        assert [a.host for a in service.store.get("c").info.arrays if "/x" in a.name] == ["memory"]
         cost(service, "a", "degrees", direction="out")
-        service.library.delete("a")
-        assert all(a.host is None for a in service.catalog.get("c").info.arrays)
-        service.library.delete("b")
-        service.library.delete("c")
+        service.store.delete("a")
+        assert all(a.host is None for a in service.store.get("c").info.arrays)
+        service.store.delete("b")
+        service.store.delete("c")
         assert card.used == card.cached == 0
     finally:
         gc.enable()
@@ -157,12 +173,12 @@ def test_deleting_frees_the_memory_or_gives_it_to_a_graph_that_was_short(service
 def test_a_replaced_columns_place_goes_to_its_successor(service):
     wide = np.tile(X, 2)
     store(service, "g", x=wide)
-    info = service.library.with_node_data("g", None, None, {"x": wide + 1})
+    info = service.store.with_node_data("g", None, None, {"x": wide + 1}, np.empty)
     assert sum(each.gpu_bytes for each in info.arrays) < wide.nbytes
-    service.catalog._replaced_seconds = 0
-    service.catalog.sweep()
-    service.library.refresh()
-    assert all(each.host is None for each in service.catalog.get("g").info.arrays)
+    service.settings.replaced_seconds = 0
+    service.store.sweep()
+    service.store.refresh()
+    assert all(each.host is None for each in service.store.get("g").info.arrays)
 
 
 def test_the_model_of_cupy_has_only_what_cupy_has():

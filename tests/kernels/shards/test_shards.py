@@ -11,6 +11,7 @@ from benchmarks import ray_cluster
 from benchmarks.metrics import metric
 from support import servers
 from support.cli import run
+from support.digests import RECORDED, digests, uploads
 from support.graphs import create, skewed_edges
 from support.oracle import assert_same
 from support.servers import eventually
@@ -173,18 +174,39 @@ def test_a_hop_is_one_message_to_each_shard_for_all_its_batches_and_types(two):
     assert metric(two.url, "shard_messages_total") - before == 3 * 2
 
 
-def test_the_rest_is_refused_by_name_and_errors_cross_from_a_shard(two):
+@pytest.mark.parametrize("name", RECORDED)
+def test_shards_give_the_recorded_batches(two, name):
+    assert digests(two.create_graph(name, **uploads()[name])) == RECORDED[name]
+
+
+def test_collections_and_reductions_work_on_shards(two, cpu):
+    def results(client):
+        members = {"member_offsets": [0, 200, NODES], "member_data": {"y": [7, 8]}}
+        inside = (SRC < 200) == (DST < 200)
+        graph = create(client, SRC[inside], DST[inside], node_data=NODE_DATA, **members)
+        arrays = {
+            "readout": graph.readout("x", "sum", weight_attr="pull"),
+            "segments": graph.segment_reduce("x", [599, 0, 5], [0, 0, 2], "max"),
+        }
+        return graph.members([1, 0], node_data=["x"], member_data=["y"]), graphtap.Batch(arrays)
+
+    for one, other in zip(results(cpu), results(two), strict=True):
+        assert_same(one, other)
+
+
+def test_a_view_outlives_its_shards(cluster, two, cpu):
+    views = [
+        create(client, SRC, DST).view(exclude_edges=range(0, EDGES, 2)) for client in (cpu, two)
+    ]
+    for process in cluster.shards():
+        process.kill()
+    assert_same(*(view.sample(range(50), [-1], random_seed=0) for view in views))
+
+
+def test_coalesce_is_refused_by_name_and_errors_cross_from_a_shard(two):
     graph = create(two, SRC, DST, node_data=NODE_DATA, edge_data={"w": -EDGE_DATA["w"]})
-    for name, call in {
-        "random_walk": lambda: graph.random_walk([0], 3),
-        "readout": lambda: graph.readout("x", "sum"),
-        "view": lambda: graph.view(exclude_edges=[0]),
-        "split_edges": lambda: graph.split_edges([1]),
-        "adjacency": graph.adjacency,
-        "coalesce": lambda: create(two, SRC, DST, coalesce=True),
-    }.items():
-        with pytest.raises(graphtap.InvalidRequest, match=f"{name} is not available on a sharded"):
-            call()
+    with pytest.raises(graphtap.InvalidRequest, match="coalesce is not available on a sharded"):
+        create(two, SRC, DST, coalesce=True)
     with pytest.raises(graphtap.InvalidRequest, match=r"^w\[0\] is -"):
         graph.sample([0], [1], weight_attr="w")
     assert "in the shards" in run("info", graph.name, "--url", two.url)

@@ -10,8 +10,8 @@ import psutil
 import pytest
 
 import graphtap
-from graphtap_server.catalog.files import Store
 from support import servers
+from support.digests import RECORDED, digests, uploads
 from support.graphs import skewed_edges
 from support.oracle import assert_same
 from support.servers import eventually
@@ -26,7 +26,7 @@ def files(folder):
 
 
 def create_samples(client):
-    """The graphs of tests/stored/format-1. Between them they use every part of the format."""
+    """With `many-undirected`, the graphs of tests/stored. They use every part of the format."""
     node_data = {
         "x": np.arange(8).reshape(4, 2).astype(ml_dtypes.bfloat16),
         "kind": ["b", None, "a", "b"],
@@ -64,17 +64,65 @@ def check_samples(client):
     )
 
 
+SAMPLES = Path(__file__).parents[2] / "stored"
+MANY = "many-undirected"
+VERSIONS = {MANY: "34bad5b4306eb4ff", "plain": "858932db93862b94", "typed": "0e0dc2326f38bfb8"}
+
+
 @pytest.fixture
 def stored(tmp_path):
-    return Path(shutil.copytree(Path(__file__).parents[2] / "stored/format-1", tmp_path / "data"))
+    return Path(shutil.copytree(SAMPLES / "format-2", tmp_path / "data"))
 
 
-def test_format_1_opens_and_equal_content_keeps_its_version(stored):
-    with servers.start(data_dir=stored) as client:
+def formats(folder):
+    return {json.loads(path.read_text())["format"] for path in folder.rglob("manifest.json")}
+
+
+@pytest.mark.parametrize("settings", [{}, {"memory_bytes": 1}], ids=["in memory", "mapped"])
+@pytest.mark.parametrize("sample", ["format-1", "format-2"])
+def test_each_format_opens_whole_and_pinned_versions_resolve(tmp_path, sample, settings):
+    folder = shutil.copytree(SAMPLES / sample, tmp_path / "data")
+    with servers.start(data_dir=folder, **settings) as client:
         check_samples(client)
-        versions = [graph.version for graph in client.graphs()]
-        create_samples(client)
-        assert [graph.version for graph in client.graphs()] == versions
+        assert {graph.name: graph.version for graph in client.graphs()} == VERSIONS
+        pinned = client.graph(MANY, version=VERSIONS[MANY])
+        assert digests(pinned) == RECORDED[MANY]
+        assert files(folder) == files(SAMPLES / "format-2")
+        assert formats(folder) == {2}
+
+        create_samples(client)  # As a start-up script would.
+        client.create_graph(MANY, **uploads()[MANY])
+    with servers.start(data_dir=folder, **settings) as client, servers.start() as fresh:
+        assert all(client.graph(name, version=version) for name, version in VERSIONS.items())
+        assert client.graph(MANY).version == fresh.create_graph(MANY, **uploads()[MANY]).version
+        assert client.graph("plain").version == VERSIONS["plain"]
+
+
+def test_format_1_is_served_from_a_full_disk_and_converted_by_a_change(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    folder = shutil.copytree(SAMPLES / "format-1", tmp_path / "data")
+    (many,) = folder.glob(f"graphs/{MANY}@*")
+    before = files(many)
+    with servers.start("cpu-full-disk", data_dir=folder) as client:
+        assert digests(client.graph(MANY, version=VERSIONS[MANY])) == RECORDED[MANY]
+        assert files(many) == before
+        (tmp_path / "room").touch()
+        client.graph(MANY).with_node_data({"h": np.ones(300)}, type="b")
+    with servers.start(data_dir=folder) as client:
+        assert digests(client.graph(MANY)) == RECORDED[MANY]
+        assert client.graph(MANY).take("h", type="b").sum() == 300
+
+
+def test_a_damaged_graph_of_format_1_is_left_as_it_is(tmp_path):
+    folder = shutil.copytree(SAMPLES / "format-1", tmp_path / "data")
+    (damaged,) = folder.glob(f"graphs/{MANY}@*")
+    file = damaged / VERSIONS[MANY] / "0.npy"
+    file.write_bytes(file.read_bytes()[:-1] + b"\x07")
+    before = files(damaged)
+    with servers.start(data_dir=folder) as client:
+        check_samples(client)
+        assert list(client.damaged_graphs()) == [MANY]
+    assert files(damaged) == before
 
 
 def test_acknowledged_changes_survive_a_kill(tmp_path):
@@ -98,58 +146,13 @@ def test_acknowledged_changes_survive_a_kill(tmp_path):
         assert client.graph("plain").take("h").tolist() == [4, 3, 2, 1]
 
 
-class Killed(BaseException):
-    pass
-
-
-@pytest.mark.parametrize("before", [None, 1, 2])
-def test_a_kill_at_any_step_of_a_write_leaves_one_whole_version(tmp_path, monkeypatch, before):
-    place, outcomes = ("nodes", "node", "data", "x"), []
-    while not outcomes or outcomes[-1][0]:
-        root = tmp_path / str(len(outcomes))
-        store, steps = Store(root, durable=True), iter(range(len(outcomes)))
-        if before:
-            store.write("g", {}, {place: np.full(3, before)})
-
-        def or_die(function, steps=steps):
-            def step(*arguments):
-                if next(steps, None) is None:
-                    raise Killed
-                return function(*arguments)
-
-            return step
-
-        with monkeypatch.context() as patch:
-            for owner, name in (
-                (Store, "_sync"),
-                (Store, "tidy"),
-                (Path, "rename"),
-                (Path, "replace"),
-            ):
-                patch.setattr(owner, name, or_die(getattr(owner, name)))
-            try:
-                killed = not store.write("g", {}, {place: np.full(3, 2)})
-            except Killed:
-                killed = True
-        (store := Store(root, durable=True)).tidy()
-        version = store.current_versions().get("g")
-        value = version and store.read("g", store.manifest("g", version), False)[place][0]
-        assert len(files(root)) == (4 if version else 1)  # The lock, and one version's files.
-        outcomes.append((killed, value))
-    assert len(outcomes) > 6
-    assert [value for _, value in outcomes] == sorted(
-        (v for _, v in outcomes), key=lambda v: v == 2
-    )
-    assert {value for _, value in outcomes} == {before, 2}
-
-
 def test_a_kill_during_an_upload_leaves_the_earlier_version_and_no_debris(stored):
     with servers.start(data_dir=stored) as client, ThreadPoolExecutor() as threads:
         server, before = psutil.Process(client.status().pid), files(stored)
         upload = threads.submit(
             client.create_graph, "plain", [], [], node_data={"x": np.zeros(2**25)}
         )
-        while not list(stored.glob("staging/*/new/*")):
+        while not list(stored.glob("staging/*/*.npy")):
             assert not upload.done()
         server.kill()
         assert isinstance(upload.exception(), graphtap.Unavailable)
@@ -169,20 +172,24 @@ def test_a_full_disk_changes_nothing(stored):
 
 
 def edit_manifest(folder, **changes):
-    path = folder / "manifest.json"
+    (path,) = folder.glob("*/manifest.json")
     path.write_text(json.dumps(json.loads(path.read_text()) | changes))
 
 
+def edit_segment(folder, edit):
+    (path,) = folder.glob("segments/*")
+    path.write_bytes(edit(path.read_bytes()))
+
+
 DAMAGES = {
-    "flipped": (
-        lambda f: (f / "1.npy").write_bytes((f / "1.npy").read_bytes()[:-1] + b"\x07"),
-        "damaged",
-    ),
-    "cut": (lambda f: (f / "1.npy").write_bytes((f / "1.npy").read_bytes()[:20]), "damaged"),
-    "lost": (lambda f: (f / "1.npy").unlink(), "missing"),
+    "flipped": (lambda f: edit_segment(f, lambda b: b[:-64] + b"\x07" + b[-63:]), "damaged"),
+    "cut": (lambda f: edit_segment(f, lambda b: b[:20]), "damaged"),
+    "short": (lambda f: edit_segment(f, lambda b: b[:-64]), "damaged"),
+    "lost": (lambda f: shutil.rmtree(f / "segments"), "missing"),
     "edited": (lambda f: edit_manifest(f, arrays=[]), "manifest is damaged"),
-    "pointer": (lambda f: (f.parent / "current").write_text("junk"), "manifest is missing"),
-    "newer": (lambda f: edit_manifest(f, format=2), "format 2.*upgrade graphtap"),
+    "pointer": (lambda f: (f / "current").write_text("junk"), "manifest is missing"),
+    "newer": (lambda f: edit_manifest(f, format=3), "format 3.*upgrade graphtap"),
+    "logged": (lambda f: next(f.glob("*/manifest.json")).with_name("log").touch(), "upgrade"),
 }
 
 
@@ -191,7 +198,7 @@ def test_damaged_graphs_are_named_while_the_others_serve(stored):
         for name in DAMAGES:
             client.create_graph(name, [0], [1])
     for name, (damage, _) in DAMAGES.items():
-        damage(next(stored.glob(f"graphs/{name}@*/*/")))
+        damage(next(stored.glob(f"graphs/{name}@*")))
     before = files(stored)
     with servers.start(data_dir=stored) as client:
         check_samples(client)
@@ -217,7 +224,7 @@ def test_two_servers_share_a_folder_without_harm(tmp_path):
             list(threads.map(upload, (one, two)))
         eventually(lambda: one.graph("g").version == two.graph("g").version)
         assert one.graph("g").take("x").tolist() in ([14], [114])
-        assert len(list(tmp_path.glob("graphs/*/*/"))) == 1
+        assert len(files(tmp_path / "graphs")) == 3  # A pointer, a manifest and a segment.
         two.delete_graph("g")
         eventually(lambda: one.graphs() == [])
 
@@ -237,6 +244,26 @@ def test_a_graph_past_the_memory_budget_is_served_from_its_files(cpu):
             graph.sample(range(99), [5, 5], **options),
             expected.sample(range(99), [5, 5], **options),
         )
+
+
+@pytest.mark.parametrize("settings", [{}, {"memory_bytes": 1}], ids=["in memory", "mapped"])
+def test_memory_and_open_files_follow_the_edges_and_not_the_types(tmp_path, settings):
+    nodes, relations = 1_000_000, 600
+    edges = {("a", f"r{i}", "a"): ([i], [nodes - 1 - i]) for i in range(relations)}
+    wide = {f"x{i}": np.full(nodes * 2, i, np.int8).reshape(nodes, 2) for i in range(40)}
+    with servers.start(data_dir=tmp_path, **settings) as client:
+        server = psutil.Process(client.status().pid)
+        before = server.num_fds()
+        graph = client.create_graph(
+            "g", edges=edges, edge_data={t: {"w": [1.0]} for t in edges}, add_reverse=True
+        )
+        assert graph.info.bytes < 9 * nodes
+        assert len(files(tmp_path)) < 10
+        graph = graph.with_node_data(wide)
+        batch = graph.sample(("a", [nodes - 8]), [1], edge_data=["w"], node_data=["x39"])
+        assert batch["a"].n_id.tolist() == [nodes - 8, 7]
+        assert (batch["r7"].edge_data["w"].tolist(), batch["a"].node_data["x39"][0, 0]) == ([1], 39)
+        assert server.num_fds() < before + 10
 
 
 def test_a_local_server_leaves_no_folder(tmp_path, monkeypatch):

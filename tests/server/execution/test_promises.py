@@ -20,8 +20,8 @@ import graphtap
 from benchmarks.metrics import metric
 from graphtap.protocol.frames import Layout
 from graphtap.protocol.wire import FRAME
-from graphtap_kernels.runtime.errors import Crowded
-from graphtap_kernels.runtime.memory import Crowd, reserve
+from graphtap_kernels.runtime.errors import MemoryBusy
+from graphtap_kernels.runtime.memory import MemoryBudget, reserve
 from support import servers
 from support.cli import GRAPHTAP
 from support.graphs import create, skewed_edges, stars
@@ -258,10 +258,10 @@ def test_metrics_count_what_is_served(cpu):
 
 
 def test_requests_that_fit_one_at_a_time_take_turns():
-    crowd, holding, done = Crowd(each=MB), threading.Semaphore(0), threading.Event()
+    budget, holding, done = MemoryBudget(each=MB), threading.Semaphore(0), threading.Event()
 
     def hold():
-        with crowd.request():
+        with budget.request():
             reserve(0.8 * MB)
             holding.release()
             done.wait()
@@ -271,11 +271,11 @@ def test_requests_that_fit_one_at_a_time_take_turns():
             threads.submit(hold)
             holding.acquire()
         try:
-            with pytest.raises(Crowded), crowd.request():
+            with pytest.raises(MemoryBusy), budget.request():
                 reserve(0.6 * MB)
         finally:
             done.set()
-    with crowd.request():
+    with budget.request():
         reserve(0.6 * MB)
 
 

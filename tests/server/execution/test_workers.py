@@ -4,7 +4,7 @@ import threading
 import numpy as np
 
 from graphtap_kernels.graph.build import EdgeLists, build_graph
-from graphtap_kernels.graph.snapshot import EDGE
+from graphtap_kernels.graph.schema import EDGE
 from graphtap_kernels.runtime.devices.cpu import CpuDevice
 from graphtap_server.execution.workers import Workers
 
@@ -15,7 +15,9 @@ def test_requests_that_wait_for_an_index_do_not_block_others():
 
     async def scenario():
         workers = Workers(1, "test")
-        waiting = [workers.run(lambda: graph.index("slow", may_finish.wait, 20)) for _ in range(3)]
+        waiting = [
+            workers.run(lambda: graph.topology.index("slow", may_finish.wait, 20)) for _ in range(3)
+        ]
         await workers.run(may_finish.set)
         return await asyncio.gather(*waiting)
 

@@ -4,7 +4,6 @@ import logging
 
 import numpy as np
 
-from graphtap_kernels.arrays.gather import take
 from graphtap_kernels.runtime.device import Device
 from graphtap_kernels.runtime.devices.cpu import CpuDevice
 from graphtap_kernels.runtime.devices.cuda import CudaDevice
@@ -28,8 +27,9 @@ def open_device(name: str, threads: int) -> Device:
         try:
             device = _open_cuda("cuda" if name == "auto" else name)
             with device.working():
-                reverse = device.upload(np.array([2, 1, 0]))
-                if device.download(take(device, reverse, reverse)).tolist() != [0, 1, 2]:
+                reverse, out = device.upload(np.array([2, 1, 0])), device.empty((3, 1), np.int64)
+                device.take(reverse.reshape(3, 1), reverse, out)
+                if device.download(out).tolist() != [[0], [1], [2]]:
                     raise RuntimeError("a test kernel gave a wrong result")
             return device
         except Exception as error:

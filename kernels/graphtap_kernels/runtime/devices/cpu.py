@@ -9,13 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from graphtap_kernels.arrays.gather import Pending
-from graphtap_kernels.arrays.ragged import Padded, Ragged
 from graphtap_kernels.runtime.device import Device, index_dtype
 from graphtap_kernels.runtime.devices import cpu_sort, cpu_stream
 from graphtap_kernels.runtime.devices.cpu_id_map import IdMap
 from graphtap_kernels.runtime.memory import allocate
 from graphtap_kernels.runtime.portable import Array, HostArray, Kernel, cpu_function
+from graphtap_kernels.runtime.records import Padded, Pending, Ragged
 
 STEPS_PER_PIECE = 400_000  # Less than this is over before another thread has woken.
 PIECES_PER_THREAD = 4  # Evens out rows of unequal cost.
@@ -111,8 +110,8 @@ class CpuDevice(Device):
         with np.errstate(all="ignore"):
             return np.matmul(a, b, out=self.empty((len(a), b.shape[1]), a.dtype))
 
-    def merge(self, known: Ragged, found: Ragged, bound: int | None) -> tuple[Padded, Array]:
-        return self._id_map.merge(known, found, bound)
+    def merge(self, known: Ragged, found: Ragged, bound: int | None, positions: Array) -> Padded:
+        return self._id_map.merge(known, found, bound, positions)
 
     def take(self, table: Array, index: Array, out: Array) -> None:
         if cpu_stream.pays_for(out):

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from graphtap_kernels.arrays.ragged import Padded, Ragged
 from graphtap_kernels.runtime.hashing import slot_of
 from graphtap_kernels.runtime.intrinsics import AHEAD, i64, prefetch, u64
 from graphtap_kernels.runtime.memory import allocate
 from graphtap_kernels.runtime.portable import Array, cpu_function, helper
+from graphtap_kernels.runtime.records import Padded, Ragged
 
 # A dense table is used while it has at most this many entries per key, so its memory still
 # follows the batch and not the graph.
@@ -24,11 +24,10 @@ class IdMap(threading.local):
         self.table = np.zeros(0, np.uint32)
         self.floor = 1
 
-    def merge(self, known: Ragged, found: Ragged, bound: int | None) -> tuple[Padded, Array]:
+    def merge(self, known: Ragged, found: Ragged, bound: int | None, positions: Array) -> Padded:
         total = len(known.values) + len(found.values)
         keys = allocate(np.empty, total, known.values.dtype)
         offsets = np.empty(len(known.offsets), np.int64)
-        positions = allocate(np.empty, len(found.values), np.int32)
         arrays = (*known, *found, keys, offsets, positions)
         if bound is not None and bound * (len(offsets) - 1) <= DENSE_ENTRIES_PER_KEY * total:
             if len(self.table) < bound or self.floor + total >= 2**32:
@@ -37,7 +36,7 @@ class IdMap(threading.local):
         else:
             table = allocate(np.empty, _largest_table(known.offsets, found.offsets), np.int32)
             _merge_hashed(*arrays, table)
-        return Padded(keys[: offsets[-1]], offsets), positions
+        return Padded(keys[: offsets[-1]], offsets)
 
 
 @cpu_function

@@ -12,17 +12,17 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from graphtap_kernels.arrays.gather import ROWS_AHEAD, prefetch_row
 from graphtap_kernels.runtime.intrinsics import i64, u64
 from graphtap_kernels.runtime.portable import Array, cpu_function
+from graphtap_kernels.runtime.row_copy import ROWS_AHEAD, prefetch_row
 
 LINE = 64
-SMALLEST_RESULT = 2 << 20  # Anything smaller is better left in the cache.
+MIN_RESULT_BYTES = 2 << 20  # Anything smaller is better left in the cache.
 _Line = ir.VectorType(ir.IntType(64), LINE // 8)
 
 
 def pays_for(out: Array) -> bool:
-    return bool(out.nbytes >= SMALLEST_RESULT and out.strides[0] >= LINE)
+    return bool(out.nbytes >= MIN_RESULT_BYTES and out.strides[0] >= LINE)
 
 
 def _load(builder: Any, address: Any) -> Any:

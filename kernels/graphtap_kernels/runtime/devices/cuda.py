@@ -13,20 +13,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from graphtap_kernels.arrays.gather import Pending
-from graphtap_kernels.arrays.ragged import Padded, Ragged, number_rows
 from graphtap_kernels.runtime.device import Device, index_dtype
 from graphtap_kernels.runtime.devices import cuda_id_map
 from graphtap_kernels.runtime.memory import allocate
+from graphtap_kernels.runtime.offsets import number_rows
 from graphtap_kernels.runtime.portable import Array, HostArray, Kernel, for_gpu
+from graphtap_kernels.runtime.records import Padded, Pending, Ragged
 
 log = logging.getLogger("graphtap")
 
 THREADS_PER_BLOCK = 256
-MOST_BLOCKS = 1 << 16  # Kernels stride over whatever rows are left.
+MAX_BLOCKS = 1 << 16  # Kernels stride over whatever rows are left.
 WARP = 32
-LARGEST_STAGED = 4 << 20
-LARGEST_WORTHWHILE = 512 << 20
+MAX_STAGED_BYTES = 4 << 20
+MAX_WORTHWHILE_BYTES = 512 << 20
 SHARES_OF_FREE_MEMORY = 32  # Some four requests at once, each with eight times its reply.
 OUT_OF_MEMORY = 2  # The status of both the runtime and the driver.
 PORTABLE = 1  # cudaHostRegisterPortable
@@ -74,7 +74,7 @@ class CudaDevice(Device):
             return int(card.mem_info[0] + self._cupy.get_default_memory_pool().free_bytes())
 
     def worthwhile_bytes(self) -> int:
-        return max(min(self.free_bytes() // SHARES_OF_FREE_MEMORY, LARGEST_WORTHWHILE), 1)
+        return max(min(self.free_bytes() // SHARES_OF_FREE_MEMORY, MAX_WORTHWHILE_BYTES), 1)
 
     def release(self) -> None:
         with self._cupy.cuda.Device(self._card):
@@ -103,7 +103,7 @@ class CudaDevice(Device):
 
     def upload(self, array: HostArray) -> Array:
         array = np.ascontiguousarray(array)
-        if 0 < array.nbytes <= LARGEST_STAGED:
+        if 0 < array.nbytes <= MAX_STAGED_BYTES:
             return self._cupy.array(array)  # Staged in pinned memory, so it never waits.
         out = self.empty(array.shape, array.dtype)  # CuPy would keep a stage this large for ever.
         if array.size:
@@ -132,7 +132,7 @@ class CudaDevice(Device):
         if rows:
             lanes = min(1 << (max(columns, 1) - 1).bit_length(), WARP)
             block = (lanes, THREADS_PER_BLOCK // lanes)
-            blocks = min(-(-rows // block[1]), MOST_BLOCKS)
+            blocks = min(-(-rows // block[1]), MAX_BLOCKS)
             self._run(kernel, blocks, block, (0, int(rows), *kernel.cast(arguments)))
 
     def _run(
@@ -167,5 +167,5 @@ class CudaDevice(Device):
         product = self._cupy.matmul(a.T if transpose_a else a, b.T if transpose_b else b)
         return self._cupy.ascontiguousarray(product)
 
-    def merge(self, known: Ragged, found: Ragged, bound: int | None) -> tuple[Padded, Array]:
-        return cuda_id_map.merge(self, known, found)
+    def merge(self, known: Ragged, found: Ragged, bound: int | None, positions: Array) -> Padded:
+        return cuda_id_map.merge(self, known, found, positions)

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from graphtap_kernels.arrays.ragged import Padded, Ragged, interleave, segment_of
 from graphtap_kernels.runtime.device import Device
 from graphtap_kernels.runtime.hashing import slot_of
 from graphtap_kernels.runtime.intrinsics import first_row, row_step
+from graphtap_kernels.runtime.offsets import interleave, segment_of
 from graphtap_kernels.runtime.portable import Array, kernel
+from graphtap_kernels.runtime.records import Padded, Ragged
 
 jit: Any = None  # Bound to cupyx.jit by `for_gpu`. These kernels never run on the CPU.
 EMPTY = -1
@@ -77,7 +78,7 @@ def number_found(
         out[i] = ranks[first] - merged_offsets[segment]
 
 
-def merge(device: Device, known: Ragged, found: Ragged) -> tuple[Padded, Array]:
+def merge(device: Device, known: Ragged, found: Ragged, positions: Array) -> Padded:
     (keys, host_offsets), (_, found_starts) = interleave(device, [known, found])
     count, offsets = len(keys), device.upload(host_offsets)
     table = device.empty(2 * count, np.int32)
@@ -88,8 +89,8 @@ def merge(device: Device, known: Ragged, found: Ragged) -> tuple[Padded, Array]:
 
     ranks = device.prefix_sum(is_first)
     merged_offsets = ranks[offsets]
-    merged, positions = device.empty(count, keys.dtype), device.empty(len(found.values), np.int32)
+    merged = device.empty(count, keys.dtype)
     device.launch(keep_firsts, count, keys, ranks, merged)
     places = device.upload(found.offsets), device.upload(found_starts)
     device.launch(number_found, len(positions), *places, firsts, ranks, merged_offsets, positions)
-    return Padded(merged, merged_offsets), positions
+    return Padded(merged, merged_offsets)

@@ -1,0 +1,58 @@
+"""The one shape that errors take."""
+
+import errno
+import logging
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from graphtap.protocol.errors import (
+    GraphtapError,
+    InvalidRequest,
+    NotFound,
+    Overloaded,
+    TooLarge,
+    Unauthorized,
+)
+from graphtap_kernels.runtime.errors import InvalidInput, LimitExceeded, MemoryBusy
+
+log = logging.getLogger("graphtap")
+
+_KINDS: dict[type[Exception], type[GraphtapError]] = {
+    InvalidInput: InvalidRequest,
+    RequestValidationError: InvalidRequest,
+    ClientDisconnect: InvalidRequest,
+    LimitExceeded: TooLarge,
+    MemoryBusy: Overloaded,
+}
+
+
+async def _error_reply(request: Request, error: Exception) -> Response:
+    code, headers = None, {}
+    if isinstance(error, HTTPException):
+        code, headers = error.status_code, dict(error.headers or {})
+        kind = NotFound if code == 404 else InvalidRequest
+        error = kind(f"{error.detail}: {request.method} {request.scope['path']}. See /docs.")
+    elif isinstance(error, MemoryError):
+        error = TooLarge("The server does not have the memory for this request. Ask for less.")
+    elif isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        error = TooLarge("The server's disk has no room for this graph.")
+    elif type(error) in _KINDS:
+        error = _KINDS[type(error)](str(error))
+    if not isinstance(error, GraphtapError):
+        if isinstance(error, OSError):  # uvicorn logs the others.
+            log.error("A request failed.", exc_info=error)
+        error = GraphtapError("The server failed on this request; its log has the details.")
+    if isinstance(error, Overloaded):
+        headers["retry-after"] = "1"
+    if isinstance(error, Unauthorized):
+        headers["www-authenticate"] = "Bearer"
+    return JSONResponse({"code": error.code, "message": str(error)}, code or error.status, headers)
+
+
+def add_handlers(app: FastAPI) -> None:
+    for kind in (GraphtapError, HTTPException, MemoryError, OSError, *_KINDS, Exception):
+        app.add_exception_handler(kind, _error_reply)

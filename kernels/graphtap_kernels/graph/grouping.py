@@ -1,0 +1,136 @@
+"""From lists of edges to an adjacency, and back."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from graphtap_kernels.arrays.gather import take
+from graphtap_kernels.arrays.ragged import offsets_of
+from graphtap_kernels.graph.adjacency import Adjacency, Runs
+from graphtap_kernels.runtime.device import Device
+from graphtap_kernels.runtime.intrinsics import first_row, i64, row_step, u64
+from graphtap_kernels.runtime.offsets import first_above
+from graphtap_kernels.runtime.portable import Array, kernel
+
+
+class EdgeList(NamedTuple):
+    """One type's edges by id. Each is to be listed under its end in `owners`."""
+
+    number: int
+    owners: Array
+    others: Array
+    both_ways: bool = False  # And under its other end too, unless it is a self-loop.
+
+
+@kernel
+def list_ends(
+    start: int,
+    stop: int,
+    own: Array,
+    other: Array,
+    both_ways: bool,
+    first: int,
+    count: int,
+    owners: Array,
+    others: Array,
+) -> None:
+    """An entry that is not to be listed here gets the owner `count`."""
+    for edge in range(start + first_row(), stop, row_step()):
+        at = 2 * edge if both_ways else edge
+        owners[at] = min(u64(i64(own[edge]) - first), u64(count))
+        others[at] = other[edge]
+        if both_ways:
+            owners[at + 1] = min(u64(i64(other[edge]) - first), u64(count))
+            others[at + 1] = own[edge]
+            if own[edge] == other[edge]:
+                owners[at + 1] = count
+
+
+@kernel
+def identify_entries(
+    start: int, stop: int, lists: Array, bases: Array, ids: Array, types: Array
+) -> None:
+    """From positions in the joined lists to edge ids. `lists` has their numbers and doublings."""
+    for i in range(start + first_row(), stop, row_step()):
+        own = first_above(bases, 1, len(bases) - 1, ids[u64(i)]) - 1
+        ids[u64(i)] = (ids[u64(i)] - bases[own]) >> lists[own, 1]
+        if len(types):
+            types[u64(i)] = lists[own, 0]
+
+
+@kernel
+def cut_runs(
+    start: int, stop: int, nodes: Array, types: Array, starts: Array, out: Array, row_types: Array
+) -> None:
+    """Write where each node's rows begin to `out`; with no `starts`, count them."""
+    for node in range(start + first_row(), stop, row_step()):
+        count = 0
+        for i in range(nodes[node], nodes[node + 1]):
+            if i == nodes[node] or types[u64(i)] != types[u64(i - 1)]:
+                if len(starts):
+                    out[starts[node] + count] = i
+                    row_types[starts[node] + count] = types[u64(i)]
+                count += 1
+        if not len(starts):
+            out[node] = count
+        elif count:
+            out[starts[node + 1]] = nodes[node + 1]
+
+
+def _runs(device: Device, node_offsets: Array, types: Array) -> tuple[Array, Runs]:
+    nodes = len(node_offsets) - 1
+    counts, cost = device.empty(nodes, np.int64), len(types) // max(nodes, 1) + 1
+    device.launch(cut_runs, nodes, node_offsets, types, counts[:0], counts, types[:0], cost=cost)
+    starts = device.prefix_sum(counts)
+    rows = int(device.read(starts, np.array([nodes]))[0])
+    offsets, row_types = device.zeros(rows + 1, np.int64), device.empty(rows, np.int32)
+    device.launch(cut_runs, nodes, node_offsets, types, starts, offsets, row_types, cost=cost)
+    return offsets, Runs(starts, row_types)
+
+
+def group_edges(device: Device, lists: Sequence[EdgeList], nodes: range) -> Adjacency:
+    """The entries of `nodes`, from lists in the order of their numbers."""
+    numbers, (one, *more) = [each.number for each in lists], lists
+    bases = offsets_of(np.array([len(each.owners) << each.both_ways for each in lists]))
+    owners, others = one.owners, one.others
+    if more or one.both_ways or nodes.start:
+        owners, others = (device.empty(int(bases[-1]), one.owners.dtype) for _ in range(2))
+        for each, at in zip(lists, bases.tolist(), strict=False):
+            arguments = *each[1:], nodes.start, len(nodes), owners[at:], others[at:]
+            device.launch(list_ends, len(each.owners), *arguments)
+    offsets, ids = device.group(owners, len(nodes) + 1)
+    del owners
+    offsets, ids = offsets[:-1], ids[: int(device.read(offsets, np.array([len(nodes)]))[0])]
+    neighbors, types = take(device, others, ids), device.empty(len(ids) if more else 0, np.int32)
+    if more or one.both_ways:
+        tables = np.array([(each.number, each.both_ways) for each in lists]), bases
+        device.launch(identify_entries, len(ids), *map(device.upload, tables), ids, types, cost=4)
+    offsets, runs = _runs(device, offsets, types) if more else (offsets, None)
+    return Adjacency(device, numbers, offsets, neighbors, ids, runs, nodes.start)
+
+
+@kernel
+def scatter_ends(
+    start: int,
+    stop: int,
+    nodes: Array,
+    neighbors: Array,
+    edge_ids: Array,
+    both_ways: bool,
+    owners: Array,
+    others: Array,
+) -> None:
+    for i in range(start + first_row(), stop, row_step()):
+        if not both_ways or neighbors[i] <= nodes[i]:
+            owners[u64(edge_ids[i])] = nodes[i]
+            others[u64(edge_ids[i])] = neighbors[i]
+
+
+def list_edges(adjacency: Adjacency, number: int, count: int, both_ways: bool) -> EdgeList:
+    """Undo `group_edges`, for one type. An edge that is listed both ways is its higher end's."""
+    device = adjacency.device
+    owners, others = (device.empty(count, adjacency.neighbors.dtype) for _ in range(2))
+    for _, *piece in adjacency.entries(number):
+        device.launch(scatter_ends, len(piece[0]), *piece, both_ways, owners, others, cost=4)
+    return EdgeList(number, owners, others, both_ways)

@@ -1,0 +1,85 @@
+"""Finding and moving segments by their offsets, which the devices' own primitives need too."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from graphtap_kernels.runtime.device import Device
+from graphtap_kernels.runtime.intrinsics import (
+    column_step,
+    first_column,
+    first_row,
+    i64,
+    row_step,
+    u64,
+)
+from graphtap_kernels.runtime.portable import Array, HostArray, helper, kernel
+from graphtap_kernels.runtime.records import Ragged
+
+
+@helper
+def first_above(values: Array, begin: Any, end: Any, target: Any) -> Any:
+    """The first position in sorted `values[begin:end]` that holds more than `target`, or `end`."""
+    low = i64(begin)
+    count = i64(end) - low
+    while count > 0:
+        half = count >> 1
+        # No branch here: it would be mispredicted every other time.
+        low += (count - half) * i64(values[u64(low + half)] <= target)
+        count = half
+    return low
+
+
+@helper
+def segment_of(offsets: Array, position: Any, earlier: Any) -> Any:
+    """The segment that holds `position`, given that of an earlier position."""
+    if position < offsets[u64(earlier + 1)]:
+        return i64(earlier)
+    return first_above(offsets, earlier + 1, len(offsets), position) - 1
+
+
+@helper
+def padded_segment_of(offsets: Array, position: Any, earlier: Any) -> Any:
+    """Likewise, with padding counted to the last segment."""
+    return min(segment_of(offsets, position, earlier), i64(len(offsets)) - 2)
+
+
+@kernel
+def move_segments(
+    start: int, stop: int, values: Array, offsets: Array, destinations: Array, out: Array
+) -> None:
+    segment = 0
+    for i in range(start + first_row(), stop, row_step()):
+        segment = segment_of(offsets, i, segment)
+        out[u64(destinations[u64(segment)] + i - offsets[u64(segment)])] = values[u64(i)]
+
+
+def place(device: Device, part: Ragged, destinations: HostArray, out: Array) -> None:
+    """Copy each segment of `part` to its destination in `out`."""
+    offsets, targets = device.upload(part.offsets), device.upload(destinations)
+    device.launch(move_segments, len(part.values), part.values, offsets, targets, out)
+
+
+def interleave(device: Device, parts: Sequence[Ragged]) -> tuple[Ragged, list[HostArray]]:
+    """Join the parts segment by segment. Also return where each part's segments start."""
+    if len(parts) == 1:
+        return parts[0], [parts[0].offsets[:-1]]
+    offsets = sum((part.offsets for part in parts[1:]), parts[0].offsets)
+    joined = device.empty(int(offsets[-1]), parts[0].values.dtype)
+    starts = [offsets[:-1]]
+    for part in parts:
+        place(device, part, starts[-1], joined)
+        starts.append(starts[-1] + part.sizes)
+    return Ragged(joined, offsets), starts[:-1]
+
+
+@kernel
+def write_segment_numbers(start: int, stop: int, offsets: Array, out: Array) -> None:
+    for s in range(start + first_row(), stop, row_step()):
+        for i in range(offsets[s] + first_column(), offsets[s + 1], column_step()):
+            out[u64(i)] = s
+
+
+def number_rows(device: Device, offsets: Array, out: Array) -> None:
+    """Write each row's segment."""
+    count = len(offsets) - 1
+    device.launch(write_segment_numbers, count, offsets, out, columns=len(out) // max(count, 1))

@@ -1,0 +1,117 @@
+"""A kill, or a disk that fills, at every step of a change to the data folder."""
+
+import errno
+import itertools
+import os
+import shutil
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from graphtap_kernels.graph import parts
+from graphtap_kernels.graph.build import EdgeLists
+from graphtap_kernels.graph.schema import EDGE, NODE
+from graphtap_kernels.runtime.devices.cpu import CpuDevice
+from graphtap_server.catalog import files
+from graphtap_server.catalog.placement import Placement
+from graphtap_server.catalog.store import GraphStore
+from graphtap_server.settings import Settings
+
+SAMPLES = Path(__file__).parents[2] / "stored"
+STEPS = [(files, "_save"), (Path, "write_text"), (shutil, "copyfile")]
+STEPS += [(os, name) for name in ("fsync", "link", "mkdir", "rename", "replace", "unlink")]
+
+
+class Killed(BaseException):
+    pass
+
+
+def store_on(root):
+    settings, folder = Settings(data_dir=root), files.DataFolder(root, durable=True)
+    return GraphStore(settings, folder, Placement(settings, CpuDevice(), None, folder.staging))
+
+
+def contents(store):
+    """Each graph's version, and every array that it is served from."""
+    assert not store.listing().damaged
+    found = {}
+    for info in store.infos():
+        graph = store.get(info.name).graph
+        tables = {at: parts.array_of(part) for at, part in parts.table_parts(graph).items()}
+        arrays = parts.topology_arrays(graph) | tables
+        found[info.name] = info.version, {at: array.tobytes() for at, array in arrays.items()}
+    return found
+
+
+def reopened(root):
+    (store := store_on(root)).refresh()
+    listed = sorted(path.relative_to(root) for path in root.rglob("*") if path.is_file())
+    return contents(store), listed
+
+
+@contextmanager
+def failing_from(step, error):
+    """From that step on, nothing reaches the disk. Gives a list, which is filled once it fails."""
+    steps, failures = itertools.count(), []
+
+    def guarded(function):
+        def run(*arguments, **options):
+            if next(steps) >= step:
+                failures.append(function)
+                raise error
+            return function(*arguments, **options)
+
+        return run
+
+    with pytest.MonkeyPatch.context() as patch, suppress(type(error)):
+        for owner, name in STEPS:
+            patch.setattr(owner, name, guarded(getattr(owner, name)))
+        yield failures
+
+
+ERRORS = pytest.mark.parametrize("error", [Killed(), OSError(errno.ENOSPC, "Full")], ids=repr)
+
+
+def upload(store, value):
+    lists = EdgeLists({EDGE: (np.zeros(1, int),) * 2}, {}, {NODE: {"x": np.full(3, value)}})
+    store.create("g", lists, "replace", np.empty)
+
+
+def add_column(store, value):
+    store.with_node_data("g", None, None, {"y": np.full(3, value)}, np.empty)
+
+
+@ERRORS
+@pytest.mark.parametrize(
+    ("before", "change"), [(None, upload), (1, upload), (2, upload), (1, add_column)]
+)
+def test_an_interrupted_change_leaves_one_whole_version(tmp_path, error, before, change):
+    outcomes, failures = [], True
+    while failures:
+        (store := store_on(root := tmp_path / str(len(outcomes)))).refresh()
+        if before:
+            upload(store, before)
+        old = reopened(root)
+        with failing_from(len(outcomes), error) as failures:
+            change(store, 2)
+        outcomes.append(reopened(root))
+    assert len(outcomes) > 10
+    assert [state for state, _ in itertools.groupby(outcomes)] == [old, outcomes[-1]][before == 2 :]
+
+
+@ERRORS
+def test_an_interrupted_migration_loses_nothing(tmp_path, error):
+    expected = reopened(shutil.copytree(SAMPLES / "format-2", tmp_path / "expected"))
+    for step in itertools.count():
+        store = store_on(root := shutil.copytree(SAMPLES / "format-1", tmp_path / "data"))
+        with failing_from(step, error) as failures:
+            store.refresh()
+        if isinstance(error, OSError):
+            assert contents(store) == expected[0]
+        assert reopened(root) == expected
+        shutil.rmtree(root)
+        if not failures:
+            break
+    assert step > 100
