@@ -20,6 +20,7 @@ SUITES = [
     "clients",
     "shards",
     "width",
+    "relations",
     "startup",
     "soak",
 ]

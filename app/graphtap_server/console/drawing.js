@@ -1,7 +1,7 @@
 import { make } from "./common.js";
 
 const COLOURS = ["#e1572a", "#2a7de1", "#3aa676", "#9a62d6", "#c9a227"];
-export const MOST_NODES = 400;
+export const MAX_NODES = 400;
 
 export function bars(values, height, label) {
   const [width, most] = [480 / Math.max(values.length, 12), Math.max(...values, 1)];
@@ -40,7 +40,7 @@ export function neighbourhood(batch) {
   const dot = ({ x, y, hop, type, id }) =>
     make("circle", { cx: x, cy: y, r: hop ? 5 : 8, fill: COLOURS[hop % COLOURS.length] }, make("title", {}, `${type} ${id}`));
   return [
-    ...edges.slice(0, 10 * MOST_NODES).map(([a, b]) => make("line", { x1: a.x, y1: a.y, x2: b.x, y2: b.y })),
+    ...edges.slice(0, 10 * MAX_NODES).map(([a, b]) => make("line", { x1: a.x, y1: a.y, x2: b.x, y2: b.y })),
     ...all.map(dot),
     ...(all.length <= 60 ? all.map(({ x, y, id }) => make("text", { x, y: y - 10 }, String(id))) : []),
   ];
