@@ -63,7 +63,7 @@ def run(bench: Bench) -> None:
                 drawn = [np.mean([sizes_of(call(i))[1] for i in range(16)]) for call in calls]
                 read = lambda turn, call=calls[1]: call(turn).to_dict()  # noqa: E731
                 single, ours, every = _milliseconds(bench, [*calls, read])
-                label = f"{title}: {size:,} seeds, {fanouts}; {drawn[1]:,.0f} edges"
+                label = f"{title}: {size:,} a batch, {fanouts}; {drawn[1]:,.0f} edges"
                 against = f"one type, {drawn[0]:,.0f} edges"
                 compare(label, ours, against, single, "ms")
                 compare("The same, and reading every type", every, against, single, "ms")

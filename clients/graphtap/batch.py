@@ -137,9 +137,9 @@ class Batch:
         return self._of_type(number)
 
     def _of_type(self, number: int) -> "Batch":
-        if number not in self._edges:
-            self._edges.setdefault(number, Batch(self._packed.of_type(number)))
-        return self._edges[number]
+        return self._edges.get(number) or self._edges.setdefault(
+            number, Batch(self._packed.of_type(number))
+        )
 
     @property
     def blocks(self) -> "list[Layer]":
@@ -164,7 +164,7 @@ class Batch:
     def to_dict(self) -> Message:
         """The attributes by name, as the HTTP API gives them."""
         fields = {name: value for name, value in vars(self).items() if name[0] != "_"}
-        if self.node_types:
+        if "_nodes" in vars(self):
             fields["nodes"] = {name: part.to_dict() for name, part in self._nodes.items()}
             fields["edges"] = {
                 name: self._of_type(n).to_dict() for n, name in enumerate(self._packed.types.names)

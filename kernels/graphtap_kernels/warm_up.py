@@ -14,6 +14,7 @@ from graphtap_kernels.arrays import reindex
 from graphtap_kernels.arrays.floats import pending_as
 from graphtap_kernels.arrays.gather import pending_ids, put, take
 from graphtap_kernels.graph import lookups, members, reverses, summary
+from graphtap_kernels.graph.adjacency import MAX_FEW_TYPES
 from graphtap_kernels.graph.build import EdgeLists, build_graph
 from graphtap_kernels.graph.columns import LocalColumn
 from graphtap_kernels.graph.schema import EDGE, NODE, EdgeType
@@ -25,7 +26,7 @@ from graphtap_kernels.runtime.device import Device
 from graphtap_kernels.runtime.records import Pending
 from graphtap_kernels.sampling.assemble import SampledEdges, node_fields, seed_fields
 from graphtap_kernels.sampling.hops import Sample, Seeds
-from graphtap_kernels.sampling.plan import MAX_APART, Fanouts, Plan
+from graphtap_kernels.sampling.plan import Fanouts, Plan
 from graphtap_kernels.sampling.temporal import TimeSpans
 from graphtap_kernels.segments.softmax import softmax_segments
 from graphtap_kernels.segments.sparse import reduce_sparse
@@ -46,11 +47,12 @@ def _graph(device: Device, id_dtype: type) -> Snapshot:
 
 def _many_types(device: Device, id_dtype: type) -> None:
     ids = np.arange(NUM_NODES)
-    for count in (2, MAX_APART + 1):
+    for count in (2, MAX_FEW_TYPES + 1):
         edges = {EdgeType(NODE, str(i), NODE): (ids, np.roll(ids, i + 1)) for i in range(count)}
         graph = build_graph(device, EdgeLists(edges, typed=True), np.dtype(id_dtype))
         reverses.pairs(graph)
         _sample(graph, 1)
+        _look_up_edges(graph, graph.schema.edge_types[0])
 
 
 def essential(device: Device, id_dtype: type = np.int32) -> Steps:
@@ -130,11 +132,14 @@ def _gather(device: Device, id_dtype: type, dtypes: list[type]) -> None:
             put(device, rows[:1], device.upload(np.zeros(1, np.int64)), rows)
 
 
+def _look_up_edges(graph: Snapshot, edge_type: EdgeType) -> None:
+    nodes = graph.device.upload(np.zeros(1, np.int64))
+    _finish(graph.device, lookups.edge_ids(graph.topology, edge_type, nodes, nodes))
+    _finish(graph.device, lookups.degrees(graph.topology, edge_type, "in", nodes))
+
+
 def _look_up(graph: Snapshot) -> None:
     device, ids = graph.device, np.zeros(1, np.int64)
-    nodes = device.upload(ids)
-    _finish(device, lookups.edge_ids(graph.topology, EDGE, nodes, nodes))
-    _finish(device, lookups.degrees(graph.topology, EDGE, "in", nodes))
     _finish(device, reindex.reindex(device, ids, [ids], [ids + 1]))
     summary.summarize(graph.topology)
     members.member_rows(graph, EDGE, ids)

@@ -9,13 +9,13 @@ import numpy as np
 from graphtap.protocol import batches, requests, text
 from graphtap.protocol.frames import Message
 from graphtap_kernels.arrays.gather import pending_ids
+from graphtap_kernels.graph.adjacency import MAX_FEW_TYPES
 from graphtap_kernels.graph.schema import EdgeType, Owner, by_type
 from graphtap_kernels.graph.snapshot import Snapshot
 from graphtap_kernels.runtime.portable import Array, HostArray
 from graphtap_kernels.runtime.records import Pending
 from graphtap_kernels.sampling.assemble import SampledEdges, node_fields
 from graphtap_kernels.sampling.hops import Sample
-from graphtap_kernels.sampling.plan import MAX_APART
 
 Wanted = list[str] | dict[str, list[str]]
 
@@ -48,7 +48,7 @@ def _alike(graph: Snapshot, chosen: dict[EdgeType, list[str]]) -> list[tuple[str
     return [
         (name, own)
         for (name, *_), numbers in found.items()
-        for own in ([sorted(numbers)] if len(numbers) > MAX_APART else [[n] for n in numbers])
+        for own in ([sorted(numbers)] if len(numbers) > MAX_FEW_TYPES else [[n] for n in numbers])
     ]
 
 

@@ -67,9 +67,7 @@ def degrees(graph: Snapshot, request: requests.Degrees, settings: Settings) -> M
 def adjacency(graph: Snapshot, request: requests.OnEdgeType, settings: Settings) -> Message:
     """The edges as CSR (`indptr`, `indices` and `shape`), with a row for each source."""
     edge_type, device = graph.schema.edge_type(request.edge_type), graph.device
-    rows = graph.topology.adjacency(edge_type.src, "out").of_type(
-        graph.schema.edges[edge_type].number
-    )
+    rows = graph.topology.outgoing(edge_type)
     dtype = np.result_type(rows.neighbors.dtype, rows.edge_ids.dtype)
     return {
         "indptr": gather.pending_ids(device, rows.offsets, dtype),

@@ -1,7 +1,7 @@
 """Cutting a reply into its batches. On the wire each field holds batch after batch."""
 
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
@@ -68,35 +68,38 @@ class PackedEdges:
     edge_data: list[tuple[str, AnyArray, AnyArray]]  # A name, the types that have it, their rows.
     neighbor_data: dict[str, Message]
     reply_bytes: int
+    _begins: tuple[list[int], list[dict[int, int]]] | None = None
 
-    @cached_property
-    def _offsets(self) -> list[int]:
-        return [0, *self.counts.sum(1).cumsum().tolist()]
-
-    @cached_property
-    def _data_offsets(self) -> list[dict[int, int]]:
-        sizes = self.counts.sum(1)
-        return [
-            dict(zip(own.tolist(), (sizes[own].cumsum() - sizes[own]).tolist(), strict=True))
-            for _, own, _ in self.edge_data
-        ]
+    def _find_begins(self) -> tuple[list[int], list[dict[int, int]]]:
+        """Where each type's edges begin, and its rows in each column."""
+        sizes, columns = self.counts.sum(1), []
+        for _, own, _ in self.edge_data:
+            begins = sizes[own].cumsum() - sizes[own]
+            columns.append(dict(zip(own.tolist(), begins.tolist(), strict=True)))
+        return [0, *sizes.cumsum().tolist()], columns
 
     def _cut(self, array: AnyArray, begin: int, size: int) -> AnyArray:
         pinned = array.nbytes if array.base is None else self.reply_bytes
         return _keep(array[begin : begin + size], pinned)
 
     def of_type(self, number: int) -> Message:
-        begin, size = self._offsets[number], self._offsets[number + 1] - self._offsets[number]
+        offsets, columns = self._begins = self._begins or self._find_begins()
+        begin, size = offsets[number], offsets[number + 1] - offsets[number]
+        pairs = (
+            self._cut(self.edge_index, 2 * begin, 2 * size).reshape(2, size)
+            if size
+            else np.empty((2, 0), np.int64)
+        )
         part: Message = {
             "num_sampled_edges": self.counts[number].tolist(),
-            "edge_index": self._cut(self.edge_index, 2 * begin, 2 * size).reshape(2, size),
+            "edge_index": pairs,
             "edge_data": {},
         }
         if self.e_id is not None:
             part["e_id"] = self._cut(self.e_id, begin, size)
-        for (name, _, rows), offsets in zip(self.edge_data, self._data_offsets, strict=True):
-            if number in offsets:
-                part["edge_data"][name] = self._cut(rows, offsets[number], size)
+        for (name, _, rows), begins in zip(self.edge_data, columns, strict=True):
+            if number in begins:
+                part["edge_data"][name] = self._cut(rows, begins[number], size)
         if self.neighbor_data:
             part["neighbor_data"] = self.neighbor_data[self.types.names[number]]
         return part

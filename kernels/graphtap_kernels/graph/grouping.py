@@ -7,8 +7,8 @@ import numpy as np
 
 from graphtap_kernels.arrays.gather import take
 from graphtap_kernels.arrays.ragged import offsets_of
-from graphtap_kernels.graph.adjacency import Adjacency, Runs
-from graphtap_kernels.runtime.device import Device
+from graphtap_kernels.graph.adjacency import MAX_FEW_TYPES, Adjacency, Runs
+from graphtap_kernels.runtime.device import Device, index_dtype
 from graphtap_kernels.runtime.intrinsics import first_row, i64, row_step, u64
 from graphtap_kernels.runtime.offsets import first_above
 from graphtap_kernels.runtime.portable import Array, kernel
@@ -30,21 +30,22 @@ def list_ends(
     own: Array,
     other: Array,
     both_ways: bool,
-    first: int,
+    stride: int,
+    shift: int,
     count: int,
-    owners: Array,
+    rows: Array,
     others: Array,
 ) -> None:
-    """An entry that is not to be listed here gets the owner `count`."""
+    """Node n has row `n * stride + shift`. An entry that is not listed here gets row `count`."""
     for edge in range(start + first_row(), stop, row_step()):
         at = 2 * edge if both_ways else edge
-        owners[at] = min(u64(i64(own[edge]) - first), u64(count))
+        rows[at] = min(u64(i64(own[edge]) * stride + shift), u64(count))
         others[at] = other[edge]
         if both_ways:
-            owners[at + 1] = min(u64(i64(other[edge]) - first), u64(count))
+            rows[at + 1] = min(u64(i64(other[edge]) * stride + shift), u64(count))
             others[at + 1] = own[edge]
             if own[edge] == other[edge]:
-                owners[at + 1] = count
+                rows[at + 1] = count
 
 
 @kernel
@@ -91,22 +92,25 @@ def _runs(device: Device, node_offsets: Array, types: Array) -> tuple[Array, Run
 
 def group_edges(device: Device, lists: Sequence[EdgeList], nodes: range) -> Adjacency:
     """The entries of `nodes`, from lists in the order of their numbers."""
-    numbers, (one, *more) = [each.number for each in lists], lists
+    numbers, one, has_runs = [each.number for each in lists], lists[0], len(lists) > MAX_FEW_TYPES
+    stride, is_plain = 1 if has_runs else len(lists), len(lists) == 1 and not one.both_ways
     bases = offsets_of(np.array([len(each.owners) << each.both_ways for each in lists]))
-    owners, others = one.owners, one.others
-    if more or one.both_ways or nodes.start:
-        owners, others = (device.empty(int(bases[-1]), one.owners.dtype) for _ in range(2))
-        for each, at in zip(lists, bases.tolist(), strict=False):
-            arguments = *each[1:], nodes.start, len(nodes), owners[at:], others[at:]
-            device.launch(list_ends, len(each.owners), *arguments)
-    offsets, ids = device.group(owners, len(nodes) + 1)
-    del owners
-    offsets, ids = offsets[:-1], ids[: int(device.read(offsets, np.array([len(nodes)]))[0])]
-    neighbors, types = take(device, others, ids), device.empty(len(ids) if more else 0, np.int32)
-    if more or one.both_ways:
+    rows, others, count = one.owners, one.others, len(nodes) * stride
+    if nodes.start or not is_plain:
+        rows, others = (
+            device.empty(int(bases[-1]), d) for d in (index_dtype(count + 1), others.dtype)
+        )
+        for slot, (each, at) in enumerate(zip(lists, bases.tolist(), strict=False)):
+            layout = stride, slot % stride - nodes.start * stride, count
+            device.launch(list_ends, len(each.owners), *each[1:], *layout, rows[at:], others[at:])
+    offsets, ids = device.group(rows, count + 1)
+    del rows
+    offsets, ids = offsets[:-1], ids[: int(device.read(offsets, np.array([count]))[0])]
+    neighbors, types = take(device, others, ids), device.empty(len(ids) * has_runs, np.int32)
+    if not is_plain:
         tables = np.array([(each.number, each.both_ways) for each in lists]), bases
         device.launch(identify_entries, len(ids), *map(device.upload, tables), ids, types, cost=4)
-    offsets, runs = _runs(device, offsets, types) if more else (offsets, None)
+    offsets, runs = _runs(device, offsets, types) if has_runs else (offsets, None)
     return Adjacency(device, numbers, offsets, neighbors, ids, runs, nodes.start)
 
 

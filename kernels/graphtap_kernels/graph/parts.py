@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from graphtap_kernels.graph.adjacency import Adjacency, Runs
+from graphtap_kernels.graph.adjacency import MAX_FEW_TYPES, Adjacency, Runs
 from graphtap_kernels.graph.columns import Column, Table
 from graphtap_kernels.graph.schema import MEMBERS, EdgeSchema, EdgeType, Owner, Schema, kind_of
 from graphtap_kernels.graph.snapshot import Load, Snapshot, commit
@@ -103,7 +103,7 @@ def adjacency_of(
         return device.upload(arrays[*incoming_at(edge_types), name])
 
     numbers = [schema.edges[t].number for t in edge_types]
-    runs = Runs(own("run_starts"), own("row_types")) if len(numbers) > 1 else None
+    runs = Runs(own("run_starts"), own("row_types")) if len(numbers) > MAX_FEW_TYPES else None
     return Adjacency(device, numbers, own("offsets"), own("neighbors"), own("edge_ids"), runs)
 
 

@@ -37,8 +37,8 @@ def _survey(topology: Topology) -> _Survey:
         arguments = offsets, adjacency.neighbors, order, counts
         device.launch(count_repeats, len(counts), *arguments, cost=len(order) // len(offsets))
         repeats += int(device.download(counts).sum())
-        by_node = take(device, offsets, runs.starts) if runs else offsets
-        degrees[node_type] = np.diff(device.download(by_node))
+        by_node = device.download(take(device, offsets, runs.starts) if runs else offsets)
+        degrees[node_type] = np.diff(by_node if runs else by_node[:: len(adjacency.numbers)])
     sends = {name: np.zeros(count, bool) for name, count in topology.nodes.items()}
     for edge_type in topology.edges:
         for piece in topology.entries(edge_type):

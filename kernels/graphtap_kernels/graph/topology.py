@@ -102,6 +102,11 @@ class Topology(Indexed):
             return self.incoming[node_type]
         return self.index((node_type, direction), self._regroup, node_type, direction)
 
+    def outgoing(self, edge_type: EdgeType) -> Adjacency:
+        """Of one type alone, with a row for every source."""
+        number, count = self.edges[edge_type].number, self.nodes[edge_type.src]
+        return self.adjacency(edge_type.src, "out").of_type(number, count)
+
     def _regroup(self, node_type: str, direction: Direction) -> Adjacency:
         edge_types = [
             t for t in self.edges if t.src == node_type and (direction == "out" or t.dst == t.src)

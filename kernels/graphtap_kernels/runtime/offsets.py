@@ -10,6 +10,7 @@ from graphtap_kernels.runtime.intrinsics import (
     first_row,
     i64,
     row_step,
+    tile_rows,
     u64,
 )
 from graphtap_kernels.runtime.portable import Array, HostArray, helper, kernel
@@ -48,9 +49,15 @@ def move_segments(
     start: int, stop: int, values: Array, offsets: Array, destinations: Array, out: Array
 ) -> None:
     segment = 0
-    for i in range(start + first_row(), stop, row_step()):
-        segment = segment_of(offsets, i, segment)
-        out[u64(destinations[u64(segment)] + i - offsets[u64(segment)])] = values[u64(i)]
+    for tile in range(start + first_row() * tile_rows(), stop, row_step() * tile_rows()):
+        begin = tile
+        while begin < min(tile + tile_rows(), stop):
+            segment = segment_of(offsets, begin, segment)
+            end = min(min(tile + tile_rows(), stop), offsets[u64(segment + 1)])
+            shift = destinations[u64(segment)] - offsets[u64(segment)]
+            for i in range(begin, end):
+                out[u64(i + shift)] = values[u64(i)]
+            begin = end
 
 
 def place(device: Device, part: Ragged, destinations: HostArray, out: Array) -> None:

@@ -1,7 +1,6 @@
 """Turning a sample into the fields of its batches. Each field holds batch after batch."""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -61,6 +60,7 @@ class SampledEdges:
         self.sizes = self.counts.sum(2)
         offsets = offsets_of(self.sizes.ravel())
         self._starts, self.total = offsets[:-1].reshape(shape[:2]), int(offsets[-1])
+        self.ids: Array = self._ids() if sample.plan.edge_ids else None
 
     def _destinations(self, width: int) -> Iterator[tuple[Draw, HostArray]]:
         """Where each draw's segments go, if each batch's part of each type is `width` rows."""
@@ -86,8 +86,7 @@ class SampledEdges:
 
         return Pending((2 * self.total,), np.dtype(np.int64), fill)
 
-    @cached_property
-    def ids(self) -> Array:
+    def _ids(self) -> Array:
         draws = self._sample.draws
         if len(draws) == 1:
             return draws[0].picks.edge_ids

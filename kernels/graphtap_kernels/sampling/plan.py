@@ -8,14 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from graphtap.protocol.options import DrawOptions, defaults
+from graphtap_kernels.graph.adjacency import MAX_FEW_TYPES
 from graphtap_kernels.graph.schema import EdgeType, Schema, by_type
 from graphtap_kernels.graph.snapshot import Snapshot
 from graphtap_kernels.runtime.errors import InvalidInput
 from graphtap_kernels.runtime.portable import Array, HostArray
 from graphtap_kernels.sampling.hiding import Hidden
 from graphtap_kernels.sampling.temporal import TimeSpans
-
-MAX_APART = 3  # So few types are drawn one by one, which is quicker than sorting their rows.
 
 
 class Fanouts(NamedTuple):
@@ -117,14 +116,14 @@ class Plan:
             alike[
                 t.dst, fanout, weighted, timed, timed and schema.leads_to_own_links(t), hidden
             ].append(t)
-        return [
+        return [  # A few types are drawn one by one, which is quicker than sorting their rows.
             Group(
                 *traits,
                 np.array([schema.edges[t].number for t in own]),
                 frozenset(t.src for t in own),
             )
             for traits, types in alike.items()
-            for own in ([types] if len(types) > MAX_APART else [[t] for t in types])
+            for own in ([types] if len(types) > MAX_FEW_TYPES else [[t] for t in types])
         ]
 
     def _check(

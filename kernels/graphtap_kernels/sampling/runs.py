@@ -3,7 +3,7 @@
 import numpy as np
 
 from graphtap_kernels.arrays.gather import take
-from graphtap_kernels.graph.adjacency import Adjacency, Runs, segments_of
+from graphtap_kernels.graph.adjacency import Adjacency, Runs
 from graphtap_kernels.graph.schema import ID_MASK
 from graphtap_kernels.runtime.hashing import shifted
 from graphtap_kernels.runtime.intrinsics import first_row, i64, prefetch, row_step, u64
@@ -83,7 +83,7 @@ def rows_of_types(
     their own, whose streams hold each row's type already, and which ends in padding.
     """
     device, dtype, width = adjacency.device, adjacency.edge_ids.dtype, len(numbers)
-    firsts, sizes = segments_of(device, runs.starts, frontier.keys, dtype, adjacency.first)
+    firsts, sizes = adjacency.segments(runs.starts, frontier.keys, shift=-adjacency.first)
     cuts, slots = device.prefix_sum(sizes), np.full(adjacency.numbers[-1] + 1, -1)
     count, slots[numbers] = int(device.download(cuts[len(sizes) :])[0]), np.arange(width)
 

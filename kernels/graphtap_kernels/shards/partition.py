@@ -13,11 +13,11 @@ def node_cuts(incoming: Adjacency | None, count: int, shards: int) -> HostArray:
     """Shard s has the edges of the nodes from `cuts[s]` up to `cuts[s + 1]`, in equal bytes."""
     if incoming is None:
         return row_cuts(count, shards)
-    runs, entry_bytes = incoming.runs, incoming.neighbors.itemsize + incoming.edge_ids.itemsize
+    entry_bytes = int(incoming.neighbors.itemsize + incoming.edge_ids.itemsize)
 
     def bytes_before(node: int) -> int:
-        row = int(runs.starts[node]) if runs else node
-        return 9 * node + 12 * row * bool(runs) + int(incoming.offsets[row]) * int(entry_bytes)
+        row = incoming.first_row_of(node)
+        return node + 8 * row + int(incoming.offsets[row]) * entry_bytes
 
     shares = (bytes_before(count) * s / shards for s in range(shards))
     return np.array([*(bisect_left(range(count), n, key=bytes_before) for n in shares), count])

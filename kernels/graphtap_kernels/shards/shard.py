@@ -55,9 +55,9 @@ def _copy_rows(device: Device, whole: Adjacency, nodes: range) -> Adjacency:
         own = offsets[span.start : span.stop + 1]
         return device.upload(own - own[0]), slice(own[0], own[-1])
 
-    rows, runs = slice(nodes.start, nodes.stop), None
+    rows, runs = slice(whole.first_row_of(nodes.start), whole.first_row_of(nodes.stop)), None
     if whole.runs:
-        starts, rows = rebased(whole.runs.starts, rows)
+        starts = rebased(whole.runs.starts, slice(nodes.start, nodes.stop))[0]
         runs = Runs(starts, device.upload(whole.runs.types[rows].copy()))
     offsets, span = rebased(whole.offsets, rows)
     neighbors, ids = (

@@ -7,7 +7,6 @@ from itertools import count
 import numpy as np
 
 from graphtap_kernels.arrays.search import search_rows
-from graphtap_kernels.graph.adjacency import Adjacency
 from graphtap_kernels.graph.schema import EdgeType
 from graphtap_kernels.graph.snapshot import Snapshot
 from graphtap_kernels.runtime.errors import InvalidInput
@@ -42,13 +41,9 @@ class Walks:
         if self.weight_attr is not None:
             self.graph.holders(self.weight_attr, "edge")
 
-    def _outgoing(self, edge_type: EdgeType) -> Adjacency:
-        number = self.graph.schema.edges[edge_type].number
-        return self.graph.topology.adjacency(edge_type.src, "out").of_type(number)
-
     def _arrays(self, edge_type: EdgeType) -> tuple[Array, ...]:
         """An edge type's adjacency, then its weight order and sums, which may be empty."""
-        graph, rows = self.graph, self._outgoing(edge_type)
+        graph, rows = self.graph, self.graph.topology.outgoing(edge_type)
         weights = weighted.Weights(rows.edge_ids[:0], graph.device.empty(0, np.float64))
         if graph.has(edge_type, self.weight_attr):
             columns = weighted.columns_of(graph, edge_type.src, "out", self.weight_attr, None)
@@ -84,7 +79,7 @@ class Walks:
     ) -> None:
         """node2vec, by rejection."""
         device, walkers = self.graph.device, state.shape[1]
-        rows = self._outgoing(self.metapath[0]).by_neighbor()
+        rows = self.graph.topology.outgoing(self.metapath[0]).by_neighbor()
         near, near_ids = rows.offsets, rows.neighbors
         targets, found, counts = (device.empty(walkers, np.int64) for _ in range(3))
         device.launch(
