@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic_core import to_json
 
 from graphtap.protocol.arrays import AnyArray
-from graphtap.protocol.batches import PackedEdges
+from graphtap.protocol.batches import PackedEdges, edge_types
 from graphtap.protocol.frames import Message
-from graphtap.protocol.inputs import EdgeType, type_name
+from graphtap.protocol.inputs import EdgeType, some_of, type_name
 
 if TYPE_CHECKING:
     import torch
@@ -112,7 +113,19 @@ class Batch:
         if "nodes" in fields:
             self._nodes = {name: Batch(part) for name, part in fields.pop("nodes").items()}
             self._packed: PackedEdges = fields.pop("edges")
-            self._edges: dict[int, Batch] = {}  # Those that have been read.
+            self._types = self._packed.types
+            self._edges: dict[str, Batch] = {}  # Those that have been read.
+
+    def __getstate__(self) -> Message:
+        state = {
+            name: value for name, value in vars(self).items() if name not in ("_packed", "_types")
+        }
+        return state | ({"_edges": self._every_type()} if self.node_types else {})
+
+    def __setstate__(self, state: Message) -> None:
+        self.__dict__ = state
+        if self.node_types:
+            self._types = edge_types(to_json(list(self._edges)))
 
     @property
     def hop(self) -> Index:
@@ -125,21 +138,25 @@ class Batch:
 
     @property
     def edge_types(self) -> list[tuple[str, str, str]]:
-        return list(self._packed.types.triples) if self.node_types else []
+        return list(self._types.triples) if self.node_types else []
 
     def __getitem__(self, key: str | EdgeType) -> "Batch":
         name, nodes = type_name(key), vars(self).get("_nodes")
         if nodes and name in nodes:
             return self._nodes[name]
-        if not nodes or (number := self._packed.types.numbers.get(name)) is None:
-            known = [*self.node_types, *self.edge_types] or "none, since the graph has no types"
+        if not nodes or (number := self._types.numbers.get(name)) is None:
+            known = some_of([*self.node_types, *map(type_name, self.edge_types)]) or "none"
             raise KeyError(f"{key!r} does not name exactly one type. The types are: {known}.")
         return self._of_type(number)
 
     def _of_type(self, number: int) -> "Batch":
-        return self._edges.get(number) or self._edges.setdefault(
-            number, Batch(self._packed.of_type(number))
+        name = self._types.names[number]
+        return self._edges.get(name) or self._edges.setdefault(
+            name, Batch(self._packed.of_type(number))
         )
+
+    def _every_type(self) -> dict[str, "Batch"]:
+        return {name: self._of_type(number) for number, name in enumerate(self._types.names)}
 
     @property
     def blocks(self) -> "list[Layer]":
@@ -166,9 +183,7 @@ class Batch:
         fields = {name: value for name, value in vars(self).items() if name[0] != "_"}
         if "_nodes" in vars(self):
             fields["nodes"] = {name: part.to_dict() for name, part in self._nodes.items()}
-            fields["edges"] = {
-                name: self._of_type(n).to_dict() for n, name in enumerate(self._packed.types.names)
-            }
+            fields["edges"] = {name: part.to_dict() for name, part in self._every_type().items()}
         return fields
 
     if not TYPE_CHECKING:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,44 +21,45 @@ from graphtap_kernels.sampling.hops import Sample
 Wanted = list[str] | dict[str, list[str]]
 
 
-def _columns(graph: Snapshot, wanted: Wanted, kind: str) -> dict[Any, list[str]]:
-    """By the types that give any. A plain list names columns in whichever types have them."""
+class Chosen:
+    def __init__(self, names: dict[Any, list[str]], graph: Snapshot) -> None:
+        self.names, found = names, defaultdict(list)
+        for number, edge_type in enumerate(graph.schema.edges):
+            for place, name in enumerate(names.get(edge_type, ())):
+                column = graph.column(edge_type, name)
+                found[place, name, column.dtype, column.shape[1:]].append(number)
+        # Each edge column, with the types whose rows travel as one array, in the order asked for.
+        self.packed = [
+            (name, own)
+            for (_, name, *_), numbers in sorted(found.items(), key=lambda item: item[0][0])
+            for own in ([numbers] if len(numbers) > MAX_FEW_TYPES else [[n] for n in numbers])
+        ]
 
-    def choose() -> dict[Any, list[str]]:
+
+def _columns(graph: Snapshot, wanted: Wanted, kind: str) -> Chosen:
+    """By the types that give any. A plain list names columns in whichever types have them."""
+    lists = wanted.items() if isinstance(wanted, dict) else [(None, wanted)]
+    distinct = {of: tuple(dict.fromkeys(names)) for of, names in lists}
+
+    def choose() -> Chosen:
         chosen: dict[Owner, list[str]] = defaultdict(list)
         if isinstance(wanted, dict):
-            chosen |= by_type(wanted, lambda name: graph.schema.owner(f"{kind}s", name))
-        for name in () if isinstance(wanted, dict) else wanted:
+            for owner, names in by_type(wanted, partial(graph.schema.owner, f"{kind}s")).items():
+                chosen[owner] = [name for name in dict.fromkeys(names) if graph.column(owner, name)]
+        for name in distinct.get(None, ()):
             for owner in graph.holders(name, kind):
                 chosen[owner].append(name)
-        for owner, names in chosen.items():
-            for name in names:
-                graph.column(owner, name)
-        return {owner: list(dict.fromkeys(names)) for owner, names in chosen.items() if names}
+        return Chosen({owner: names for owner, names in chosen.items() if names}, graph)
 
-    return graph.schema.remember(("columns", kind, repr(wanted)), choose) if wanted else {}
-
-
-def _alike(graph: Snapshot, chosen: dict[EdgeType, list[str]]) -> list[tuple[str, list[int]]]:
-    """Each edge column, with the types whose rows of it travel as one array."""
-    found = defaultdict(list)
-    for edge_type, names in chosen.items():
-        for name in names:
-            column = graph.column(edge_type, name)
-            found[name, column.dtype, column.shape[1:]].append(graph.schema.edges[edge_type].number)
-    return [
-        (name, own)
-        for (name, *_), numbers in found.items()
-        for own in ([sorted(numbers)] if len(numbers) > MAX_FEW_TYPES else [[n] for n in numbers])
-    ]
+    return graph.schema.remember(("columns", kind, *distinct.items()), choose)
 
 
 class BatchReply:
     def __init__(self, graph: Snapshot, request: requests.WithColumns) -> None:
         self._graph, self._request = graph, request
-        self._node_data = _columns(graph, request.node_data, "node")
+        self._node_data = _columns(graph, request.node_data, "node").names
         self._edge_data = _columns(graph, request.edge_data, "edge")
-        self.needs_edge_ids = bool(request.return_e_id or self._edge_data)
+        self.needs_edge_ids = bool(request.return_e_id or self._edge_data.names)
         self.neighbor_data: Mapping[EdgeType, Message] = {}
 
     def fill(self, drawn: Sample) -> None:
@@ -76,7 +78,7 @@ class BatchReply:
         if self._request.return_e_id:
             fields["e_id"] = pending_ids(self._graph.device, edges.of_types(edges.ids, [number]))
         fields["edge_data"] = {
-            n: edges.rows(n, [number]) for n in self._edge_data.get(edge_type, ())
+            n: edges.rows(n, [number]) for n in self._edge_data.names.get(edge_type, ())
         }
         return fields | (
             {"neighbor_data": self.neighbor_data[edge_type]} if self.neighbor_data else {}
@@ -93,14 +95,13 @@ class BatchReply:
     def _packed(self) -> Message:
         """A few arrays for all edge types. `graphtap.protocol.batches` cuts them."""
         graph, edges, remember = self._graph, self._edges, self._graph.schema.remember
-        key = "alike", repr(self._request.edge_data)
         fields: Message = {
             "types": remember("names", lambda: text.pack(list(map(str, graph.schema.edges)))),
             "num_sampled_edges": edges.counts,
             "edge_index": edges.edge_index(),
             "edge_data": [
                 {"name": name, "types": np.array(numbers), "rows": edges.rows(name, numbers)}
-                for name, numbers in remember(key, _alike, graph, self._edge_data)
+                for name, numbers in self._edge_data.packed
             ],
         }
         if self._request.return_e_id:

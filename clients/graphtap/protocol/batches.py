@@ -48,7 +48,7 @@ class EdgeTypes(NamedTuple):
 
 
 @lru_cache(16)
-def _edge_types(text: bytes) -> EdgeTypes:
+def edge_types(text: bytes) -> EdgeTypes:
     names = from_json(text)
     triples, numbers = list(map(split_edge_type, names)), {}
     for number, (name, triple) in enumerate(zip(names, triples, strict=True)):
@@ -133,7 +133,7 @@ def split(reply: Message, size: int = 0) -> list[Message]:
 
 
 def _split_edges(edges: Message, node_sizes: dict[str, Any], size: int) -> list[PackedEdges]:
-    counts, types = edges["num_sampled_edges"], _edge_types(edges["types"]["json"].tobytes())
+    counts, types = edges["num_sampled_edges"], edge_types(edges["types"]["json"].tobytes())
     sizes = counts.sum(2)
 
     def cut(array: AnyArray, lengths: AnyArray) -> list[AnyArray]:

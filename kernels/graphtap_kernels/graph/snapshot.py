@@ -1,5 +1,6 @@
 """Snapshots, which every operation reads, and `commit`, which is the only way to get one."""
 
+import threading
 from collections import defaultdict
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -10,6 +11,8 @@ from graphtap_kernels.graph.schema import MEMBERS, Owner, Schema, kind_of
 from graphtap_kernels.graph.topology import HeldOut, Topology
 from graphtap_kernels.runtime.device import Device
 from graphtap_kernels.runtime.errors import InvalidInput
+
+MAX_VIEWS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,3 +114,20 @@ def _with_node_columns(base: Snapshot, change: SetNodeColumns) -> Snapshot:
     datetimes |= {(owner, name) for name in change.datetimes}
     schema = replace(base.schema, datetimes=datetimes)
     return replace(base, schema=schema, columns=base.columns | {owner: table})
+
+
+class RecentViews:
+    """One graph's views by name: the few that were used last."""
+
+    def __init__(self) -> None:
+        self._views: dict[str, Snapshot] = {}
+        self._lock = threading.Lock()
+
+    def get(self, name: str) -> Snapshot | None:
+        return self._views.get(name)
+
+    def keep(self, name: str, view: Snapshot) -> Snapshot:
+        with self._lock:
+            others = [each for each in self._views.items() if each[0] != name]
+            self._views = dict([*others, (name, view)][-MAX_VIEWS:])
+        return view

@@ -17,8 +17,6 @@ from graphtap_kernels.runtime.device import Device
 from graphtap_kernels.runtime.portable import Array, HostArray
 from graphtap_kernels.runtime.records import Pending
 
-MAX_VIEWS = 8  # Of one graph, that a server or a shard keeps.
-
 Result = TypeVar("Result")
 Drawn = TypeVar("Drawn", covariant=True)
 HeldOut = Mapping[EdgeType, HostArray]  # Edge ids.

@@ -25,7 +25,7 @@ from graphtap_kernels.sampling.rows import Rows
 
 def static_types(graph: Snapshot, column: str, names: Sequence[str]) -> frozenset[EdgeType]:
     """Each name is an edge type, or a node type for the edges from it. Reverses come along."""
-    schema = graph.schema
+    schema, names = graph.schema, list(dict.fromkeys(names))
 
     def named(name: str) -> list[EdgeType]:
         if name in schema.nodes and all(t.relation != name for t in schema.edges):
@@ -127,7 +127,7 @@ class TimeSpans:
             order = device.sort_rows(timed.offsets, keys)
             return TimeIndex(timed.reordered(order), take(device, keys, order))
 
-        key = "by time", columns.key, self.as_floats
+        key = "by time", columns.key, self.as_floats, direction == "in"
         return adjacency.index(key, build, also_from=columns.all)
 
     def narrow(self, rows: Rows, entry_times: Array, are_own_links: bool) -> Rows:

@@ -41,10 +41,8 @@ class Shards:
         def attempt(view: ViewName) -> list[Any]:
             return self.send(method, [(shard, (view, *own)) for shard, own in messages])
 
-        try:
-            return attempt(self.view and (self.view[0], None))
-        except ViewMissing:
-            return attempt(self.view)
+        replies = attempt(self.view and (self.view[0], None))
+        return attempt(self.view) if any(isinstance(r, ViewMissing) for r in replies) else replies
 
     def route(self, cuts: HostArray, ids: HostArray) -> dict[int, HostArray]:
         """For each shard that has any of the ids, their rising positions."""

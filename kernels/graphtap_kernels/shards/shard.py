@@ -1,7 +1,6 @@
 """One shard: the edges of its nodes, and its rows of each column. Host arrays in and out."""
 
 import math
-import threading
 from collections.abc import Callable, Hashable, Mapping, MutableMapping
 from typing import Any, NamedTuple, TypeVar, cast
 
@@ -13,8 +12,8 @@ from graphtap_kernels.graph.adjacency import Adjacency, Runs
 from graphtap_kernels.graph.grouping import EdgeList, group_edges
 from graphtap_kernels.graph.placement import SplitColumn, place_column
 from graphtap_kernels.graph.schema import EdgeType
-from graphtap_kernels.graph.snapshot import HoldOut, Snapshot, commit
-from graphtap_kernels.graph.topology import MAX_VIEWS, HeldOut, Topology
+from graphtap_kernels.graph.snapshot import HoldOut, RecentViews, Snapshot, commit
+from graphtap_kernels.graph.topology import HeldOut, Topology
 from graphtap_kernels.graph.vocabulary import Vocabulary
 from graphtap_kernels.runtime.device import Device
 from graphtap_kernels.runtime.portable import Array, HostArray
@@ -30,8 +29,8 @@ ViewName = tuple[str, HeldOut | None] | None  # The edges come only once a shard
 Part = TypeVar("Part")
 
 
-class ViewMissing(Exception):
-    """The shard has restarted, or has dropped the view."""
+class ViewMissing:
+    """The reply of a shard that has restarted, or has dropped the view."""
 
 
 class ShardProcess(NamedTuple):
@@ -155,20 +154,16 @@ class Shard:
             elif place[2] == "categories":
                 tables[place] = Vocabulary(rows)
         self._whole = parts.put_together(schema, topology, tables)
-        self._views: dict[str, Snapshot] = {}  # The latest used last.
-        self._lock = threading.Lock()
+        self._views = RecentViews()
 
-    def _graph(self, view: ViewName) -> Snapshot:
-        if view is None:
-            return self._whole
-        name, edges = view
-        with self._lock:
-            if not (graph := self._views.pop(name, None)):
-                if edges is None:
-                    raise ViewMissing
-                graph = commit(self._whole, HoldOut(edges))
-            self._views = dict([*self._views.items(), (name, graph)][-MAX_VIEWS:])
-        return graph
+    def call(self, method: str, view: ViewName, *arguments: Any) -> Any:
+        graph = self._whole
+        if view:
+            name, edges = view
+            if not (found := self._views.get(name)) and edges is None:
+                return ViewMissing()
+            graph = self._views.keep(name, found or commit(graph, HoldOut(edges or {})))
+        return getattr(self, method)(graph, *arguments)
 
     def _upload(self, array: HostArray) -> Array:
         # A copy, since messages are read-only and Numba would compile for that type apart.
@@ -182,7 +177,7 @@ class Shard:
 
     def draw(
         self,
-        view: ViewName,
+        graph: Snapshot,
         plan: Plan,
         groups: list[Group],
         frontiers: dict[str, Frontier],
@@ -195,22 +190,22 @@ class Shard:
             return picks._replace(**{n: self._device.download(a) for n, a in on_device.items()})
 
         own = {node_type: each.moved(self._upload) for node_type, each in frontiers.items()}
-        hop = Hop(self._graph(view), plan.moved(self._upload), groups, own, budget)
+        hop = Hop(graph, plan.moved(self._upload), groups, own, budget)
         return [picks and on_host(picks) for picks in hop.draw_here()]
 
     def by_node(
-        self, view: ViewName, inputs: list[HostArray], ask: Callable[..., Pending], *options: Any
+        self, graph: Snapshot, inputs: list[HostArray], ask: Callable[..., Pending], *options: Any
     ) -> HostArray:
-        return self._deliver(ask(self._graph(view).topology, *map(self._upload, inputs), *options))
+        return self._deliver(ask(graph.topology, *map(self._upload, inputs), *options))
 
-    def by_part(self, view: ViewName, ask: Callable[[Topology], Any]) -> Any:
-        return ask(self._graph(view).topology)
+    def by_part(self, graph: Snapshot, ask: Callable[[Topology], Any]) -> Any:
+        return ask(graph.topology)
 
-    def ends(self, view: ViewName, inputs: list[HostArray], edge_type: EdgeType) -> HostArray:
-        return np.column_stack(self._whole.topology.ends_of(edge_type, inputs[0]))
+    def ends(self, graph: Snapshot, inputs: list[HostArray], edge_type: EdgeType) -> HostArray:
+        return np.column_stack(graph.topology.ends_of(edge_type, inputs[0]))
 
     def take(
-        self, view: ViewName, inputs: list[HostArray], place: parts.Place, dtype: np.dtype[Any]
+        self, graph: Snapshot, inputs: list[HostArray], place: parts.Place, dtype: np.dtype[Any]
     ) -> HostArray:
         first, column = self._columns[place]
         return self._deliver(column.take(self._upload(inputs[0] - first), dtype))

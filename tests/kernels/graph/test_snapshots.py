@@ -62,11 +62,11 @@ def test_adding_a_column_rebuilds_no_index_here_or_on_a_replica(monkeypatch, mem
         Service(Settings(device="cpu", memory_bytes=memory_bytes)) for _ in range(2)
     ]
     writer.store.refresh()
-    writer.store.create("g", edge_lists(), "replace", np.empty)
+    writer.changes.create("g", edge_lists(), "replace", np.empty)
     replica.store.refresh()
     first = [count_builds(service, monkeypatch) for service in services]
     for name, is_rebuilt in (("h", False), ("pull", True)):
-        writer.store.with_node_data("g", None, None, {name: np.ones(NODES)}, np.empty)
+        writer.changes.with_node_data("g", None, None, {name: np.ones(NODES)}, np.empty)
         replica.store.refresh()
         for service, before in zip(services, first, strict=True):
             assert is_rebuilt <= count_builds(service, monkeypatch) <= is_rebuilt * before // 3

@@ -58,7 +58,7 @@ def store(service, name, relations=0, x=X):
     kinds = [EdgeType(NODE, f"r{i}", NODE) for i in range(relations)] or [EDGE]
     edges, weights = dict.fromkeys(kinds, (SRC, DST)), {kind: {"w": W} for kind in kinds}
     lists = EdgeLists(edges, {}, {NODE: {"x": x}}, weights, typed=bool(relations))
-    return service.store.create(name, lists, "replace", np.empty)
+    return service.changes.create(name, lists, "replace", np.empty)
 
 
 def cost(service, name, method, /, **fields):
@@ -173,11 +173,8 @@ def test_deleting_frees_the_memory_or_gives_it_to_a_graph_that_was_short(service
 def test_a_replaced_columns_place_goes_to_its_successor(service):
     wide = np.tile(X, 2)
     store(service, "g", x=wide)
-    info = service.store.with_node_data("g", None, None, {"x": wide + 1}, np.empty)
+    info = service.changes.with_node_data("g", None, None, {"x": wide + 1}, np.empty)
     assert sum(each.gpu_bytes for each in info.arrays) < wide.nbytes
-    service.settings.replaced_seconds = 0
-    service.store.sweep()
-    service.store.refresh()
     assert all(each.host is None for each in service.store.get("g").info.arrays)
 
 

@@ -1,5 +1,8 @@
 """Graphs whose edge types share an adjacency, against their own edge lists."""
 
+import copy
+import pickle
+
 import httpx
 import numpy as np
 import pytest
@@ -8,6 +11,7 @@ import graphtap
 from graphtap.protocol import frames
 from graphtap.protocol.wire import FRAME
 from support.graphs import create, skewed_edges
+from support.oracle import assert_same
 
 NODES = 60
 KINDS = [("ab"[i % 2], f"r{i}", "ab"[i // 2 % 2]) for i in range(40)]
@@ -86,3 +90,28 @@ def test_a_kept_type_does_not_pin_its_reply(cpu):
     assert batch["big"].edge_index.base.nbytes > 3_000_000
     assert batch["small"].edge_index.base.nbytes == 16
     assert batch["small"] is batch["a", "small", "a"]
+
+
+def test_the_time_index_of_one_direction_does_not_serve_another(client):
+    edges = {("a", "near", "a"): ([1], [0]), ("b", "to", "a"): ([0], [0])}
+    data = {kind: {"t": [1]} for kind in edges}
+    graph = create(client, edges=edges, edge_data=data, undirected=True, add_reverse=True)
+    timed = {"time_attr": "t", "seed_time": 5}
+    graph.sample(("a", [0]), {"near": [1], "*": [0]}, direction="both", **timed)
+    assert graph.sample(("a", [0]), [1], **timed)["b"].n_id.tolist() == [0]
+
+
+@pytest.mark.parametrize("names", [["v", "id"], ["id", "v", "id"]])
+def test_columns_keep_the_order_asked_for(graph, names):
+    batch = graph.sample(("a", [0]), [1], edge_data=names)
+    for kind in KINDS:
+        assert list(batch[kind].edge_data) == [n for n in dict.fromkeys(names) if n in DATA[kind]]
+
+
+def test_a_typed_batch_pickles_once_and_keeps_what_was_written_to_it(graph):
+    batch = graph.sample(("a", None), [-1], edge_data=["id"])
+    size, batch["r4"].edge_index[:] = len(pickle.dumps(batch)), 7
+    assert len(pickle.dumps(batch)) == size
+    for copied in (pickle.loads(pickle.dumps(batch)), copy.deepcopy(batch)):
+        assert_same(copied, batch)
+        assert (copied["r4"].edge_index.min(), copied.edge_types) == (7, KINDS)

@@ -203,6 +203,15 @@ def test_a_view_outlives_its_shards(cluster, two, cpu):
     assert_same(*(view.sample(range(50), [-1], random_seed=0) for view in views))
 
 
+def test_a_replaced_version_outlives_its_shards(cluster, two, cpu):
+    graphs = [create(client, SRC, DST) for client in (cpu, two)]
+    two.create_graph(graphs[1].name, DST, SRC)
+    for _ in range(2):
+        assert_same(*(graph.sample(range(50), [3], random_seed=0) for graph in graphs))
+        for process in cluster.shards():
+            process.kill()
+
+
 def test_coalesce_is_refused_by_name_and_errors_cross_from_a_shard(two):
     graph = create(two, SRC, DST, node_data=NODE_DATA, edge_data={"w": -EDGE_DATA["w"]})
     with pytest.raises(graphtap.InvalidRequest, match="coalesce is not available on a sharded"):
