@@ -12,7 +12,7 @@ from graphtap_server.execution.service import Service
 from graphtap_server.http import errors, openapi
 from graphtap_server.http.gate import Gate
 from graphtap_server.http.operations import OPERATIONS
-from graphtap_server.routes import graphs, pages, status
+from graphtap_server.routes import graphs, history, pages, status
 
 
 class _DirectRoute(APIRoute):
@@ -37,6 +37,7 @@ def create_app(service: Service) -> FastAPI:
     errors.add_handlers(app)
     app.add_middleware(Gate, service)
     app.include_router(graphs.routes(service))
+    app.include_router(history.routes(service))
     for each in OPERATIONS:
         app.router.add_api_route(
             each.path,

@@ -104,7 +104,11 @@ class Settings(BaseSettings):
     stall_seconds: PositiveFloat = 30
     """When a client that has stopped reading its reply is cut off."""
     replaced_seconds: PositiveFloat = 300
-    """How long a replaced version of a graph is kept after its last use."""
+    """How long after its last use an earlier version counts as in use, and stays in memory."""
+    history_seconds: PositiveFloat = 86_400
+    """How long an untagged version stays on disk after it was last current or used."""
+    history_bytes: ByteSize | None = None
+    """The most disk that such versions take. They never take more than half of what is left."""
 
     parent_socket: CliSuppress[int | None] = None
     """For `graphtap.local`: an inherited socket to serve on."""

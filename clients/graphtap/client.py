@@ -2,6 +2,8 @@
 
 import contextlib
 import os
+import warnings
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, Concatenate, Self, Unpack
@@ -21,7 +23,7 @@ from graphtap.protocol.frames import Layout
 from graphtap.protocol.inputs import SparseMatrix
 from graphtap.protocol.options import GraphOptions, IfExists
 from graphtap.protocol.requests import check_graph_name
-from graphtap.protocol.schema import GraphList, Status
+from graphtap.protocol.schema import GraphHistory, GraphList, HistoryEntry, Status
 from graphtap.protocol.wire import DEFAULT_PORT
 from graphtap.transport.connection import Connection
 from graphtap.transport.replicas import Replicas
@@ -118,9 +120,18 @@ class Client:
 
     @blocking
     def graphs(self) -> Call[list[Graph]]:
-        listings = yield from _listings()
-        infos = {info.name: info for listing in listings for info in listing.graphs}
-        return [Graph(self, infos[name]) for name in sorted(infos)]
+        """Where replicas disagree, the version that was stored last, with a warning."""
+        listings, by_name = (yield from _listings()), defaultdict(list)
+        for listing in listings:
+            for info in listing.graphs:
+                by_name[info.name].append((listing.changed.get(info.name), info.version, info))
+        for name, found in by_name.items():
+            versions = sorted({version for _, version, _ in found})
+            if len(versions) > 1 or len(found) < len(listings):
+                held = f"{len(found)} of {len(listings)} have it, as {' or '.join(versions)}"
+                warnings.warn(f"The replicas disagree on graph {name!r}: {held}.", stacklevel=5)
+        newest = (max(by_name[name], key=lambda each: each[:2]) for name in sorted(by_name))
+        return [Graph(self, info) for *_, info in newest]
 
     @blocking
     def damaged_graphs(self) -> Call[dict[str, str]]:
@@ -130,13 +141,37 @@ class Client:
 
     @blocking
     def graph(self, name: str, *, version: str | None = None) -> Call[Graph]:
-        """The current version of a graph, or the one named. The handle stays on that version."""
+        """The current version of a graph, or a version or tag. The handle stays on that version."""
         query = "" if version is None else "?" + urlencode({"version": version})
         return Graph(self, (yield calls.Describe(_path(name) + query)))
 
     @blocking
     def delete_graph(self, name: str) -> Call[None]:
         yield calls.Broadcast("DELETE", _path(name))
+
+    @blocking
+    def history(self, name: str) -> Call[list[HistoryEntry]]:
+        """The versions that are kept, from the current one back."""
+        bodies = yield calls.Broadcast("GET", f"{_path(name)}/history")
+        found = (GraphHistory.model_validate_json(body).history for body in bodies)
+        return max(found, key=lambda entries: entries[0].time)
+
+    @blocking
+    def untag(self, name: str, tag: str) -> Call[None]:
+        """Its version then expires like any other."""
+        yield calls.Broadcast("POST", f"{_path(name)}/untag", Layout({"tag": tag}))
+
+    @blocking
+    def restore(self, name: str, version: str) -> Call[Graph]:
+        """Make an earlier version, or a tag's, the current one again. The history keeps both."""
+        path, body = _path(name), Layout({"version": version})
+        info = yield calls.Change("POST", f"{path}/restore", body, path, builds_on_version=False)
+        return Graph(self, info)
+
+    @blocking
+    def purge(self, name: str) -> Call[None]:
+        """Erase the untagged earlier versions, and return once their files are gone."""
+        yield calls.Broadcast("POST", f"{_path(name)}/purge", must_reach_all=True)
 
     def _existing(self, name: str, if_exists: IfExists) -> Call[Graph | None]:
         """Settle `if_exists` before anything is read or sent. The server checks again."""
@@ -168,7 +203,13 @@ class Client:
             return existing
         body = Layout(upload_message(src, dst, **options), options.get("on_progress"))
         info = yield calls.Change("PUT", _path(name), body, _path(name), builds_on_version=False)
-        return Graph(self, info)
+        if dropped := ", ".join(info.dropped_columns):
+            warnings.warn(
+                f"The new version of {name!r} lacks the columns {dropped}. The last one is in "
+                f"client.history({name!r}), and client.restore brings it back.",
+                stacklevel=5,
+            )
+        return Graph(self, info.model_copy(update={"dropped_columns": []}))
 
     @_takes(LoadArguments)
     def load_graph(

@@ -86,7 +86,7 @@ class Graph:
         matches = [full for full in types if name in (None, split_edge_type(full)[1])]
         if len(matches) != 1:
             given = "none was named" if name is None else f"got {name!r}"
-            raise InvalidRequest(f"Name one {on[:-1]} type, of: {', '.join(types)}; {given}.")
+            raise InvalidRequest(f"Name one {on[:-1]} type, of: {inputs.some_of(types)}; {given}.")
         return str(matches[0])
 
     # Batches
@@ -449,6 +449,12 @@ class Graph:
         if self._view is None:
             return made
         return (yield from call_of(made.view, exclude_edges=self._excluded))
+
+    @blocking
+    def tag(self, tag: str) -> Call[None]:
+        """Name this version, for `client.graph(name, version=tag)`. It is kept until untagged."""
+        body = Layout({"tag": tag, "version": self.version})
+        yield calls.Broadcast("POST", f"{self._path}/tag", body)
 
     def export(self, folder: str | PathLike[str]) -> Path:
         """Write Parquet tables into a new folder. Returns the `graph.toml` that loads them."""

@@ -19,7 +19,7 @@ from graphtap_kernels.runtime.devices.cpu import CpuDevice
 from graphtap_kernels.runtime.errors import InvalidInput, LimitExceeded, MemoryBusy
 from graphtap_kernels.runtime.memory import MemoryBudget
 from graphtap_kernels.shards.remote import Send
-from graphtap_kernels.shards.shard import Shard, ShardProcess, ViewMissing
+from graphtap_kernels.shards.shard import Shard, ShardProcess
 from graphtap_server.allocator import reuse_freed_memory
 from graphtap_server.catalog.files import DataFolder
 from graphtap_server.catalog.manifest import StoredVersion, Unreadable
@@ -28,7 +28,7 @@ from graphtap_server.settings import Settings
 log = logging.getLogger("graphtap")
 
 MAX_WAIT_SECONDS = 240.0  # Under the SDK's timeout, so that it gets an error that it can retry.
-REFUSALS = GraphtapError, InvalidInput, LimitExceeded, MemoryBusy, MemoryError, ViewMissing
+REFUSALS = GraphtapError, InvalidInput, LimitExceeded, MemoryBusy, MemoryError
 Key = tuple[str, str]  # A graph's name and version.
 
 
@@ -65,25 +65,30 @@ class ShardHost:
                 f"Shard {self._process.number} has no room for graph {name!r}."
             ) from None
         except Unreadable as error:
-            if not staged and self._folder.current_versions().get(name, version) != version:
-                raise VersionGone(
-                    f"A shard has restarted since version {version!r} was replaced."
-                ) from None
+            if (
+                not staged
+                and self._folder.of(name).exists()
+                and not (self._folder.of(name) / version).exists()
+            ):
+                raise VersionGone(f"Version {version!r} is no longer kept.") from None
             raise Damaged(
                 f"Shard {self._process.number} cannot read graph {name!r}: {error}. Every Ray node "
                 "needs the data folder, at the same path."
             ) from None
 
-    def load(self, key: Key, staged: StoredVersion | None = None) -> None:
-        if key not in self._shards:
+    def _shard(self, key: Key, staged: StoredVersion | None = None) -> Shard:
+        if not (shard := self._shards.get(key)):
             with self._loading:
-                if key not in self._shards:
-                    self._shards[key] = self._load(*key, staged)
+                shard = self._shards[key] = self._shards.get(key) or self._load(*key, staged)
+        return shard
+
+    def load(self, key: Key, staged: StoredVersion | None = None) -> None:
+        self._shard(key, staged)
 
     def call(self, key: Key, method: str, arguments: tuple[Any, ...]) -> Any:
-        self.load(key)
+        shard = self._shard(key)
         with self._budget.request(), self._device.working():
-            return getattr(self._shards[key], method)(*arguments)
+            return shard.call(method, *arguments)
 
     def drop(self, keys: set[Key]) -> None:
         with self._loading:
@@ -156,6 +161,7 @@ class RayCluster:
     def _send(
         self, key: Key, method: str, messages: list[tuple[int, tuple[Any, ...]]]
     ) -> list[Any]:
+        self._loaded.add(key)  # A shard that has dropped it loads it again.
         calls = [self._actors[shard].call.remote(key, method, each) for shard, each in messages]
         replies = self._wait(calls)
         self._on_messages(len(calls), _array_bytes(messages), _array_bytes(replies))

@@ -1,7 +1,7 @@
 """The data folder. docs/storage.md describes it.
 
-Segments are written and synced first, then the manifest, and replacing the graph's `current` file
-commits them. So a kill at any point leaves the old version or the new one, whole.
+Segments are written and synced first, then the manifest and the history, and replacing the graph's
+`current` file commits them. So a kill at any point leaves the old version or the new one, whole.
 """
 
 import contextlib
@@ -10,7 +10,7 @@ import hashlib
 import os
 import secrets
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import accumulate
@@ -22,6 +22,7 @@ from graphtap_kernels.graph.parts import Outline, Place
 from graphtap_kernels.runtime.device import Device
 from graphtap_kernels.runtime.portable import HostArray
 from graphtap_server.catalog import format_1
+from graphtap_server.catalog.history import Commit, History
 from graphtap_server.catalog.manifest import (
     FORMAT,
     THREADS,
@@ -30,17 +31,21 @@ from graphtap_server.catalog.manifest import (
     StoredVersion,
     Unreadable,
     bytes_of,
+    damaged,
     digest,
+    is_intact,
 )
 
 MIN_OWN_SEGMENT_BYTES = 1 << 20  # Smaller arrays share one, so that files follow the bytes.
 ALIGNMENT = 64
+DISCARDED = "*.discarded"  # In `staging`.
 
 
 class DataFolder:
     def __init__(self, root: Path, durable: bool) -> None:
         root.mkdir(0o700, parents=True, exist_ok=True)
-        self.staging, self._graphs = root.resolve() / "staging", root.resolve() / "graphs"
+        self.root = root = root.resolve()
+        self.staging, self._graphs = root / "staging", root / "graphs"
         self._graphs.mkdir(exist_ok=True)
         self.staging.mkdir(exist_ok=True)
         self._lock_file, self._durable = (root / "lock").open("a"), durable
@@ -63,23 +68,42 @@ class DataFolder:
             finally:
                 os.close(descriptor)
 
-    def _folder(self, name: str) -> Path:
+    def of(self, name: str) -> Path:
         # The hash keeps apart names that differ in case, on file systems that would not.
         return self._graphs / f"{name}@{hashlib.sha256(name.encode()).hexdigest()[:8]}"
 
     def _fresh_path(self) -> Path:
         return self.staging / secrets.token_hex(8)
 
-    def current_versions(self) -> dict[str, str]:
-        pointers = self._graphs.glob("*@*/current")
-        return {p.parent.name.partition("@")[0]: p.read_text("latin-1").strip() for p in pointers}
+    def discard(self, folder: Path) -> None:
+        folder.rename(self._fresh_path().with_suffix(".discarded"))
+        self._sync(folder.parent)
 
-    def size_of(self, name: str) -> int:
-        return sum(path.stat().st_size for path in self._folder(name).glob("*/*.npy"))
+    def current(self, name: str) -> str:
+        return (self.of(name) / "current").read_text("latin-1").strip()
+
+    def states(self) -> dict[str, tuple[str, Hashable]]:
+        """Each graph's current version, and something that changes with its history."""
+        names = [path.parent.name.partition("@")[0] for path in self._graphs.glob("*@*/current")]
+        return {name: (self.current(name), self.stamp(name, "history.json")) for name in names}
+
+    def stamp(self, name: str, pattern: str = "**/*") -> Hashable:
+        """It changes whenever one of those files does."""
+        found = [(path, path.stat()) for path in self.of(name).glob(pattern) if path.is_file()]
+        return frozenset((path, each.st_ino, each.st_ctime_ns) for path, each in found)
+
+    def history(self, name: str) -> History:
+        """Of the versions that are still stored."""
+        history = History.read(folder := self.of(name), current := self.current(name))
+        named = {each.version for each in history.commits} - {current}
+        return history.without({version for version in named if not (folder / version).exists()})
+
+    def size_of(self, name: str, version: str) -> int:
+        return Manifest.from_folder(self.of(name) / version).bytes
 
     def open(self, name: str, version: str, host: Device) -> StoredVersion:
-        folder = self._folder(name)
-        stored = StoredVersion(folder, _manifest_in(folder, version))
+        folder = self.of(name)
+        stored = StoredVersion(folder, Manifest.from_folder(folder / version))
         return stored if stored.manifest.format == FORMAT else format_1.converted(host, stored)
 
     @contextmanager
@@ -88,46 +112,60 @@ class DataFolder:
         name: str,
         outline: Outline,
         arrays: dict[Place, HostArray],
-        kept: Sequence[StoredArray] = (),
-        current: Manifest | None = None,
-        version: str = "",
+        kept: Sequence[StoredArray],
+        commit: Commit | None,
     ) -> Iterator[StoredVersion]:
-        """Write `arrays` beside those that are `kept`. Unless the block raises, the version then
-        becomes the current one. It is named by its content unless `version` says otherwise.
+        """Write `arrays` beside those that are `kept`. Unless the block raises, they are then the
+        current version: a new one, named by its content, or with no `commit` the same one.
         """
-        work, home = self._fresh_path(), self._folder(name)
+        work, home = self._fresh_path(), self.of(name)
         folder = home if home.exists() else work / "graph"
-        try:
-            work.mkdir()
-            (folder / "segments").mkdir(parents=True, exist_ok=True)
-            found = [self._adopt(folder, work, each) for each in kept]
-            found += self._write_segments(folder, work, arrays)
-            self._sync(folder / "segments", folder)
-            manifest = Manifest(outline=outline, arrays=sorted(found, key=lambda a: a.place))
-            manifest.version = version or manifest.content
-            if current and current.content == manifest.content:
-                manifest.aliases = sorted({current.version, *current.aliases} - {manifest.version})
-            yield (stored := StoredVersion(folder, manifest))
+        work.mkdir()
+        (folder / "segments").mkdir(parents=True, exist_ok=True)
+        written, is_repair = self._write_segments(folder, work, arrays)
+        found = written + [self._adopt(folder, work, each) for each in kept]
+        self._sync(folder / "segments", folder)
+        manifest = Manifest(outline=outline, arrays=sorted(found, key=lambda a: a.place))
+        manifest.version = manifest.content if commit else self.current(name)
+        yield StoredVersion(folder, manifest, is_repair=is_repair)
 
-            (folder / manifest.version).mkdir(exist_ok=True)
-            (folder / manifest.version / "log").unlink(missing_ok=True)
-            self._replace(folder / manifest.version / "manifest.json", work, manifest.to_json())
-            self._sync(folder)
-            self._replace(folder / "current", work, manifest.version + "\n")
-            if folder != home:
-                stored.folder = folder.rename(home)
-                self._sync(self._graphs)
-        finally:
-            self.tidy(name)
+        version = folder / manifest.version
+        version.mkdir(exist_ok=True)
+        (version / "log").unlink(missing_ok=True)
+        self._replace(version / "manifest.json", manifest.to_json())
+        os.utime(version, (0, 0))  # That is where its last use is noted.
+        self._sync(folder)
+        if commit:
+            self.commit(name, commit.model_copy(update={"version": manifest.version}), folder)
+        if folder != home:
+            folder.rename(home)
+            self._sync(self._graphs)
 
-    def _replace(self, path: Path, work: Path, text: str) -> None:
+    def commit(self, name: str, commit: Commit, folder: Path | None = None) -> None:
+        """Make a stored version the current one."""
+        folder, history = folder or self.of(name), History(commits=[])
+        with contextlib.suppress(Unreadable, FileNotFoundError):  # It is new, or starts anew.
+            history = self.history(name)
+        if commit.version not in [each.version for each in history.commits[-1:]]:
+            history.commits.append(commit)
+        self._replace(folder / "history.json", history.model_dump_json())
+        self._replace(folder / "current", commit.version + "\n")
+
+    def write_history(self, name: str, history: History) -> None:
+        self._replace(self.of(name) / "history.json", history.model_dump_json())
+
+    def _replace(self, path: Path, text: str) -> None:
+        (work := self._fresh_path()).mkdir()
         (work / path.name).write_text(text, "utf-8")
         self._sync(work / path.name)
         (work / path.name).replace(path)
         self._sync(path.parent)
+        work.rmdir()
 
     def _adopt(self, folder: Path, work: Path, array: StoredArray) -> StoredArray:
         """A file of format 1 is a segment already, under another name."""
+        if not (folder / array.segment).exists():
+            raise damaged(array)
         if array.segment.startswith("segments/"):
             return array
         file, segment = work / secrets.token_hex(8), f"segments/{array.sha256}.npy"
@@ -140,8 +178,8 @@ class DataFolder:
 
     def _write_segments(
         self, folder: Path, work: Path, arrays: dict[Place, HostArray]
-    ) -> list[StoredArray]:
-        """Always afresh, since a segment of the same name may be damaged."""
+    ) -> tuple[list[StoredArray], bool]:
+        """Also says whether any took the place of a damaged one."""
         small = [place for place, array in arrays.items() if array.nbytes < MIN_OWN_SEGMENT_BYTES]
         segments = [[place] for place in arrays.keys() - small] + [small] * bool(small)
 
@@ -150,45 +188,20 @@ class DataFolder:
             self._sync(work / f"{number}.npy")
             return offsets
 
+        is_repair = False
         with ThreadPoolExecutor(THREADS) as threads:
             written = threads.map(write, range(len(segments)), segments)
             found = {a.place: a for a in threads.map(StoredArray.of, arrays, arrays.values())}
             for number, (places, offsets) in enumerate(zip(segments, written, strict=True)):
                 hashes = [found[place].sha256 for place in places]
                 segment = f"segments/{digest(hashes) if hashes[1:] else hashes[0]}.npy"
-                (work / f"{number}.npy").replace(folder / segment)
                 for place, offset in zip(places, offsets, strict=True):
                     found[place].segment, found[place].offset = segment, offset
-        return list(found.values())
-
-    def delete(self, name: str) -> None:
-        self._folder(name).rename(self._fresh_path())
-        self._sync(self._graphs)
-        self.tidy(name)
-
-    def tidy(self, name: str | None = None) -> None:
-        """Remove what was replaced, and what an interrupted change left behind."""
-        for folder in self._graphs.glob("*@*") if name is None else [self._folder(name)]:
-            with contextlib.suppress(Unreadable, FileNotFoundError):  # Then all of it stays.
-                manifest = _manifest_in(folder, (folder / "current").read_text("latin-1").strip())
-                used = {each.segment for each in manifest.arrays}
-                for path in list(folder.glob("*/*.npy")):
-                    if f"{path.parent.name}/{path.name}" not in used:
-                        path.unlink()
-                for path in list(folder.glob("*/")):
-                    if path.name not in ("segments", manifest.version):
-                        path.rename(self._fresh_path())
-        for debris in self.staging.iterdir():
-            shutil.rmtree(debris, ignore_errors=True)
-
-
-def _manifest_in(folder: Path, version: str) -> Manifest:
-    manifest = Manifest.from_file(folder / version / "manifest.json", version)
-    if (folder / version / "log").exists():  # To serve it without would undo those changes.
-        raise Unreadable(
-            "it has a log of changes, which this release cannot read; upgrade graphtap"
-        )
-    return manifest
+                # One that is there already stays, since servers may have it mapped.
+                if not is_intact(folder, [found[place] for place in places]):
+                    is_repair |= (folder / segment).exists()
+                    (work / f"{number}.npy").replace(folder / segment)
+        return list(found.values()), is_repair
 
 
 def _save(file: Path, arrays: list[HostArray]) -> list[int]:

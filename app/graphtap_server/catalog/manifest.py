@@ -4,7 +4,7 @@ import hashlib
 import json
 import math
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Set
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -60,7 +60,6 @@ class StoredArray(BaseModel):
 class Manifest(BaseModel):
     format: int = FORMAT
     version: str = ""
-    aliases: list[str] = []  # What the same content was called in an earlier format.
     outline: Outline
     arrays: list[StoredArray]
 
@@ -83,9 +82,14 @@ class Manifest(BaseModel):
         return json.dumps(fields | {"checksum": digest(fields)})
 
     @classmethod
-    def from_file(cls, path: Path, version: str) -> "Manifest":
+    def from_folder(cls, folder: Path) -> "Manifest":
+        version = folder.name
+        if (folder / "log").exists():  # To serve it without would undo those changes.
+            raise Unreadable(
+                "it has a log of changes, which this release cannot read; upgrade graphtap"
+            )
         try:
-            fields = json.loads(path.read_bytes())
+            fields = json.loads((folder / "manifest.json").read_bytes())
             if fields["format"] > FORMAT:
                 raise Unreadable(
                     f"it is stored in format {fields['format']}, and this release reads up to "
@@ -110,6 +114,18 @@ class StoredVersion:
     folder: Path  # The graph's.
     manifest: Manifest
     unsaved: dict[Place, HostArray] = field(default_factory=dict)  # Converted, and not yet stored.
+    is_repair: bool = False  # Writing it has replaced damaged files.
+
+    def without(self, gone: Set[Place]) -> tuple[list[StoredArray], dict[Place, HostArray]]:
+        """The other arrays: those whose segments can be kept, and those to write.
+
+        No version may keep a segment that has a dropped array in it, or a purge would miss that.
+        """
+        stale = {each.segment for each in self.manifest.arrays if each.place in gone} | {""}
+        rest = [each for each in self.manifest.arrays if each.place not in gone]
+        moved = {each.place for each in rest if each.segment in stale}
+        kept = [each for each in rest if each.place not in moved]
+        return kept, self.read(moved, is_mapped=False, check=True)
 
     def read(
         self, places: Collection[Place] | None = None, *, is_mapped: bool, check: bool
@@ -123,15 +139,7 @@ class StoredVersion:
                     by_segment[each.segment].append(each)
 
         def load(own: list[StoredArray]) -> dict[Place, HostArray]:
-            try:
-                arrays = _read_segment(self.folder, own, is_mapped)
-                for each in own if check else ():
-                    if StoredArray.of(each.place, arrays[each.place]).content != each.content:
-                        raise _damaged(each)
-            except (Unreadable, MemoryError):
-                raise
-            except Exception as error:  # A damaged header can raise nearly anything.
-                raise _damaged(own[0]) from error
+            arrays = _read_checked(self.folder, own, is_mapped, check)
             # Mapped afresh, so that the pages that were checked do not count as this process's.
             return _read_segment(self.folder, own, True) if is_mapped and check else arrays
 
@@ -141,8 +149,30 @@ class StoredVersion:
         return found
 
 
-def _damaged(array: StoredArray) -> Unreadable:
+def damaged(array: StoredArray) -> Unreadable:
     return Unreadable(f"the file of {' '.join(array.place).strip()} is missing or damaged")
+
+
+def is_intact(folder: Path, own: list[StoredArray]) -> bool:
+    try:
+        return bool(_read_checked(folder, own, is_mapped=True, check=True))
+    except Unreadable:
+        return False
+
+
+def _read_checked(
+    folder: Path, own: list[StoredArray], is_mapped: bool, check: bool
+) -> dict[Place, HostArray]:
+    try:
+        arrays = _read_segment(folder, own, is_mapped)
+    except MemoryError:
+        raise
+    except Exception as error:  # A damaged header can raise nearly anything.
+        raise damaged(own[0]) from error
+    for each in own if check else ():
+        if StoredArray.of(each.place, arrays[each.place]).content != each.content:
+            raise damaged(each)
+    return arrays
 
 
 def _read_segment(folder: Path, own: list[StoredArray], is_mapped: bool) -> dict[Place, HostArray]:

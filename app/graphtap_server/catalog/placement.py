@@ -2,7 +2,6 @@
 
 import logging
 import math
-from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
@@ -22,7 +21,7 @@ from graphtap_kernels.runtime.memory import Allocator, MemoryAccount, charging
 from graphtap_kernels.runtime.portable import HostArray
 from graphtap_kernels.shards.partition import is_shared_out
 from graphtap_kernels.shards.remote import Send, in_shards
-from graphtap_server.catalog.manifest import StoredVersion
+from graphtap_server.catalog.manifest import Manifest, StoredVersion
 from graphtap_server.catalog.mapping import spilled
 from graphtap_server.catalog.served import Served
 from graphtap_server.settings import Settings
@@ -48,19 +47,25 @@ class Placement:
         self._host_budget = 0 if cluster else settings.memory_bytes
         given = settings.gpu_memory_bytes
         self._gpu_budget = device.free_bytes() * 7 // 10 if given is None else given
-        self._gpu_room = self._gpu_budget  # What graphs leave of it.
+        self._gpu_room = self._least_gpu_room = self._gpu_budget  # What graphs leave of it.
         self._host_room = self.host.index_memory.limit = self._host_budget
 
-    def account_for(self, kept: Iterable[Served]) -> bool:
-        """Take note of the versions that are served. Says whether GPU memory has come free."""
-        kept, before = list(kept), self._gpu_room
+    def account_for(self, kept: list[Served]) -> None:
+        """Take note of the versions that are open."""
         gpu = {key: size for served in kept for key, size in served.gpu_arrays.items()}
         host = {key: size for served in kept for key, size in served.host_arrays.items()}
         self._gpu_room = self._gpu_budget - sum(gpu.values())
         self._host_room = self.host.index_memory.limit = self._host_budget - sum(host.values())
         if self._cluster:
             self._cluster.keep_only({(each.info.name, each.info.version) for each in kept})
-        return self._gpu_room > before
+        self._least_gpu_room = min(self._least_gpu_room, self._gpu_room)
+
+    def has_gained(self) -> bool:
+        """Whether GPU memory has come free since the last call. The device is given it back."""
+        least, self._least_gpu_room = self._least_gpu_room, self._gpu_room
+        if self._gpu_room > least:
+            self.release()
+        return self._gpu_room > least
 
     def _fits(self, size: int) -> bool:
         return self.host.index_memory.used + size < self._host_room
@@ -83,6 +88,23 @@ class Placement:
                 f"{what} is not available on a sharded server, as it needs the graph in one memory."
             )
 
+    def _to_share(
+        self, manifest: Manifest, previous: Served | None
+    ) -> tuple[Served | None, dict[parts.Place, int]]:
+        """The version to share with, if any, and the bytes of each array that it lacks."""
+        if previous and (
+            previous.manifest.topology != manifest.topology
+            or (previous.mapped and self._fits(manifest.bytes))
+        ):
+            previous = None
+        known = {each.content for each in previous.manifest.arrays} if previous else set()
+        new = {each.place: each.bytes for each in manifest.arrays if each.content not in known}
+        return previous, new
+
+    def has_room(self, manifest: Manifest, previous: Served | None) -> bool:
+        size = sum(self._to_share(manifest, previous)[1].values())
+        return self._fits(size) if self._device is self.host else size <= self._gpu_room
+
     def open(
         self,
         name: str,
@@ -97,13 +119,7 @@ class Placement:
         `in_memory`, or read. Files that were not written just now are checked.
         """
         manifest, schema = stored.manifest, parts.schema_of(stored.manifest.outline)
-        if previous and (
-            previous.stored.manifest.topology != manifest.topology
-            or (previous.mapped and self._fits(manifest.bytes))
-        ):
-            previous = None
-        known = {each.content for each in previous.stored.manifest.arrays} if previous else set()
-        new = {each.place: each.bytes for each in manifest.arrays if each.content not in known}
+        previous, new = self._to_share(manifest, previous)
         shared = {each.place for each in manifest.arrays} - new.keys()
         is_mapped = not self._fits(sum(new.values()))
         arrays = {} if is_mapped else {at: a for at, a in (in_memory or {}).items() if at in new}
@@ -127,26 +143,27 @@ class Placement:
             }
             return parts.put_together(schema, topology, tables | own)
 
-        if previous:
-            local = on(previous.local.device, previous.local.topology)
-        elif on_cpu or self._device is self.host:
-            local = on(self.host, None)
-        else:
-            try:
-                local = on(self._device, None)
-            except MemoryError as error:
-                log.warning("Graph %r is served by the CPU: %s.", name, error)
-                local = on(self.host, None)
+        try:
+            if previous:
+                local = on(previous.local.device, previous.local.topology)
+            else:
+                local = on(self.host if on_cpu else self._device, None)
+        except MemoryError as error:
+            if on_cpu or self._device is self.host:
+                raise
+            log.warning("Graph %r is served by the CPU: %s.", name, error)
+            on_host = (in_memory or {}) if is_mapped else (in_memory or {}) | arrays
+            return self.open(name, stored, in_memory=on_host, is_new=is_new, on_cpu=True)
         mapped = set(new if is_mapped else ()) | (shared & previous.mapped if previous else set())
         if not self._cluster:
-            return Served(name, stored, local, local, mapped, set())
+            return Served(name, manifest, local, local, mapped, set())
         graph = in_shards(local, self._shards, self._cluster.open(name, stored, is_new))
-        return Served(name, stored, graph, local, mapped, set(filter(is_shared_out, mapped)))
+        return Served(name, manifest, graph, local, mapped, set(filter(is_shared_out, mapped)))
 
     def would_gain(self, served: Served) -> bool:
         """Whether a graph that was placed while the GPU was fuller should be placed again."""
         if served.local.device is self.host:
-            stored = served.stored.manifest.arrays
+            stored = served.manifest.arrays
             return self._gpu_room >= sum(a.bytes for a in stored if a.place[2] == "incoming")
         is_split = any(isinstance(a, SplitColumn) for a in parts.table_parts(served.local).values())
         return is_split and self._gpu_room > sum(served.gpu_arrays.values()) // 20

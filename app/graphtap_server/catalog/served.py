@@ -1,6 +1,6 @@
 """A version while it is served: its snapshot, its views, and what the server says about it."""
 
-import time
+import math
 from collections.abc import Set
 from typing import Any
 
@@ -12,10 +12,10 @@ from graphtap.protocol.schema import ArrayPlace, Column, GraphInfo, TypeSchema
 from graphtap_kernels.arrays.checks import check_ids
 from graphtap_kernels.graph import parts, reverses
 from graphtap_kernels.graph.schema import MEMBERS, Owner, by_type
-from graphtap_kernels.graph.snapshot import Snapshot, commit
-from graphtap_kernels.graph.topology import MAX_VIEWS, digest_of
+from graphtap_kernels.graph.snapshot import RecentViews, Snapshot, commit
+from graphtap_kernels.graph.topology import digest_of
 from graphtap_kernels.links.views import with_reverses
-from graphtap_server.catalog.manifest import StoredVersion
+from graphtap_server.catalog.manifest import Manifest
 
 
 class Served:
@@ -24,21 +24,21 @@ class Served:
     def __init__(
         self,
         name: str,
-        stored: StoredVersion,
+        manifest: Manifest,
         graph: Snapshot,
         local: Snapshot,
         mapped: Set[parts.Place],
         in_shards: Set[parts.Place],
     ) -> None:
-        self.stored, self.graph, self.local, self.mapped = stored, graph, local, mapped
-        self.last_used = time.monotonic()
-        self._views: dict[str, Snapshot] = {}  # The latest used last.
+        self.manifest, self.graph, self.local, self.mapped = manifest, graph, local, mapped
+        self.last_used = self.use_noted = -math.inf
+        self._views = RecentViews()
         self.gpu_arrays: dict[int, int] = {}  # Bytes by identity, since versions share arrays.
         self.host_arrays: dict[int, int] = {}
         held = {place: [array] for place, array in parts.topology_arrays(local).items()}
         held |= {place: part.arrays() for place, part in parts.table_parts(local).items()}
         arrays = []
-        for each in stored.manifest.arrays:
+        for each in manifest.arrays:
             on_host = [array for array in held[each.place] if isinstance(array, np.ndarray)]
             on_gpu = [array for array in held[each.place] if not isinstance(array, np.ndarray)]
             host = (
@@ -62,15 +62,12 @@ class Served:
         is_mapped = local.device.name == "cpu" and any(map(parts.is_topology, mapped))
         self.info = GraphInfo(
             name=name,
-            version=stored.manifest.version,
-            bytes=stored.manifest.bytes,
+            version=manifest.version,
+            bytes=manifest.bytes,
             placement="shards" if in_shards else "mapped" if is_mapped else local.device.name,
             arrays=arrays,
             **_describe(local),
         )
-
-    def is_called(self, version: str | None) -> bool:
-        return version in (None, self.info.version, *self.stored.manifest.aliases)
 
     def snapshot_for(self, request: OnGraph) -> tuple[str | None, Snapshot]:
         """The graph, or the view that the request names or describes, with that view's name."""
@@ -87,11 +84,7 @@ class Served:
             view = view or commit(self.graph, with_reverses(self.graph, ids))
         else:
             raise InvalidRequest("Make a view from the whole graph, with all the edges to exclude.")
-        self._views.pop(name, None)
-        self._views[name] = view
-        for oldest in list(self._views)[:-MAX_VIEWS]:
-            self._views.pop(oldest, None)
-        return name, view
+        return name, self._views.keep(name, view)
 
 
 def _type_schema(graph: Snapshot, owner: Owner, **traits: Any) -> TypeSchema:

@@ -5,18 +5,20 @@ import logging
 import os
 import shutil
 import threading
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
+from graphtap.protocol.errors import NotFound, VersionGone
 from graphtap_kernels import warm_up
 from graphtap_kernels.runtime.device import Device
 from graphtap_kernels.runtime.devices import DeviceUnavailable, open_device
 from graphtap_kernels.runtime.memory import MemoryBudget
+from graphtap_server.catalog.changes import Changes
 from graphtap_server.catalog.files import DataFolder
 from graphtap_server.catalog.placement import Cluster, Placement
-from graphtap_server.catalog.store import GraphStore
+from graphtap_server.catalog.store import GraphStore, NotOpen
 from graphtap_server.execution.admission import Admission
 from graphtap_server.execution.reply_pool import ReplyPool
 from graphtap_server.execution.workers import Workers
@@ -26,6 +28,7 @@ from graphtap_server.settings import Settings
 log = logging.getLogger("graphtap")
 
 SLOWER_THAN_CACHED = 1.0  # Seconds.
+Result = TypeVar("Result")
 
 
 class Service:
@@ -37,6 +40,7 @@ class Service:
         self.folder = DataFolder(settings.data_dir, durable=not settings.temporary)
         self.placement = Placement(settings, self.device, self.cluster, self.folder.staging)
         self.store: GraphStore = GraphStore(settings, self.folder, self.placement)
+        self.changes = Changes(self.store, self.placement, settings.max_graph_nodes)
         self.pool = ReplyPool(settings.reply_pool_bytes, settings.lease_seconds, self.device.pin)
         self.memory = MemoryBudget(settings.max_request_bytes)
         self.ready = self.warm = False
@@ -66,6 +70,19 @@ class Service:
         """With what other servers have stored in the same folder."""
         if self.store.opened.is_set() and await asyncio.to_thread(self.store.is_behind):
             await self.loader.run(self.store.refresh)
+
+    async def finding(self, attempt: Callable[[], Awaitable[Result]]) -> Result:
+        """Try again if the version that it asks for was stored elsewhere, or has to be opened."""
+        for is_first in (True, False, False):
+            try:
+                return await attempt()
+            except NotOpen as closed:
+                await self.loader.run(partial(self.store.reopen, closed.name, closed.version))
+            except (NotFound, VersionGone):
+                if not is_first:
+                    raise
+                await self.catch_up()
+        return await attempt()
 
     def advice(self, device: Device) -> int:
         """The size of reply that a loader should aim for now."""

@@ -67,7 +67,7 @@ class Gate:
         is_admin, is_reader = (
             token and secrets.compare_digest(given, token) for token in (self._admin, self._reader)
         )
-        scope["state"]["read_only"] = not is_admin
+        scope["state"] |= {"read_only": not is_admin, "who": "admin" if is_admin else "reader"}
         if is_admin or is_reader:
             return None
         return "The token is missing or wrong. Pass token=, or set GRAPHTAP_TOKEN."
@@ -77,7 +77,7 @@ class Gate:
             return await self._app(scope, receive, send)
         app, headers, started = self._app, dict(scope["headers"]), time.perf_counter()
         request_id, status = f"{random.getrandbits(64):016x}", 500
-        scope["state"]["read_only"] = False
+        scope["state"] |= {"read_only": False, "who": None}
         if reason := self._refusal(scope, headers):
             body = {"code": Unauthorized.code, "message": reason}
             app = JSONResponse(body, Unauthorized.status, {"www-authenticate": "Bearer"})

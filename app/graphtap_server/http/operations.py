@@ -10,7 +10,6 @@ from fastapi import Request, Response
 from pydantic import TypeAdapter
 from starlette.requests import ClientDisconnect
 
-from graphtap.protocol.errors import NotFound, VersionGone
 from graphtap.protocol.frames import Message
 from graphtap.protocol.requests import WithColumns
 from graphtap.protocol.wire import ADVICE_HEADER, BULK_HEADER, FRAME, VERSION_HEADER
@@ -74,11 +73,7 @@ class Operation:
             with service.admission.admit(size, express):
                 message = await bodies.receive(request, settings, "max_body_bytes")
                 workers = service.express if express else service.workers
-                try:
-                    return await workers.run(work)
-                except (NotFound, VersionGone):  # Another replica may have just stored it.
-                    await service.catch_up()
-                    return await workers.run(work)
+                return await service.finding(partial(workers.run, work))
 
         return run
 

@@ -1,5 +1,7 @@
 """Creating, listing, describing and deleting graphs."""
 
+import asyncio
+from functools import partial
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Path, Request
@@ -77,7 +79,9 @@ def routes(service: Service) -> APIRouter:
 
         def create() -> GraphInfo:
             body = bodies.validate(UPLOAD, message())
-            return store.create(name, _edge_lists(body), body.if_exists, allocator)
+            return service.changes.create(
+                name, _edge_lists(body), body.if_exists, allocator, request.state.who
+            )
 
         return await service.loader.run(create)
 
@@ -85,14 +89,14 @@ def routes(service: Service) -> APIRouter:
 
     @router.post("/v1/graphs/{name}/with_node_data", openapi_extra=more, dependencies=writes)
     async def with_node_data(name: GraphName, request: Request) -> GraphInfo:
-        """Allocator a new version with node columns added or replaced. It shares all the rest."""
+        """Make a new version with node columns added or replaced. It shares all the rest."""
         allocator = allocator_for(request)
         message = await bodies.receive(request, service.settings, "max_graph_bytes", allocator)
 
         def change() -> GraphInfo:
             body = bodies.validate(MORE_DATA, message())
-            return store.with_node_data(
-                name, body.version, body.node_type, body.node_data, allocator
+            return service.changes.with_node_data(
+                name, body.version, body.node_type, body.node_data, allocator, request.state.who
             )
 
         return await service.loader.run(change)
@@ -105,9 +109,9 @@ def routes(service: Service) -> APIRouter:
 
     @router.get("/v1/graphs/{name}")
     async def describe_graph(name: GraphName, version: str | None = None) -> GraphInfo:
-        """A graph's version, counts and columns."""
+        """A graph's version, counts and columns. `version` may be a tag."""
         await service.catch_up()
-        return store.get(name, version).info
+        return (await service.finding(partial(asyncio.to_thread, store.get, name, version))).info
 
     @router.delete("/v1/graphs/{name}", status_code=204, dependencies=writes)
     async def delete_graph(name: GraphName) -> None:

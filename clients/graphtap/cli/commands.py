@@ -100,9 +100,55 @@ def export(
 
 @app.command()
 def delete(name: Name, url: Url = None) -> None:
-    """Delete a graph."""
+    """Delete a graph, with its history and its tags."""
     graphtap.connect(url).delete_graph(name)
     console.print(f"Deleted {name}.")
+
+
+@app.command()
+def history(name: Name, url: Url = None, as_json: AsJson = False) -> None:
+    """List the versions of a graph that are kept, from the current one back."""
+    entries = graphtap.connect(url).history(name)
+    if as_json:
+        return _print_json(entries)
+    table = Table("version", "time (UTC)", "who", "change", "tags", box=None)
+    table.columns[0].no_wrap = True
+    for each in entries:
+        cells = f"{each.time:%Y-%m-%d %H:%M:%S}", each.who or "", each.change, " ".join(each.tags)
+        table.add_row(each.version, *map(printable, cells))
+    console.print(table)
+
+
+@app.command()
+def tag(
+    name: Name,
+    tag: str,
+    version: Annotated[str | None, typer.Option(help="Default: the current one.")] = None,
+    url: Url = None,
+) -> None:
+    """Name a version of a graph. It is kept until it is untagged."""
+    (graph := graphtap.connect(url).graph(name, version=version)).tag(tag)
+    console.print(f"Tagged version {graph.version} as {tag}.")
+
+
+@app.command()
+def untag(name: Name, tag: str, url: Url = None) -> None:
+    """Remove a tag. Its version then expires like any other."""
+    graphtap.connect(url).untag(name, tag)
+    console.print(f"Removed the tag {tag}.")
+
+
+@app.command()
+def restore(name: Name, version: str, url: Url = None) -> None:
+    """Make an earlier version, or a tag's, the current one again."""
+    console.print(f"{name} is at version {graphtap.connect(url).restore(name, version).version}.")
+
+
+@app.command()
+def purge(name: Name, url: Url = None) -> None:
+    """Erase a graph's untagged earlier versions."""
+    graphtap.connect(url).purge(name)
+    console.print(f"Erased the untagged earlier versions of {name}.")
 
 
 @app.command()

@@ -38,6 +38,8 @@ class Broadcast(NamedTuple):
 
     method: str
     path: str
+    body: Layout | None = None
+    must_reach_all: bool = False
 
 
 class Change(NamedTuple):

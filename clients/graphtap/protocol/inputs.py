@@ -204,3 +204,9 @@ def dtype_name(dtype: Any) -> Any:
     if isinstance(dtype, Mapping):
         return {column: dtype_name(each) for column, each in dtype.items()}
     return None if dtype is None else getattr(dtype, "__name__", str(dtype)).removeprefix("torch.")
+
+
+def some_of(names: Iterable[str]) -> str:
+    """For a message. A knowledge graph has hundreds of types."""
+    listed = list(names)
+    return ", ".join(listed[:20]) + ", ..." * (len(listed) > 20)

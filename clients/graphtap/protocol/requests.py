@@ -15,6 +15,7 @@ from graphtap.protocol.fields import ColumnsField, Count, Model, Name, Positive,
 from graphtap.protocol.text import NamesField
 
 MAX_HOPS = 32
+NAME = r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}"  # Of a graph or a tag.
 
 Duration = fields.Duration
 Fanouts = Annotated[list[Annotated[int, Field(ge=-1, lt=2**31)]], Field(max_length=MAX_HOPS)]
@@ -23,7 +24,7 @@ TypeName = Annotated[str | None, Field(description="Which type, in a typed graph
 
 
 def check_graph_name(name: str) -> str:
-    if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}", name):
+    if not isinstance(name, str) or not re.fullmatch(NAME, name):
         raise InvalidRequest(
             f"{name!r} cannot name a graph. Use up to 128 letters, digits, '.', '_' and '-', "
             "starting with a letter or a digit."
@@ -56,7 +57,7 @@ AnyGraph = either(CreateGraph, CreateTypedGraph, lambda v: isinstance(v, dict) a
 
 
 class OnGraph(Model):
-    version: str | None = Field(None, description="Default: the current version.")
+    version: str | None = Field(None, description="Or a tag. Default: the current version.")
     view: str | None = Field(None, description="From `view`: work without its excluded edges.")
     exclude_edges: dict[str, ArrayField] | None = Field(None, description="Or those edges' ids.")
 
@@ -160,3 +161,15 @@ class Categories(OnGraph):
     name: str
     on: Literal["nodes", "edges", "members"] = Field("nodes", description="Whose column it is.")
     type: TypeName = None
+
+
+class Untag(Model):
+    tag: str = Field(pattern=f"^{NAME}$", description="Letters, digits, '.', '_' and '-'.")
+
+
+class Tag(Untag):
+    version: str | None = Field(None, description="Or another tag. Default: the current version.")
+
+
+class Restore(Model):
+    version: str = Field(description="A version or a tag.")

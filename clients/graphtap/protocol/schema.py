@@ -1,5 +1,7 @@
 """What the server says about itself and its graphs."""
 
+from datetime import datetime
+
 from pydantic import BaseModel, ConfigDict
 
 
@@ -49,6 +51,7 @@ class GraphInfo(Schema):
     placement: str  # The device's name, "shards", or "mapped" when it is served from its files.
     arrays: list[ArrayPlace] = []
     declared_reverses: dict[str, str | None] = {}  # `reverse_of`, as the upload gave it.
+    dropped_columns: list[str] = []  # In an upload's reply: those that only the last version had.
 
 
 class Summary(Reply):
@@ -62,6 +65,19 @@ class Summary(Reply):
 class GraphList(Reply):
     graphs: list[GraphInfo]
     damaged: dict[str, str]  # Stored graphs that cannot be served, and why.
+    changed: dict[str, datetime] = {}  # When each graph's version became the current one.
+
+
+class HistoryEntry(Reply):
+    version: str
+    time: datetime
+    who: str | None  # The kind of token, on a server that has tokens.
+    change: str
+    tags: list[str]
+
+
+class GraphHistory(Reply):
+    history: list[HistoryEntry]
 
 
 class PoolStatus(Reply):

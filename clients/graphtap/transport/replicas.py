@@ -96,8 +96,12 @@ class Replicas:
                 return self._describe(path)
             case calls.IsEverywhere(path):
                 return len(self._servers) == 1 or all(self._on_all(partial(_version, path=path)))
-            case calls.Broadcast(method, path):
-                return self._on_all(lambda each: each.send(method, path).content, method != "GET")
+            case calls.Broadcast(method, path, body, must_reach_all):
+                return self._on_all(
+                    lambda each: each.send(method, path, body).content,
+                    method != "GET",
+                    must_reach_all,
+                )
             case calls.Change():
                 return self._change(request)
 
@@ -131,7 +135,9 @@ class Replicas:
         kind = type(max(errors, key=lambda error: isinstance(error, TRANSIENT)))
         raise errors[0] if len(errors) == 1 else kind(" ".join(dict.fromkeys(map(str, errors))))
 
-    def _on_all(self, attempt: Callable[[Connection], T], writes: bool = False) -> list[T]:
+    def _on_all(
+        self, attempt: Callable[[Connection], T], writes: bool = False, must_reach_all: bool = False
+    ) -> list[T]:
         """The results of the servers that can be reached and have the graph; at least one."""
         present = [s for s in self._servers if writes or not (s.is_down and s.is_cooling_down)]
         results, errors = [], []
@@ -143,6 +149,8 @@ class Replicas:
         if not results:
             raise min(errors, key=lambda error: isinstance(error, Unavailable))
         for missed in errors:
+            if must_reach_all and not isinstance(missed, NotFound):
+                raise missed
             if isinstance(missed, Unavailable):
                 log.warning("A replica was left out. %s", missed)
         return results

@@ -55,14 +55,14 @@ def test_if_exists(cpu):
 
 
 def test_a_replaced_version_stays_while_in_use_and_then_goes():
-    with servers.start(replaced_seconds=1) as client:
+    with servers.start(replaced_seconds=1, history_seconds=1) as client:
         old = client.create_graph("g", [1], [0])
         client.create_graph("g", [2], [0])
         deadline = time.monotonic() + 2
         while time.monotonic() < deadline:
             assert old.sample([0], [1]).n_id.tolist() == [0, 1]
         assert client.graph("g").sample([0], [1]).n_id.tolist() == [0, 2]
-        time.sleep(2)
+        servers.eventually(lambda: len(client.history("g")) == 1)
         with pytest.raises(graphtap.VersionGone, match=old.version):
             old.sample([0], [1])
 

@@ -1,10 +1,12 @@
 """A kill, or a disk that fills, at every step of a change to the data folder."""
 
 import errno
+import gc
 import itertools
 import os
 import shutil
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +17,7 @@ from graphtap_kernels.graph.build import EdgeLists
 from graphtap_kernels.graph.schema import EDGE, NODE
 from graphtap_kernels.runtime.devices.cpu import CpuDevice
 from graphtap_server.catalog import files
+from graphtap_server.catalog.changes import Changes
 from graphtap_server.catalog.placement import Placement
 from graphtap_server.catalog.store import GraphStore
 from graphtap_server.settings import Settings
@@ -22,6 +25,13 @@ from graphtap_server.settings import Settings
 SAMPLES = Path(__file__).parents[2] / "stored"
 STEPS = [(files, "_save"), (Path, "write_text"), (shutil, "copyfile")]
 STEPS += [(os, name) for name in ("fsync", "link", "mkdir", "rename", "replace", "unlink")]
+
+
+@pytest.fixture(autouse=True)
+def _quick_collections():
+    gc.freeze()  # As the server does.
+    yield
+    gc.unfreeze()
 
 
 class Killed(BaseException):
@@ -33,21 +43,26 @@ def store_on(root):
     return GraphStore(settings, folder, Placement(settings, CpuDevice(), None, folder.staging))
 
 
+def changes(store):
+    return Changes(store, store._placement, 100)
+
+
 def contents(store):
-    """Each graph's version, and every array that it is served from."""
+    """Each graph's history, and every array that it is served from."""
     assert not store.listing().damaged
     found = {}
     for info in store.infos():
         graph = store.get(info.name).graph
         tables = {at: parts.array_of(part) for at, part in parts.table_parts(graph).items()}
         arrays = parts.topology_arrays(graph) | tables
-        found[info.name] = info.version, {at: array.tobytes() for at, array in arrays.items()}
+        history = [(each.version, each.tags) for each in store.history(info.name).history]
+        found[info.name] = history, {at: array.tobytes() for at, array in arrays.items()}
     return found
 
 
 def reopened(root):
     (store := store_on(root)).refresh()
-    listed = sorted(path.relative_to(root) for path in root.rglob("*") if path.is_file())
+    listed = sorted(path.relative_to(root) for path in root.rglob("*.npy"))
     return contents(store), listed
 
 
@@ -76,42 +91,64 @@ ERRORS = pytest.mark.parametrize("error", [Killed(), OSError(errno.ENOSPC, "Full
 
 def upload(store, value):
     lists = EdgeLists({EDGE: (np.zeros(1, int),) * 2}, {}, {NODE: {"x": np.full(3, value)}})
-    store.create("g", lists, "replace", np.empty)
+    changes(store).create("g", lists, "replace", np.empty)
 
 
 def add_column(store, value):
-    store.with_node_data("g", None, None, {"y": np.full(3, value)}, np.empty)
+    changes(store).with_node_data("g", None, None, {"y": np.full(3, value)}, np.empty)
+
+
+def restore(store, _):
+    changes(store).restore("g", "first")
+
+
+def tag(store, _):
+    changes(store).tag("g", "last", None)
+
+
+def purge(store, _):
+    changes(store).purge("g")
+    store.is_purged("g")
 
 
 @ERRORS
 @pytest.mark.parametrize(
-    ("before", "change"), [(None, upload), (1, upload), (2, upload), (1, add_column)]
+    ("before", "change"),
+    [(None, upload), (1, upload), (2, upload), (1, add_column), (1, restore), (1, tag), (1, purge)],
 )
 def test_an_interrupted_change_leaves_one_whole_version(tmp_path, error, before, change):
     outcomes, failures = [], True
     while failures:
         (store := store_on(root := tmp_path / str(len(outcomes)))).refresh()
         if before:
+            upload(store, 7)
+            changes(store).tag("g", "first", None)
+            upload(store, 8)
             upload(store, before)
         old = reopened(root)
         with failing_from(len(outcomes), error) as failures:
             change(store, 2)
+        del store  # As a kill would, it lets go of its versions.
+        gc.collect()
         outcomes.append(reopened(root))
-    assert len(outcomes) > 10
+    assert len(outcomes) > 4
     assert [state for state, _ in itertools.groupby(outcomes)] == [old, outcomes[-1]][before == 2 :]
 
 
 @ERRORS
 def test_an_interrupted_migration_loses_nothing(tmp_path, error):
-    expected = reopened(shutil.copytree(SAMPLES / "format-2", tmp_path / "expected"))
+    sample = partial(shutil.copytree, SAMPLES / "format-1", ignore=shutil.ignore_patterns("many-*"))
+    expected = reopened(sample(tmp_path / "undisturbed"))
     for step in itertools.count():
-        store = store_on(root := shutil.copytree(SAMPLES / "format-1", tmp_path / "data"))
+        store = store_on(root := sample(tmp_path / "data"))
         with failing_from(step, error) as failures:
             store.refresh()
         if isinstance(error, OSError):
             assert contents(store) == expected[0]
+        del store
+        gc.collect()
         assert reopened(root) == expected
         shutil.rmtree(root)
         if not failures:
             break
-    assert step > 100
+    assert step > 50

@@ -22,7 +22,8 @@ def kill(client):
 
 
 def files(folder):
-    return sorted(path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
+    found = (path for path in folder.rglob("*") if path.is_file() and path.name != "holds")
+    return sorted(path.relative_to(folder) for path in found)
 
 
 def create_samples(client):
@@ -87,7 +88,7 @@ def test_each_format_opens_whole_and_pinned_versions_resolve(tmp_path, sample, s
         assert {graph.name: graph.version for graph in client.graphs()} == VERSIONS
         pinned = client.graph(MANY, version=VERSIONS[MANY])
         assert digests(pinned) == RECORDED[MANY]
-        assert files(folder) == files(SAMPLES / "format-2")
+        assert {path.parent.name for path in folder.rglob("*.npy")} == {"segments"}
         assert formats(folder) == {2}
 
         create_samples(client)  # As a start-up script would.
@@ -96,6 +97,17 @@ def test_each_format_opens_whole_and_pinned_versions_resolve(tmp_path, sample, s
         assert all(client.graph(name, version=version) for name, version in VERSIONS.items())
         assert client.graph(MANY).version == fresh.create_graph(MANY, **uploads()[MANY]).version
         assert client.graph("plain").version == VERSIONS["plain"]
+
+
+def test_the_history_and_tags_of_format_2_open(stored):
+    with servers.start(data_dir=stored) as client:
+        history = client.history("plain")
+        assert [(each.change, each.tags) for each in history] == [
+            (f"restored {VERSIONS['plain']}", []),
+            ("set h", ["with-h"]),
+            ("loaded", []),
+        ]
+        assert client.graph("plain", version="with-h").take("h").tolist() == [5, 6, 7, 8]
 
 
 def test_format_1_is_served_from_a_full_disk_and_converted_by_a_change(tmp_path, monkeypatch):
@@ -188,6 +200,7 @@ DAMAGES = {
     "lost": (lambda f: shutil.rmtree(f / "segments"), "missing"),
     "edited": (lambda f: edit_manifest(f, arrays=[]), "manifest is damaged"),
     "pointer": (lambda f: (f / "current").write_text("junk"), "manifest is missing"),
+    "history": (lambda f: (f / "history.json").write_text("{"), "history is damaged"),
     "newer": (lambda f: edit_manifest(f, format=3), "format 3.*upgrade graphtap"),
     "logged": (lambda f: next(f.glob("*/manifest.json")).with_name("log").touch(), "upgrade"),
 }
@@ -213,6 +226,41 @@ def test_damaged_graphs_are_named_while_the_others_serve(stored):
         assert client.damaged_graphs() == {}
 
 
+def test_a_graph_whose_files_come_back_serves_again(stored, tmp_path):
+    (segment, *_) = stored.glob("graphs/plain@*/segments/*")
+    segment.rename(tmp_path / "away")
+    with servers.start(data_dir=stored) as client:
+        assert list(client.damaged_graphs()) == ["plain"]
+        (tmp_path / "away").rename(segment)
+        eventually(lambda: not client.damaged_graphs())
+        check_samples(client)
+
+
+def test_an_upload_mends_a_mapped_graph_and_leaves_its_good_files_in_place(tmp_path):
+    x = np.arange(200_000.0)
+    with servers.start(data_dir=tmp_path, memory_bytes=1) as client:
+        client.create_graph("g", [], [], node_data={"x": x, "y": -x})
+        inodes = {path: path.stat().st_ino for path in tmp_path.rglob("*.npy")}
+        (damaged,) = [path for path in inodes if path.read_bytes().endswith(x[-1].tobytes())]
+        with damaged.open("r+b") as file:
+            file.seek(-8, 2)
+            file.write(bytes(8))
+        graph = client.create_graph("g", [], [], node_data={"x": x, "y": -x})
+        assert graph.take("x", [len(x) - 1]) == x[-1]
+        assert [path for path, inode in inodes.items() if path.stat().st_ino != inode] == [damaged]
+
+
+def test_a_change_builds_on_the_files_that_another_server_wrote_anew(tmp_path):
+    with servers.start(data_dir=tmp_path) as one, servers.start(data_dir=tmp_path) as two:
+        version = one.create_graph("g", [1], [0]).with_node_data({"x": [1, 2]}).version
+        graph = two.graph("g")
+        assert one.create_graph("g", [1], [0], node_data={"x": [1, 2]}).version == version
+        one.purge("g")
+        graph.with_node_data({"y": [3, 4]})
+    with servers.start(data_dir=tmp_path) as client:
+        assert client.graph("g").take("x").tolist() == [1, 2]
+
+
 def test_two_servers_share_a_folder_without_harm(tmp_path):
     with servers.start(data_dir=tmp_path) as one, servers.start(data_dir=tmp_path) as two:
 
@@ -224,7 +272,9 @@ def test_two_servers_share_a_folder_without_harm(tmp_path):
             list(threads.map(upload, (one, two)))
         eventually(lambda: one.graph("g").version == two.graph("g").version)
         assert one.graph("g").take("x").tolist() in ([14], [114])
-        assert len(files(tmp_path / "graphs")) == 3  # A pointer, a manifest and a segment.
+        assert len(one.history("g")) == 30
+        one.purge("g")
+        assert len(files(tmp_path / "graphs")) == 4  # A pointer, a history, a manifest, a segment.
         two.delete_graph("g")
         eventually(lambda: one.graphs() == [])
 

@@ -1,0 +1,77 @@
+"""The versions that are open: each graph's current one, and earlier ones while they are read."""
+
+import threading
+import time
+from collections.abc import Callable
+from typing import Any
+
+from graphtap_server.catalog.manifest import StoredVersion
+from graphtap_server.catalog.placement import Placement
+from graphtap_server.catalog.served import Served
+
+
+class Resident:
+    def __init__(self, placement: Placement, idle_seconds: float) -> None:
+        self._placement, self.idle_seconds = placement, idle_seconds
+        self._lock = threading.Lock()
+        self.current: dict[str, Served] = {}  # Both are replaced whole, so readers need no lock.
+        self._earlier: list[Served] = []
+
+    def all(self) -> list[Served]:
+        return [*self.current.values(), *self._earlier]
+
+    def find(self, name: str, version: str) -> Served | None:
+        own = (self.current.get(name), *self._earlier)
+        return next(
+            (s for s in own if s and (s.info.name, s.info.version) == (name, version)), None
+        )
+
+    def open(self, name: str, stored: StoredVersion, **options: Any) -> Served:
+        """Earlier versions give way to it, the longest unread first. They can be opened again."""
+        previous = None if stored.is_repair else self.current.get(name)
+        while not self._placement.has_room(stored.manifest, previous) and self._close_one():
+            self._account()
+        return self._placement.open(name, stored, previous, **options)
+
+    def _close_one(self) -> bool:
+        shared = {
+            key for each in self.current.values() for key in each.gpu_arrays | each.host_arrays
+        }
+        own = [
+            each for each in self._earlier if (each.gpu_arrays | each.host_arrays).keys() - shared
+        ]
+        oldest = min(own, key=lambda each: each.last_used, default=None)
+        self.close(lambda each: each is oldest)
+        return bool(own)
+
+    def put(self, served: Served, is_current: bool = True) -> None:
+        name, version = served.info.name, served.info.version
+        with self._lock:
+            older = [*self._earlier, *filter(None, [self.current.get(name)] * is_current)]
+            others = [e for e in older if (e.info.name, e.info.version) != (name, version)]
+            self._earlier = others if is_current else [*others, served]
+            self.current = self.current | ({name: served} if is_current else {})
+        self.close_idle()
+        self._account()
+
+    def remove(self, name: str) -> None:
+        self.current = {key: each for key, each in self.current.items() if key != name}
+        self.close(lambda each: each.info.name == name)
+
+    def close(self, is_done_with: Callable[[Served], bool]) -> None:
+        with self._lock:
+            self._earlier = [each for each in self._earlier if not is_done_with(each)]
+
+    def close_idle(self) -> None:
+        self.close(lambda each: time.monotonic() - each.last_used > self.idle_seconds)
+
+    def _account(self) -> None:
+        self._placement.account_for(self.all())
+
+    def short_of_gpu_memory(self) -> list[str]:
+        """Graphs that could gain from the versions that have closed since the last call."""
+        self._account()
+        if not self._placement.has_gained():
+            return []
+        # An earlier version may be holding a graph's arrays.
+        return sorted(self.current.keys() - {each.info.name for each in self._earlier})

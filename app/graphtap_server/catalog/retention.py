@@ -1,0 +1,116 @@
+"""Removing files: those that nothing names, and old versions by their age and by a budget."""
+
+import contextlib
+import os
+import shutil
+import time
+from collections import Counter
+from functools import lru_cache
+from pathlib import Path
+
+from graphtap_server.catalog.files import DISCARDED, DataFolder
+from graphtap_server.catalog.holds import Holds
+from graphtap_server.catalog.manifest import Manifest, Unreadable
+from graphtap_server.settings import Settings
+
+MAX_REPLACED_VERSIONS = 1000  # Of one graph, since each change looks through them.
+
+
+def _versions_in(folder: Path) -> list[Path]:
+    return [path for path in folder.glob("*/") if path.name != "segments"]
+
+
+def _segments_of(version: Path) -> Counter[str]:
+    """The bytes that it has in each."""
+    try:
+        found = (version / "manifest.json").stat()
+    except FileNotFoundError:
+        raise Unreadable("its manifest is missing") from None
+    return _read_segments(version, found.st_ino, found.st_ctime_ns)
+
+
+@lru_cache(4 * MAX_REPLACED_VERSIONS)
+def _read_segments(version: Path, *_: int) -> Counter[str]:
+    sizes = Counter[str]()
+    for each in Manifest.from_folder(version).arrays:
+        sizes[each.segment] += each.bytes
+    return sizes
+
+
+class Retention:
+    """Every call but `note_use` needs the folder's lock."""
+
+    def __init__(self, settings: Settings, folder: DataFolder) -> None:
+        self._settings, self._folder = settings, folder
+        self._holds = Holds(folder.root / "holds")
+
+    def hold(self, name: str, version: str, holder: object) -> None:
+        self._holds.take(self._folder.of(name) / version, holder)
+
+    def note_use(self, name: str, version: str) -> None:
+        """In the time of its folder, which other servers see and a restart keeps."""
+        with contextlib.suppress(OSError):  # It has been deleted.
+            os.utime(self._folder.of(name) / version)
+
+    def tidy(self, name: str) -> bool:
+        """Remove what its history does not name. Says whether all of that could go."""
+        folder, is_done = self._folder.of(name), True
+        try:
+            named = {each.version for each in self._folder.history(name).commits}
+            _segments_of(folder / self._folder.current(name))  # If it is damaged, all of it stays.
+            used: set[str] = set()
+            for version in _versions_in(folder):
+                if version.name in named or self._holds.is_held(version):
+                    used.update(_segments_of(version))
+                    is_done &= version.name in named
+                else:
+                    self._folder.discard(version)
+        except (Unreadable, FileNotFoundError):
+            return False
+        for path in list(folder.glob("*/*.npy")):
+            if f"{path.parent.name}/{path.name}" not in used:
+                path.unlink()
+        return is_done
+
+    def empty_staging(self, pattern: str = "*") -> None:
+        """Of what interrupted changes left, and of discarded folders that nobody has open."""
+        for folder in self._folder.staging.glob(f"{pattern}/"):
+            if not any(map(self._holds.is_held, _versions_in(folder))):
+                shutil.rmtree(folder, ignore_errors=True)
+
+    def expire(self, needed_bytes: int = 0) -> None:
+        """Old versions, and then the oldest of the rest until they are within their budget."""
+        settings, now = self._settings, time.time()
+        users, sizes = Counter[tuple[str, str]](), dict[tuple[str, str], int]()
+        lasting, candidates, names = set[tuple[str, str]](), [], []
+        for name in self._folder.states():
+            with contextlib.suppress(Unreadable):
+                if len(versions := _versions_in(self._folder.of(name))) < 2:
+                    continue
+                names.append(name)
+                replaced = self._folder.history(name).replaced()
+                surplus = sorted(replaced, key=replaced.__getitem__)[:-MAX_REPLACED_VERSIONS]
+                for version in versions:
+                    own, used = {}, version.stat().st_mtime
+                    with contextlib.suppress(Unreadable):
+                        own = {(name, key): size for key, size in _segments_of(version).items()}
+                    users.update(own.keys())
+                    sizes |= own
+                    if version.name not in replaced:
+                        lasting |= own.keys()
+                    elif now - used > settings.replaced_seconds and not self._holds.is_held(
+                        version
+                    ):
+                        last = 0 if version.name in surplus else max(used, replaced[version.name])
+                        candidates.append((last, version, list(own)))
+        total = sum(size for key, size in sizes.items() if key not in lasting)
+        budget = (shutil.disk_usage(self._folder.root).free + total - needed_bytes) // 2
+        budget = budget if settings.history_bytes is None else min(budget, settings.history_bytes)
+        for last, version, keys in sorted(candidates):
+            if now - last > settings.history_seconds or total > budget:
+                self._folder.discard(version)
+                users.subtract(keys)
+                total -= sum(sizes[key] for key in keys if not users[key])
+        for name in names:
+            self.tidy(name)
+        self.empty_staging(DISCARDED)
