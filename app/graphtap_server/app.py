@@ -1,25 +1,15 @@
 """The FastAPI app: its routes, behind the gate."""
 
 import inspect
-from collections.abc import Callable, Coroutine
-from typing import Any
 
-from fastapi import FastAPI, Request, Response
-from fastapi.routing import APIRoute
+from fastapi import FastAPI
 
 from graphtap.protocol.schema import Error
 from graphtap_server.execution.service import Service
 from graphtap_server.http import errors, openapi
 from graphtap_server.http.gate import Gate
-from graphtap_server.http.operations import OPERATIONS
-from graphtap_server.routes import graphs, history, pages, status
-
-
-class _DirectRoute(APIRoute):
-    """Calls its endpoint with the request. Solving dependencies would be wasted time."""
-
-    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        return self.endpoint
+from graphtap_server.http.operations import OPERATIONS, DirectRoute
+from graphtap_server.routes import changes, graphs, history, pages, status
 
 
 def create_app(service: Service) -> FastAPI:
@@ -38,6 +28,7 @@ def create_app(service: Service) -> FastAPI:
     app.add_middleware(Gate, service)
     app.include_router(graphs.routes(service))
     app.include_router(history.routes(service))
+    changes.add_routes(app.router, service)
     for each in OPERATIONS:
         app.router.add_api_route(
             each.path,
@@ -47,7 +38,7 @@ def create_app(service: Service) -> FastAPI:
             summary=each.handler.__name__,
             description=inspect.getdoc(each.handler),
             openapi_extra=openapi.operation(each.path, each.model, each.example),
-            route_class_override=_DirectRoute,
+            route_class_override=DirectRoute,
         )
     status.add_routes(app.router, service)
     pages.add_routes(app.router)

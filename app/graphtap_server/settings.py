@@ -110,6 +110,9 @@ class Settings(BaseSettings):
     history_bytes: ByteSize | None = None
     """The most disk that such versions take. They never take more than half of what is left."""
 
+    checkpoint_seconds: PositiveFloat = 1
+    """Store a changed graph anew once its log takes this long to replay, and again for each GB."""
+
     parent_socket: CliSuppress[int | None] = None
     """For `graphtap.local`: an inherited socket to serve on."""
     parent_pid: CliSuppress[int | None] = None

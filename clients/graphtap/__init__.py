@@ -1,6 +1,7 @@
 """graphtap: GNN mini-batches from a graph-sampling server."""
 
 from graphtap.batch import Batch, Block
+from graphtap.changes import Changes
 from graphtap.client import Client, connect
 from graphtap.embedded import local
 from graphtap.graph import Graph
@@ -8,6 +9,7 @@ from graphtap.ingest.declared import Edges, Members, Nodes
 from graphtap.loader import Loader
 from graphtap.protocol.errors import (
     AlreadyExists,
+    Conflict,
     Damaged,
     GraphtapError,
     InvalidRequest,
@@ -23,7 +25,9 @@ __all__ = [
     "AlreadyExists",
     "Batch",
     "Block",
+    "Changes",
     "Client",
+    "Conflict",
     "Damaged",
     "Edges",
     "Graph",

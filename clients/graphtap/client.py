@@ -6,14 +6,15 @@ import warnings
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any, Concatenate, Self, Unpack
+from typing import Any, Concatenate, Self, Unpack, cast
 from urllib.parse import urlencode
 
 import httpx
 from numpy.typing import ArrayLike
 
+from graphtap.following import Following
 from graphtap.graph import Graph
-from graphtap.ingest.declared import LoadArguments
+from graphtap.ingest.declared import AppendArguments, LoadArguments
 from graphtap.ingest.uploads import upload_message
 from graphtap.ops import Ops
 from graphtap.protocol import calls
@@ -24,6 +25,7 @@ from graphtap.protocol.inputs import SparseMatrix
 from graphtap.protocol.options import GraphOptions, IfExists
 from graphtap.protocol.requests import check_graph_name
 from graphtap.protocol.schema import GraphHistory, GraphList, HistoryEntry, Status
+from graphtap.protocol.versions import note_seen
 from graphtap.protocol.wire import DEFAULT_PORT
 from graphtap.transport.connection import Connection
 from graphtap.transport.replicas import Replicas
@@ -69,6 +71,7 @@ class Client:
         if token and not (token.isascii() and token.isprintable()):
             raise InvalidRequest("A token must be printable ASCII, with no line break.")
         self._options, self._retry_seconds = (token, timeout, shared_memory), retry_seconds
+        self.seen: dict[str, str] = {}
         self._servers: Replicas | None = None
         self._on_close: Callable[[], Any] | None = None
 
@@ -125,9 +128,10 @@ class Client:
         for listing in listings:
             for info in listing.graphs:
                 by_name[info.name].append((listing.changed.get(info.name), info.version, info))
+        is_shared = len({listing.folder for listing in listings}) == 1
         for name, found in by_name.items():
             versions = sorted({version for _, version, _ in found})
-            if len(versions) > 1 or len(found) < len(listings):
+            if not is_shared and (len(versions) > 1 or len(found) < len(listings)):
                 held = f"{len(found)} of {len(listings)} have it, as {' or '.join(versions)}"
                 warnings.warn(f"The replicas disagree on graph {name!r}: {held}.", stacklevel=5)
         newest = (max(by_name[name], key=lambda each: each[:2]) for name in sorted(by_name))
@@ -140,19 +144,29 @@ class Client:
         return {name: why for each in listings for name, why in each.damaged.items()}
 
     @blocking
-    def graph(self, name: str, *, version: str | None = None) -> Call[Graph]:
-        """The current version of a graph, or a version or tag. The handle stays on that version."""
+    def graph(self, name: str, *, version: str | None = None, follow: bool = False) -> Call[Graph]:
+        """The current version of a graph, or a version or tag. The handle stays on that version.
+
+        With `follow`, each of its calls and each epoch of its loaders takes the newest instead.
+        """
+        if follow and version is not None:
+            raise InvalidRequest("A handle either follows its graph or stays on a version.")
         query = "" if version is None else "?" + urlencode({"version": version})
-        return Graph(self, (yield calls.Describe(_path(name) + query)))
+        graph = Graph(self, (yield calls.Describe(_path(name) + query)))
+        if version is None:
+            note_seen(self.seen, name, graph.version)
+        return cast(Graph, Following(graph, self.graph)) if follow else graph
 
     @blocking
     def delete_graph(self, name: str) -> Call[None]:
         yield calls.Broadcast("DELETE", _path(name))
 
     @blocking
-    def history(self, name: str) -> Call[list[HistoryEntry]]:
-        """The versions that are kept, from the current one back."""
-        bodies = yield calls.Broadcast("GET", f"{_path(name)}/history")
+    def history(self, name: str, *, limit: int = 1000) -> Call[list[HistoryEntry]]:
+        """The latest `limit` versions from the current one back, and then any others with tags."""
+        bodies = yield calls.Broadcast(
+            "GET", f"{_path(name)}/history?{urlencode({'limit': limit})}"
+        )
         found = (GraphHistory.model_validate_json(body).history for body in bodies)
         return max(found, key=lambda entries: entries[0].time)
 
@@ -170,7 +184,7 @@ class Client:
 
     @blocking
     def purge(self, name: str) -> Call[None]:
-        """Erase the untagged earlier versions, and return once their files are gone."""
+        """Erase the untagged earlier versions and all that was removed, from every file."""
         yield calls.Broadcast("POST", f"{_path(name)}/purge", must_reach_all=True)
 
     def _existing(self, name: str, if_exists: IfExists) -> Call[Graph | None]:
@@ -238,6 +252,20 @@ class Client:
         if verbose:
             display.describe(graph, loaded.notes)
         return graph
+
+    @_takes(AppendArguments)
+    def append(
+        self, name: str, path: Any = None, *, change_id: str | None = None, **options: Any
+    ) -> Graph:
+        """Read tables as `load_graph` does, and add them to a graph as one new version.
+
+        Edges are added, and nodes are added or updated by key. Either may be left out.
+        """
+        from graphtap.ingest.append import reading_changes
+
+        graph = self.graph(name)
+        with reading_changes(graph, path, options) as changes:
+            return self._run(graph._commit(changes, change_id=change_id))
 
     def from_pyg(
         self,

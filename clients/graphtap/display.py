@@ -49,9 +49,9 @@ def schema_lines(info: Schema) -> list[str]:
         for name, schema in types.items():
             traits = f" of type {name}" * info.typed + ", with keys" * schema.has_keys
             traits += f", the reverse of {schema.reverse_of}" * bool(schema.reverse_of)
-            lines.append(
-                f"  {schema.count:,} {kind}{traits}{', each both ways' * schema.undirected}"
-            )
+            traits += f", and {schema.removed:,} removed" * bool(schema.removed)
+            traits += ", each both ways" * schema.undirected
+            lines.append(f"  {schema.count - schema.removed:,} {kind}{traits}")
             for key, column in schema.columns.items():
                 dtype = "categories" if column.categorical else column.dtype
                 dtype = f"dates, as {dtype} Unix seconds" if column.datetime else dtype
@@ -64,8 +64,9 @@ def describe(graph: Graph, notes: Sequence[str] = (), details: bool = False) -> 
     where = {"mapped": "mapped from disk", "shards": "in shards"}.get(info.placement)
     size = f"{decimal(info.bytes)} {where or f'on {info.placement}'}"
     lines = [*notes, f"{info.name}: version {info.version}, {size}"]
+    nodes = sum(each.count - each.removed for each in info.nodes.values())
     lines.append(
-        f"{info.num_nodes:,} nodes, {info.num_edges:,} edges, {summary.self_loops:,} self-loops, "
+        f"{nodes:,} nodes, {info.num_edges:,} edges, {summary.self_loops:,} self-loops, "
         f"{summary.duplicates:,} duplicates, {summary.isolated:,} isolated nodes"
     )
     lines += schema_lines(info)
@@ -78,3 +79,9 @@ def describe(graph: Graph, notes: Sequence[str] = (), details: bool = False) -> 
             bar = "#" * -(-BAR * count // max(summary.in_degree_histogram))
             lines.append(f"{span:>20} {count:>12,} {bar}")
     console.print("\n".join(map(printable, lines)))
+
+
+def changed(graph: Graph) -> None:
+    nodes = sum(each.count - each.removed for each in graph.info.nodes.values())
+    counts = f"{nodes:,} nodes and {graph.num_edges:,} edges"
+    console.print(f"{graph.name} is at version {graph.version}, with {counts}.")

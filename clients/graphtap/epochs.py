@@ -83,8 +83,12 @@ class Schedule:
     @property
     def is_collective(self) -> bool:
         """Whether the ranks must agree on an order, and can check that they do."""
+        return self.shuffle and self.spans_the_group
+
+    @property
+    def spans_the_group(self) -> bool:
         group = process_group()
-        return bool(self.shuffle and group and 1 < self.world_size == group.get_world_size())
+        return bool(group and 1 < self.world_size == group.get_world_size())
 
     def shared(self) -> dict[str, Any]:
         order = "num_inputs", "batch_size", "shuffle", "random_seed", "drop_last"

@@ -2,17 +2,20 @@
 
 import contextlib
 import copy
+import inspect
+import secrets
 import zlib
-from collections.abc import Mapping, Sequence
-from functools import partial
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial, wraps
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Self, Unpack, overload
+from typing import TYPE_CHECKING, Any, Concatenate, Literal, Self, Unpack, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from graphtap.batch import Batch, Index
+from graphtap.changes import Changes
 from graphtap.ingest import uploads
 from graphtap.loader import (
     PREFETCH,
@@ -25,10 +28,11 @@ from graphtap.loader import (
     NodeLoaderOptions,
     NodeOutputOptions,
     OutputOptions,
+    Source,
 )
 from graphtap.protocol import batches, calls, inputs, text
 from graphtap.protocol.arrays import AnyArray
-from graphtap.protocol.calls import Call, Operation, blocking, call_of, results, send
+from graphtap.protocol.calls import Call, Operation, P, blocking, call_of, results, send
 from graphtap.protocol.declaration import request_fields
 from graphtap.protocol.errors import InvalidRequest, ViewGone
 from graphtap.protocol.frames import Layout, Message
@@ -46,6 +50,7 @@ from graphtap.protocol.options import (
     WalkOptions,
 )
 from graphtap.protocol.schema import GraphInfo, Schema, Summary
+from graphtap.protocol.versions import note_seen
 
 if TYPE_CHECKING:
     import scipy.sparse
@@ -55,6 +60,20 @@ ID_FIELDS = "seeds", "edges", "src", "dst", "ids"  # What a loader cuts into bat
 On = Literal["nodes", "edges"]
 Pooling = Literal["sum", "mean", "max", "min", "softmax"]
 Selected = tuple[Message, inputs.Selection]  # A request's fields, and the inputs that it is for.
+
+
+def _alone(
+    change: Callable[Concatenate[Changes[Any], P], None],
+) -> Callable[Concatenate["Graph", P], "Graph"]:
+    """A method of `Changes` as one of `Graph`, which makes just that change."""
+
+    @wraps(change, ("__name__", "__doc__"))
+    def make(self: "Graph", /, *args: P.args, **kwargs: P.kwargs) -> Call["Graph"]:
+        change(changes := Changes[Any](self._count), *args, **kwargs)
+        return self._commit(changes.messages)
+
+    vars(make)["__signature__"] = inspect.signature(change).replace(return_annotation=Call["Graph"])
+    return blocking(make)
 
 
 class Graph:
@@ -107,7 +126,8 @@ class Graph:
         `random_seed` gives the same batch, on any device.
         """
         fields = request_fields(options, SampleOptions) | {"random_seed": random_seed}
-        return self._batch("sample", self._with_seeds(seeds, num_neighbors, fields)[0])
+        fields, _ = yield from self._with_seeds(seeds, num_neighbors, fields)
+        return (yield from self._batch("sample", fields))
 
     @blocking
     def sample_links(
@@ -138,8 +158,9 @@ class Graph:
         """The subgraph induced on distinct nodes, in the order given. Many lists give many."""
         node_type, given = inputs.split_type(nodes)
         many = isinstance(given, list | tuple) and len(given) > 0 and np.ndim(given[0]) > 0
-        count = self._count("nodes", node_type)
-        sets = [as_ids("nodes", each, count) for each in (given if many else [given])]
+        sets = []
+        for each in given if many else [given]:
+            sets.append((yield from self._select("nodes", each, "nodes", node_type)).ids)
         joined = np.concatenate([ids for ids in sets if ids.size] or sets)
         fields = {"nodes": joined, "node_type": node_type, "sizes": np.array(list(map(len, sets)))}
         fields |= request_fields(options, ColumnOptions)
@@ -162,10 +183,11 @@ class Graph:
     def loader(
         self, seeds: Nodes, num_neighbors: Fanouts, **options: Unpack[NodeOutputOptions[Item]]
     ) -> Loader[Item]: ...
-    def loader(self, seeds: Nodes, num_neighbors: Fanouts, **options: object) -> Loader:
+    @blocking
+    def loader(self, seeds: Nodes, num_neighbors: Fanouts, **options: object) -> Call[Loader]:
         """Batches of `sample` over all of `seeds`, an epoch for each pass."""
         fields = request_fields(options, NodeOutputOptions)
-        return self._loader("sample", *self._with_seeds(seeds, num_neighbors, fields))
+        return self._loader("sample", *(yield from self._with_seeds(seeds, num_neighbors, fields)))
 
     @overload
     def link_loader(
@@ -227,9 +249,11 @@ class Graph:
 
         With `return_e_id`, also the [starts, length] edges taken, where a restart is -1.
         """
-        fields = self._walk_fields(starts, options) | {"length": length, "return_e_id": return_e_id}
+        fields = yield from self._walk_fields(starts, options)
+        fields |= {"length": length, "return_e_id": return_e_id}
         names = ("values", "e_id") if return_e_id else ()
-        return results(self._send("random_walk", fields), *names)
+        found: Index = yield from results(self._send("random_walk", fields), *names)
+        return found
 
     @blocking
     def top_neighbors(
@@ -242,9 +266,10 @@ class Graph:
         **options: Unpack[WalkOptions],
     ) -> Call[tuple[Index, Index]]:
         """As in PinSAGE: the k other nodes that walks from each start visit most, and how often."""
-        fields = self._walk_fields(starts, options)
+        fields = yield from self._walk_fields(starts, options)
         fields |= {"k": k, "length": length, "num_walks": num_walks}
-        return results(self._send("top_neighbors", fields), "values", "visits")
+        ids, visits = yield from results(self._send("top_neighbors", fields), "values", "visits")
+        return ids, visits
 
     @blocking
     def negatives(
@@ -255,9 +280,12 @@ class Graph:
         They avoid the edges that a batch could see, or with `filtered` every stored edge.
         """
         kind = self.full_type("edges", options.get("edge_type"))
-        chosen = select("sources", sources, self._count("nodes", split_edge_type(kind)[0]))
+        chosen = yield from self._select("sources", sources, "nodes", split_edge_type(kind)[0])
         fields = chosen.align(request_fields(options, NegativeOptions)) | {"edge_type": kind}
-        return self._values("negatives", sources=chosen.ids, amount=amount, **fields)
+        found: Index = yield from self._values(
+            "negatives", sources=chosen.ids, amount=amount, **fields
+        )
+        return found
 
     @blocking
     def split_edges(
@@ -337,8 +365,9 @@ class Graph:
         type: EdgeType | None = None,
         dtype: inputs.DType = None,
     ) -> Call[AnyArray]:
-        """Rows of a node column or an edge column."""
-        rows, column = as_ids("ids", ids, self._count(on, type)), self._column(name, on, type)
+        """Rows of a node or an edge column. By default row i is id i's, or 0 if that is removed."""
+        column = self._column(name, on, type)
+        rows = None if ids is None else as_ids("ids", ids, self._count(on, type))
         return self._values("take", ids=rows, dtype=inputs.dtype_name(dtype), **column)
 
     @blocking
@@ -356,8 +385,10 @@ class Graph:
 
     @blocking
     def keys(self, ids: Ids = None, *, type: str | None = None) -> Call[list[Any]]:
-        """The nodes' own ids, as they were given: strings or integers."""
-        chosen = as_ids("ids", ids, self._count("nodes", type))
+        """The nodes' own ids, as they were given: strings or integers. By default key i is id i's,
+        or None if that is removed.
+        """
+        chosen = None if ids is None else as_ids("ids", ids, self._count("nodes", type))
         reply = yield from self._send("keys", {"ids": chosen, "node_type": type})
         return text.from_reply(reply.message)
 
@@ -445,10 +476,25 @@ class Graph:
         body = Layout({"node_data": data, "node_type": type, "version": self.version})
         path = f"{self._path}/with_node_data"
         info = yield calls.Change("POST", path, body, self._path, builds_on_version=True)
-        made = self.__class__(self.client, info)
-        if self._view is None:
-            return made
-        return (yield from call_of(made.view, exclude_edges=self._excluded))
+        return (yield from self._moved_to(info))
+
+    def changes(
+        self, *, if_version: str | None = None, change_id: str | None = None
+    ) -> Changes[Self]:
+        """For a `with` block that makes several changes to the newest version, all or none.
+
+        They raise `Conflict` unless `if_version` is the newest. Those that come again with the
+        same `change_id` are made once.
+        """
+        return Changes(self._count, lambda own: self._run(self._commit(own, if_version, change_id)))
+
+    add_nodes = _alone(Changes.add_nodes)
+    add_edges = _alone(Changes.add_edges)
+    set_node_data = _alone(Changes.set_node_data)
+    set_edge_data = _alone(Changes.set_edge_data)
+    remove_edges = _alone(Changes.remove_edges)
+    remove_nodes = _alone(Changes.remove_nodes)
+    expire = _alone(Changes.expire)
 
     @blocking
     def tag(self, tag: str) -> Call[None]:
@@ -464,8 +510,25 @@ class Graph:
 
     # Requests
 
+    def _commit(
+        self, changes: list[Message], if_version: str | None = None, change_id: str | None = None
+    ) -> Call[Self]:
+        fields = {"changes": changes, "version": self.version, "if_version": if_version}
+        fields["change_id"] = secrets.token_hex(12) if change_id is None else change_id
+        return (yield from self._moved_to((yield calls.Commit(f"{self._path}/changes", fields))))
+
+    def _moved_to(self, info: GraphInfo) -> Call[Self]:
+        note_seen(self.client.seen, self.name, info.version)
+        made = self.__class__(self.client, info)
+        if self._view is None:
+            return made
+        return (yield from call_of(made.view, exclude_edges=self._excluded))
+
+    def _which_version(self) -> Message:
+        return {"version": self.version}
+
     def _send(self, method: str, fields: Message) -> Call[calls.Reply]:
-        path, fields = f"{self._path}/{method}", fields | {"version": self.version}
+        path, fields = f"{self._path}/{method}", fields | self._which_version()
         if self._view is not None:
             if self._resends <= 0:
                 with contextlib.suppress(ViewGone):
@@ -497,15 +560,30 @@ class Graph:
     def _column(self, name: str, on: On, kind: EdgeType | None) -> Message:
         return {"name": name, "on": on, "type": self.full_type(on, kind)}
 
-    def _walk_fields(self, starts: Nodes, options: WalkOptions) -> Message:
+    def _select(self, name: str, ids: Ids, on: On, kind: EdgeType | None) -> Call[inputs.Selection]:
+        """Neither None nor a mask selects what has been removed."""
+        schema = getattr(self.info, on)[kind := self.full_type(on, kind)]
+        chosen = None if ids is None and schema.removed else select(name, ids, schema.count)
+        if chosen and not (schema.removed and chosen.among):
+            return chosen
+        whole = Graph(self.client, self.info)
+        call = (
+            call_of(whole.nodes, type=kind)
+            if on == "nodes"
+            else call_of(whole.edges, edge_type=kind)
+        )
+        live = yield from call
+        return inputs.Selection(np.intersect1d(chosen.ids, live) if chosen else live, schema.count)
+
+    def _walk_fields(self, starts: Nodes, options: WalkOptions) -> Call[Message]:
         fields, (node_type, ids) = request_fields(options, WalkOptions), inputs.split_type(starts)
         metapath = [self.full_type("edges", each) for each in fields.get("metapath") or [None]]
-        chosen = as_ids("starts", ids, self._count("nodes", split_edge_type(metapath[0])[0]))
-        return fields | {"starts": chosen, "node_type": node_type, "metapath": metapath}
+        chosen = yield from self._select("starts", ids, "nodes", split_edge_type(metapath[0])[0])
+        return fields | {"starts": chosen.ids, "node_type": node_type, "metapath": metapath}
 
-    def _with_seeds(self, seeds: Nodes, fanouts: Fanouts, fields: Message) -> Selected:
+    def _with_seeds(self, seeds: Nodes, fanouts: Fanouts, fields: Message) -> Call[Selected]:
         node_type, ids = inputs.split_type(seeds)
-        chosen = select("seeds", ids, self._count("nodes", node_type))
+        chosen = yield from self._select("seeds", ids, "nodes", node_type)
         fields |= {"node_type": node_type, "num_neighbors": inputs.as_lists(fanouts)}
         return chosen.align(fields) | {"seeds": chosen.ids}, chosen
 
@@ -522,7 +600,7 @@ class Graph:
         if edges is None and self._view is not None:
             chosen = inputs.Selection((yield from call_of(self.edges, edge_type=kind)), count)
         else:
-            chosen = select("edges", edges, count)
+            chosen = yield from self._select("edges", edges, "edges", kind)
         return chosen.align(fields) | {"edges": chosen.ids}, chosen
 
     def _loader(self, method: str, fields: Message, chosen: inputs.Selection) -> Loader:
@@ -541,7 +619,7 @@ class Graph:
         checksum = zlib.crc32(b"".join(each.tobytes() for each in numbers.values()))
         places = None if chosen.among is None else chosen.ids
         fetch = partial(self._fetch, method, fields, given)
-        return Loader(fetch, shape[0], checksum, places, **own)
+        return Loader(Source(fetch, shape[0], checksum, places, self.version), **own)
 
     @blocking
     def _fetch(

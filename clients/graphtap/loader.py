@@ -5,13 +5,14 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
+from functools import partial
 from types import SimpleNamespace
-from typing import Any, Generic, Literal, TypedDict
+from typing import Any, Generic, Literal, NamedTuple, TypedDict
 
 from typing_extensions import TypeVar
 
 from graphtap.batch import Batch, Device, Index
-from graphtap.epochs import Even, Plan, Schedule, at_least
+from graphtap.epochs import Even, Plan, Schedule, at_least, from_every_rank
 from graphtap.protocol.errors import GraphtapError, InvalidRequest, TooLarge
 from graphtap.protocol.options import LinkOptions, MemberOptions, SampleOptions
 
@@ -23,6 +24,16 @@ Item = TypeVar("Item", default=Any)
 
 PREFETCH = 4  # Requests in flight, for each server.
 MAX_BATCHES_PER_REQUEST = 256
+
+
+class Source(NamedTuple):
+    """What a pass is over."""
+
+    fetch: Fetch
+    num_inputs: int
+    checksum: int  # Of the inputs.
+    input_ids: Index | None  # Where the inputs are in a mask.
+    version: str
 
 
 class LoaderOptions(TypedDict, total=False):
@@ -62,10 +73,7 @@ class Loader(Generic[Item]):
 
     def __init__(
         self,
-        fetch: Fetch,
-        num_inputs: int,
-        inputs_checksum: int,
-        input_ids: Index | None = None,
+        source: Source,
         *,
         prefetch: int = PREFETCH,
         output: str = "batch",
@@ -79,9 +87,9 @@ class Loader(Generic[Item]):
             from graphtap.pyg_data import resolve_device
 
             device = None if device is None else resolve_device(device)
-        self._fetch, self._inputs = fetch, inputs_checksum
-        self._schedule = Schedule(num_inputs, **schedule)
-        self._input_ids = input_ids  # Where the inputs are in a mask.
+        self._source, self._schedule = source, Schedule(source.num_inputs, **schedule)
+        # If it follows its graph: the source at a version, or at the newest.
+        self._source_at: Callable[[str | None], Source] | None = None
         self._output, self._device, self.transform = output, device, transform
         self.batch_size = self._schedule.batch_size
         self.prefetch = at_least("prefetch", prefetch, 0)
@@ -108,12 +116,27 @@ class Loader(Generic[Item]):
     def state_dict(self) -> dict[str, Any]:
         """Counts the batches that were handed out, not those that were prefetched."""
         epoch, consumed = self._position
-        own = {"inputs": self._inputs, "epoch": epoch, "consumed": consumed}
-        return self._schedule.shared() | own
+        own = {"inputs": self._source.checksum, "epoch": epoch, "consumed": consumed}
+        followed = {"version": self._source.version} if self._source_at else {}
+        return self._schedule.shared() | own | followed
+
+    def _follow(self, source_at: Callable[[str | None], Source]) -> None:
+        source = source_at(None)
+        if (
+            self._schedule.spans_the_group
+            and (first := from_every_rank(source.version)[0]) != source.version
+        ):
+            source = source_at(first)
+        self._source, self._schedule.num_inputs = source, source.num_inputs
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """The next pass goes on where the saved loader was."""
-        may_differ = "random_seed", "world_size", "epoch", "consumed"
+        may_differ = ["random_seed", "world_size", "epoch", "consumed", "version"]
+        if self._source_at and state["consumed"]:
+            self._source = self._source_at(state.get("version"))
+            self._schedule.num_inputs = self._source.num_inputs
+        elif self._source_at:
+            may_differ += ["num_inputs", "inputs"]
         for name, value in self.state_dict().items():
             if name not in may_differ and state.get(name) != value:
                 raise InvalidRequest(
@@ -123,7 +146,9 @@ class Loader(Generic[Item]):
         self._position = self.epoch, self._skip = state["epoch"], state["consumed"]
 
     def __iter__(self) -> Iterator[Item]:
-        self._schedule.begin_pass(self.epoch, self._inputs)
+        if self._source_at and not self._skip:
+            self._follow(self._source_at)
+        self._schedule.begin_pass(self.epoch, self._source.checksum)
         self._position = self.epoch, self._skip
         self.epoch, self._skip, self._unstarted = self.epoch + 1, 0, list(self._position)
         return self._batches(self._unstarted)
@@ -140,19 +165,20 @@ class Loader(Generic[Item]):
             self._unstarted[:] = self._position = epoch, 0
             self.epoch = epoch + 1
 
-    def _request(self, plan: Plan, begin: int, end: int) -> deque[Any]:
+    def _request(self, source: Source, plan: Plan, begin: int, end: int) -> deque[Any]:
         (order, padding, random_seeds), size = plan, self.batch_size
         positions = order[begin * size : end * size]
         try:
-            batches, fullness = self._fetch(positions, size, random_seeds[begin:end])
+            batches, fullness = source.fetch(positions, size, random_seeds[begin:end])
         except TooLarge:  # The server's limits are for a request; each batch may still fit.
             if not (half := (end - begin) // 2):
                 raise
             self._max_per_request = min(self._max_per_request, half)
-            return self._request(plan, begin, begin + half) + self._request(plan, begin + half, end)
+            part = partial(self._request, source, plan)
+            return part(begin, begin + half) + part(begin + half, end)
         for number, batch in enumerate(batches, begin):
             own = slice(number * size, (number + 1) * size)
-            ids = order[own].copy() if self._input_ids is None else self._input_ids[order[own]]
+            ids = order[own].copy() if source.input_ids is None else source.input_ids[order[own]]
             batch.input_id, batch.is_padding = ids, padding[own]
         # Grow by steps: a few batches say little about the size of the rest.
         fitting = min(int(len(batches) / fullness), 16 * len(batches))
@@ -166,6 +192,7 @@ class Loader(Generic[Item]):
         epoch, consumed = start
         start.clear()
         plan, pid, requested = self._schedule.plan(epoch), os.getpid(), consumed
+        source = self._source
         in_flight: deque[Future[deque[Any]]] = deque()
 
         def top_up(count: int) -> None:
@@ -175,7 +202,7 @@ class Loader(Generic[Item]):
                 share = -(-left // 2) if self.prefetch else 1
                 begin = requested
                 requested += min(self._batches_per_request, self._max_per_request, share)
-                in_flight.append(_in_background(self._request, plan, begin, requested))
+                in_flight.append(_in_background(self._request, source, plan, begin, requested))
 
         top_up(max(self.prefetch, 1))
         while in_flight:

@@ -13,6 +13,7 @@ from graphtap_kernels.aggregators.mean import MeanAggregator
 from graphtap_kernels.arrays import reindex
 from graphtap_kernels.arrays.floats import pending_as
 from graphtap_kernels.arrays.gather import pending_ids, put, take
+from graphtap_kernels.changes.draft import Draft
 from graphtap_kernels.graph import lookups, members, reverses, summary
 from graphtap_kernels.graph.adjacency import MAX_FEW_TYPES
 from graphtap_kernels.graph.build import EdgeLists, build_graph
@@ -68,6 +69,7 @@ def essential(device: Device, id_dtype: type = np.int32) -> Steps:
 def further(device: Device, id_dtype: type = np.int32, floats: type = np.float32) -> Steps:
     """The rest, for the usual dtypes. Any other is compiled by the first request that needs it."""
     graph = _graph(device, id_dtype)
+    yield "changes", partial(_change, graph)
     yield "typed graphs", partial(_many_types, device, id_dtype)
     yield "narrow gathers", partial(_gather, device, id_dtype, [np.int8, np.int16])
     yield "sampling both ways", partial(_sample, graph, 1, direction="both")
@@ -118,6 +120,18 @@ def _links(graph: Snapshot) -> None:
     _sample(view, 2, hidden=LinkBatches(view, targets, "binary", 1, one).hidden(False))
 
 
+def _change(graph: Snapshot) -> None:
+    draft, one = Draft(graph, "", NUM_NODES), np.ones(1, np.int64)
+    draft.add_edges(EDGE, one, one, {"w": one, "t": one})
+    draft.remove_edges(EDGE, one * NUM_NODES)
+    for name, column in draft.graph.columns[EDGE].data.items():
+        draft.set_rows(EDGE, one, {name: 2 * one})
+        _finish(
+            graph.device,
+            draft.graph.column(EDGE, name).take(graph.device.upload(one), column.dtype),
+        )
+
+
 def _walk(graph: Snapshot) -> None:
     ids, visits = (graph.device.empty((1, 1), np.int64) for _ in range(2))
     Walks(graph, [EDGE], 2, 0, p=2).most_visited(np.ones(1, np.int64), 1, 1, ids, visits)
@@ -150,8 +164,8 @@ def _segments(device: Device, id_dtype: type, floats: type) -> None:
     column, offsets = LocalColumn(device, np.zeros((rows, 1), floats)), np.array([0, rows])
     for ids in (np.zeros(rows, id_dtype), np.zeros(rows, np.int64)):
         _finish(device, reduce_sparse(column, ids, ids, "mean", None))
-    _finish(device, softmax_segments(device, column.rows, offsets))
-    _finish(device, topk_segments(device, column.rows, offsets, 1, None, True))
+    _finish(device, softmax_segments(device, column.stored, offsets))
+    _finish(device, topk_segments(device, column.stored, offsets, 1, None, True))
 
 
 def _convert(device: Device, id_dtype: type) -> None:

@@ -175,6 +175,12 @@ def _plain_values(value):
     return list(map(_plain_values, value)) if isinstance(value, list | tuple) else value
 
 
+def of_calls(graph, left_out=()):
+    calls = {name: call for name, call in _calls(graph) if name not in left_out}
+    texts = {name: json.dumps(_plain_values(c()), sort_keys=True) for name, c in calls.items()}
+    return {name: hashlib.sha256(text.encode()).hexdigest()[:10] for name, text in texts.items()}
+
+
 def digests(graph):
     """By call, for the graph and for a view of it."""
     held_out = {
@@ -182,12 +188,8 @@ def digests(graph):
         for kind, each in list(graph.schema.edges.items())[:5]
         if not each.reverse_of
     }
-    found = {}
-    for prefix, handle in (("", graph), ("view: ", graph.view(exclude_edges=held_out))):
-        for name, call in _calls(handle):
-            text = json.dumps(_plain_values(call()), sort_keys=True)
-            found[prefix + name] = hashlib.sha256(text.encode()).hexdigest()[:10]
-    return found
+    view = of_calls(graph.view(exclude_edges=held_out))
+    return of_calls(graph) | {f"view: {name}": digest for name, digest in view.items()}
 
 
 if __name__ == "__main__":

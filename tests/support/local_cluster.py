@@ -3,6 +3,7 @@
 import copy
 
 from graphtap_server.catalog.cluster import ShardHost
+from graphtap_server.catalog.served import Key
 
 
 class LocalCluster:
@@ -17,9 +18,15 @@ class LocalCluster:
         pass
 
     def open(self, name, stored, is_new):
-        key = name, stored.manifest.version
+        key = Key(name, stored.manifest.version)
         for actor in self._actors:
             actor.load(key, stored)
+        return self.way_to(key)
+
+    def prepare(self, key):
+        pass
+
+    def way_to(self, key):
         return lambda method, messages: [
             self._actors[shard].call(key, method, copy.deepcopy(arguments))
             for shard, arguments in messages

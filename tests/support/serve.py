@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from graphtap_kernels.arrays import rows
 from graphtap_kernels.graph import build
 from graphtap_kernels.runtime import devices
 from graphtap_server.__main__ import main
@@ -24,7 +25,7 @@ if "shards" in variant:  # Each on an emulated GPU, and called directly in place
 
     Service._join_cluster = lambda service: LocalCluster(service.settings)
 if "wide" in variant:  # As if the graph had more than 2^31 nodes and edges.
-    for module in (build, devices.cpu, devices.cuda):
+    for module in (build, rows, devices.cpu, devices.cuda):
         module.index_dtype = lambda count: np.dtype(np.int64)
 if "full-disk" in variant:  # Until the file `room` appears in the working folder.
     from graphtap_server.catalog import files

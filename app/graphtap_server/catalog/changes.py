@@ -1,21 +1,44 @@
 """What a user can change. Each goes one way: a commit in memory, and then the store."""
 
 import re
+from collections.abc import Callable, Sequence
 
-from graphtap.protocol.errors import AlreadyExists, InvalidRequest, NotFound, TooLarge, VersionGone
+from graphtap.protocol.errors import (
+    AlreadyExists,
+    Conflict,
+    InvalidRequest,
+    NotFound,
+    TooLarge,
+    VersionGone,
+)
 from graphtap.protocol.options import IfExists
 from graphtap.protocol.schema import GraphInfo
+from graphtap.protocol.versions import Logged
+from graphtap_kernels.arrays.id_sets import NONE
+from graphtap_kernels.changes.draft import Draft
 from graphtap_kernels.graph import build, parts
 from graphtap_kernels.graph.snapshot import commit
 from graphtap_kernels.runtime.memory import Allocator
-from graphtap_server.catalog.history import Commit, History
+from graphtap_server.catalog import appends
+from graphtap_server.catalog.checkpoints import Checkpoints
+from graphtap_server.catalog.history import Commit
+from graphtap_server.catalog.journal import record_of
+from graphtap_server.catalog.log import Record
+from graphtap_server.catalog.manifest import StoredVersion
 from graphtap_server.catalog.placement import Placement
+from graphtap_server.catalog.served import Served
 from graphtap_server.catalog.store import GraphStore
 
 
 class Changes:
-    def __init__(self, store: GraphStore, placement: Placement, max_nodes: int) -> None:
+    def __init__(
+        self, store: GraphStore, placement: Placement, checkpoints: Checkpoints, max_nodes: int
+    ) -> None:
         self._store, self._placement, self._max_nodes = store, placement, max_nodes
+        self._checkpoints = checkpoints
+
+    def append(self, name: str, wishes: Sequence[appends.Wish]) -> list[GraphInfo | Exception]:
+        return appends.append(self._store, self._placement, name, wishes, self._max_nodes)
 
     def create(
         self,
@@ -40,13 +63,15 @@ class Changes:
                 self._placement.refuse_if_sharded("coalesce")
             with self._placement.building(allocator):
                 graph = build.build_graph(self._placement.host, lists)
-            arrays = {at: parts.array_of(part) for at, part in parts.table_parts(graph).items()}
+            arrays = {
+                at: parts.array_of(graph, at, part) for at, part in parts.table_parts(graph).items()
+            }
             dropped = _dropped(store, name, set(arrays))
-            note = Commit(
+            note = Commit.beginning(
                 change=f"loaded, without {', '.join(dropped)}" if dropped else "loaded", who=who
             )
             arrays |= parts.topology_arrays(graph)
-            info = store.add(name, parts.outline_of(graph.schema), arrays, [], note, allocator)
+            info = store.add(name, parts.outline_of(graph), arrays, [], note, allocator)
             return info.model_copy(update={"dropped_columns": dropped})
 
     def with_node_data(
@@ -64,48 +89,91 @@ class Changes:
                     f"Graph {name!r} is now at version {current}, and a change to version "
                     f"{version!r} would undo that. Look the graph up again."
                 )
-            base, host = store.opened_version(name, current).local, self._placement.host
-            node_type = base.schema.node_type(node_type)
-            graph = commit(base, build.node_columns(host, base.schema, node_type, columns))
-            old, new = parts.table_parts(base), parts.table_parts(graph)
-            arrays = {at: parts.array_of(new[at]) for at in new if new[at] is not old.get(at)}
-            kept, moved = store.files_of(name, current).without(old.keys() - new | arrays.keys())
-            labels = (_label(node_type, key, base.schema.typed) for key in columns)
-            note, outline = (
-                Commit(change=f"set {', '.join(labels)}", who=who),
-                parts.outline_of(graph.schema),
+            host, schema = self._placement.host, store.get(name).local.schema
+            change = build.node_columns(
+                host, schema, node_type := schema.node_type(node_type), columns
             )
-            return store.add(name, outline, arrays | moved, kept, note, allocator)
+            self._checkpoints.make(name)
+            graph = commit(base := store.get(name).local, change)
+            old, new = parts.table_parts(base), parts.table_parts(graph)
+            arrays = {
+                at: parts.array_of(graph, at, p) for at, p in new.items() if p is not old.get(at)
+            }
+            kept, moved = store.files_of(name, current).without(old.keys() - new | arrays.keys())
+            labels = ", ".join(_label(node_type, key, schema.typed) for key in columns)
+            note = store.journal(name).commit.next(1, change=f"set {labels}", who=who)
+            return store.add(name, parts.outline_of(graph), arrays | moved, kept, note, allocator)
+
+    def _record(
+        self, served: Served, commit: Commit, make: Callable[[Draft], None], who: str | None
+    ) -> list[Record]:
+        """The first of a commit's log, if the change comes to anything."""
+        with self._placement.changing(served):
+            make(draft := Draft(served.local, served.load, self._max_nodes))
+        place = commit.era, commit.number + 1, commit.version
+        return [record_of(*place, draft.steps, draft.describe(), who)] if draft.steps else []
 
     def restore(self, name: str, version: str, who: str | None = None) -> GraphInfo:
-        with self._store.changing() as store:
-            served = store.opened_version(name, version)
-            return store.go_back(served, Commit(change=f"restored {version}", who=who))
+        with self._store.changing() as store, store.tidied(name):
+            served, head, records = store.opened_version(name, version), store.current(name), []
+            note = Commit.beginning(
+                change=f"restored {version}", who=who, version=served.info.version
+            )
+            if head and head.load == served.load:
+                records = self._record(served, note, lambda draft: draft.skip_ids(head.local), who)
+            self._checkpoints.save(served)
+            return store.commit(name, note, records)
 
     def tag(self, name: str, tag: str, version: str | None) -> None:
-        if re.fullmatch("[0-9a-f]{16}", tag):
+        if re.fullmatch("[0-9a-f]{16}", tag) or Logged.of(tag):
             raise InvalidRequest(f"The tag {tag!r} could be taken for a version.")
-        with self._store.changing() as store:
-            history, version = store.read_history(name), store.resolve(name, version)
-            if (taken := history.tags.get(tag, version)) != version:
+        with self._store.changing() as store, store.tidied(name):
+            position, history = store.locate(name, version), store.journal(name).history
+            if (taken := history.tags.get(tag, version := position.version)) != version:
                 raise AlreadyExists(f"The tag {tag!r} is on version {taken}. Untag it first.")
-            store.write_history(
-                name, History(commits=history.commits, tags=history.tags | {tag: version})
-            )
+            saved = {version: position.as_commit()} if position.entries else {}
+            if saved:
+                self._checkpoints.save(store.opened_version(name, version))
+            store.write_history(name, history.with_tags(history.tags | {tag: version}, saved))
 
     def untag(self, name: str, tag: str) -> None:
         with self._store.changing() as store:
-            if tag not in (history := store.read_history(name)).tags:
+            if tag not in (history := store.journal(name).history).tags:
                 known = ", ".join(sorted(history.tags)[:20]) or "none"
                 raise NotFound(f"Graph {name!r} has no tag {tag!r}. Its tags: {known}.")
             tags = {key: version for key, version in history.tags.items() if key != tag}
-            store.write_history(name, History(commits=history.commits, tags=tags))
+            store.write_history(name, history.with_tags(tags, {}))
 
-    def purge(self, name: str) -> None:
+    def purge(self, name: str, who: str | None = None) -> None:
         with self._store.changing() as store:
-            store.resolve(name, None)  # A damaged graph needs its earlier versions.
-            history = store.read_history(name)
-            store.write_history(name, history.without(set(history.replaced())))
+            head, tags = store.get(name), store.journal(name).history.tags
+            if holding := [
+                t for t in sorted(tags) if _holds_removed(store.files_of(name, tags[t]), head)
+            ]:
+                raise Conflict(
+                    f"What was removed from {name!r} may still be in the versions that are tagged "
+                    f"{', '.join(holding)}. Untag them, and purge again."
+                )
+            self._checkpoints.make(name)
+            head, journal = store.get(name), store.journal(name)
+            if records := self._record(head, journal.commit, Draft.erase_unused_texts, who):
+                store.log(name, records)
+                self._checkpoints.make(name)
+            store.write_history(name, store.journal(name).history.purged())
+
+
+def _holds_removed(tagged: StoredVersion, head: Served) -> bool:
+    gone, manifest = head.local.topology.all_removed, tagged.manifest
+    if manifest.load != head.load:  # Ids cannot tell, and the keys are no more.
+        return any(isinstance(owner, str) for owner in gone)
+    places = [each.place for each in manifest.arrays if each.place[2] == "removed"]
+    theirs = parts.removed_of(manifest.outline, tagged.read(places, is_mapped=False, check=True))
+    schema = parts.schema_of(manifest.outline)
+    return any(
+        ids.has(theirs.get(owner, NONE).others(schema.count(owner))).any()
+        for owner, ids in gone.items()
+        if isinstance(owner, str) or schema.origin(owner) == owner
+    )
 
 
 def _label(type_name: str, column: str, typed: bool) -> str:
@@ -116,7 +184,7 @@ def _dropped(store: GraphStore, name: str, places: set[parts.Place]) -> list[str
     """The current version's columns that are not among these."""
     if not (current := store.current(name)):
         return []
-    lost = (each.place for each in current.manifest.arrays if each.place not in places)
+    lost = sorted(parts.table_parts(current.local).keys() - places)
     return [
         _label(of, column, current.info.typed) for _, of, role, column in lost if role == "data"
     ]

@@ -15,21 +15,21 @@ import ray
 from graphtap.protocol.errors import Damaged, GraphtapError, TooLarge, Unavailable, VersionGone
 from graphtap_kernels import warm_up
 from graphtap_kernels.runtime.devices import DeviceUnavailable, open_device
-from graphtap_kernels.runtime.devices.cpu import CpuDevice
 from graphtap_kernels.runtime.errors import InvalidInput, LimitExceeded, MemoryBusy
 from graphtap_kernels.runtime.memory import MemoryBudget
 from graphtap_kernels.shards.remote import Send
 from graphtap_kernels.shards.shard import Shard, ShardProcess
 from graphtap_server.allocator import reuse_freed_memory
 from graphtap_server.catalog.files import DataFolder
+from graphtap_server.catalog.log import Log
 from graphtap_server.catalog.manifest import StoredVersion, Unreadable
+from graphtap_server.catalog.served import Key
 from graphtap_server.settings import Settings
 
 log = logging.getLogger("graphtap")
 
 MAX_WAIT_SECONDS = 240.0  # Under the SDK's timeout, so that it gets an error that it can retry.
 REFUSALS = GraphtapError, InvalidInput, LimitExceeded, MemoryBusy, MemoryError
-Key = tuple[str, str]  # A graph's name and version.
 
 
 class ShardHost:
@@ -40,10 +40,11 @@ class ShardHost:
         own = Settings.model_construct(**settings)
         self._folder = DataFolder(own.data_dir, durable=False)
         self._device = open_device(own.device, own.threads)
-        cpu = self._device if self._device.name == "cpu" else CpuDevice(own.threads)
+        cpu = self._device.host
         self._process = ShardProcess(number, own.shards, self._device, cpu, WeakValueDictionary())
         self._budget = MemoryBudget(own.max_request_bytes)
         self._shards: dict[Key, Shard] = {}
+        self._logs: dict[Key, Log] = {}
         self._loading = threading.Lock()
 
     def warm_up(self) -> None:
@@ -51,49 +52,70 @@ class ShardHost:
             for _, step in warm_up.essential(self._device):
                 step()
 
-    def _load(self, name: str, version: str, staged: StoredVersion | None) -> Shard:
+    def _open(self, key: Key, staged: StoredVersion | None) -> Shard:
+        stored = staged or self._folder.open(key.name, key.version, self._process.cpu)
+        manifest, read = stored.manifest, partial(stored.read, is_mapped=True, check=False)
+        contents: dict[Any, Hashable] = {each.place: each.content for each in manifest.arrays}
+        return Shard(self._process, manifest.outline, contents | {None: manifest.topology}, read)
+
+    def _replay(self, key: Key, staged: StoredVersion | None) -> Shard:
+        """From the latest version before it that is here."""
+        own = [k for k in self._shards if k[:2] == key[:2] and k.log in ("", key.log)]
+        start = max(
+            (k for k in own if k.entries <= key.entries), key=lambda k: k.entries, default=None
+        )
+        shard = self._shards[start] if start else self._open(key, staged)
+        if not key.entries:
+            return shard
+        path = self._folder.of(key.name) / key.version / "log" / key.log
+        changes = self._logs.setdefault(key._replace(entries=0), Log(path)).read(key.entries)
+        if len(changes.entries) < key.entries:
+            raise Unreadable("its log of changes is missing")
+        return shard.after(changes.steps(start.entries if start else 0, key.entries))
+
+    def _load(self, key: Key, staged: StoredVersion | None) -> Shard:
+        number, folder = self._process.number, self._folder.of(key.name)
         try:
-            stored = staged or self._folder.open(name, version, self._process.cpu)
-            manifest, read = stored.manifest, partial(stored.read, is_mapped=True, check=False)
-            contents: dict[Any, Hashable] = {each.place: each.content for each in manifest.arrays}
             with self._device.working():
-                return Shard(
-                    self._process, manifest.outline, contents | {None: manifest.topology}, read
-                )
+                return self._replay(key, staged)
         except MemoryError:
-            raise TooLarge(
-                f"Shard {self._process.number} has no room for graph {name!r}."
-            ) from None
+            raise TooLarge(f"Shard {number} has no room for graph {key.name!r}.") from None
         except Unreadable as error:
-            if (
-                not staged
-                and self._folder.of(name).exists()
-                and not (self._folder.of(name) / version).exists()
-            ):
-                raise VersionGone(f"Version {version!r} is no longer kept.") from None
+            needed = folder / key.version / ("log" * bool(key.log)) / key.log
+            if not staged and folder.exists() and not needed.exists():
+                raise VersionGone(f"That version of {key.name!r} is no longer kept.") from None
             raise Damaged(
-                f"Shard {self._process.number} cannot read graph {name!r}: {error}. Every Ray node "
-                "needs the data folder, at the same path."
+                f"Shard {number} cannot read graph {key.name!r}: {error}. Every Ray node needs the "
+                "data folder, at the same path."
             ) from None
 
     def _shard(self, key: Key, staged: StoredVersion | None = None) -> Shard:
         if not (shard := self._shards.get(key)):
             with self._loading:
-                shard = self._shards[key] = self._shards.get(key) or self._load(*key, staged)
+                shard = self._shards[key] = self._shards.get(key) or self._load(key, staged)
         return shard
 
     def load(self, key: Key, staged: StoredVersion | None = None) -> None:
         self._shard(key, staged)
+
+    def prepare(self, key: Key) -> None:
+        with contextlib.suppress(*REFUSALS):  # Whoever asks for it will be told.
+            self._shard(key)
 
     def call(self, key: Key, method: str, arguments: tuple[Any, ...]) -> Any:
         shard = self._shard(key)
         with self._budget.request(), self._device.working():
             return shard.call(method, *arguments)
 
-    def drop(self, keys: set[Key]) -> None:
+    def keep_only(self, keys: set[Key]) -> None:
+        """And the latest of each stored version's changes, which the next ones start from."""
         with self._loading:
-            for key in keys:
-                self._shards.pop(key, None)
+            latest = {k[:3]: k for k in sorted(self._shards)}
+            awaited = [k for k in keys - self._shards.keys() if k.entries]
+            kept = keys | {latest.get(k[:3], Key(*k[:2])) for k in awaited}
+            self._shards = {key: shard for key, shard in self._shards.items() if key in kept}
+            logs = {key[:3] for key in keys}
+            self._logs = {key: each for key, each in self._logs.items() if key[:3] in logs}
         self._device.release()
 
 
@@ -151,12 +173,20 @@ class RayCluster:
         """A new version must fit, since it is about to replace another. For a stored one, each
         request will try again.
         """
-        self._loaded.add(key := (name, stored.manifest.version))
+        self._loaded.add(key := Key(name, stored.manifest.version))
         with contextlib.suppress(*() if is_new else (Unavailable, TooLarge)):
             self._wait(
                 [actor.load.remote(key, stored if is_new else None) for actor in self._actors]
             )
+        return self.way_to(key)
+
+    def way_to(self, key: Key) -> Send:
         return partial(self._send, key)
+
+    def prepare(self, key: Key) -> None:
+        self._loaded.add(key)
+        for actor in self._actors:
+            actor.prepare.remote(key)
 
     def _send(
         self, key: Key, method: str, messages: list[tuple[int, tuple[Any, ...]]]
@@ -171,4 +201,4 @@ class RayCluster:
         if dropped := self._loaded - versions:
             self._loaded -= dropped
             for actor in self._actors:
-                actor.drop.remote(dropped)
+                actor.keep_only.remote(versions)

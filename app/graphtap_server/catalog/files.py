@@ -15,6 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import accumulate
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,6 +24,7 @@ from graphtap_kernels.runtime.device import Device
 from graphtap_kernels.runtime.portable import HostArray
 from graphtap_server.catalog import format_1
 from graphtap_server.catalog.history import Commit, History
+from graphtap_server.catalog.log import Log, Record
 from graphtap_server.catalog.manifest import (
     FORMAT,
     THREADS,
@@ -41,6 +43,21 @@ ALIGNMENT = 64
 DISCARDED = "*.discarded"  # In `staging`.
 
 
+class State(NamedTuple):
+    """Cheap to read, and different after every change to a graph."""
+
+    current: str
+    history: Hashable
+    logs: Hashable
+
+
+class Staged(NamedTuple):
+    """Segments that have been written, and belong to no graph yet."""
+
+    work: Path
+    segments: dict[Path, list[StoredArray]]
+
+
 class DataFolder:
     def __init__(self, root: Path, durable: bool) -> None:
         root.mkdir(0o700, parents=True, exist_ok=True)
@@ -48,8 +65,10 @@ class DataFolder:
         self.staging, self._graphs = root / "staging", root / "graphs"
         self._graphs.mkdir(exist_ok=True)
         self.staging.mkdir(exist_ok=True)
-        self._lock_file, self._durable = (root / "lock").open("a"), durable
+        self._lock_file, self.durable = (root / "lock").open("a"), durable
         self._sync(root)
+        lock = os.fstat(self._lock_file.fileno())
+        self.identity = digest([root.stat().st_ino, lock.st_ino, lock.st_ctime_ns])[:16]
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -61,7 +80,7 @@ class DataFolder:
             fcntl.flock(self._lock_file, fcntl.LOCK_UN)
 
     def _sync(self, *paths: Path) -> None:
-        for path in paths if self._durable else ():
+        for path in paths if self.durable else ():
             descriptor = os.open(path, os.O_RDONLY)
             try:
                 os.fsync(descriptor)
@@ -82,14 +101,31 @@ class DataFolder:
     def current(self, name: str) -> str:
         return (self.of(name) / "current").read_text("latin-1").strip()
 
-    def states(self) -> dict[str, tuple[str, Hashable]]:
-        """Each graph's current version, and something that changes with its history."""
-        names = [path.parent.name.partition("@")[0] for path in self._graphs.glob("*@*/current")]
-        return {name: (self.current(name), self.stamp(name, "history.json")) for name in names}
+    def log_of(self, name: str, commit: Commit) -> Path:
+        return self.of(name) / commit.version / "log" / commit.log
 
-    def stamp(self, name: str, pattern: str = "**/*") -> Hashable:
-        """It changes whenever one of those files does."""
-        found = [(path, path.stat()) for path in self.of(name).glob(pattern) if path.is_file()]
+    def append(self, log: Log, records: Sequence[Record]) -> None:
+        if not log.entries:
+            log.path.parent.mkdir(exist_ok=True)
+            log.path.touch()
+            self._sync(log.path.parent, log.path.parent.parent)
+        log.append(records, self.durable)
+
+    def state(self, name: str) -> State:
+        folder, current, history, logs = str(self.of(name)), self.current(name), None, []
+        with contextlib.suppress(FileNotFoundError):
+            history = (found := os.stat(f"{folder}/history.json")).st_ino, found.st_ctime_ns  # noqa: PTH116
+        with contextlib.suppress(FileNotFoundError), os.scandir(f"{folder}/{current}/log") as files:
+            logs = [(each.name, each.stat().st_size) for each in files]
+        return State(current, history, frozenset(logs))
+
+    def states(self) -> dict[str, State]:
+        names = [path.parent.name.partition("@")[0] for path in self._graphs.glob("*@*/current")]
+        return {name: self.state(name) for name in names}
+
+    def stamp(self, name: str) -> Hashable:
+        """It changes whenever one of its files does."""
+        found = [(path, path.stat()) for path in self.of(name).rglob("*") if path.is_file()]
         return frozenset((path, each.st_ino, each.st_ctime_ns) for path, each in found)
 
     def history(self, name: str) -> History:
@@ -106,37 +142,67 @@ class DataFolder:
         stored = StoredVersion(folder, Manifest.from_folder(folder / version))
         return stored if stored.manifest.format == FORMAT else format_1.converted(host, stored)
 
+    def stage(self, arrays: dict[Place, HostArray], staged: Staged | None = None) -> Staged:
+        """Write segments, perhaps beside others. It needs no lock, but whoever has that may sweep
+        them away.
+        """
+        if not staged:
+            (staged := Staged(self._fresh_path(), {})).work.mkdir()
+        small = [place for place, array in arrays.items() if array.nbytes < MIN_OWN_SEGMENT_BYTES]
+        segments = [[place] for place in arrays.keys() - small] + [small] * bool(small)
+        files = [staged.work / secrets.token_hex(8) for _ in segments]
+
+        def write(file: Path, places: list[Place]) -> list[int]:
+            offsets = _save(file, [arrays[place] for place in places])
+            self._sync(file)
+            return offsets
+
+        with ThreadPoolExecutor(THREADS) as threads:
+            written = threads.map(write, files, segments)
+            found = {a.place: a for a in threads.map(StoredArray.of, arrays, arrays.values())}
+            for file, places, offsets in zip(files, segments, written, strict=True):
+                hashes = [found[place].sha256 for place in places]
+                segment = f"segments/{digest(hashes) if hashes[1:] else hashes[0]}.npy"
+                for place, offset in zip(places, offsets, strict=True):
+                    found[place].segment, found[place].offset = segment, offset
+                staged.segments[file] = [found[place] for place in places]
+        return staged
+
     @contextmanager
     def storing(
         self,
         name: str,
         outline: Outline,
-        arrays: dict[Place, HostArray],
+        staged: Staged,
         kept: Sequence[StoredArray],
-        commit: Commit | None,
+        what: Commit | str,
     ) -> Iterator[StoredVersion]:
-        """Write `arrays` beside those that are `kept`. Unless the block raises, they are then the
-        current version: a new one, named by its content, or with no `commit` the same one.
+        """Put the staged arrays beside those that are `kept`. Unless the block raises, they are
+        then stored under the given version; or with a commit, as the current one, by their content.
         """
-        work, home = self._fresh_path(), self.of(name)
-        folder = home if home.exists() else work / "graph"
-        work.mkdir()
+        home, is_repair = self.of(name), False
+        folder = home if home.exists() else staged.work / "graph"
         (folder / "segments").mkdir(parents=True, exist_ok=True)
-        written, is_repair = self._write_segments(folder, work, arrays)
-        found = written + [self._adopt(folder, work, each) for each in kept]
+        for file, own in staged.segments.items():
+            # One that is there already stays, since servers may have it mapped.
+            if not is_intact(folder, own):
+                is_repair |= (folder / own[0].segment).exists()
+                file.replace(folder / own[0].segment)
+        found = [each for own in staged.segments.values() for each in own]
+        found += [self._adopt(folder, staged.work, each) for each in kept]
         self._sync(folder / "segments", folder)
         manifest = Manifest(outline=outline, arrays=sorted(found, key=lambda a: a.place))
-        manifest.version = manifest.content if commit else self.current(name)
+        manifest.version = what if isinstance(what, str) else manifest.content
         yield StoredVersion(folder, manifest, is_repair=is_repair)
 
-        version = folder / manifest.version
-        version.mkdir(exist_ok=True)
-        (version / "log").unlink(missing_ok=True)
-        self._replace(version / "manifest.json", manifest.to_json())
+        (version := folder / manifest.version).mkdir(exist_ok=True)
+        if "loaded" in outline:  # So that a server that knows no changes refuses it.
+            (version / "log").mkdir(exist_ok=True)
+        self.replace(version / "manifest.json", manifest.to_json())
         os.utime(version, (0, 0))  # That is where its last use is noted.
         self._sync(folder)
-        if commit:
-            self.commit(name, commit.model_copy(update={"version": manifest.version}), folder)
+        if isinstance(what, Commit):
+            self.commit(name, what.model_copy(update={"version": manifest.version}), folder)
         if folder != home:
             folder.rename(home)
             self._sync(self._graphs)
@@ -146,15 +212,16 @@ class DataFolder:
         folder, history = folder or self.of(name), History(commits=[])
         with contextlib.suppress(Unreadable, FileNotFoundError):  # It is new, or starts anew.
             history = self.history(name)
-        if commit.version not in [each.version for each in history.commits[-1:]]:
+        last = history.commits[-1] if history.commits else None
+        if not last or last.version != commit.version or self.log_of(name, last).is_file():
             history.commits.append(commit)
-        self._replace(folder / "history.json", history.model_dump_json())
-        self._replace(folder / "current", commit.version + "\n")
+        self.replace(folder / "history.json", history.model_dump_json())
+        self.replace(folder / "current", commit.version + "\n")
 
     def write_history(self, name: str, history: History) -> None:
-        self._replace(self.of(name) / "history.json", history.model_dump_json())
+        self.replace(self.of(name) / "history.json", history.model_dump_json())
 
-    def _replace(self, path: Path, text: str) -> None:
+    def replace(self, path: Path, text: str) -> None:
         (work := self._fresh_path()).mkdir()
         (work / path.name).write_text(text, "utf-8")
         self._sync(work / path.name)
@@ -175,33 +242,6 @@ class DataFolder:
             self._sync(shutil.copyfile(folder / array.segment, file))
         file.replace(folder / segment)
         return array.model_copy(update={"segment": segment})
-
-    def _write_segments(
-        self, folder: Path, work: Path, arrays: dict[Place, HostArray]
-    ) -> tuple[list[StoredArray], bool]:
-        """Also says whether any took the place of a damaged one."""
-        small = [place for place, array in arrays.items() if array.nbytes < MIN_OWN_SEGMENT_BYTES]
-        segments = [[place] for place in arrays.keys() - small] + [small] * bool(small)
-
-        def write(number: int, places: list[Place]) -> list[int]:
-            offsets = _save(work / f"{number}.npy", [arrays[place] for place in places])
-            self._sync(work / f"{number}.npy")
-            return offsets
-
-        is_repair = False
-        with ThreadPoolExecutor(THREADS) as threads:
-            written = threads.map(write, range(len(segments)), segments)
-            found = {a.place: a for a in threads.map(StoredArray.of, arrays, arrays.values())}
-            for number, (places, offsets) in enumerate(zip(segments, written, strict=True)):
-                hashes = [found[place].sha256 for place in places]
-                segment = f"segments/{digest(hashes) if hashes[1:] else hashes[0]}.npy"
-                for place, offset in zip(places, offsets, strict=True):
-                    found[place].segment, found[place].offset = segment, offset
-                # One that is there already stays, since servers may have it mapped.
-                if not is_intact(folder, [found[place] for place in places]):
-                    is_repair |= (folder / segment).exists()
-                    (work / f"{number}.npy").replace(folder / segment)
-        return list(found.values()), is_repair
 
 
 def _save(file: Path, arrays: list[HostArray]) -> list[int]:

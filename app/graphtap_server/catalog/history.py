@@ -1,26 +1,54 @@
-"""A graph's versions in the order that they became current, and its tags."""
+"""The stored versions of a graph in the order that they became current, and its tags."""
 
+import secrets
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from pydantic import BaseModel, Field
 
-from graphtap.protocol.schema import GraphHistory, HistoryEntry
+from graphtap.protocol.versions import Logged
 from graphtap_server.catalog.manifest import Unreadable
+
+MAX_KNOWN = 100
 
 
 class Commit(BaseModel):
+    """An era begins with a load or a restore. Within it, an id means the same in every version."""
+
     change: str
     who: str | None = None
     version: str = ""
     time: datetime = Field(default_factory=partial(datetime.now, UTC))
+    made: datetime | None = None  # For a checkpoint: when its change was.
     aliases: list[str] = []  # What the same content was called in an earlier format.
+    log: str = "0"  # The file of the changes that follow it, or nothing once that has gone.
+    era: str = "0" * 8
+    number: int = 0  # Of the versions in its era before it.
+    known: list[str] = []  # The first and the latest of those whose names do not show the era.
+
+    @classmethod
+    def beginning(cls, **fields: Any) -> "Commit":
+        return cls(log=secrets.token_hex(8), era=secrets.token_hex(4), **fields)
+
+    def next(self, later: int, **fields: Any) -> "Commit":
+        """In the same era, so many versions on."""
+        known = self.known + [self.version] * (not self.has_ids_of(self.version, itself=False))
+        known = known[:1] + known[1:][-MAX_KNOWN:]
+        era: dict[str, Any] = {"era": self.era, "number": self.number + later, "known": known}
+        return Commit(log=secrets.token_hex(8), **fields | era)
+
+    def has_ids_of(self, version: str, itself: bool = True) -> bool:
+        logged = Logged.of(version)
+        is_known = version in self.known or (itself and version == self.version)
+        return is_known or (logged is not None and logged.era == self.era)
 
 
 class History(BaseModel):
-    commits: list[Commit]  # The last is the current version's.
+    commits: list[Commit]  # The current version is the last, after the changes in its log.
     tags: dict[str, str] = {}
+    saved: dict[str, Commit] = {}  # Versions from a log that were stored for their tags.
 
     @classmethod
     def read(cls, folder: Path, current: str) -> "History":
@@ -39,11 +67,13 @@ class History(BaseModel):
             history.commits.append(Commit(change="loaded", version=current, time=stored))
         return history
 
+    def stored(self) -> set[str]:
+        return {each.version for each in self.commits} | set(self.tags.values())
+
     def names(self) -> dict[str, str]:
-        """The version that each version, alias and tag stands for."""
+        """The stored version that each version, alias and tag stands for."""
         aliases = {alias: each.version for each in self.commits for alias in each.aliases}
-        current = self.commits[-1].version
-        own = {each.version: each.version for each in self.commits}
+        current, own = self.commits[-1].version, {version: version for version in self.stored()}
         return self.tags | own | aliases | {current: current}
 
     def replaced(self) -> dict[str, float]:
@@ -57,11 +87,13 @@ class History(BaseModel):
 
     def without(self, versions: set[str]) -> "History":
         commits = [each for each in self.commits if each.version not in versions]
-        return History(commits=commits, tags=self.tags)
+        return History(commits=commits, tags=self.tags, saved=self.saved)
 
-    def for_reply(self) -> GraphHistory:
-        def entry(commit: Commit) -> HistoryEntry:
-            tags = sorted(tag for tag, version in self.tags.items() if version == commit.version)
-            return HistoryEntry(**commit.model_dump(exclude={"aliases"}), tags=tags)
+    def with_tags(self, tags: dict[str, str], saved: dict[str, Commit]) -> "History":
+        saved = {v: each for v, each in (self.saved | saved).items() if v in tags.values()}
+        return History(commits=self.commits, tags=tags, saved=saved)
 
-        return GraphHistory(history=list(map(entry, reversed(self.commits))))
+    def purged(self) -> "History":
+        *earlier, last = self.without(set(self.replaced())).commits
+        commits = [each.model_copy(update={"log": ""}) for each in earlier]
+        return History(commits=[*commits, last], tags=self.tags, saved=self.saved)

@@ -74,6 +74,10 @@ class Manifest(BaseModel):
         return digest([outline, [each.content for each in self.arrays if is_topology(each.place)]])
 
     @property
+    def load(self) -> str:
+        return str(self.outline["loaded"][0]) if "loaded" in self.outline else self.topology[:16]
+
+    @property
     def bytes(self) -> int:
         return sum(array.bytes for array in self.arrays)
 
@@ -84,10 +88,6 @@ class Manifest(BaseModel):
     @classmethod
     def from_folder(cls, folder: Path) -> "Manifest":
         version = folder.name
-        if (folder / "log").exists():  # To serve it without would undo those changes.
-            raise Unreadable(
-                "it has a log of changes, which this release cannot read; upgrade graphtap"
-            )
         try:
             fields = json.loads((folder / "manifest.json").read_bytes())
             if fields["format"] > FORMAT:

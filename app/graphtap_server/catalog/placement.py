@@ -2,7 +2,8 @@
 
 import logging
 import math
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Protocol
@@ -16,14 +17,14 @@ from graphtap_kernels.graph.snapshot import Snapshot
 from graphtap_kernels.graph.topology import Topology
 from graphtap_kernels.graph.vocabulary import Vocabulary
 from graphtap_kernels.runtime.device import Device
-from graphtap_kernels.runtime.devices.cpu import CpuDevice
 from graphtap_kernels.runtime.memory import Allocator, MemoryAccount, charging
 from graphtap_kernels.runtime.portable import HostArray
 from graphtap_kernels.shards.partition import is_shared_out
 from graphtap_kernels.shards.remote import Send, in_shards
+from graphtap_server.catalog.history import Commit
 from graphtap_server.catalog.manifest import Manifest, StoredVersion
 from graphtap_server.catalog.mapping import spilled
-from graphtap_server.catalog.served import Served
+from graphtap_server.catalog.served import Key, Served
 from graphtap_server.settings import Settings
 
 log = logging.getLogger("graphtap")
@@ -34,7 +35,9 @@ Arrays = dict[parts.Place, HostArray]
 class Cluster(Protocol):
     def warm_up(self) -> None: ...
     def open(self, name: str, stored: StoredVersion, is_new: bool) -> Send: ...
-    def keep_only(self, versions: set[tuple[str, str]]) -> None: ...
+    def way_to(self, key: Key) -> Send: ...
+    def prepare(self, key: Key) -> None: ...
+    def keep_only(self, versions: set[Key]) -> None: ...
 
 
 class Placement:
@@ -42,7 +45,7 @@ class Placement:
         self, settings: Settings, device: Device, cluster: Cluster | None, staging: Path
     ) -> None:
         self._device, self._cluster, self._shards = device, cluster, settings.shards
-        self.host = device if isinstance(device, CpuDevice) else CpuDevice(settings.threads)
+        self.host = device.host
         self._spill = self.host.index_memory.overflow = partial(spilled, staging)
         self._host_budget = 0 if cluster else settings.memory_bytes
         given = settings.gpu_memory_bytes
@@ -57,7 +60,7 @@ class Placement:
         self._gpu_room = self._gpu_budget - sum(gpu.values())
         self._host_room = self.host.index_memory.limit = self._host_budget - sum(host.values())
         if self._cluster:
-            self._cluster.keep_only({(each.info.name, each.info.version) for each in kept})
+            self._cluster.keep_only({each.key for each in kept})
         self._least_gpu_room = min(self._least_gpu_room, self._gpu_room)
 
     def has_gained(self) -> bool:
@@ -93,7 +96,8 @@ class Placement:
     ) -> tuple[Served | None, dict[parts.Place, int]]:
         """The version to share with, if any, and the bytes of each array that it lacks."""
         if previous and (
-            previous.manifest.topology != manifest.topology
+            previous.is_changed
+            or previous.manifest.topology != manifest.topology
             or (previous.mapped and self._fits(manifest.bytes))
         ):
             previous = None
@@ -119,6 +123,7 @@ class Placement:
         `in_memory`, or read. Files that were not written just now are checked.
         """
         manifest, schema = stored.manifest, parts.schema_of(stored.manifest.outline)
+        uses = previous.local.topology.uses if previous else None
         previous, new = self._to_share(manifest, previous)
         shared = {each.place for each in manifest.arrays} - new.keys()
         is_mapped = not self._fits(sum(new.values()))
@@ -135,7 +140,7 @@ class Placement:
                         raise MemoryError(
                             "its topology is larger than what is left of gpu_memory_bytes"
                         )
-                    topology = parts.topology_of(device, schema, arrays)
+                    topology = parts.topology_of(device, manifest.outline, arrays)
                 columns = {at: rows for at, rows in arrays.items() if at[2] == "data"}
                 own = parts.TableParts(place_columns(topology, self.host, columns, room))
             own |= {
@@ -154,11 +159,37 @@ class Placement:
             log.warning("Graph %r is served by the CPU: %s.", name, error)
             on_host = (in_memory or {}) if is_mapped else (in_memory or {}) | arrays
             return self.open(name, stored, in_memory=on_host, is_new=is_new, on_cpu=True)
+        if uses:
+            local.topology.uses = uses
+            with local.device.working():
+                local.build_indexes(uses.recent())
         mapped = set(new if is_mapped else ()) | (shared & previous.mapped if previous else set())
         if not self._cluster:
             return Served(name, manifest, local, local, mapped, set())
         graph = in_shards(local, self._shards, self._cluster.open(name, stored, is_new))
         return Served(name, manifest, graph, local, mapped, set(filter(is_shared_out, mapped)))
+
+    @contextmanager
+    def changing(self, served: Served) -> Iterator[None]:
+        """What a change allocates stays with the graph, as an index does."""
+        with (device := served.local.device).working(), charging(device.index_memory):
+            yield
+
+    def after(
+        self, served: Served, local: Snapshot, version: str, commit: Commit, entries: int
+    ) -> Served:
+        """The version that so many entries of a commit's log lead to."""
+        graph, key = local, Key(served.info.name, commit.version, commit.log, entries)
+        if self._cluster:
+            graph = in_shards(local, self._shards, self._cluster.way_to(key), served.graph)
+        made = served.after(version, graph, local)
+        made.commit, made.entries = commit, entries
+        return made
+
+    def announce(self, served: Served) -> None:
+        """Its changes are in the log, where shards can read them before they are asked to."""
+        if self._cluster and served.entries:
+            self._cluster.prepare(served.key)
 
     def would_gain(self, served: Served) -> bool:
         """Whether a graph that was placed while the GPU was fuller should be placed again."""

@@ -9,6 +9,9 @@ from graphtap_server.catalog.manifest import StoredVersion
 from graphtap_server.catalog.placement import Placement
 from graphtap_server.catalog.served import Served
 
+MAX_RECENT = 64  # Of a graph's changed versions that are pinned, and of those that are not.
+UNPINNED_SECONDS = 5.0
+
 
 class Resident:
     def __init__(self, placement: Placement, idle_seconds: float) -> None:
@@ -21,10 +24,10 @@ class Resident:
         return [*self.current.values(), *self._earlier]
 
     def find(self, name: str, version: str) -> Served | None:
-        own = (self.current.get(name), *self._earlier)
-        return next(
-            (s for s in own if s and (s.info.name, s.info.version) == (name, version)), None
-        )
+        for each in (self.current.get(name), *reversed(self._earlier)):
+            if each and each.info.version == version and each.info.name == name:
+                return each
+        return None
 
     def open(self, name: str, stored: StoredVersion, **options: Any) -> Served:
         """Earlier versions give way to it, the longest unread first. They can be opened again."""
@@ -54,6 +57,19 @@ class Resident:
         self.close_idle()
         self._account()
 
+    def advance(self, versions: list[Served]) -> None:
+        """To the last of some changes. A stream of them keeps only its latest versions open."""
+        name = versions[0].info.name
+        self.current[name].last_used = time.monotonic()
+        with self._lock:
+            self._earlier = [*self._earlier, self.current[name], *versions[:-1]]
+            self.current = self.current | {name: versions[-1]}
+        own = [each for each in self._earlier if each.is_changed and each.info.name == name]
+        own.sort(key=lambda each: each.last_used)
+        pools = ([id(e) for e in own if e.is_pinned is pinned] for pinned in (True, False))
+        if surplus := {key for pool in pools for key in pool[:-MAX_RECENT]}:
+            self.close(lambda each: id(each) in surplus)
+
     def remove(self, name: str) -> None:
         self.current = {key: each for key, each in self.current.items() if key != name}
         self.close(lambda each: each.info.name == name)
@@ -63,7 +79,8 @@ class Resident:
             self._earlier = [each for each in self._earlier if not is_done_with(each)]
 
     def close_idle(self) -> None:
-        self.close(lambda each: time.monotonic() - each.last_used > self.idle_seconds)
+        now, briefly = time.monotonic(), min(self.idle_seconds, UNPINNED_SECONDS)
+        self.close(lambda e: now - e.last_used > (self.idle_seconds if e.is_pinned else briefly))
 
     def _account(self) -> None:
         self._placement.account_for(self.all())

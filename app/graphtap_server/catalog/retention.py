@@ -6,9 +6,11 @@ import shutil
 import time
 from collections import Counter
 from functools import lru_cache
+from itertools import pairwise
 from pathlib import Path
 
 from graphtap_server.catalog.files import DISCARDED, DataFolder
+from graphtap_server.catalog.history import Commit, History
 from graphtap_server.catalog.holds import Holds
 from graphtap_server.catalog.manifest import Manifest, Unreadable
 from graphtap_server.settings import Settings
@@ -47,18 +49,19 @@ class Retention:
     def hold(self, name: str, version: str, holder: object) -> None:
         self._holds.take(self._folder.of(name) / version, holder)
 
-    def note_use(self, name: str, version: str) -> None:
-        """In the time of its folder, which other servers see and a restart keeps."""
-        with contextlib.suppress(OSError):  # It has been deleted.
-            os.utime(self._folder.of(name) / version)
+    def note_use(self, name: str, commit: Commit) -> None:
+        """In the times of its folder and its log, which other servers see and a restart keeps."""
+        with contextlib.suppress(OSError):  # It has been deleted, or has no log.
+            os.utime(self._folder.of(name) / commit.version)
+            os.utime(self._folder.log_of(name, commit))
 
     def tidy(self, name: str) -> bool:
         """Remove what its history does not name. Says whether all of that could go."""
         folder, is_done = self._folder.of(name), True
         try:
-            named = {each.version for each in self._folder.history(name).commits}
+            history = self._folder.history(name)
+            named, used = history.stored(), set[str]()
             _segments_of(folder / self._folder.current(name))  # If it is damaged, all of it stays.
-            used: set[str] = set()
             for version in _versions_in(folder):
                 if version.name in named or self._holds.is_held(version):
                     used.update(_segments_of(version))
@@ -70,7 +73,24 @@ class Retention:
         for path in list(folder.glob("*/*.npy")):
             if f"{path.parent.name}/{path.name}" not in used:
                 path.unlink()
+        logs = {self._folder.log_of(name, each) for each in history.commits}
+        for path in set(folder.glob("*/log/*")) - logs:
+            path.unlink()
         return is_done
+
+    def _expire_logs(self, name: str, history: History) -> None:
+        """Those of a version that stays do not go with its folder."""
+        replaced = history.replaced()
+        for commit, following in pairwise(history.commits):
+            if (
+                commit.version not in replaced
+                and (log := self._folder.log_of(name, commit)).is_file()
+            ):
+                last = max(log.stat().st_mtime, following.time.timestamp())
+                if time.time() - last > max(
+                    self._settings.history_seconds, self._settings.replaced_seconds
+                ):
+                    log.unlink()
 
     def empty_staging(self, pattern: str = "*") -> None:
         """Of what interrupted changes left, and of discarded folders that nobody has open."""
@@ -85,15 +105,18 @@ class Retention:
         lasting, candidates, names = set[tuple[str, str]](), [], []
         for name in self._folder.states():
             with contextlib.suppress(Unreadable):
-                if len(versions := _versions_in(self._folder.of(name))) < 2:
+                folder = self._folder.of(name)
+                if len(versions := _versions_in(folder)) < 2 > len(list(folder.glob("*/log/*"))):
                     continue
                 names.append(name)
-                replaced = self._folder.history(name).replaced()
+                self._expire_logs(name, history := self._folder.history(name))
+                replaced = history.replaced()
                 surplus = sorted(replaced, key=replaced.__getitem__)[:-MAX_REPLACED_VERSIONS]
                 for version in versions:
                     own, used = {}, version.stat().st_mtime
                     with contextlib.suppress(Unreadable):
                         own = {(name, key): size for key, size in _segments_of(version).items()}
+                    own |= {(name, str(log)): log.stat().st_size for log in version.glob("log/*")}
                     users.update(own.keys())
                     sizes |= own
                     if version.name not in replaced:

@@ -1,8 +1,10 @@
 """A version while it is served: its snapshot, its views, and what the server says about it."""
 
+import copy
 import math
+import time
 from collections.abc import Set
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,11 +17,24 @@ from graphtap_kernels.graph.schema import MEMBERS, Owner, by_type
 from graphtap_kernels.graph.snapshot import RecentViews, Snapshot, commit
 from graphtap_kernels.graph.topology import digest_of
 from graphtap_kernels.links.views import with_reverses
+from graphtap_server.catalog.history import Commit
 from graphtap_server.catalog.manifest import Manifest
 
 
+class Key(NamedTuple):
+    """Where a shard finds a version: a stored one, after so many entries of one of its logs."""
+
+    name: str
+    version: str
+    log: str = ""
+    entries: int = 0
+
+
 class Served:
-    """`graph` is what operations read. It is `local` itself, unless shards stand in for that."""
+    """`graph` is what operations read. It is `local` itself, unless shards stand in for that.
+
+    `manifest` and the two sets of places are of the stored version that it was opened from.
+    """
 
     def __init__(
         self,
@@ -30,43 +45,59 @@ class Served:
         mapped: Set[parts.Place],
         in_shards: Set[parts.Place],
     ) -> None:
-        self.manifest, self.graph, self.local, self.mapped = manifest, graph, local, mapped
+        self.manifest, self.graph, self.local = manifest, graph, local
+        self.mapped, self.in_shards, self.is_changed = mapped, in_shards, False
+        self.commit = Commit(change="", version=manifest.version)  # Whose files it needs.
+        self.entries = 0  # Of that commit's log.
         self.last_used = self.use_noted = -math.inf
-        self._views = RecentViews()
+        self.is_pinned, self._views = False, RecentViews()
+        self._describe(name, manifest.version)
+
+    def after(self, version: str, graph: Snapshot, local: Snapshot) -> "Served":
+        made = copy.copy(self)
+        made.graph, made.local, made.is_changed, made.is_pinned = graph, local, True, False
+        made.last_used, made._views = time.monotonic(), RecentViews()
+        made._describe(self.info.name, version)
+        # What a change allocates on the host counts among the indexes.
+        made.host_arrays = {k: n for k, n in made.host_arrays.items() if k in self.host_arrays}
+        return made
+
+    def _describe(self, name: str, version: str) -> None:
+        local, arrays = self.local, []
         self.gpu_arrays: dict[int, int] = {}  # Bytes by identity, since versions share arrays.
         self.host_arrays: dict[int, int] = {}
-        held = {place: [array] for place, array in parts.topology_arrays(local).items()}
+        held = {at: [each] for at, each in parts.topology_arrays(local, as_stored=False).items()}
         held |= {place: part.arrays() for place, part in parts.table_parts(local).items()}
-        arrays = []
-        for each in manifest.arrays:
-            on_host = [array for array in held[each.place] if isinstance(array, np.ndarray)]
-            on_gpu = [array for array in held[each.place] if not isinstance(array, np.ndarray)]
-            host = (
-                "shards"
-                if each.place in in_shards
-                else "mapped"
-                if each.place in mapped
-                else "memory"
-            )
+        for place, size in parts.sizes(local).items():
+            on_host = [array for array in held[place] if isinstance(array, np.ndarray)]
+            on_gpu = [array for array in held[place] if not isinstance(array, np.ndarray)]
+            is_mapped = place in self.mapped
+            host = "shards" if place in self.in_shards else "mapped" if is_mapped else "memory"
             self.gpu_arrays |= {id(array): array.nbytes for array in on_gpu}
-            self.host_arrays |= {id(a): a.nbytes for a in on_host if each.place not in mapped}
-            gpu_bytes, label = on_gpu[0].nbytes if on_gpu else 0, "/".join(filter(None, each.place))
-            arrays.append(
-                ArrayPlace(
-                    name=label,
-                    bytes=each.bytes,
-                    gpu_bytes=gpu_bytes,
-                    host=host if on_host else None,
-                )
-            )
-        is_mapped = local.device.name == "cpu" and any(map(parts.is_topology, mapped))
+            self.host_arrays |= {id(a): a.nbytes for a in on_host if not is_mapped}
+            gpu_bytes = min(on_gpu[0].nbytes, size) if on_host and on_gpu else size * bool(on_gpu)
+            label, where = "/".join(filter(None, place)), host if on_host else None
+            arrays.append(ArrayPlace(name=label, bytes=size, gpu_bytes=gpu_bytes, host=where))
+        is_mapped = local.device.name == "cpu" and any(map(parts.is_topology, self.mapped))
         self.info = GraphInfo(
             name=name,
-            version=manifest.version,
-            bytes=manifest.bytes,
-            placement="shards" if in_shards else "mapped" if is_mapped else local.device.name,
+            version=version,
+            bytes=sum(each.bytes for each in arrays),
+            placement="shards" if self.in_shards else "mapped" if is_mapped else local.device.name,
             arrays=arrays,
-            **_describe(local),
+            **_counts_and_columns(local),
+        )
+
+    @property
+    def load(self) -> str:
+        """Equal for the versions that come from one load, and so have their ids in common."""
+        loaded = self.local.schema.loaded
+        return loaded.digest if loaded else self.manifest.load
+
+    @property
+    def key(self) -> Key:
+        return Key(
+            self.info.name, self.commit.version, self.commit.log * bool(self.entries), self.entries
         )
 
     def snapshot_for(self, request: OnGraph) -> tuple[str | None, Snapshot]:
@@ -99,11 +130,15 @@ def _type_schema(graph: Snapshot, owner: Owner, **traits: Any) -> TypeSchema:
         for name in sorted(data)
     }
     return TypeSchema(
-        count=graph.schema.count(owner), columns=columns, has_keys=bool(keys), **traits
+        count=graph.schema.count(owner),
+        removed=graph.topology.removed(owner).size,
+        columns=columns,
+        has_keys=bool(keys),
+        **traits,
     )
 
 
-def _describe(graph: Snapshot) -> dict[str, Any]:
+def _counts_and_columns(graph: Snapshot) -> dict[str, Any]:
     schema = graph.schema
     with graph.device.working():
         reverse_of = {reverse: str(of) for reverse, of in reversed(reverses.pairs(graph))}
@@ -124,6 +159,6 @@ def _describe(graph: Snapshot) -> dict[str, Any]:
         "edges": edges,
         "members": None if schema.members is None else _type_schema(graph, MEMBERS),
         "num_nodes": sum(schema.nodes.values()),
-        "num_edges": sum(len(each.neighbors) for each in graph.topology.incoming.values()),
+        "num_edges": sum(each.rows.size for each in graph.topology.incoming.values()),
         "declared_reverses": {str(t): of and str(of) for t, of in schema.reverse_of.items()},
     }

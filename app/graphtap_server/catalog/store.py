@@ -3,6 +3,7 @@
 A new version goes one way: its files, its placement, and then the name.
 """
 
+import copy
 import gc
 import logging
 import math
@@ -14,10 +15,13 @@ from typing import Self
 
 from graphtap.protocol import errors
 from graphtap.protocol.schema import GraphHistory, GraphInfo, GraphList
-from graphtap_kernels.graph import parts
+from graphtap.protocol.versions import Logged, is_no_older
+from graphtap_kernels.graph import parts, snapshot
 from graphtap_kernels.runtime.memory import Allocator
-from graphtap_server.catalog.files import DISCARDED, DataFolder
+from graphtap_server.catalog.files import DISCARDED, DataFolder, State
 from graphtap_server.catalog.history import Commit, History
+from graphtap_server.catalog.journal import Journal, Position
+from graphtap_server.catalog.log import Log, Record
 from graphtap_server.catalog.manifest import (
     FORMAT,
     Manifest,
@@ -34,6 +38,7 @@ from graphtap_server.settings import Settings
 log = logging.getLogger("graphtap")
 
 EXPIRY_SECONDS = 60.0
+MAX_LISTED = 1000
 
 
 class NotOpen(errors.Overloaded):
@@ -50,8 +55,8 @@ class GraphStore:
         self._resident = Resident(placement, settings.replaced_seconds)
         self._retention = Retention(settings, folder)
         self.opened, self._expired_at = threading.Event(), time.monotonic()
-        self._seen: dict[str, tuple[str, Hashable]] = {}  # The folder, when it was last read.
-        self._histories: dict[str, tuple[History, dict[str, str]]] = {}  # With their `names`.
+        self._seen: dict[str, State] = {}  # The folder, when it was last read.
+        self._journals: dict[str, Journal] = {}
         self._damaged: dict[str, tuple[str, Hashable]] = {}  # Why, and its files' stamp.
 
     # Looking up
@@ -66,8 +71,10 @@ class GraphStore:
     def listing(self) -> GraphList:
         self._check_opened()
         damaged = {name: why for name, (why, _) in self._damaged.copy().items()}
-        times = {name: own.commits[-1].time for name, (own, _) in self._histories.copy().items()}
-        return GraphList(graphs=self.infos(), damaged=damaged, changed=times)
+        times = {name: own.changed for name, own in self._journals.copy().items()}
+        return GraphList(
+            graphs=self.infos(), damaged=damaged, changed=times, folder=self._folder.identity
+        )
 
     def has(self, name: str) -> bool:
         return name in self._seen
@@ -76,7 +83,7 @@ class GraphStore:
         return self._resident.current.get(name)
 
     def _check_known(self, name: str) -> None:
-        if name not in self._histories:
+        if name not in self._journals:
             self._check_opened()
             if damage := self._damaged.get(name):
                 raise errors.Damaged(damage[0])
@@ -85,27 +92,39 @@ class GraphStore:
 
     def resolve(self, name: str, version: str | None) -> str:
         """From a version, an alias or a tag; None is the current one."""
-        while not (known := self._histories.get(name)):
+        while not (journal := self._journals.get(name)):
             self._check_known(name)
-        current = known[0].commits[-1].version
-        if not (found := current if version is None else known[1].get(version)):
-            raise errors.VersionGone(
-                f"Graph {name!r} is at version {current}, and has no version or tag {version!r}. "
-                "Its history lists those that are kept."
-            )
+        served = self._resident.current.get(name)
+        current = served.info.version if served else journal.head.version
+        found = current if version is None else journal.names.get(version, version)
+        if found not in journal.names and not Logged.of(found):
+            raise _gone(name, current, found)
         if found == current and (damage := self._damaged.get(name)):
             raise errors.Damaged(damage[0])
         return found
 
-    def get(self, name: str, version: str | None = None) -> Served:
-        if not (served := self._resident.find(name, version := self.resolve(name, version))):
-            raise NotOpen(name, version)
+    def get(self, name: str, version: str | None = None, pins: bool = False) -> Served:
+        """A version is pinned by whoever is likely to come back for it, as a loader is."""
+        current = self._resident.current.get(name)
+        if not (served := current if version is None else None):
+            served = self._resident.find(name, version := self.resolve(name, version))
+        if not served:
+            raise NotOpen(name, str(version))
         served.last_used = time.monotonic()
+        if pins or served is not current or not (served.is_changed or version is None):
+            served.is_pinned = True
         return served
 
-    def history(self, name: str) -> GraphHistory:
+    def replay_seconds(self, name: str) -> float:
+        return journal.log.cost if (journal := self._journals.get(name)) else 0.0
+
+    def has_reached(self, name: str, version: str) -> bool:
+        """Whether the current version is known to be no older than that."""
+        return bool((served := self.current(name)) and is_no_older(served.info.version, version))
+
+    def history(self, name: str, limit: int = MAX_LISTED) -> GraphHistory:
         with self.changing():
-            return self.read_history(name).for_reply()
+            return GraphHistory(history=self.journal(name).listing(limit))
 
     def reopen(self, name: str, version: str) -> None:
         with self.changing():
@@ -115,7 +134,14 @@ class GraphStore:
         """Whether every server has let go of what a purge left unnamed, and its files are gone."""
         with self.changing():
             self.resolve(name, None)
-            return self._retention.tidy(name)
+            is_done = self._retention.tidy(name)
+            self._retention.empty_staging()  # A checkpoint may have been under way.
+            return is_done
+
+    def make_room(self, name: str) -> None:
+        """On the disk, for another copy of a graph."""
+        with suppress(OSError, errors.GraphtapError), self.changing(), self.tidied(name):
+            self._retention.expire(self.get(name).info.bytes)
 
     def delete(self, name: str) -> None:
         with self.changing():
@@ -126,11 +152,22 @@ class GraphStore:
 
     # While `changing`
 
+    def journal(self, name: str) -> Journal:
+        """Afresh, since versions expire without a word to other servers."""
+        self._check_known(name)
+        return self._read_journal(name)
+
+    def locate(self, name: str, version: str | None) -> Position:
+        journal, version = self.journal(name), self.resolve(name, version)
+        if not (position := journal.locate(version)):
+            raise _gone(name, journal.head.version, version)
+        return position
+
     def opened_version(self, name: str, version: str) -> Served:
-        self.read_history(name)
-        if not (served := self._resident.find(name, version := self.resolve(name, version))):
-            served = self._resident.open(name, self.files_of(name, version))
-            served.last_used = time.monotonic()
+        position = self.locate(name, version)
+        if not (served := self._resident.find(name, position.version)):
+            served = self._served_at(name, position)
+            served.last_used, served.is_pinned = time.monotonic(), True
             self._put(served, is_current=False)
         return served
 
@@ -144,38 +181,87 @@ class GraphStore:
         allocator: Allocator,
     ) -> GraphInfo:
         """A version that cannot be served is never committed, so the earlier one stays."""
-        current = self._resident.current.get(name)
+        current, folder = self._resident.current.get(name), self._folder
         in_memory = None if self._placement.is_spill(allocator) else arrays
         self._retention.expire(sum(each.nbytes for each in arrays.values()))
-        with self._tidied(name), self._folder.storing(name, outline, arrays, kept, note) as stored:
+        self._keep_receipts(name)
+        with (
+            self.tidied(name),
+            folder.storing(name, outline, folder.stage(arrays), kept, note) as stored,
+        ):
             served = self._resident.open(name, stored, in_memory=in_memory, is_new=True)
             with suppress(Unreadable, FileNotFoundError):
-                last = Manifest.from_folder(self._folder.of(name) / self._folder.current(name))
-                if last.content == stored.manifest.version != last.version:
+                last = Manifest.from_folder(folder.of(name) / folder.current(name))
+                if (
+                    last.content == stored.manifest.version != last.version
+                    and "loaded" not in outline
+                ):
                     note.aliases = [last.version]
         if current and current.info.version == served.info.version and not stored.is_repair:
             served = current  # It keeps its views.
-        return self._make_current(served)
-
-    def go_back(self, served: Served, note: Commit) -> GraphInfo:
-        self._folder.commit(
-            served.info.name, note.model_copy(update={"version": served.info.version})
-        )
-        return self._make_current(served)
-
-    def _make_current(self, served: Served) -> GraphInfo:
+        served.commit = self._read_journal(name).commit
         self._put(served)
-        self._seen, self._expired_at = self._folder.states(), -math.inf
+        self._seen, self._expired_at = folder.states(), -math.inf
         return served.info
 
-    def read_history(self, name: str) -> History:
-        """Afresh, since versions expire without a word to other servers."""
-        self._check_known(name)
-        return self._note_history(name)
+    def commit(self, name: str, commit: Commit, records: Sequence[Record]) -> GraphInfo:
+        """Make a stored version the current one, after these changes to it."""
+        self._keep_receipts(name)
+        if records:
+            self._folder.append(Log(self._folder.log_of(name, commit)), records)
+        self._folder.commit(name, commit)
+        self._catch_up()
+        self._expired_at = -math.inf
+        return self.get(name).info
+
+    def log(self, name: str, records: Sequence[Record]) -> None:
+        self._folder.append(self._journals[name].log, records)
+        self._catch_up()
 
     def write_history(self, name: str, history: History) -> None:
         self._folder.write_history(name, history)
         self._catch_up()
+
+    def _keep_receipts(self, name: str) -> None:
+        with suppress(Unreadable):
+            if journal := self._journals.get(name):
+                journal.keep_receipts()
+
+    @contextmanager
+    def tidied(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        finally:
+            with suppress(OSError):
+                self._retention.tidy(name)
+                self._retention.empty_staging()
+
+    # Appending to a log
+
+    @contextmanager
+    def appending(self, name: str) -> Iterator[Journal]:
+        """As `changing`, but it looks at one graph, and leaves the chores for later."""
+        with self._folder.locked():
+            self._check_opened()
+            if name not in self._seen or self._is_behind(name):
+                self._catch_up()
+            self.resolve(name, None)
+            yield self._journals[name]
+
+    def _is_behind(self, name: str) -> bool:
+        try:
+            return self._folder.state(name) != self._seen[name]
+        except FileNotFoundError:
+            return True
+
+    def append(self, name: str, records: Sequence[Record], versions: list[Served]) -> None:
+        """Nobody sees them before they are on disk."""
+        self._folder.append(self._journals[name].log, records)
+        for served in versions:
+            self._retention.hold(name, served.commit.version, served)
+        self._resident.advance(versions)
+        self._seen = self._seen | {name: self._folder.state(name)}
+        self._placement.announce(versions[-1])
 
     # Keeping up with the folder
 
@@ -199,7 +285,7 @@ class GraphStore:
         for served in self._resident.all():
             if served.last_used > served.use_noted:
                 served.use_noted = served.last_used
-                self._retention.note_use(served.info.name, served.info.version)
+                self._retention.note_use(served.info.name, served.commit)
         self._resident.close_idle()
 
     @contextmanager
@@ -217,15 +303,6 @@ class GraphStore:
                 self._pass_memory_on()
                 self._pass_files_on()
 
-    @contextmanager
-    def _tidied(self, name: str) -> Iterator[None]:
-        try:
-            yield
-        finally:
-            with suppress(OSError):
-                self._retention.tidy(name)
-                self._retention.empty_staging()
-
     def _pass_files_on(self) -> None:
         # Just after a start, nobody has had the time to ask for an earlier version.
         period = min(EXPIRY_SECONDS, self._settings.history_seconds)
@@ -238,10 +315,14 @@ class GraphStore:
         """From versions that have closed, to those that were short of GPU memory."""
         for name in self._resident.short_of_gpu_memory():
             if self._placement.would_gain(self._resident.current[name]):
-                stored = self.files_of(name, self.resolve(name, None))
+                head = self._journals[name].head
                 # The CPU stands in meanwhile, since the GPU may not have room for two copies.
                 for on_cpu in (True, False):
-                    self._put(self._placement.open(name, stored, on_cpu=on_cpu))
+                    opened = self._placement.open(
+                        name, self.files_of(name, head.commit.version), on_cpu=on_cpu
+                    )
+                    self._put(self._replayed(opened, head, 0))
+                del opened
                 self._placement.release()
 
     def _catch_up(self) -> None:
@@ -257,7 +338,7 @@ class GraphStore:
                 self._remove(name)
                 continue
             try:
-                self._take_in(name, states[name][0])
+                self._take_in(name)
             except (Unreadable, MemoryError, OSError, errors.Damaged) as error:
                 why = error.strerror if isinstance(error, OSError) else str(error)
                 why = "there is not enough memory for it" if isinstance(error, MemoryError) else why
@@ -265,19 +346,63 @@ class GraphStore:
                 self._remove(name)
                 self._damaged[name] = reason, self._folder.stamp(name)
                 with suppress(Unreadable, OSError):  # An earlier version can be restored.
-                    self._note_history(name)
-        self._seen = states
-        if changed:
+                    self._read_journal(name)
+        before, self._seen = self._seen, states
+        if any(before.get(name, ())[:2] != states.get(name, ())[:2] for name in changed):
             gc.collect()  # A traceback may still be holding a version that has closed.
 
-    def _take_in(self, name: str, version: str) -> None:
-        served = self._resident.find(name, version)
-        self._put(served or self._resident.open(name, self._migrated(name, version)))
+    def _take_in(self, name: str) -> None:
+        old, served = self._journals.get(name), self._resident.current.get(name)
+        (journal := self._read_journal(name)).log.read()
+        is_checkpoint = old and old.log is not journal.log and journal.commit.made
+        if served and old and is_checkpoint and old.commit.era == journal.commit.era:
+            with suppress(Unreadable):  # The log that it ended is the quicker way to it.
+                if len(old.log.read().entries) > served.entries and _may_move(served):
+                    self._resident.advance([self._replayed(served, old.head, served.entries)])
+        served, made = self._resident.current.get(name), self._served_at(name, journal.head)
+        if (
+            served
+            and made.is_changed
+            and made.commit.log == served.commit.log
+            and made is not served
+        ):
+            self._resident.advance([made])
+        self._put(made)
+        self._placement.announce(made)
 
-    def _note_history(self, name: str) -> History:
-        history = self._folder.history(name)
-        self._histories[name] = history, history.names()
-        return history
+    def _served_at(self, name: str, position: Position) -> Served:
+        """From the latest version before it that is open, or else from its files."""
+        commit, known = (
+            position.commit,
+            {s.info.version: s for s in self._resident.all() if s.info.name == name},
+        )
+        for start in range(position.entries, -1, -1):
+            served = known.get(position.version_after(start))
+            if served and (_may_move(served) or served.commit.version == commit.version):
+                return self._replayed(served, position, start)
+        served = self._resident.open(name, stored := self._migrated(name, commit.version))
+        try:
+            return self._replayed(served, position, 0)
+        except MemoryError:
+            if served.local.device is self._placement.host:
+                raise
+        log.warning("Graph %r is served by the CPU: its changes do not fit on the GPU.", name)
+        return self._replayed(self._placement.open(name, stored, on_cpu=True), position, 0)
+
+    def _replayed(self, served: Served, position: Position, start: int) -> Served:
+        local, (commit, changes, entries) = served.local, position
+        if start == entries:
+            made = served if served.commit.version == commit.version else copy.copy(served)
+            made.commit, made.entries = commit, entries
+            return made
+        with self._placement.changing(served):
+            for step in changes.steps(start, entries):
+                local = snapshot.commit(local, step)
+        return self._placement.after(served, local, position.version, commit, entries)
+
+    def _read_journal(self, name: str) -> Journal:
+        journal = self._journals[name] = Journal(self._folder, name, self._journals.get(name))
+        return journal
 
     def files_of(self, name: str, version: str) -> StoredVersion:
         """Always read afresh, since another server may have stored the same version anew."""
@@ -294,8 +419,10 @@ class GraphStore:
         kept, arrays = old.without(set())
         try:
             with (
-                self._tidied(name),
-                self._folder.storing(name, old.manifest.outline, arrays, kept, None),
+                self.tidied(name),
+                self._folder.storing(
+                    name, old.manifest.outline, self._folder.stage(arrays), kept, version
+                ),
             ):
                 del old
             log.warning("Graph %r is now in format 2, which earlier releases cannot read.", name)
@@ -305,14 +432,36 @@ class GraphStore:
 
     def _put(self, served: Served, is_current: bool = True) -> None:
         name = served.info.name
-        self._retention.hold(name, served.info.version, served)
+        self._retention.hold(name, served.commit.version, served)
         self._resident.put(served, is_current)
         if is_current:
             self._damaged.pop(name, None)
-        named = set(self._note_history(name).names().values())
-        self._resident.close(lambda each: each.info.name == name and each.info.version not in named)
+        history = self._journals[name].history
+        stored, logs = history.stored(), {(each.version, each.log) for each in history.commits}
+
+        def is_gone(each: Served) -> bool:
+            commit = each.commit
+            return (
+                (commit.version, commit.log) not in logs
+                if each.entries
+                else commit.version not in stored
+            )
+
+        self._resident.close(lambda each: each.info.name == name and is_gone(each))
 
     def _remove(self, name: str) -> None:
         self._resident.remove(name)
         self._damaged.pop(name, None)
-        self._histories.pop(name, None)
+        self._journals.pop(name, None)
+
+
+def _may_move(served: Served) -> bool:
+    """To a later checkpoint. One that is served from files opens that anew, and lets them go."""
+    return not served.mapped
+
+
+def _gone(name: str, current: str, version: str) -> errors.VersionGone:
+    return errors.VersionGone(
+        f"Graph {name!r} is at version {current}, and has no version or tag {version!r}. Its "
+        "history lists those that are kept."
+    )

@@ -10,18 +10,20 @@ from contextlib import asynccontextmanager
 from functools import partial
 from typing import Any, TypeVar
 
-from graphtap.protocol.errors import NotFound, VersionGone
+from graphtap.protocol.errors import NotFound, Overloaded, VersionGone
 from graphtap_kernels import warm_up
 from graphtap_kernels.runtime.device import Device
 from graphtap_kernels.runtime.devices import DeviceUnavailable, open_device
 from graphtap_kernels.runtime.memory import MemoryBudget
 from graphtap_server.catalog.changes import Changes
+from graphtap_server.catalog.checkpoints import Checkpoints
 from graphtap_server.catalog.files import DataFolder
 from graphtap_server.catalog.placement import Cluster, Placement
 from graphtap_server.catalog.store import GraphStore, NotOpen
 from graphtap_server.execution.admission import Admission
 from graphtap_server.execution.reply_pool import ReplyPool
 from graphtap_server.execution.workers import Workers
+from graphtap_server.execution.writer import Writer
 from graphtap_server.metrics import Metrics
 from graphtap_server.settings import Settings
 
@@ -29,6 +31,10 @@ log = logging.getLogger("graphtap")
 
 SLOWER_THAN_CACHED = 1.0  # Seconds.
 Result = TypeVar("Result")
+
+
+class Behind(Overloaded):
+    """The caller has seen a later version, which another server may have made."""
 
 
 class Service:
@@ -40,7 +46,10 @@ class Service:
         self.folder = DataFolder(settings.data_dir, durable=not settings.temporary)
         self.placement = Placement(settings, self.device, self.cluster, self.folder.staging)
         self.store: GraphStore = GraphStore(settings, self.folder, self.placement)
-        self.changes = Changes(self.store, self.placement, settings.max_graph_nodes)
+        self.checkpoints = Checkpoints(self.store, self.folder, settings.checkpoint_seconds)
+        self.changes = Changes(
+            self.store, self.placement, self.checkpoints, settings.max_graph_nodes
+        )
         self.pool = ReplyPool(settings.reply_pool_bytes, settings.lease_seconds, self.device.pin)
         self.memory = MemoryBudget(settings.max_request_bytes)
         self.ready = self.warm = False
@@ -57,7 +66,8 @@ class Service:
             "refused_leases", "Fall-backs to the socket", lambda: self.pool.status().refused_leases
         )
         # Changes to the graphs take turns, and stay out of the way of operations.
-        self.loader = Workers(1, "graphtap-load")
+        self.loader = Workers(1, "graphtap-load", step_aside=False)
+        self.writer = Writer(self.store, self.changes, self.checkpoints, self.loader)
 
     def _join_cluster(self) -> Cluster:
         try:
@@ -78,7 +88,7 @@ class Service:
                 return await attempt()
             except NotOpen as closed:
                 await self.loader.run(partial(self.store.reopen, closed.name, closed.version))
-            except (NotFound, VersionGone):
+            except (NotFound, VersionGone, Behind):
                 if not is_first:
                     raise
                 await self.catch_up()

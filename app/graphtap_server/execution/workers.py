@@ -16,11 +16,11 @@ Job = tuple[Callable[[], Any], asyncio.Future[Any]]
 class Workers:
     """The thread that finished last is woken first, as its caches are still warm."""
 
-    def __init__(self, count: int, name: str) -> None:
+    def __init__(self, count: int, name: str, step_aside: bool = True) -> None:
         self._lock = threading.Lock()
         self._jobs: deque[Job] = deque()
         self._asleep: list[threading.Lock] = []
-        self._name = name
+        self._name, self._steps_aside = name, step_aside
         for _ in range(count):
             self._add_thread()
 
@@ -47,7 +47,8 @@ class Workers:
                 replaced = True
                 self._add_thread()
 
-        this_thread.before_waiting = step_aside
+        if self._steps_aside:
+            this_thread.before_waiting = step_aside
         while not replaced:
             with self._lock:
                 jobs = [self._jobs.popleft()] if self._jobs else []

@@ -9,6 +9,7 @@ from graphtap.protocol.wire import FRAME, JSON
 EXAMPLE_NAME = "toy"
 _BINARY = {"schema": {"type": "string", "format": "binary"}}
 _NAME = {"name": "name", "in": "path", "required": True, "example": EXAMPLE_NAME}
+NAMED = {"parameters": [_NAME | {"schema": {"type": "string"}}]}
 
 
 def _inline(schema: Any, definitions: dict[str, Any]) -> Any:
@@ -18,7 +19,8 @@ def _inline(schema: Any, definitions: dict[str, Any]) -> Any:
         return schema
     if "$ref" in schema:
         return _inline(definitions[schema["$ref"].rpartition("/")[2]], definitions)
-    return {key: _inline(value, definitions) for key, value in schema.items() if key != "$defs"}
+    dropped = "$defs", "discriminator"  # The second would refer to the first.
+    return {key: _inline(value, definitions) for key, value in schema.items() if key not in dropped}
 
 
 def request_body(model: TypeAdapter[Any], example: dict[str, Any]) -> dict[str, Any]:
@@ -29,6 +31,6 @@ def request_body(model: TypeAdapter[Any], example: dict[str, Any]) -> dict[str, 
 
 def operation(path: str, model: TypeAdapter[Any], example: dict[str, Any]) -> dict[str, Any]:
     return request_body(model, example) | {
-        "parameters": [_NAME | {"schema": {"type": "string"}}] if "{name}" in path else [],
+        "parameters": NAMED["parameters"] if "{name}" in path else [],
         "responses": {"200": {"content": {JSON: {"schema": {"type": "object"}}, FRAME: _BINARY}}},
     }

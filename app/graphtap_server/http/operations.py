@@ -7,18 +7,26 @@ from functools import partial
 from typing import Any, TypeVar, get_type_hints
 
 from fastapi import Request, Response
+from fastapi.routing import APIRoute
 from pydantic import TypeAdapter
 from starlette.requests import ClientDisconnect
 
 from graphtap.protocol.frames import Message
 from graphtap.protocol.requests import WithColumns
 from graphtap.protocol.wire import ADVICE_HEADER, BULK_HEADER, FRAME, VERSION_HEADER
-from graphtap_server.execution.service import Service
+from graphtap_server.execution.service import Behind, Service
 from graphtap_server.http import bodies
 from graphtap_server.http.replies import respond
 from graphtap_server.settings import Settings
 
 Handler = TypeVar("Handler", bound=Callable[[Any, Any, Settings], Message])
+
+
+class DirectRoute(APIRoute):
+    """Calls its endpoint with the request. Solving dependencies would be wasted time."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        return self.endpoint
 
 
 @dataclass(frozen=True)
@@ -32,7 +40,14 @@ class Operation:
     def _answer(self, service: Service, request: Request, message: Message) -> Response:
         """On a worker thread."""
         body, name = bodies.validate(self.model, message), request.path_params.get("name")
-        served = service.store.get(name, body.version) if name else None
+        after = (
+            name and body.version is None and not hasattr(request.state, "waited") and body.after
+        )
+        if name and after and not service.store.has_reached(name, after):
+            request.state.waited = True
+            raise Behind
+        pins = BULK_HEADER in request.headers
+        served = service.store.get(name, body.version, pins) if name else None
         device, headers = served.graph.device if served else service.device, request.headers
         if isinstance(body, WithColumns):  # JSON is cut from that form.
             body.packed |= FRAME not in headers.get("accept", "")
@@ -41,8 +56,8 @@ class Operation:
             if served:
                 body.view, target = served.snapshot_for(body)
             result = self.handler(target, body, service.settings)
-            if served and isinstance(body, WithColumns):  # It gives batches, and each says so.
-                result["version"] = served.info.version
+            if served and (body.after or isinstance(body, WithColumns)):  # Each batch says so.
+                result = result | {"version": served.info.version}
             accept, for_json = headers.get("accept", ""), partial(self.for_json, body)
             response = respond(service, device, result, accept, for_json)
         if served:

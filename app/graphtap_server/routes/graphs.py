@@ -111,7 +111,9 @@ def routes(service: Service) -> APIRouter:
     async def describe_graph(name: GraphName, version: str | None = None) -> GraphInfo:
         """A graph's version, counts and columns. `version` may be a tag."""
         await service.catch_up()
-        return (await service.finding(partial(asyncio.to_thread, store.get, name, version))).info
+        return (
+            await service.finding(partial(asyncio.to_thread, store.get, name, version, True))
+        ).info
 
     @router.delete("/v1/graphs/{name}", status_code=204, dependencies=writes)
     async def delete_graph(name: GraphName) -> None:

@@ -3,14 +3,15 @@
 import asyncio
 import time
 from functools import partial
-from typing import Any
+from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, Request
+from fastapi import APIRouter, Depends, Query, Request
 from pydantic import TypeAdapter
 
 from graphtap.protocol import requests
 from graphtap.protocol.errors import Overloaded
 from graphtap.protocol.schema import GraphHistory, GraphInfo
+from graphtap_server.catalog.store import MAX_LISTED
 from graphtap_server.execution.service import Service
 from graphtap_server.http import bodies, openapi
 from graphtap_server.http.gate import needs_write_access
@@ -32,9 +33,11 @@ def routes(service: Service) -> APIRouter:
         return await asyncio.to_thread(lambda: bodies.validate(model, message()))
 
     @router.get("/history")
-    async def graph_history(name: GraphName) -> GraphHistory:
-        """The versions that are kept, from the current one back."""
-        return await run(partial(store.history, name))
+    async def graph_history(
+        name: GraphName, limit: Annotated[int, Query(ge=1, le=10**6)] = MAX_LISTED
+    ) -> GraphHistory:
+        """The latest `limit` versions, from the current one back, and then any with tags."""
+        return await run(partial(store.history, name, limit))
 
     @change("/tag", status_code=204, openapi_extra=openapi.request_body(TAG, january))
     async def tag(name: GraphName, request: Request) -> None:
@@ -54,9 +57,9 @@ def routes(service: Service) -> APIRouter:
         await run(partial(service.changes.untag, name, (await body_of(request, UNTAG)).tag))
 
     @change("/purge", status_code=204)
-    async def purge(name: GraphName) -> None:
-        """Erase the untagged earlier versions. Their files are gone before the reply."""
-        await run(partial(service.changes.purge, name))
+    async def purge(name: GraphName, request: Request) -> None:
+        """Erase the untagged earlier versions, and all that was removed, before the reply."""
+        await run(partial(service.changes.purge, name, request.state.who))
         deadline = time.monotonic() + MAX_PURGE_SECONDS
         while not await run(partial(store.is_purged, name)):
             if time.monotonic() > deadline:

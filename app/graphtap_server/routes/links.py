@@ -8,7 +8,7 @@ from graphtap.protocol import link_requests as requests
 from graphtap.protocol.errors import InvalidRequest
 from graphtap.protocol.frames import Message
 from graphtap.protocol.requests import OnEdgeType, Timed
-from graphtap_kernels.arrays.checks import check_ids, check_same_length
+from graphtap_kernels.arrays.checks import check_same_length
 from graphtap_kernels.graph import lookups, times
 from graphtap_kernels.graph.schema import EdgeType
 from graphtap_kernels.graph.snapshot import Snapshot
@@ -35,9 +35,9 @@ def _ends(graph: Snapshot, edge_type: EdgeType, request: requests.SampleLinks) -
     if request.src is not None and request.dst is not None:
         check_same_length(src=request.src, dst=request.dst)
         ends = zip(("src", "dst"), (request.src, request.dst), edge_type[::2], strict=True)
-        return [*(check_ids(name, ids, graph.schema.nodes[t]) for name, ids, t in ends), None]
+        return [*(graph.check_ids(name, ids, t) for name, ids, t in ends), None]
     assert request.edges is not None
-    ids = check_ids("edges", request.edges, graph.schema.count(edge_type), "edges")
+    ids = graph.check_ids("edges", request.edges, edge_type)
     return [*graph.topology.ends_of(edge_type, ids), ids]
 
 
@@ -119,7 +119,7 @@ def sample_links(graph: Snapshot, request: requests.SampleLinks, settings: Setti
 def negatives(graph: Snapshot, request: requests.Negatives, settings: Settings) -> Message:
     """For each source, `amount` other nodes to set against its links, as `values`."""
     edge_type = graph.schema.edge_type(request.edge_type)
-    sources = check_ids("sources", request.sources, graph.schema.nodes[edge_type.src])
+    sources = graph.check_ids("sources", request.sources, edge_type.src)
     reserve(100 * len(sources) * request.amount)
     when, column = seed_times_of(graph, request, len(sources)), request.time_attr
     _check_dated(graph, edge_type, request)
@@ -149,7 +149,7 @@ def view(graph: Snapshot, request: requests.View, settings: Settings) -> Message
 
 @operation({})
 def edges(graph: Snapshot, request: OnEdgeType, settings: Settings) -> Message:
-    """The ids of the edges that a view does not hold out, as `values`."""
+    """The ids of the edges that are neither removed nor held out by a view, as `values`."""
     return {
         "values": lookups.visible_edges(graph.topology, graph.schema.edge_type(request.edge_type))
     }
@@ -159,6 +159,6 @@ def edges(graph: Snapshot, request: OnEdgeType, settings: Settings) -> Message:
 def edge_ends(graph: Snapshot, request: requests.EdgeEnds, settings: Settings) -> Message:
     """The `src` and `dst` of some edges. An undirected edge starts at its lower end."""
     edge_type = graph.schema.edge_type(request.edge_type)
-    ids = check_ids("ids", request.ids, graph.schema.count(edge_type), "edges")
+    ids = graph.check_ids("ids", request.ids, edge_type)
     src, dst = (ends.astype(np.int64) for ends in graph.topology.ends_of(edge_type, ids))
     return {"src": src, "dst": dst}

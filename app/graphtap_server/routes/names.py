@@ -7,22 +7,14 @@ import numpy as np
 from graphtap.protocol import requests, text
 from graphtap.protocol.errors import InvalidRequest
 from graphtap.protocol.frames import Message
-from graphtap_kernels.arrays.checks import check_ids, check_scalars, unknown
+from graphtap_kernels.arrays.checks import check_scalars, unknown
+from graphtap_kernels.graph.keys import ids_of
 from graphtap_kernels.graph.snapshot import Snapshot
 from graphtap_kernels.graph.summary import summarize
 from graphtap_kernels.graph.vocabulary import Vocabulary
 from graphtap_kernels.runtime.portable import HostArray
 from graphtap_server.http.operations import operation
 from graphtap_server.settings import Settings
-
-
-def ids_of(graph: Snapshot, node_type: str, keys: HostArray) -> HostArray:
-    own, given = graph.columns[node_type], Vocabulary(keys).values
-    if own.keys:
-        return own.keys.numbers(given, "key")
-    if len(given) and given.dtype == object:
-        raise InvalidRequest("This graph has no keys but its ids, which are integers.")
-    return check_ids("keys", given, graph.schema.nodes[node_type])
 
 
 def _as_lists(_: Any, reply: Message) -> Message:
@@ -39,8 +31,14 @@ def ids(graph: Snapshot, request: requests.Ids, settings: Settings) -> Message:
 def keys(graph: Snapshot, request: requests.Keys, settings: Settings) -> Message:
     """The nodes' keys, as `values`. In a graph without keys, a key is an id."""
     own = graph.columns[node_type := graph.schema.node_type(request.node_type)]
-    found = check_ids("ids", request.ids, graph.schema.nodes[node_type])
-    found = own.keys.values[found] if own.keys else found
+    if request.ids is None:
+        found: Any = np.arange(graph.schema.nodes[node_type])
+        is_gone = graph.topology.removed(node_type).has(found)
+    else:
+        found, is_gone = graph.check_ids("ids", request.ids, node_type), np.zeros(0, bool)
+    found = own.keys.names(found) if own.keys else found
+    if is_gone.any():
+        found = np.where(is_gone, np.array(None), found)
     return {"values": text.pack(found.tolist()) if found.dtype == object else found}
 
 
@@ -53,16 +51,23 @@ def categories(graph: Snapshot, request: requests.Categories, settings: Settings
     return {"values": {"json": known[request.name].stored}}
 
 
+def _codes(known: Vocabulary, name: str, texts: list[Any]) -> HostArray:
+    if ((found := known.find(np.array(texts, object))) < 0).any():
+        raise unknown(f"{name} category", texts[found.argmin()], known.values[:21])
+    return found
+
+
 @operation({"where": {"split": "train"}})
 def nodes(graph: Snapshot, request: requests.Nodes, settings: Settings) -> Message:
     """The ids of the nodes that match on every column, as `values`."""
     own = graph.columns[node_type := graph.schema.node_type(request.node_type)]
-    chosen = np.ones(graph.schema.nodes[node_type], bool)
+    chosen = ~graph.topology.removed(node_type).has(np.arange(graph.schema.nodes[node_type]))
     for name, given in request.where.items():
-        values = check_scalars(name, graph.column(node_type, name).on_host())
+        check_scalars(name, column := graph.column(node_type, name))
+        values = column.on_host().reshape(-1)
         wanted: Any = given if isinstance(given, list) else [given]
         if name in own.categories:
-            wanted = own.categories[name].numbers(wanted, f"{name} category")
+            wanted = _codes(own.categories[name], name, wanted)
         elif any(isinstance(each, str) for each in wanted):
             raise InvalidRequest(f"The column {name!r} holds numbers, not text.")
         is_float = values.dtype.kind not in "biu"  # So that 0.1 finds the float32 0.1.

@@ -55,7 +55,8 @@ def segment_reduce(device: Device, request: requests.SegmentReduce, settings: Se
     weights = None
     if request.weights is not None:
         check_same_length(values=request.values, weights=request.weights)
-        weights = device.upload(check_scalars("weights", request.weights))
+        check_scalars("weights", request.weights)
+        weights = device.upload(request.weights.reshape(-1))
     table, offsets = _segments(device, request)
     return {"values": reduce_segments(device, table, offsets, request.reduce, weights=weights)}
 

@@ -9,7 +9,7 @@ from graphtap.protocol import requests
 from graphtap.protocol.errors import InvalidRequest
 from graphtap.protocol.frames import Message
 from graphtap.protocol.options import DrawOptions
-from graphtap_kernels.arrays.checks import check_ids
+from graphtap_kernels.graph.keys import ids_of
 from graphtap_kernels.graph.schema import MEMBERS, EdgeType
 from graphtap_kernels.graph.snapshot import Snapshot
 from graphtap_kernels.runtime.portable import HostArray
@@ -21,7 +21,6 @@ from graphtap_kernels.sampling.pre_aggregate import neighbor_data
 from graphtap_kernels.sampling.temporal import TimeSpans
 from graphtap_server.http.operations import operation
 from graphtap_server.routes.batch_reply import BatchReply, as_json, batch_offsets
-from graphtap_server.routes.names import ids_of
 from graphtap_server.routes.timing import seed_times_of, time_spans_of
 from graphtap_server.settings import Settings
 
@@ -89,7 +88,7 @@ def sample(graph: Snapshot, request: requests.Sample, settings: Settings) -> Mes
     if (request.seeds is None) == (request.keys is None):
         raise InvalidRequest("Give either seeds or keys.")
     given: Any = request.seeds if request.keys is None else ids_of(graph, seed_type, request.keys)
-    ids = check_ids("seeds", given, graph.schema.nodes[seed_type])
+    ids = graph.check_ids("seeds", given, seed_type)
     for name in request.seed_data:
         graph.column(seed_type, name)
     seeds = Seeds(ids, batch_offsets(len(ids), request.batch_size))

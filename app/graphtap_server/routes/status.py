@@ -35,6 +35,7 @@ def add_routes(router: APIRouter, service: Service) -> None:
             pid=os.getpid(),
             device=service.device.name,
             threads=service.settings.threads,
+            folder=service.folder.identity,
             warm=service.warm,
             reply_pool=service.pool.status(),
         )

@@ -6,13 +6,14 @@ from graphtap.protocol import requests
 from graphtap.protocol.errors import InvalidRequest
 from graphtap.protocol.frames import Message
 from graphtap_kernels.arrays import gather
-from graphtap_kernels.arrays.checks import check_ids, check_same_length, whole_numbers
+from graphtap_kernels.arrays.checks import check_same_length, whole_numbers
 from graphtap_kernels.graph import lookups
 from graphtap_kernels.graph.columns import Column
 from graphtap_kernels.graph.members import member_rows
 from graphtap_kernels.graph.snapshot import Snapshot
 from graphtap_kernels.graph.topology import node_type_at
 from graphtap_kernels.runtime.device import Device
+from graphtap_kernels.runtime.memory import reserve
 from graphtap_kernels.runtime.portable import Array, HostArray
 from graphtap_kernels.runtime.records import Pending
 from graphtap_kernels.segments.reduce import reduce_segments
@@ -28,17 +29,33 @@ def _column(graph: Snapshot, request: requests.OnColumn) -> Column:
 
 
 def _nodes(graph: Snapshot, name: str, ids: HostArray, node_type: str) -> Array:
-    checked = check_ids(name, ids, graph.schema.nodes[node_type])
+    checked = graph.check_ids(name, ids, node_type)
     return graph.device.upload(checked.astype(np.int64, copy=False))
 
 
 @operation({"name": "x", "ids": [2, 0]})
 def take(graph: Snapshot, request: requests.Take, settings: Settings) -> Message:
     """Rows of a node column or an edge column, as `values`."""
-    column = _column(graph, request)
-    ids = graph.device.upload(check_ids("ids", request.ids, column.shape[0], request.on))
-    dtype = None if request.dtype is None else np.dtype(request.dtype)
-    return {"values": column.take(ids, column.dtype_for(dtype))}
+    device, owner = graph.device, graph.schema.owner(request.on, request.type)
+    column, removed = graph.column(owner, request.name), graph.topology.removed(owner)
+    dtype = column.dtype_for(None if request.dtype is None else np.dtype(request.dtype))
+    if request.ids is not None:
+        return {
+            "values": column.take(device.upload(graph.check_ids("ids", request.ids, owner)), dtype)
+        }
+    reserve(24 * column.shape[0])
+    rows = column.take(device.upload(ids := np.arange(column.shape[0])), dtype)
+
+    def fill(out: Array) -> None:
+        rows.fill(out)
+        gone, is_text = (
+            np.flatnonzero(removed.has(ids)),
+            request.name in graph.columns[owner].categories,
+        )
+        blank = np.full((len(gone), *column.shape[1:]), -is_text, dtype)
+        gather.put(device, device.upload(blank), device.upload(gone), out)
+
+    return {"values": Pending(rows.shape, dtype, fill) if removed.size else rows}
 
 
 @operation({"src": [1, 0], "dst": [0, 2]})
@@ -58,8 +75,10 @@ def degrees(graph: Snapshot, request: requests.Degrees, settings: Settings) -> M
     if request.direction == "both" and edge_type.src != edge_type.dst:
         raise InvalidRequest(f"direction='both' has no meaning for {edge_type}.")
     node_type = node_type_at(edge_type, request.direction)
-    ids = np.arange(graph.schema.nodes[node_type]) if request.nodes is None else request.nodes
-    nodes = _nodes(graph, "nodes", ids, node_type)
+    if request.nodes is None:
+        nodes = graph.device.upload(np.arange(graph.schema.nodes[node_type]))
+    else:
+        nodes = _nodes(graph, "nodes", request.nodes, node_type)
     return {"values": lookups.degrees(graph.topology, edge_type, request.direction, nodes)}
 
 
@@ -67,7 +86,7 @@ def degrees(graph: Snapshot, request: requests.Degrees, settings: Settings) -> M
 def adjacency(graph: Snapshot, request: requests.OnEdgeType, settings: Settings) -> Message:
     """The edges as CSR (`indptr`, `indices` and `shape`), with a row for each source."""
     edge_type, device = graph.schema.edge_type(request.edge_type), graph.device
-    rows = graph.topology.outgoing(edge_type)
+    rows = graph.topology.outgoing(edge_type).as_stored(graph.schema.nodes[edge_type.src])
     dtype = np.result_type(rows.neighbors.dtype, rows.edge_ids.dtype)
     return {
         "indptr": gather.pending_ids(device, rows.offsets, dtype),
@@ -81,6 +100,8 @@ def segment_reduce(
     graph: Snapshot, request: requests.StoredSegmentReduce, settings: Settings
 ) -> Message:
     """Reduce a column's rows `indices` by their sorted `segment_ids`, as `values`."""
+    if graph.topology.removed(owner := graph.schema.owner(request.on, request.type)).size:
+        graph.check_ids("indices", request.indices, owner)
     segments = request.indices, request.segment_ids, request.reduce, request.num_segments
     return {"values": reduce_sparse(_column(graph, request), *segments)}
 
@@ -102,12 +123,12 @@ def readout(graph: Snapshot, request: requests.Readout, settings: Settings) -> M
     if request.weight_attr is not None:
         factors = graph.number_column(owner, request.weight_attr)
         weights = (
-            factors.rows if factors.home is home else home.upload(factors.on_host())
+            factors.whole() if factors.home is home else home.upload(factors.on_host())
         ).reshape(-1)
     if home is graph.device:
-        return _read_out(home, column.rows, offsets, index, weights, request)
+        return _read_out(home, column.whole(), offsets, index, weights, request)
     index = None if index is None else graph.device.download(index)
-    results = _read_out(home, column.rows, offsets, index, weights, request)
+    results = _read_out(home, column.whole(), offsets, index, weights, request)
     return {name: pending._replace(direct=pending.fill) for name, pending in results.items()}
 
 

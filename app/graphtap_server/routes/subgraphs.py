@@ -8,7 +8,7 @@ from graphtap.protocol import requests
 from graphtap.protocol.errors import InvalidRequest
 from graphtap.protocol.frames import Message
 from graphtap.protocol.options import DrawOptions, defaults
-from graphtap_kernels.arrays.checks import check_ids, check_sizes
+from graphtap_kernels.arrays.checks import check_sizes
 from graphtap_kernels.arrays.ragged import places_in
 from graphtap_kernels.arrays.reindex import refuse_repeats
 from graphtap_kernels.graph.members import check_members, rows_of_members
@@ -26,7 +26,7 @@ from graphtap_server.settings import Settings
 def subgraph(graph: Snapshot, request: requests.Subgraph, settings: Settings) -> Message:
     """The subgraph induced on distinct nodes of one type, in the order given."""
     node_type, reply = graph.schema.node_type(request.node_type), BatchReply(graph, request)
-    ids = check_ids("nodes", request.nodes, graph.schema.nodes[node_type])
+    ids = graph.check_ids("nodes", request.nodes, node_type)
     sizes = np.array([len(ids)]) if request.sizes is None else request.sizes
     if not len(sizes):
         raise InvalidRequest("sizes must name at least one subgraph.")

@@ -5,7 +5,6 @@ import numpy as np
 from graphtap.protocol import link_requests as requests
 from graphtap.protocol.errors import InvalidRequest, TooLarge
 from graphtap.protocol.frames import Message
-from graphtap_kernels.arrays.checks import check_ids
 from graphtap_kernels.graph.snapshot import Snapshot
 from graphtap_kernels.runtime.portable import HostArray
 from graphtap_kernels.runtime.records import Pending
@@ -21,7 +20,7 @@ def _walks(
     metapath = [graph.schema.edge_type(name) for name in request.metapath or [None]]
     if request.node_type not in (None, metapath[0].src):
         raise InvalidRequest(f"The walks start with {metapath[0]}, not at {request.node_type!r}.")
-    starts = check_ids("starts", request.starts, graph.schema.nodes[metapath[0].src])
+    starts = graph.check_ids("starts", request.starts, metapath[0].src)
     if len(starts) * cost_each > settings.max_sampled_edges:
         raise TooLarge(
             f"The walks would take more than {settings.max_sampled_edges:,} steps (the setting "

@@ -2,18 +2,20 @@
 
 import os
 import sys
+from datetime import datetime
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from pydantic import TypeAdapter, ValidationError
 from pydantic_core import to_json
 from rich.filesize import decimal
 from rich.table import Table
 
 import graphtap
-from graphtap.cli.load import Url, load
-from graphtap.display import console, describe, printable
+from graphtap.cli.load import Url, append, load
+from graphtap.display import changed, console, describe, printable
 from graphtap.embedded import server_command
 from graphtap.protocol.arrays import to_lists
 
@@ -63,6 +65,7 @@ def train(context: typer.Context) -> None:
 
 
 app.command()(load)
+app.command()(append)
 
 
 @app.command("list")
@@ -106,9 +109,60 @@ def delete(name: Name, url: Url = None) -> None:
 
 
 @app.command()
-def history(name: Name, url: Url = None, as_json: AsJson = False) -> None:
+def remove_nodes(
+    name: Name,
+    keys: Annotated[list[str], typer.Argument(help="Their keys; in a graph without keys, ids.")],
+    node_type: str | None = None,
+    url: Url = None,
+) -> None:
+    """Remove nodes, with their edges and values. `purge` then erases them from the disk."""
+    graph = graphtap.connect(url).graph(name)
+    known = graph.keys(graph.nodes(type=node_type)[:1], type=node_type)
+    given: Any = keys if known and isinstance(known[0], str) else _integers(" ".join(keys), "KEYS")
+    changed(graph.remove_nodes(given, node_type=node_type, by_key=True))
+
+
+@app.command()
+def remove_edges(
+    name: Name,
+    ids: Annotated[list[int], typer.Argument(help="Edge ids.")],
+    edge_type: str | None = None,
+    url: Url = None,
+) -> None:
+    """Remove edges by their ids."""
+    changed(graphtap.connect(url).graph(name).remove_edges(ids, edge_type=edge_type))
+
+
+@app.command()
+def expire(
+    name: Name,
+    before: Annotated[str, typer.Option(help="A number, or a date such as 2027-01-31T12:00Z.")],
+    time_attr: Annotated[str, typer.Option(help="The column of times.")],
+    edge_type: Annotated[
+        str | None, typer.Option(help="Default: all that have the column.")
+    ] = None,
+    node_type: Annotated[
+        str | None, typer.Option(help="Remove nodes of this type instead.")
+    ] = None,
+    url: Url = None,
+) -> None:
+    """Remove the edges that are earlier than a time."""
+    try:
+        when: Any = TypeAdapter(int | float | datetime).validate_python(before)
+    except ValidationError:
+        raise typer.BadParameter(
+            f"{before!r} is no number or date", param_hint="--before"
+        ) from None
+    graph = graphtap.connect(url).graph(name)
+    changed(
+        graph.expire(before=when, time_attr=time_attr, edge_type=edge_type, node_type=node_type)
+    )
+
+
+@app.command()
+def history(name: Name, limit: int = 1000, url: Url = None, as_json: AsJson = False) -> None:
     """List the versions of a graph that are kept, from the current one back."""
-    entries = graphtap.connect(url).history(name)
+    entries = graphtap.connect(url).history(name, limit=limit)
     if as_json:
         return _print_json(entries)
     table = Table("version", "time (UTC)", "who", "change", "tags", box=None)
@@ -146,7 +200,7 @@ def restore(name: Name, version: str, url: Url = None) -> None:
 
 @app.command()
 def purge(name: Name, url: Url = None) -> None:
-    """Erase a graph's untagged earlier versions."""
+    """Erase a graph's untagged earlier versions, and all that was removed from it."""
     graphtap.connect(url).purge(name)
     console.print(f"Erased the untagged earlier versions of {name}.")
 

@@ -1,4 +1,4 @@
-"""`graphtap load`."""
+"""`graphtap load` and `graphtap append`."""
 
 import inspect
 from pathlib import Path
@@ -44,6 +44,33 @@ def _rehearse(path: Any, options: dict[str, Any]) -> None:
     print(*(f"# {display.printable(line)}" for line in lines), "", manifest, sep="\n", end="")
 
 
+def _tables(
+    paths: list[Path], edge_type: list[str] | None, flags: Any
+) -> tuple[Any, dict[str, Any]]:
+    if edge_type and len(edge_type) != len(paths):
+        raise typer.BadParameter("give one --edge-type for each path")
+    options, nodes = from_text(flags), flags["nodes"] or []
+    typed = bool(edge_type) if paths else any("=" in n and not Path(n).exists() for n in nodes)
+    options["nodes"] = _by_type(nodes, typed, named=False)
+    options["features"] = _by_type(flags["features"] or [], typed, named=True)
+    return dict(zip(edge_type, paths, strict=True)) if edge_type else paths or None, options
+
+
+def append(
+    name: str,
+    paths: Annotated[list[Path] | None, Argument(help="Edge tables, or a graph.toml.")] = None,
+    edge_type: Annotated[list[str] | None, Option(help="The edge type of each path.")] = None,
+    change_id: Annotated[
+        str | None, Option(help="With the same one, it is made only once.")
+    ] = None,
+    url: Url = None,
+    **flags: Any,
+) -> None:
+    """Add edges to a graph, and add or update its nodes by key, from tables."""
+    path, options = _tables(paths or [], edge_type, flags)
+    display.changed(graphtap.connect(url).append(name, path, change_id=change_id, **options))
+
+
 def load(
     name: str,
     paths: Annotated[
@@ -56,12 +83,7 @@ def load(
     **flags: Any,
 ) -> None:
     """Read a graph from its files and store it on the server."""
-    if edge_type and len(edge_type) != len(paths):
-        raise typer.BadParameter("give one --edge-type for each path")
-    options = from_text(flags)
-    options["nodes"] = _by_type(flags["nodes"] or [], bool(edge_type), named=False)
-    options["features"] = _by_type(flags["features"] or [], bool(edge_type), named=True)
-    path = dict(zip(edge_type, paths, strict=True)) if edge_type else paths
+    path, options = _tables(paths, edge_type, flags)
     if dry_run:
         _rehearse(path, options)
     else:
@@ -76,6 +98,7 @@ def _parameter(name: str, option: TextOption) -> inspect.Parameter:
 
 
 # Typer reads the signature, in which a parameter for each option takes the place of `flags`.
-*_own, _ = inspect.signature(load).parameters.values()
-_flags = [_parameter(name, option) for name, option in TEXT_OPTIONS.items()]
-vars(load)["__signature__"] = inspect.Signature([*_own, *_flags])
+for _command in (load, append):
+    *_own, _ = inspect.signature(_command).parameters.values()
+    _flags = [_parameter(name, option) for name, option in TEXT_OPTIONS.items()]
+    vars(_command)["__signature__"] = inspect.Signature([*_own, *_flags])

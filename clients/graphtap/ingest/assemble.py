@@ -73,7 +73,7 @@ def _check_header(opened: Opened, ends: list[KeyColumn]) -> None:
         raise fault(table.label, f"{problem} {SAY_HEADER}")
 
 
-class _Assembly:
+class Assembly:
     def __init__(self, workspace: Workspace, options: LoadOptions) -> None:
         self._workspace, self._options = workspace, options
         self.nodes: dict[str, NodeType] = defaultdict(NodeType)
@@ -185,7 +185,8 @@ def _members(workspace: Workspace, opened: Opened) -> dict[str, Any]:
     }
 
 
-def assemble(workspace: Workspace, tables: Tables, options: LoadOptions) -> dict[str, Any]:
+def converted(workspace: Workspace, tables: Tables, options: LoadOptions) -> Assembly:
+    """With every value read, and no key numbered yet."""
     workspace.begin(
         "Reading", sum(part.size for each in tables.opened for part in each.table.parts)
     )
@@ -193,7 +194,7 @@ def assemble(workspace: Workspace, tables: Tables, options: LoadOptions) -> dict
     workspace.begin(
         "Converting", sum(each.table.rows * len(each.table.names) for each in tables.opened)
     )
-    assembly = _Assembly(workspace, options)
+    assembly = Assembly(workspace, options)
     steps: list[Any] = [(assembly.add_edges, table) for table in tables.edges]
     steps += [(assembly.add_nodes, table) for table in tables.nodes]
     steps += [(assembly.add_features, *key, paths) for key, paths in tables.files.items()]
@@ -201,7 +202,11 @@ def assemble(workspace: Workspace, tables: Tables, options: LoadOptions) -> dict
     coded = with_codes(workspace, [(edges.label, edges.data) for edges in assembly.edges])
     for edges, data in zip(assembly.edges, coded, strict=True):
         edges.data |= data
-    if not assembly.edges:
+    return assembly
+
+
+def assemble(workspace: Workspace, tables: Tables, options: LoadOptions) -> dict[str, Any]:
+    if not (assembly := converted(workspace, tables, options)).edges:
         raise InvalidRequest(
             "There are no edges. Give a table of them, or node tables with links=."
         )

@@ -134,6 +134,16 @@ class LoadArguments(LoadOptions):
     verbose: bool = False
 
 
+@dataclass
+class AppendArguments(LoadOptions):
+    """Likewise, of `append`."""
+
+    name: str
+    path: Tables[Edges] | ByType[Tables[Edges]] | None = None
+    _: KW_ONLY
+    change_id: str | None = None
+
+
 TEXT_OPTIONS = {each.name: each.metadata["text"] for each in fields(LoadOptions) if each.metadata}
 
 

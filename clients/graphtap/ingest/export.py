@@ -30,6 +30,7 @@ class Exportable(Protocol):
 
     info: GraphInfo
 
+    def nodes(self, *, type: str) -> AnyArray: ...
     def edges(self, *, edge_type: str) -> AnyArray: ...
     def edge_ends(self, ids: AnyArray, *, edge_type: str) -> tuple[AnyArray, AnyArray]: ...
     def take(self, name: str, ids: AnyArray, *, on: Any = ..., type: str) -> AnyArray: ...
@@ -124,6 +125,7 @@ class _Export:
         ) as writer:
             for group in chain([first], rest):
                 writer.write_table(group)
+        texts = {name: [text for text in own if text is not None] for name, own in texts.items()}
         implied = [n for n, own in texts.items() if own == sorted(own) and used[n][:-1].all()]
         orders = {n: own for n, own in texts.items() if always_list or n not in implied}
         dtypes = {name: own.dtype for name, own in columns.items() if own.dtype in NOT_IN_PARQUET}
@@ -131,7 +133,8 @@ class _Export:
         return {"table": f"{file}.parquet"} | {name: own for name, own in options.items() if own}
 
     def nodes(self, node_type: str, schema: TypeSchema) -> Nodes:
-        graph, key, ids = self._graph, _unused("id", schema), np.arange(schema.count)
+        graph, key = self._graph, _unused("id", schema)
+        ids = graph.nodes(type=node_type) if schema.removed else np.arange(schema.count)
         keys = ids
         if schema.has_keys and len(ids):
             groups = np.array_split(ids, len(ids) // GROUP_ROWS + 1)
@@ -139,12 +142,15 @@ class _Export:
             if not isinstance(pieces[0][0], str):
                 kind = pa.uint64() if max(map(max, pieces)) >= 2**63 else pa.int64()
             keys = pa.concat_arrays([pa.array(piece, kind) for piece in pieces])
-        self._keys[node_type] = keys = pa.array(keys)
+        keys = pa.array(keys)
+        self._keys[node_type] = key_of = (
+            (lambda own: keys.take(ids.searchsorted(own))) if schema.removed else keys.take
+        )
         options = self._write(
             node_type if graph.info.typed else "nodes",
             schema,
             ids,
-            lambda own: {key: keys.take(own)},
+            lambda own: {key: key_of(own)},
             partial(graph.take, type=node_type),
             partial(graph.categories, type=node_type),
         )
@@ -158,7 +164,7 @@ class _Export:
 
         def ends(ids: AnyArray) -> dict[str, Any]:
             found = zip(names, keys, graph.edge_ends(ids, edge_type=name), strict=True)
-            return {column: own.take(nodes) for column, own, nodes in found}
+            return {column: own(nodes) for column, own, nodes in found}
 
         options = self._write(
             name if graph.info.typed else "edges",

@@ -78,11 +78,10 @@ def _whole_graph(workspace: Workspace, path: Path, given: dict[str, Any]) -> dic
     return networkx.read_graph_file(path, unpacked(workspace, path), str(suffix))
 
 
-@contextmanager
-def reading(
-    edges: Any, given: dict[str, Any], progress: Progress | None = None, folder: Path | None = None
-) -> Iterator[Loaded]:
-    """The arguments are read from temporary files, which last as long as this context."""
+def resolved(
+    edges: Any, given: dict[str, Any]
+) -> tuple[Any, Path | None, dict[str, Any], LoadOptions]:
+    """With what a `graph.toml` says. The path is that of the edges, if they have just one."""
     if (path := _lone_path(edges)) and (path / manifest.NAME).is_file():
         path /= manifest.NAME
     if path and path.suffix.lower() == ".toml":
@@ -91,6 +90,15 @@ def reading(
         path = _lone_path(edges)
     options = checked(LoadOptions, given)
     options.key = options.key or options.node_id
+    return edges, path, given, options
+
+
+@contextmanager
+def reading(
+    edges: Any, given: dict[str, Any], progress: Progress | None = None, folder: Path | None = None
+) -> Iterator[Loaded]:
+    """The arguments are read from temporary files, which last as long as this context."""
+    edges, path, given, options = resolved(edges, given)
     with Workspace(cast(int | None, options.memory_limit), folder, progress) as workspace:
         tables, arguments = None, path and _whole_graph(workspace, path, given)
         if not arguments:

@@ -1,6 +1,6 @@
 """Opening what a load names, and settling each column's role. No table is read through here."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -165,10 +165,10 @@ def _settle_direction(tables: Tables, options: LoadOptions) -> None:
         options.undirected = True
 
 
-def _check_names(tables: Tables, options: LoadOptions, declared: set[str]) -> None:
+def _check_names(tables: Tables, options: LoadOptions, declared: set[str], known: set[str]) -> None:
     """A misspelt name would otherwise be passed over."""
     linked = {to for t in tables.nodes for to in (t.opened.declared.links or {}).values()}
-    ends = {name for table in tables.edges for name in table.kind[::2]}
+    ends = {name for table in tables.edges for name in table.kind[::2]} | known
     given = {table.node_type for table in tables.nodes} | {name for name, _ in tables.files}
     if not tables.typed and linked:
         raise InvalidRequest("links= makes edge types, so give nodes= by type: {type: Nodes(...)}.")
@@ -190,7 +190,10 @@ def _check_names(tables: Tables, options: LoadOptions, declared: set[str]) -> No
             )
 
 
-def open_tables(workspace: Workspace, edges: Any, options: LoadOptions) -> Tables:
+def open_tables(
+    workspace: Workspace, edges: Any, options: LoadOptions, known_types: Iterable[str] = ()
+) -> Tables:
+    """`known_types` are node types that a graph has already."""
     typed = isinstance(edges, Mapping) or (edges is None and isinstance(options.nodes, Mapping))
     opener = _Opener(workspace, options, typed, edges is not None)
     if edges is None and options.nodes is None:
@@ -221,6 +224,6 @@ def open_tables(workspace: Workspace, edges: Any, options: LoadOptions) -> Table
     declared = {
         n for n, own in nodes.items() if any(isinstance(t, Nodes) for t in _separately(own))
     }
-    _check_names(opener.tables, options, declared if typed else set())
+    _check_names(opener.tables, options, declared if typed else set(), set(known_types))
     _settle_direction(opener.tables, options)
     return opener.tables

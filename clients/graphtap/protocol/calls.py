@@ -52,13 +52,20 @@ class Change(NamedTuple):
     builds_on_version: bool  # Then the servers must first agree on the current one.
 
 
+class Commit(NamedTuple):
+    """To any one server, as often as it takes, since it has a `change_id`. Gets a `GraphInfo`."""
+
+    path: str
+    message: Message
+
+
 class Reply(NamedTuple):
     message: Message
     size: int
     advice: int  # The size that the server would like replies to have.
 
 
-Request: TypeAlias = Operation | Describe | IsEverywhere | Broadcast | Change
+Request: TypeAlias = Operation | Describe | IsEverywhere | Broadcast | Change | Commit
 Call: TypeAlias = Generator[Request, Any, T]
 
 
@@ -66,6 +73,7 @@ class Shell(Protocol):
     """What runs calls: a client."""
 
     urls: list[str]
+    seen: dict[str, str]  # The latest version of each graph that it has come across.
 
     def _run(self, call: Call[T]) -> T: ...
 

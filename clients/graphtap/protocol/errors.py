@@ -19,6 +19,12 @@ class AlreadyExists(InvalidRequest):
     code, status = "already_exists", 409
 
 
+class Conflict(GraphtapError):
+    """The graph is no longer as the change expects it. Nothing has changed."""
+
+    code, status = "conflict", 409
+
+
 class NotFound(GraphtapError):
     """There is no such graph."""
 

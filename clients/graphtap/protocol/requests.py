@@ -58,6 +58,7 @@ AnyGraph = either(CreateGraph, CreateTypedGraph, lambda v: isinstance(v, dict) a
 
 class OnGraph(Model):
     version: str | None = Field(None, description="Or a tag. Default: the current version.")
+    after: str | None = Field(None, description="With no `version`: none older than this one.")
     view: str | None = Field(None, description="From `view`: work without its excluded edges.")
     exclude_edges: dict[str, ArrayField] | None = Field(None, description="Or those edges' ids.")
 
@@ -109,7 +110,7 @@ class OnColumn(OnGraph, model_of(options.OfColumn)):
 
 
 class Take(OnColumn):
-    ids: ArrayField
+    ids: ArrayField | None = Field(None, description="Default: a row for every id ever used.")
     dtype: fields.FloatType | None = Field(None, description="Convert floats to this.")
 
 
@@ -147,7 +148,7 @@ class Ids(OnNodeType):
 
 
 class Keys(OnNodeType):
-    ids: ArrayField
+    ids: ArrayField | None = Field(None, description="Default: every id ever used.")
 
 
 Wanted = str | int | float | bool

@@ -17,7 +17,8 @@ class Column(Reply):
 
 
 class TypeSchema(Reply):
-    count: int
+    count: int  # Of the ids that have been used.
+    removed: int = 0
     columns: dict[str, Column]
     has_keys: bool = False
     undirected: bool = False
@@ -66,6 +67,7 @@ class GraphList(Reply):
     graphs: list[GraphInfo]
     damaged: dict[str, str]  # Stored graphs that cannot be served, and why.
     changed: dict[str, datetime] = {}  # When each graph's version became the current one.
+    folder: str = ""  # As in `Status`.
 
 
 class HistoryEntry(Reply):
@@ -93,6 +95,7 @@ class Status(Reply):
     pid: int
     device: str
     threads: int
+    folder: str = ""  # Equal on servers that share a data folder.
     warm: bool  # Every usual kernel is compiled, not only those of plain sampling.
     reply_pool: PoolStatus
 

@@ -24,6 +24,7 @@ class Items(NamedTuple):
     columns: Mapping[str, Column]
     take: Callable[[str], AnyArray]
     categories: Callable[[str], list[str]]
+    is_live: AnyArray | None = None  # If any have been removed. Those read as 0, or as no text.
 
 
 class Split(NamedTuple):
@@ -36,7 +37,10 @@ class Split(NamedTuple):
 
 
 def _from_column(items: Items, name: str) -> Split:
-    texts, codes = [text.strip().lower() for text in items.categories(name)], items.take(name)
+    texts, codes = (
+        [(text or "").strip().lower() for text in items.categories(name)],
+        items.take(name),
+    )
     sets = {s: np.flatnonzero(np.isin(texts, own)) for s, own in NAMES.items()}
     return Split(
         f"the column {name!r}", {s: np.flatnonzero(np.isin(codes, c)) for s, c in sets.items()}

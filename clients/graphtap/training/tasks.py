@@ -25,7 +25,11 @@ MAX_EDGES_TO_EVALUATE_WHOLE = 1_000_000  # Past this, evaluation samples as trai
 
 def _items(graph: Graph, on: Literal["nodes", "edges"], kind: str) -> Items:
     calls: list[Any] = [partial(call, on=on, type=kind) for call in (graph.take, graph.categories)]
-    return Items(getattr(graph.info, on)[kind].columns, *calls)
+    schema, is_live = getattr(graph.info, on)[kind], None
+    if schema.removed:
+        is_live = np.zeros(schema.count, bool)
+        is_live[graph.nodes(type=kind) if on == "nodes" else graph.edges(edge_type=kind)] = True
+    return Items(schema.columns, calls[0], calls[1], is_live)
 
 
 class Task(ABC):
@@ -79,10 +83,11 @@ class Classification(Task):
         if labels.size != len(labels) or is_measured:
             raise InvalidRequest(f"{name!r} must hold one class a row, and not a measurement.")
         labels, is_text = labels.ravel(), items.columns[name].categorical
-        is_signed = not is_text and set(np.unique(labels[np.isfinite(labels)])) == {-1, 1}
-        known, targets = labels >= (-1 if is_signed else 0), np.full(len(labels), -1)
+        is_live = np.ones(len(labels), bool) if items.is_live is None else items.is_live
+        is_signed = not is_text and set(np.unique(labels[np.isfinite(labels) & is_live])) == {-1, 1}
+        known, targets = (labels >= (-1 if is_signed else 0)) & is_live, np.full(len(labels), -1)
         values, targets[known] = np.unique(labels[known], return_inverse=True)
-        self.unlabelled = int((~known).sum())
+        self.unlabelled = int((is_live & ~known).sum())
         texts = items.categories(name) if is_text else []
         self.classes = [texts[code] for code in values] if is_text else values.tolist()
         self.split = split_labelled(items, self.config, targets)
@@ -144,8 +149,7 @@ class LinkTask(Task):
         else:
             sets = graph.split_edges([0.85, 0.05, 0.1], random_seed=0, edge_type=kind)
             self.split = Split("random draw", dict(zip(NAMES, sets, strict=True)))
-        held = np.ones(graph.info.edges[kind].count, bool)
-        held[self.sets["train"]] = False
+        held = np.setdiff1d(graph.edges(edge_type=kind), self.sets["train"])
         self.graph = graph.view(exclude_edges={kind: held})
         # An edge whose way back is held out has left the view too.
         self.sets["train"] = np.intersect1d(self.sets["train"], self.graph.edges(edge_type=kind))

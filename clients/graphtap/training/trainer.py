@@ -5,18 +5,19 @@ import os
 import reprlib
 import time
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
 from rich.progress import track
 
 import graphtap
+from graphtap.client import Client
 from graphtap.display import console, printable
 from graphtap.epochs import from_every_rank, process_group
 from graphtap.protocol.errors import InvalidRequest
 from graphtap.training.config import Config
-from graphtap.training.inference import embed
+from graphtap.training.inference import embed, store
 from graphtap.training.model import Model, Stores
 from graphtap.training.tasks import TASKS, Task
 
@@ -179,9 +180,7 @@ class Trainer:
         if (score := self.evaluate("test")) is not None:
             self._say(f"Test {self.task.metric}: {score:.4f}")
         if (name := self.config.embeddings) and self.rank == 0:
-            graph = self.graph
             embeddings = embed(self.model, self.task.graph, self.config.features, self.device)
-            for node_type, rows in embeddings.items():
-                graph = graph.with_node_data({name: rows}, type=node_type)
+            graph = store(cast(Client, self.graph.client), self.graph, name, embeddings)
             self._say(f"Stored {name!r} in version {graph.version}.")
         return score

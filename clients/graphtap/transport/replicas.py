@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import math
 import os
 import random
 import threading
@@ -16,13 +17,14 @@ from graphtap.protocol.calls import Reply, T
 from graphtap.protocol.errors import (
     Damaged,
     GraphtapError,
+    InvalidRequest,
     NotFound,
     Overloaded,
     Unavailable,
     VersionGone,
 )
 from graphtap.protocol.frames import Layout, Message
-from graphtap.protocol.schema import GraphInfo
+from graphtap.protocol.schema import GraphInfo, Status
 from graphtap.transport.connection import Connection
 
 log = logging.getLogger("graphtap")
@@ -69,6 +71,7 @@ class Replicas:
         self._servers = [_Server(each) for each in connections]
         for server in self._servers:  # Or every new process would start with the same one.
             server.last_used = -_jitter.random()
+        self._shared_until = -math.inf
         self._lock, self._closed = threading.Lock(), threading.Event()
 
     @property
@@ -102,15 +105,38 @@ class Replicas:
                     method != "GET",
                     must_reach_all,
                 )
+            case calls.Commit(path, message):
+                return self._commit(path, message)
             case calls.Change():
                 return self._change(request)
 
+    def _commit(self, path: str, message: Message) -> GraphInfo:
+        if not self._persist(self._share_a_folder):
+            raise InvalidRequest(
+                "Changes need one order, so replicas take them only if they share a data folder. "
+                "These do not: load the graph again instead."
+            )
+        attempt = partial(_info, method="POST", path=path, body=Layout(message))
+        return self._persist(partial(self.on_any, attempt))
+
+    def _share_a_folder(self) -> bool:
+        """Those that can be reached."""
+        if len(self._servers) > 1 and time.monotonic() > self._shared_until:
+            if len(set(self._on_all(_folder))) > 1:
+                return False
+            self._shared_until = time.monotonic() + MAX_COOLDOWN
+        return True
+
     def call(self, path: str, message: Message) -> Reply:
         """Run an operation. It changes nothing on the server, so it can be sent again."""
-        body, deadline, backoff = Layout(message), None, MIN_BACKOFF
+        body = Layout(message)
+        return self._persist(lambda: self.on_any(lambda connection: connection.call(path, body)))
+
+    def _persist(self, attempt: Callable[[], T]) -> T:
+        deadline, backoff = None, MIN_BACKOFF
         while True:
             try:
-                return self.on_any(lambda connection: connection.call(path, body))
+                return attempt()
             except TRANSIENT:
                 deadline = deadline or time.monotonic() + self._retry_seconds
                 if time.monotonic() + backoff > deadline:
@@ -160,18 +186,21 @@ class Replicas:
             infos = self._on_all(lambda connection: _info(connection, "GET", path))
             if len({info.version for info in infos}) == 1:
                 break
+            if self._share_a_folder():
+                return infos[-1]
         return _agreed(infos)
 
     def _change(self, change: calls.Change) -> GraphInfo:
-        """On every server, but for those that already see the change in a shared folder."""
-        made: list[GraphInfo] = []
+        """Once in each data folder."""
+        made: dict[str, GraphInfo] = {}
         if change.builds_on_version and len(self._servers) > 1:
             self._describe(change.graph_path)
 
         def apply(connection: Connection) -> None:
             try:
-                if not made or _version(connection, change.graph_path) != made[0].version:
-                    made.append(_info(connection, change.method, change.path, change.body))
+                folder = _folder(connection) if len(self._servers) > 1 else ""
+                if folder not in made:
+                    made[folder] = _info(connection, change.method, change.path, change.body)
             except GraphtapError as error:
                 if not made or isinstance(error, Unavailable | NotFound):
                     raise
@@ -180,7 +209,7 @@ class Replicas:
                 ) from error
 
         self._on_all(apply, writes=True)
-        return _agreed(made)
+        return _agreed(list(made.values()))
 
     def close(self) -> None:
         for server in self._servers:
@@ -195,6 +224,10 @@ def _agreed(infos: list[GraphInfo]) -> GraphInfo:
             f"{', '.join(versions)}. Upload it again, or name a version."
         )
     return infos[0]
+
+
+def _folder(connection: Connection) -> str:
+    return Status.model_validate_json(connection.send("GET", "/v1/status").content).folder
 
 
 def _version(connection: Connection, path: str) -> str | None:

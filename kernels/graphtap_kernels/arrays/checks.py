@@ -1,12 +1,14 @@
 """Checks on host arrays. Kernels trust their input, so these come first."""
 
+import math
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
 from graphtap_kernels.arrays.ragged import offsets_of
 from graphtap_kernels.runtime.errors import InvalidInput
-from graphtap_kernels.runtime.portable import Array, HostArray
+from graphtap_kernels.runtime.portable import HostArray
 
 
 def check_integers(name: str, values: HostArray) -> HostArray:
@@ -42,13 +44,12 @@ def check_ids(name: str, ids: HostArray, count: int, of: str = "nodes") -> HostA
     return ids
 
 
-def check_scalars(name: str, values: Array) -> Array:
-    """Return `values`, on the host or a device, as one real number for each row."""
-    if values.size != len(values) or values.dtype.kind == "c":
+def check_scalars(name: str, values: Any) -> None:
+    """An array or a column must have one real number for each row."""
+    if math.prod(values.shape[1:]) != 1 or values.dtype.kind == "c":
         raise InvalidInput(
             f"{name} must hold one real number a row, got {values.dtype} with shape {values.shape}."
         )
-    return values.reshape(len(values))
 
 
 def check_same_length(**arrays: HostArray) -> None:

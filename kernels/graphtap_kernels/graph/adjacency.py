@@ -4,75 +4,60 @@ With a few edge types, each node has a row for each. With more, it has a run of 
 type that it has edges of. So memory follows the edges, and a kernel that works on rows serves both.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+import weakref
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from graphtap_kernels.arrays.gather import put, take
 from graphtap_kernels.arrays.ragged import PIECE_ITEMS, flagged, pieces
+from graphtap_kernels.arrays.rows import RaggedRows
 from graphtap_kernels.graph.indexes import Indexed
-from graphtap_kernels.graph.schema import ID_MASK
-from graphtap_kernels.runtime.device import Device
+from graphtap_kernels.runtime.device import Device, index_dtype
 from graphtap_kernels.runtime.intrinsics import AHEAD, first_row, i64, prefetch, row_step, u64
-from graphtap_kernels.runtime.offsets import first_above, segment_of
+from graphtap_kernels.runtime.offsets import first_above, number_rows, segment_of
 from graphtap_kernels.runtime.portable import Array, HostArray, kernel
 
 MAX_FEW_TYPES = 3  # Part of the stored format.
-
-
-class Runs(NamedTuple):
-    starts: Array  # int64 [nodes + 1]; node n has the rows starts[n]:starts[n + 1]
-    types: Array  # int32 [rows]: each row's edge type, rising within a run
+EVERY_ENTRY = 2**62
+# What an index does when a row gains entries: it takes them as they come, or sorts them in by the
+# array of that name, or is made anew for that row.
+Growth = Literal["append", "neighbors", "times", "anew"]
 
 
 class Entries(NamedTuple):
     """Some entries of one edge type, node after node."""
 
-    places: Array  # Where they are in the adjacency; empty if it has no other type.
+    places: Array  # Where they are in the adjacency; empty if they are all, in order.
     owners: Array
     neighbors: Array
     edge_ids: Array
 
 
-@kernel
-def find_rows(
-    start: int,
-    stop: int,
-    offsets: Array,
-    keys: Array,
-    stride: int,
-    shift: int,
-    begins: Array,
-    sizes: Array,
-) -> None:
-    """A node that has no row here has no edges."""
-    last = u64(len(offsets) - 1)
-    for i in range(start + first_row(), stop, row_step()):
-        soon = (i64(keys[u64(min(i + AHEAD, stop - 1))]) & ID_MASK) * stride + shift
-        prefetch(offsets, soon)
-        prefetch(offsets, soon + 1)
-        row = min(u64((i64(keys[u64(i)]) & ID_MASK) * stride + shift), last)
-        begins[u64(i)] = offsets[row]
-        sizes[u64(i)] = offsets[min(row + u64(1), last)] - offsets[row]
+class Edit(NamedTuple):
+    """How an adjacency differs from the one before it."""
+
+    rows: HostArray  # Rising.
+    types: HostArray
+    is_anew: HostArray  # Whether a row may differ in more than what was appended.
+    appended: RaggedRows  # For each of the others.
 
 
 @kernel
 def find_in_runs(
-    start: int, stop: int, offsets: Array, types: Array, number: int, begins: Array, sizes: Array
+    start: int, stop: int, types: Array, rows: Array, number: int, begins: Array, sizes: Array
 ) -> None:
-    """From each node's run of rows to the entries of one type."""
+    """From each node's run to its row of one type, or -1, in `begins`."""
     for i in range(start + first_row(), stop, row_step()):
         soon = begins[u64(min(i + AHEAD // 4, stop - 1))]
         prefetch(types, soon)
-        prefetch(offsets, soon)
-        prefetch(offsets, soon + 2)
         end = i64(begins[u64(i)]) + sizes[u64(i)]
-        row = first_above(types, begins[u64(i)], end, number - 1)
-        found = i64(row < end and types[u64(row)] == number)
-        begins[u64(i)] = offsets[u64(row)]
-        sizes[u64(i)] = offsets[u64(row + found)] - offsets[u64(row)]
+        at = first_above(types, begins[u64(i)], end, number - 1)
+        begins[u64(i)] = -1
+        if at < end and types[u64(at)] == number:
+            begins[u64(i)] = i64(rows[u64(at)]) if len(rows) else at
 
 
 @kernel
@@ -80,63 +65,172 @@ def locate_entries(
     start: int,
     stop: int,
     skipped: int,
-    own_offsets: Array,
-    rows: Array,
     offsets: Array,
-    starts: Array,
+    begins: Array,
+    nodes: Array,
     first: int,
     places: Array,
     owners: Array,
 ) -> None:
-    """`own_offsets` cuts a type's entries into its `rows`. A type that is alone has no list."""
+    """`offsets` cuts a type's entries into its rows. Without `nodes`, each node has one."""
     own = 0
-    node = 0
     for i in range(start + first_row(), stop, row_step()):
-        own = segment_of(own_offsets, skipped + i, own)
-        if len(rows):
-            places[u64(i)] = offsets[rows[own]] + skipped + i - own_offsets[own]
-        node = segment_of(starts, rows[own], node) if len(starts) else own
-        owners[u64(i)] = first + node
+        own = segment_of(offsets, skipped + i, own)
+        if len(places):
+            places[u64(i)] = begins[own] + skipped + i - offsets[own]
+        owners[u64(i)] = first + (i64(nodes[own]) if len(nodes) else own)
+
+
+@kernel
+def subtract_positions(start: int, stop: int, order: Array) -> None:
+    for i in range(start + first_row(), stop, row_step()):
+        order[u64(i)] -= i
+
+
+def as_shifts(device: Device, order: Array) -> Array:
+    """From entries to how far off each is, which stays true when a row moves."""
+    device.launch(subtract_positions, len(order), order)
+    return order
+
+
+def runs_of(device: Device, starts: Array, types: Array) -> RaggedRows:
+    """Each node's edge types, rising. Once they have changed, `rows` has each one's row too."""
+    return RaggedRows(device, starts, {"types": types})
+
+
+def rows_in(runs: RaggedRows) -> Array:
+    """Empty, as long as a type's place is its row."""
+    return runs.device.or_empty(runs.arrays.get("rows"))
 
 
 class Adjacency(Indexed):
-    """Row r is the entries `offsets[r]:offsets[r + 1]`. Stored rows rise by edge id."""
+    """Stored rows rise by edge id. An index is an adjacency too, and may have further arrays."""
 
     def __init__(
         self,
+        numbers: Sequence[int],
+        rows: RaggedRows,
+        runs: RaggedRows | None = None,
+        first: int = 0,
+    ) -> None:
+        super().__init__(rows.device)
+        self.numbers, self.rows, self.runs = numbers, rows, runs  # Runs, if it has many types.
+        self.neighbors, self.edge_ids = rows.arrays["neighbors"], rows.arrays["edge_ids"]
+        self.first = first  # The lowest node that it has rows for. Only a shard's is not 0.
+        self._before: tuple[weakref.ref[Adjacency], Edit] | None = None
+
+    @classmethod
+    def of(
+        cls,
         device: Device,
         numbers: Sequence[int],
         offsets: Array,
         neighbors: Array,
         edge_ids: Array,
-        runs: Runs | None = None,
+        runs: RaggedRows | None = None,
         first: int = 0,
-    ) -> None:
-        super().__init__(device)
-        self.numbers, self.runs = numbers, runs  # Its edge types, and their rows if it has many.
-        self.offsets, self.neighbors, self.edge_ids = offsets, neighbors, edge_ids
-        self.first = first  # The lowest node that it has rows for. Only a shard's is not 0.
+    ) -> "Adjacency":
+        entries = {"neighbors": neighbors, "edge_ids": edge_ids}
+        return cls(numbers, RaggedRows(device, offsets, entries), runs, first)
+
+    def find(self, number: int, keys: Array) -> tuple[Array, Array]:
+        """The begins and the sizes of some nodes' rows of one edge type."""
+        if self.runs:
+            return self.rows.find(self.rows_in_runs(self.runs, number, keys))
+        width = len(self.numbers)
+        return self.rows.find(keys, width, self.numbers.index(number) - self.first * width)
+
+    def rows_in_runs(self, runs: RaggedRows, number: int, keys: Array) -> Array:
+        found, tables = runs.find(keys, shift=-self.first), (runs.arrays["types"], rows_in(runs))
+        self.device.launch(find_in_runs, len(keys), *tables, number, *found, cost=4)
+        return found[0]
+
+    # Whole passes
+
+    def _rows_by_type(self, changed: RaggedRows) -> tuple[HostArray, Array, Array]:
+        device, runs = self.device, changed.packed()
+        cuts, order = device.group(runs.arrays["types"], self.numbers[-1] + 1)
+        nodes = device.empty(runs.size, index_dtype(runs.count))
+        number_rows(device, runs.bounds, nodes)
+        rows = take(device, rows_in(runs), order) if len(rows_in(runs)) else order
+        return device.download(cuts), rows, take(device, nodes, order)
+
+    def _rows_of(self, number: int) -> tuple[Array, Array]:
+        """A type's rows, and their nodes unless those are all."""
+        if self.runs:
+            cuts, *listed = self.index("rows by type", self._rows_by_type, self.runs)
+            rows, nodes = (each[int(cuts[number]) : int(cuts[number + 1])] for each in listed)
+            return rows, nodes
+        every = self.numbers.index(number), self.rows.count, len(self.numbers)
+        return self.device.upload(np.arange(*every)), self.device.or_empty(None)
+
+    def entries(self, number: int, at_once: int = PIECE_ITEMS) -> Iterator[Entries]:
+        """Those of one edge type, in at least one piece. The cost follows that type's edges."""
+        device, stored = self.device, (self.neighbors, self.edge_ids)
+        offsets, begins = self.rows.bounds, device.empty(0, self.rows.position_dtype)
+        nodes = device.or_empty(None)
+        if not (are_all := len(self.numbers) == 1 and self.rows.is_packed):
+            rows, nodes = self._rows_of(number)
+            begins, sizes = self.rows.find(rows)
+            offsets = device.prefix_sum(sizes)
+        total = int(device.read(offsets, np.array([len(offsets) - 1]))[0])
+        for piece in pieces(total, at_once) if total else [slice(0, 0)]:
+            count = piece.stop - piece.start
+            places = device.empty(0 if are_all else count, begins.dtype)
+            owners = device.empty(count, self.neighbors.dtype)
+            tables = offsets, begins, nodes, self.first
+            device.launch(locate_entries, count, piece.start, *tables, places, owners, cost=2)
+            own = (each[piece] if are_all else take(device, each, places) for each in stored)
+            yield Entries(places, owners, *own)
+
+    def of_type(self, number: int, nodes: int) -> "Adjacency":
+        """One edge type alone, with a row for every node."""
+        ((_, owners, neighbors, ids),) = self.entries(number, max(self.rows.size, 1))
+        offsets = self.device.sorted_offsets(owners, nodes)
+        return Adjacency.of(self.device, [number], offsets, neighbors, ids)
+
+    def packed(self) -> "Adjacency":
+        """The same rows, end to end."""
+        return self if self.rows.is_packed else self.with_rows(self.rows.packed())
+
+    def as_stored(self, nodes: int) -> "Adjacency":
+        """Packed, in the order of so many nodes."""
+        if not self.runs:
+            return self.with_rows(self.rows.packed(nodes * len(self.numbers)))
+        device, runs, rows = self.device, self.runs.packed(nodes), self.rows
+        rows = rows.part(device.download(rows_in(runs))) if len(rows_in(runs)) else rows.packed()
+        return Adjacency(
+            self.numbers, rows, runs_of(device, runs.bounds, runs.arrays["types"]), self.first
+        )
+
+    # Of a packed adjacency
+
+    @property
+    def offsets(self) -> Array:
+        assert self.rows.is_packed
+        return self.rows.bounds
 
     def first_row_of(self, node: int) -> int:
         """On the host."""
-        return int(self.runs.starts[node]) if self.runs else node * len(self.numbers)
+        return int(self.runs.bounds[node]) if self.runs else node * len(self.numbers)
 
-    def with_entries(self, offsets: Array, neighbors: Array, edge_ids: Array) -> "Adjacency":
-        return Adjacency(
-            self.device, self.numbers, offsets, neighbors, edge_ids, self.runs, self.first
-        )
+    def with_rows(self, rows: RaggedRows) -> "Adjacency":
+        return Adjacency(self.numbers, rows, self.runs, self.first)
 
-    def reordered(self, order: Array) -> "Adjacency":
-        entries = (take(self.device, each, order) for each in (self.neighbors, self.edge_ids))
-        return self.with_entries(self.offsets, *entries)
+    def with_arrays(self, **arrays: Array) -> "Adjacency":
+        return self.with_rows(RaggedRows(self.device, self.offsets, self.rows.arrays | arrays))
+
+    def sorted_by(self, name: str) -> "Adjacency":
+        """Each row by one of its arrays. Equal entries keep their order."""
+        return self.with_rows(_sorted(self.rows, name))
 
     def where(self, flags: Array) -> "Adjacency":
         """Only the entries whose flag is 1."""
         if self.device.download(flags).all():
             return self
-        kept, ranks = flagged(self.device, flags)
-        entries = (take(self.device, each, kept) for each in (self.neighbors, self.edge_ids))
-        return self.with_entries(take(self.device, ranks, self.offsets), *entries)
+        device, (kept, ranks) = self.device, flagged(self.device, flags)
+        offsets = take(device, ranks, self.offsets)
+        return self.with_rows(self.rows.map(lambda each: take(device, each, kept), offsets))
 
     def only(self, numbers: Sequence[int]) -> "Adjacency":
         """Without the entries of other types."""
@@ -146,60 +240,6 @@ class Adjacency(Indexed):
 
     def flag_all(self, number: int, neighbors: Array, edge_ids: Array) -> Array:
         return self.device.upload(np.ones(len(edge_ids), np.int8))
-
-    def segments(
-        self, offsets: Array, keys: Array, stride: int = 1, shift: int = 0
-    ) -> tuple[Array, Array]:
-        """The begins and the sizes of the segments `keys * stride + shift`."""
-        found = [self.device.empty(len(keys), self.edge_ids.dtype) for _ in range(2)]
-        self.device.launch(find_rows, len(keys), offsets, keys, stride, shift, *found, cost=3)
-        return found[0], found[1]
-
-    def find(self, number: int, keys: Array) -> tuple[Array, Array]:
-        """The begins and the sizes of some nodes' rows of one edge type."""
-        if not (runs := self.runs):
-            width = len(self.numbers)
-            return self.segments(
-                self.offsets, keys, width, self.numbers.index(number) - self.first * width
-            )
-        found = self.segments(runs.starts, keys, shift=-self.first)
-        self.device.launch(
-            find_in_runs, len(keys), self.offsets, runs.types, number, *found, cost=4
-        )
-        return found
-
-    def _rows_by_type(self, runs: Runs) -> tuple[HostArray, Array]:
-        cuts, order = self.device.group(runs.types, self.numbers[-1] + 1)
-        return self.device.download(cuts), order
-
-    def _rows_of(self, number: int) -> tuple[Array, Array]:
-        """A type's rows, unless they are all, and offsets that cut its entries into them."""
-        if len(self.numbers) == 1:
-            return self.device.or_empty(None), self.offsets
-        if self.runs:
-            cuts, order = self.index("rows by type", self._rows_by_type, self.runs)
-            rows = order[int(cuts[number]) : int(cuts[number + 1])]
-        else:
-            every = self.numbers.index(number), len(self.offsets) - 1, len(self.numbers)
-            rows = self.device.upload(np.arange(*every))
-        return rows, self.device.prefix_sum(self.segments(self.offsets, rows)[1])
-
-    def entries(self, number: int, at_once: int = PIECE_ITEMS) -> Iterator[Entries]:
-        """Those of one edge type, in at least one piece. The cost follows that type's edges."""
-        device, (rows, own_offsets) = self.device, self._rows_of(number)
-        total = int(device.read(own_offsets, np.array([len(own_offsets) - 1]))[0])
-        starts, is_alone = (
-            self.runs.starts if self.runs else self.offsets[:0],
-            len(self.numbers) == 1,
-        )
-        for piece in pieces(total, at_once) if total else [slice(0, 0)]:
-            count, stored = piece.stop - piece.start, (self.neighbors, self.edge_ids)
-            places = device.empty(0 if is_alone else count, self.edge_ids.dtype)
-            owners = device.empty(count, self.neighbors.dtype)
-            tables = own_offsets, rows, self.offsets, starts, self.first
-            device.launch(locate_entries, count, piece.start, *tables, places, owners, cost=2)
-            own = (each[piece] if is_alone else take(device, each, places) for each in stored)
-            yield Entries(places, owners, *own)
 
     def by_entry(
         self, numbers: Sequence[int], dtype: DTypeLike, of: Callable[[int, Array, Array], Array]
@@ -213,19 +253,87 @@ class Adjacency(Indexed):
                 put(self.device, of(number, piece.neighbors, piece.edge_ids), piece.places, values)
         return values
 
-    def of_type(self, number: int, nodes: int) -> "Adjacency":
-        """One edge type alone, with a row for every node."""
-
-        def build() -> Adjacency:
-            ((_, owners, *entries),) = self.entries(number, len(self.neighbors))
-            offsets = self.device.sorted_offsets(owners, nodes)
-            return Adjacency(self.device, [number], offsets, entries[0], entries[1])
-
-        return self.index(("of type", number), build) if len(self.numbers) > 1 else self
-
     def neighbor_order(self) -> Array:
         """Each row's entries by neighbour. Parallel edges keep their order."""
         return self.device.sort_rows(self.offsets, self.neighbors)
 
+    # Indexes
+
     def by_neighbor(self) -> "Adjacency":
-        return self.index("by neighbor", lambda: self.reordered(self.neighbor_order()))
+        return self.derived("by neighbor", lambda rows: rows.sorted_by("neighbors"), "neighbors")
+
+    def derived(
+        self,
+        key: Hashable,
+        derive: Callable[["Adjacency"], "Adjacency"],
+        growth: Growth,
+        also_from: Iterable[object] = (),
+    ) -> "Adjacency":
+        """An index that `derive` makes from packed rows, each row from itself alone. So if the
+        adjacency before this one had it, only the rows that differ are looked at.
+        """
+
+        def build() -> Adjacency:
+            if self._before and (before := self._before[0]()) and (old := before.built(key)):
+                found = self._brought_up(old, old is before, self._before[1], derive, growth)
+                if found:
+                    return found
+            return self if (found := derive(packed := self.packed())) is packed else found
+
+        return self.index(key, build, also_from=also_from)
+
+    def following(self, before: "Adjacency", edit: Edit) -> "Adjacency":
+        self._before = weakref.ref(before), edit
+        return self
+
+    def _loose(self, rows: RaggedRows, types: HostArray) -> "Adjacency":
+        """Some rows, as the run of a single node."""
+        numbers, upload = np.unique(types).tolist(), self.device.upload
+        runs = runs_of(self.device, upload(np.array([0, len(types)])), upload(types))
+        return Adjacency(numbers, rows, runs if len(numbers) > 1 else None)
+
+    def _brought_up(
+        self,
+        old: "Adjacency",
+        was_itself: bool,
+        edit: Edit,
+        derive: Callable[["Adjacency"], "Adjacency"],
+        growth: Growth,
+    ) -> "Adjacency | None":
+        is_anew = edit.is_anew | (growth == "anew")
+        (anew, grown), parts = (edit.rows[is_anew], edit.rows[~is_anew]), []
+        for flags, rows in ((is_anew, None), (~is_anew, edit.appended)):
+            if flags.any():
+                given = self._loose(rows or self.rows.part(anew), edit.types[flags])
+                parts.append((found := derive(given)).rows)
+                if was_itself and found is not given:
+                    return None
+        if was_itself:
+            return self
+        rows, appended = old.rows, parts[-1]
+        if len(anew):
+            rows = rows.edited(anew, np.array(EVERY_ENTRY), parts[0])
+        if len(grown) and growth != "append":
+            is_late = _comes_early(rows, grown, appended, growth)
+            if len(late := np.flatnonzero(is_late)):
+                merged = _sorted(rows.part(grown[late], appended.part(late)), growth)
+                rows = rows.edited(grown[late], np.array(EVERY_ENTRY), merged)
+                is_anew[~is_anew] = is_late
+                grown, appended = grown[~is_late], appended.part(np.flatnonzero(~is_late))
+        rows = rows.edited(grown, np.array(0), appended)
+        return self.with_rows(rows).following(old, Edit(edit.rows, edit.types, is_anew, appended))
+
+
+def _sorted(rows: RaggedRows, name: str) -> RaggedRows:
+    order = rows.device.sort_rows(rows.bounds, rows.arrays[name])
+    return rows.map(lambda each: take(rows.device, each, order))
+
+
+def _comes_early(stored: RaggedRows, rows: HostArray, added: RaggedRows, name: str) -> HostArray:
+    """For each row, whether what is added to it belongs before its last entry."""
+    device, (begins, sizes) = stored.device, stored.spans(rows)
+    offsets = device.download(added.bounds)
+    both, found = (sizes > 0) & (offsets[1:] > offsets[:-1]), np.zeros(len(rows), bool)
+    last = device.read(stored.arrays[name], (begins + sizes - 1)[both])
+    found[both] = device.read(added.arrays[name], offsets[:-1][both]) < last
+    return found

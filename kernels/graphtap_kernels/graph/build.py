@@ -54,7 +54,7 @@ class EdgeLists:
         return f"{kind} {name}" if self.typed else name
 
 
-def _values(column: Any) -> HostArray:
+def values_of(column: Any) -> HostArray:
     column = column["unix_seconds"] if isinstance(column, dict) else column
     values: HostArray = column[0] if isinstance(column, tuple) else column
     return values
@@ -63,7 +63,7 @@ def _values(column: Any) -> HostArray:
 def count_nodes(lists: EdgeLists) -> dict[str, int]:
     """As declared, else the rows of a type's data, else its highest id plus one."""
     counts = {
-        t: len(_values(next(iter(data.values())))) for t, data in lists.node_data.items() if data
+        t: len(values_of(next(iter(data.values())))) for t, data in lists.node_data.items() if data
     }
     if lists.member_offsets is not None and len(lists.member_offsets):
         counts.setdefault(NODE, int(check_integers("member_offsets", lists.member_offsets)[-1]))
@@ -90,7 +90,7 @@ def _table(
     data: dict[str, Column] = {}
     categories = {}
     for key, column in sorted(columns.items(), key=lambda item: item[0]):
-        values = _values(column)
+        values = values_of(column)
         if len(values) != rows:
             raise InvalidInput(
                 f"{name}[{key!r}] has {len(values)} rows, but there are {rows} {of}."

@@ -7,7 +7,8 @@ import numpy as np
 
 from graphtap_kernels.arrays.gather import take
 from graphtap_kernels.arrays.ragged import offsets_of
-from graphtap_kernels.graph.adjacency import MAX_FEW_TYPES, Adjacency, Runs
+from graphtap_kernels.arrays.rows import RaggedRows
+from graphtap_kernels.graph.adjacency import MAX_FEW_TYPES, Adjacency, runs_of
 from graphtap_kernels.runtime.device import Device, index_dtype
 from graphtap_kernels.runtime.intrinsics import first_row, i64, row_step, u64
 from graphtap_kernels.runtime.offsets import first_above
@@ -21,6 +22,7 @@ class EdgeList(NamedTuple):
     owners: Array
     others: Array
     both_ways: bool = False  # And under its other end too, unless it is a self-loop.
+    ids: Array = None  # Unless they count from 0.
 
 
 @kernel
@@ -79,7 +81,7 @@ def cut_runs(
             out[starts[node + 1]] = nodes[node + 1]
 
 
-def _runs(device: Device, node_offsets: Array, types: Array) -> tuple[Array, Runs]:
+def _runs(device: Device, node_offsets: Array, types: Array) -> tuple[Array, RaggedRows]:
     nodes = len(node_offsets) - 1
     counts, cost = device.empty(nodes, np.int64), len(types) // max(nodes, 1) + 1
     device.launch(cut_runs, nodes, node_offsets, types, counts[:0], counts, types[:0], cost=cost)
@@ -87,7 +89,7 @@ def _runs(device: Device, node_offsets: Array, types: Array) -> tuple[Array, Run
     rows = int(device.read(starts, np.array([nodes]))[0])
     offsets, row_types = device.zeros(rows + 1, np.int64), device.empty(rows, np.int32)
     device.launch(cut_runs, nodes, node_offsets, types, starts, offsets, row_types, cost=cost)
-    return offsets, Runs(starts, row_types)
+    return offsets, runs_of(device, starts, row_types)
 
 
 def group_edges(device: Device, lists: Sequence[EdgeList], nodes: range) -> Adjacency:
@@ -102,7 +104,7 @@ def group_edges(device: Device, lists: Sequence[EdgeList], nodes: range) -> Adja
         )
         for slot, (each, at) in enumerate(zip(lists, bases.tolist(), strict=False)):
             layout = stride, slot % stride - nodes.start * stride, count
-            device.launch(list_ends, len(each.owners), *each[1:], *layout, rows[at:], others[at:])
+            device.launch(list_ends, len(each.owners), *each[1:4], *layout, rows[at:], others[at:])
     offsets, ids = device.group(rows, count + 1)
     del rows
     offsets, ids = offsets[:-1], ids[: int(device.read(offsets, np.array([count]))[0])]
@@ -111,7 +113,16 @@ def group_edges(device: Device, lists: Sequence[EdgeList], nodes: range) -> Adja
         tables = np.array([(each.number, each.both_ways) for each in lists]), bases
         device.launch(identify_entries, len(ids), *map(device.upload, tables), ids, types, cost=4)
     offsets, runs = _runs(device, offsets, types) if has_runs else (offsets, None)
-    return Adjacency(device, numbers, offsets, neighbors, ids, runs, nodes.start)
+    grouped = Adjacency.of(device, numbers, offsets, neighbors, ids, runs, nodes.start)
+    if not (names := {each.number: each.ids for each in lists if each.ids is not None}):
+        return grouped
+    dtype = np.result_type(ids.dtype, *(each.dtype for each in names.values()))
+
+    def name(number: int, _: Array, places: Array) -> Array:
+        own = take(device, names[number], places) if number in names else places
+        return own.astype(dtype, copy=False)
+
+    return grouped.with_arrays(edge_ids=grouped.by_entry(numbers, dtype, name))
 
 
 @kernel
@@ -122,19 +133,24 @@ def scatter_ends(
     neighbors: Array,
     edge_ids: Array,
     both_ways: bool,
+    first: int,
     owners: Array,
     others: Array,
 ) -> None:
     for i in range(start + first_row(), stop, row_step()):
         if not both_ways or neighbors[i] <= nodes[i]:
-            owners[u64(edge_ids[i])] = nodes[i]
-            others[u64(edge_ids[i])] = neighbors[i]
+            owners[u64(edge_ids[i] - first)] = nodes[i]
+            others[u64(edge_ids[i] - first)] = neighbors[i]
 
 
-def list_edges(adjacency: Adjacency, number: int, count: int, both_ways: bool) -> EdgeList:
-    """Undo `group_edges`, for one type. An edge that is listed both ways is its higher end's."""
+def list_edges(
+    adjacency: Adjacency, number: int, count: int, both_ways: bool, first: int = 0
+) -> EdgeList:
+    """Undo `group_edges`, for one type's ids from `first` on. An edge that is listed both ways is
+    its higher end's.
+    """
     device = adjacency.device
-    owners, others = (device.empty(count, adjacency.neighbors.dtype) for _ in range(2))
+    ends = [device.zeros(count - first, adjacency.neighbors.dtype) for _ in range(2)]
     for _, *piece in adjacency.entries(number):
-        device.launch(scatter_ends, len(piece[0]), *piece, both_ways, owners, others, cost=4)
-    return EdgeList(number, owners, others, both_ways)
+        device.launch(scatter_ends, len(piece[0]), *piece, both_ways, first, *ends, cost=4)
+    return EdgeList(number, ends[0], ends[1], both_ways)

@@ -5,6 +5,7 @@ import numpy as np
 from graphtap.protocol.options import Direction
 from graphtap_kernels.arrays.gather import pending_ids
 from graphtap_kernels.arrays.search import search_rows
+from graphtap_kernels.graph.adjacency import Adjacency
 from graphtap_kernels.graph.schema import EdgeType
 from graphtap_kernels.graph.topology import Topology, node_type_at
 from graphtap_kernels.runtime.intrinsics import AHEAD, first_row, i64, prefetch, row_step
@@ -31,9 +32,17 @@ def name_edges(
             out[i] = edge_ids[found[i]]
 
 
+def _by_neighbor(topology: Topology, node_type: str) -> Adjacency:
+    return topology.adjacency(node_type, "in").by_neighbor()
+
+
+def adjacency_of(topology: Topology, node_type: str, direction: Direction) -> Adjacency:
+    return topology.adjacency(node_type, direction)
+
+
 def _edge_ids(topology: Topology, dst: Array, src: Array, edge_type: EdgeType) -> Pending:
     def fill(out: Array) -> None:
-        device, adjacency = topology.device, topology.adjacency(edge_type.dst, "in").by_neighbor()
+        device, adjacency = topology.device, topology.using(_by_neighbor, edge_type.dst)
         rows = adjacency.find(topology.edges[edge_type].number, dst)
         found = search_rows(device, adjacency.neighbors, src, *rows)
         entries = adjacency.neighbors, adjacency.edge_ids
@@ -50,7 +59,7 @@ def edge_ids(topology: Topology, edge_type: EdgeType, src: Array, dst: Array) ->
 def _degrees(
     topology: Topology, nodes: Array, edge_type: EdgeType, direction: Direction
 ) -> Pending:
-    adjacency = topology.adjacency(node_type_at(edge_type, direction), direction)
+    adjacency = topology.using(adjacency_of, node_type_at(edge_type, direction), direction)
     return pending_ids(topology.device, adjacency.find(topology.edges[edge_type].number, nodes)[1])
 
 
@@ -65,7 +74,7 @@ def visible_edges(topology: Topology, edge_type: EdgeType) -> HostArray:
 
 
 def _count_entries(topology: Topology) -> int:
-    return sum(len(topology.adjacency(t, "in").neighbors) for t in topology.incoming)
+    return sum(topology.adjacency(t, "in").rows.size for t in topology.incoming)
 
 
 def count_entries(topology: Topology) -> int:

@@ -47,6 +47,9 @@ def member_rows(
     if (offsets := topology.member_offsets) is None:
         if isinstance(owner, EdgeType) and (rows := topology.visible_edges(owner)) is not None:
             return np.array([0, len(rows)]), device.upload(rows)
+        if (removed := topology.removed(owner)).size:
+            rows = removed.others(graph.schema.count(owner))
+            return np.array([0, len(rows)]), device.upload(rows)
         return np.array([0, graph.schema.count(owner)]), None
     if isinstance(owner, EdgeType):
         offsets, order = topology.index("edges by member", _edges_by_member, topology, offsets)

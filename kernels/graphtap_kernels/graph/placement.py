@@ -32,14 +32,21 @@ class SplitColumn(Column):
         super().__init__(device, host, rows)
         self.hot, self.hot_rows = hot, device.upload(rows[hot.flags] if hot else rows[:0])
 
+    def holding(self, rows: HostArray) -> Column:
+        hot, more = self.hot, (0, len(rows) - self.shape[0])
+        if hot:
+            slots = np.pad(self.device.download(hot.slots), more)
+            hot = Hot(np.pad(hot.flags, more), self.device.upload(slots))
+        return SplitColumn(self.device, self.home, rows, hot)
+
     def arrays(self) -> list[Array]:
-        return [self.hot_rows, self.rows, *([self.hot.slots] if self.hot else [])]
+        return [self.hot_rows, self.stored, *([self.hot.slots] if self.hot else [])]
 
     def take(self, index: Array, dtype: np.dtype[Any]) -> Pending:
         device, host, hot = self.device, self.home, self.hot
 
         def from_host(ids: HostArray) -> Pending:
-            return pending_as(host, self.rows, ids, dtype)
+            return pending_as(host, self.stored, ids, dtype)
 
         def from_device(hot: Hot) -> Pending:
             return pending_as(device, self.hot_rows, take(device, hot.slots, index), dtype)

@@ -1,7 +1,7 @@
 """Which edge types hold one another's edges backwards. Hiding and views act on them together.
 
 A type is another's reverse if `add_reverse` made it so, if it is declared so, if it is named
-`rev_<relation>`, or if it holds exactly the other's edges backwards.
+`rev_<relation>`, or if it held exactly the other's edges backwards when the graph was loaded.
 """
 
 from collections import Counter, defaultdict
@@ -66,7 +66,7 @@ def fingerprints(topology: Topology, edge_type: EdgeType) -> list[int]:
 
 def _count_entries(topology: Topology, edge_type: EdgeType) -> int:
     if not topology.edges[edge_type].undirected:
-        return topology.edges[edge_type].size
+        return topology.edges[edge_type].size - topology.removed(edge_type).size
     return sum(len(piece.owners) for piece in topology.entries(edge_type))
 
 
@@ -94,6 +94,8 @@ def _find_pairs(graph: Snapshot) -> list[Pair]:
 
 
 def pairs(graph: Snapshot) -> list[Pair]:
+    if loaded := graph.schema.loaded:
+        return list(loaded.reverses)
     is_alone = len(graph.schema.edges) == 1
     return [] if is_alone else graph.topology.whole.index("reverses", _find_pairs, graph)
 
@@ -126,8 +128,11 @@ def _is_symmetric(graph: Snapshot, edge_type: EdgeType) -> bool:
 def is_own_reverse(graph: Snapshot, edge_type: EdgeType) -> bool:
     """Whether it lists each edge both ways under two ids, as PyG does an undirected graph."""
     schema, edges = graph.schema, graph.schema.edges[edge_type]
+    if schema.loaded and edge_type in schema.loaded.symmetric:
+        return True
     is_open = not edges.undirected and schema.reverse_of.get(schema.origin(edge_type), edge_type)
-    return bool(is_open) and edges.size >= MIN_SYMMETRIC_EDGES and _is_symmetric(graph, edge_type)
+    size = edges.size - graph.topology.removed(edge_type).size
+    return bool(is_open) and size >= MIN_SYMMETRIC_EDGES and _is_symmetric(graph, edge_type)
 
 
 def _probes(topology: Topology, edge_type: EdgeType) -> HostArray:
@@ -201,7 +206,7 @@ def check_settled(graph: Snapshot, edge_type: EdgeType) -> None:
     schema, edge_type = graph.schema, graph.schema.origin(edge_type)
     if len(schema.edges) == 1 or schema.reverse_of.get(edge_type, edge_type) is None:
         return
-    if doubt := graph.topology.whole.index(
+    if doubt := graph.topology.whole.survey.index(
         ("doubt", edge_type), _doubtful_mirror, graph, edge_type
     ):
         other, share = str(doubt[0]), doubt[1]

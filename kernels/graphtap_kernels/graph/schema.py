@@ -9,10 +9,11 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 import numpy as np
 
 from graphtap_kernels.arrays.checks import unknown
+from graphtap_kernels.arrays.rows import KEY_BITS, KEY_MASK
 from graphtap_kernels.runtime.errors import InvalidInput
 
-ID_BITS = 39  # A sampler's key keeps more above a node's id.
-ID_MASK = MAX_NODES = (1 << ID_BITS) - 1
+ID_BITS, ID_MASK = KEY_BITS, KEY_MASK  # A sampler's key keeps more above a node's id.
+MAX_NODES = ID_MASK
 MAX_REMEMBERED = 256
 
 Type = TypeVar("Type")
@@ -51,6 +52,14 @@ class EdgeSchema(NamedTuple):
     foreign_key: bool = False  # Each edge belongs to its source, and comes to be with it.
 
 
+class Loaded(NamedTuple):
+    """What held when a graph was loaded. Changes leave it as it is."""
+
+    digest: str  # Of its edges. Graphs with the same one have their ids in common.
+    reverses: tuple[tuple[EdgeType, EdgeType], ...]  # Each with the type that it reverses.
+    symmetric: tuple[EdgeType, ...]  # These listed each edge both ways.
+
+
 class EdgeTypeNames:
     """Looks up `src:relation:dst`, or a relation alone. None stands for the only edge type."""
 
@@ -77,6 +86,7 @@ class Schema:
     members: int | None = None
     reverse_of: dict[EdgeType, EdgeType | None] = field(default_factory=dict)  # As declared.
     datetimes: frozenset[tuple[Owner, str]] = frozenset()  # These columns hold Unix seconds.
+    loaded: Loaded | None = None  # Once it has been changed.
     _remembered: dict[Hashable, Any] = field(default_factory=dict, init=False)
 
     @cached_property
@@ -109,6 +119,13 @@ class Schema:
     def origin(self, edge_type: EdgeType) -> EdgeType:
         """The type whose ids and columns it has: itself, or the one that it was made from."""
         return self.edges[edge_type].made_from or edge_type
+
+    def sharing_ids(self, owner: Owner) -> list[Any]:
+        """The type, and a reverse that was made from it."""
+        if not isinstance(owner, EdgeType):
+            return [owner]
+        made = EdgeType(owner.dst, f"rev_{owner.relation}", owner.src)
+        return [owner, *[made] * (made in self.edges and self.edges[made].made_from == owner)]
 
     def leads_to_own_links(self, edge_type: EdgeType) -> bool:
         """Whether it is the reverse of a foreign key, which a seed sees at its own time."""

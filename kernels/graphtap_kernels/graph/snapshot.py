@@ -2,15 +2,23 @@
 
 import threading
 from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple, Protocol
 
-from graphtap_kernels.arrays.checks import check_scalars, unknown
+import numpy as np
+
+from graphtap_kernels.arrays.checks import check_ids, check_scalars, unknown
+from graphtap_kernels.graph.changed_columns import BOUNDS, bounds_of
 from graphtap_kernels.graph.columns import Column, Table
+from graphtap_kernels.graph.indexes import Use
 from graphtap_kernels.graph.schema import MEMBERS, Owner, Schema, kind_of
-from graphtap_kernels.graph.topology import HeldOut, Topology
+from graphtap_kernels.graph.topology import HeldOut, Result, Topology
 from graphtap_kernels.runtime.device import Device
 from graphtap_kernels.runtime.errors import InvalidInput
+from graphtap_kernels.runtime.portable import HostArray
 
 MAX_VIEWS = 8
 
@@ -38,8 +46,51 @@ class Snapshot:
         """A column of quantities, one for each row."""
         if name in self.columns[owner].categories:
             raise InvalidInput(f"The column {name!r} holds text, not numbers.")
-        check_scalars(name, self.column(owner, name).rows)
+        check_scalars(name, self.column(owner, name))
         return self.column(owner, name)
+
+    def check_ids(self, name: str, ids: HostArray, owner: Owner) -> HostArray:
+        """Of nodes or edges that are there."""
+        kind, removed = kind_of(owner), self.topology.removed(owner)
+        ids = check_ids(name, ids, self.schema.count(owner), f"{kind}s")
+        if removed.size and (is_gone := removed.has(ids)).any():
+            at = int(is_gone.argmax())
+            raise InvalidInput(f"{name}[{at}] is {ids[at]}, but that {kind} has been removed.")
+        return ids
+
+    def live_values(
+        self, owner: Owner, name: str
+    ) -> Iterator[tuple[HostArray, Callable[[Any], Any]]]:
+        """A column of numbers in pieces, each with a function from places in it to their ids."""
+        column = self.number_column(owner, name)
+        for span, flags in self.topology.removed(owner).pieces(column.shape[0]):
+            values = column.read(span).reshape(-1)
+            yield values if flags is None else values[flags], partial(_ids_at, span.start, flags)
+
+    def bounds(self, owner: Owner, name: str, will_do: Callable[[HostArray], Any]) -> HostArray:
+        """Two numbers that a column's values lie between, or none if it has none.
+
+        Those of an earlier version are handed on, and may be too wide. Unless they `will_do`, the
+        exact ones are found.
+        """
+
+        def measure() -> HostArray:
+            return bounds_of([bounds_of([values]) for values, _ in self.live_values(owner, name)])
+
+        column = self.number_column(owner, name)
+        found = column.index(BOUNDS, lambda: column.index("exact bounds", measure))
+        return found if will_do(found) else column.index("exact bounds", measure)
+
+    def using(self, function: Callable[..., Result], *arguments: Hashable) -> Result:
+        """`function(self, *arguments)`, whose indexes later versions will then have ready."""
+        self.topology.uses.note(Use(function, arguments, takes_snapshot=True))
+        return function(self, *arguments)
+
+    def build_indexes(self, uses: Iterable[Use]) -> None:
+        for function, arguments, takes_snapshot in uses:
+            # Whoever asks for one that no longer applies, or does not fit, is told then.
+            with suppress(InvalidInput, LookupError, MemoryError):
+                function(self if takes_snapshot else self.topology, *arguments)
 
     def column_names(self, *kinds: str) -> dict[str, list[Owner]]:
         """The columns of the `node` types or the `edge` types, each with the types that have it."""
@@ -58,6 +109,12 @@ class Snapshot:
         if name not in (names := self.column_names(*kinds)):
             raise unknown(f"{' or '.join(kinds)} column", name, names)
         return names[name]
+
+
+def _ids_at(first: int, flags: HostArray | None, places: Any) -> Any:
+    return first + (
+        places if flags is None or not np.size(places) else np.flatnonzero(flags)[places]
+    )
 
 
 class Load(NamedTuple):
@@ -82,7 +139,13 @@ class HoldOut(NamedTuple):
     edges: HeldOut
 
 
-Change = Load | SetNodeColumns | HoldOut
+class Step(Protocol):
+    """A change to some rows. `graphtap_kernels.changes` has them."""
+
+    def apply(self, base: Snapshot) -> Load: ...
+
+
+Change = Load | SetNodeColumns | HoldOut | Step
 
 
 def commit(base: Snapshot | None, *changes: Change) -> Snapshot:
@@ -94,8 +157,14 @@ def commit(base: Snapshot | None, *changes: Change) -> Snapshot:
         assert base, "the first commit loads a graph"
         if isinstance(change, HoldOut):
             base = replace(base, topology=base.topology.whole.without(change.edges))
-        else:
+        elif isinstance(change, SetNodeColumns):
             base = _with_node_columns(base, change)
+        else:
+            made = Snapshot(*change.apply(base))
+            made.build_indexes(
+                made.topology.uses.recent()
+            )  # While those of `base` are still there.
+            base = made
     assert base
     return base
 

@@ -31,13 +31,13 @@ class _Survey(NamedTuple):
 def _survey(topology: Topology) -> _Survey:
     device, loops, repeats, degrees = topology.device, 0, 0, {}
     for node_type in topology.incoming:
-        adjacency = topology.adjacency(node_type, "in")
+        adjacency = topology.adjacency(node_type, "in").as_stored(len(topology.span(node_type)))
         offsets, order, runs = adjacency.offsets, adjacency.neighbor_order(), adjacency.runs
         counts = device.empty(len(offsets) - 1, np.int64)
         arguments = offsets, adjacency.neighbors, order, counts
         device.launch(count_repeats, len(counts), *arguments, cost=len(order) // len(offsets))
         repeats += int(device.download(counts).sum())
-        by_node = device.download(take(device, offsets, runs.starts) if runs else offsets)
+        by_node = device.download(take(device, offsets, runs.bounds) if runs else offsets)
         degrees[node_type] = np.diff(by_node if runs else by_node[:: len(adjacency.numbers)])
     sends = {name: np.zeros(count, bool) for name, count in topology.nodes.items()}
     for edge_type in topology.edges:
@@ -54,8 +54,9 @@ def summarize(topology: Topology) -> dict[str, Any]:
         own = [each.degrees[name] for each in surveys if name in each.degrees]
         degree = np.concatenate(own) if own else np.zeros(count, np.int64)
         sends = np.any([each.sends[name] for each in surveys], 0)
-        isolated += int(((degree == 0) & ~sends).sum())
+        isolated += int(((degree == 0) & ~sends).sum()) - topology.removed(name).size
         histogram += np.bincount(np.frexp(degree)[1], minlength=64)
+        histogram[0] -= topology.removed(name).size
         most = max(most, int(degree.max(initial=0)))
     return {
         "self_loops": sum(each.loops for each in surveys),

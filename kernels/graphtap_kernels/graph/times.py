@@ -1,13 +1,12 @@
 """Times as int64 keys that compare exactly, whether they are integers or floats."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from graphtap_kernels.arrays.checks import check_integers, unknown
 from graphtap_kernels.arrays.floats import is_float
-from graphtap_kernels.arrays.ragged import pieces
-from graphtap_kernels.graph.columns import Column
 from graphtap_kernels.graph.schema import Owner
 from graphtap_kernels.graph.snapshot import Snapshot
 from graphtap_kernels.runtime.errors import InvalidInput
@@ -19,33 +18,34 @@ FINER_UNITS = (1e3, "milliseconds"), (1e6, "microseconds"), (1e9, "nanoseconds")
 RECENT_SECONDS = 10**8, 10**10  # 1973 to 2286. No other unit puts such dates in this range.
 
 
-def checked(name: str, times: HostArray, first: int = 0) -> HostArray:
-    """As int64 or float64, never narrowed. `first` is the position of `times[0]` in `name`."""
+def checked(name: str, times: HostArray, id_at: Callable[[Any], Any] = int) -> HostArray:
+    """As int64 or float64, never narrowed."""
     if times.ndim != 1 or not is_float(times.dtype):
         return check_integers(name, times).astype(np.int64, copy=False)
     times = times.astype(np.float64, copy=False)
     if np.isnan(times).any():
         raise InvalidInput(
-            f"{name}[{first + np.isnan(times).argmax()}] is missing (NaN), but needs a time."
+            f"{name}[{id_at(np.isnan(times).argmax())}] is missing (NaN), but needs a time."
         )
     return times
 
 
-def _check_all(column: Column, name: str) -> HostArray:
-    values = column.on_host().reshape(-1)
-    for piece in pieces(len(values)):
-        checked(name, values[piece], piece.start)
-    return values
+def _are_times(bounds: HostArray) -> bool:
+    return not len(bounds) or not (
+        np.isnan(bounds[0]) or (bounds.dtype == np.uint64 and bounds[1] > HIGHEST)
+    )
 
 
-def stored(graph: Snapshot, owner: Owner, name: str) -> HostArray:
-    column = graph.number_column(owner, name)
-    return column.index("times", _check_all, column, name)
+def check(graph: Snapshot, owner: Owner, name: str) -> None:
+    if not _are_times(graph.bounds(owner, name, _are_times)):
+        for values, id_at in graph.live_values(owner, name):
+            checked(name, values, id_at)
 
 
 def of(graph: Snapshot, owner: Owner, name: str, ids: HostArray | slice) -> HostArray:
     """The times of some nodes or edges."""
-    return checked(name, stored(graph, owner, name)[ids])
+    check(graph, owner, name)
+    return checked(name, graph.column(owner, name).read(ids).reshape(-1))
 
 
 class _Columns(NamedTuple):
@@ -73,24 +73,19 @@ def are_floats(graph: Snapshot, name: str) -> bool:
     return bool(_columns(graph, name).floats)
 
 
-def _span(graph: Snapshot, owner: Owner, name: str) -> list[Any]:
-    def measure(values: HostArray) -> list[Any]:
-        return list(
-            checked(
-                name, np.array([values.min(), values.max()] if len(values) else values)
-            ).tolist()
-        )
-
-    return graph.column(owner, name).index("span", measure, stored(graph, owner, name))
+def _span(graph: Snapshot, owner: Owner, name: str, will_do: Callable[[Any], Any]) -> list[Any]:
+    check(graph, owner, name)
+    bounds = graph.bounds(owner, name, lambda own: len(own) and _are_times(own) and will_do(own))
+    return list(checked(name, bounds).tolist())
 
 
-def _are_seconds(span: list[Any]) -> bool:
+def _are_seconds(span: Any) -> bool:
     return bool(RECENT_SECONDS[0] <= span[0] <= span[-1] < RECENT_SECONDS[1])
 
 
 def _span_that_is_no_dates(graph: Snapshot, name: str) -> list[Any] | None:
     plain = (t for t in _columns(graph, name).holders if not graph.schema.is_datetime(t, name))
-    spans = (_span(graph, owner, name) for owner in plain)
+    spans = (_span(graph, owner, name, _are_seconds) for owner in plain)
     return next((span for span in spans if span and not _are_seconds(span)), None)
 
 
@@ -115,7 +110,7 @@ def check_unit(graph: Snapshot, name: str, option: str, given: HostArray, are_da
     if (most := max(high, -low)) <= LAST_SECOND:
         return
     factor, unit = next(each for each in FINER_UNITS if most < each[0] * 1e11 or each[0] == 1e9)
-    ends = (end for owner in holders for end in _span(graph, owner, name))
+    ends = (end for owner in holders for end in _span(graph, owner, name, len))
     own = remember(("spans", name), sorted, ends) or [0]
     if dated or (_are_seconds(own) and own[0] / 2 < most / factor < own[-1] * 1.5):
         raise InvalidInput(

@@ -2,9 +2,8 @@
 
 import json
 import operator
-from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -13,43 +12,95 @@ from graphtap_kernels.runtime.portable import HostArray
 
 
 class Vocabulary:
-    """`stored` is 64-bit integers, or for text the bytes of a JSON list of strings."""
+    """`own` is 64-bit integers, or for text the bytes of a JSON list of strings. They follow the
+    names of `earlier`, so that adding some copies few. A name that comes twice has its last number.
+    """
 
-    def __init__(self, stored: HostArray) -> None:
-        self.stored, self.is_text = stored, stored.dtype == np.uint8
+    def __init__(self, own: HostArray, earlier: "Vocabulary | None" = None) -> None:
+        self._own, self._earlier, self.is_text = own, earlier, own.dtype == np.uint8
+        self._first: int = earlier.size if earlier else 0
+        self.dtype = own.dtype
+
+    @classmethod
+    def of(cls, values: HostArray) -> "Vocabulary":
+        if values.dtype != object:
+            return cls(values)
+        text = json.dumps(values.tolist(), ensure_ascii=False, separators=(",", ":"))
+        return cls(np.frombuffer(text.encode(), np.uint8))
 
     def arrays(self) -> list[HostArray]:
-        return [self.stored]
+        return [*(self._earlier.arrays() if self._earlier else ()), self._own]
+
+    @property
+    def stored(self) -> HostArray:
+        return Vocabulary.of(self.values)._own if self._earlier else self._own
+
+    @property
+    def size(self) -> int:
+        return self._first + len(self._values)
+
+    @property
+    def values(self) -> HostArray:
+        return (
+            np.concatenate([self._earlier.values, self._values]) if self._earlier else self._values
+        )
 
     @cached_property
-    def values(self) -> HostArray:
-        return np.array(json.loads(self.stored.tobytes()), object) if self.is_text else self.stored
+    def _values(self) -> HostArray:
+        return np.array(json.loads(self._own.tobytes()), object) if self.is_text else self._own
 
     @cached_property
     def _numbers(self) -> dict[Any, int]:
-        return {name: number for number, name in enumerate(self.values.tolist())}
+        return {name: number for number, name in enumerate(self._values.tolist())}
 
     @cached_property
     def _order(self) -> HostArray:
-        return np.argsort(self.stored)
+        return np.argsort(self._own, kind="stable")
 
-    def numbers(self, names: Sequence[Any] | HostArray, what: str) -> HostArray:
-        """Each name's number. A name that is not among them is refused."""
-        if isinstance(names, np.ndarray) and names.dtype == self.stored.dtype and len(self.stored):
-            places = np.searchsorted(self.stored, names, sorter=self._order)
-            found = self._order[np.minimum(places, len(self.stored) - 1)]
-            found[self.stored[found] != names] = -1
-        else:
-            names = names.tolist() if isinstance(names, np.ndarray) else names
-            found = np.array([self._numbers.get(name, -1) for name in names], np.int64)
-        if (found < 0).any():
-            missing, some = np.array(names, object)[found.argmin()], self.values[:5].tolist()
-            raise InvalidInput(f"There is no {what} {missing!r}. They start with {some}.")
+    def extended(self, added: HostArray) -> "Vocabulary":
+        """With more names, in the stored form. Parts of like size are joined, so they stay few."""
+        last, earlier = Vocabulary(added), cast(Vocabulary | None, self)
+        values = last._values
+        while earlier and len(earlier._values) <= 2 * len(values):
+            values, earlier = np.concatenate([earlier._values, values]), earlier._earlier
+        made = Vocabulary(Vocabulary.of(values)._own, earlier)
+        made.find(values[:1])  # So that no reader has to wait for its table.
+        return made
+
+    def names(self, numbers: HostArray) -> HostArray:
+        if not self._earlier:
+            return self._values[numbers]
+        found, is_own = np.empty(len(numbers), self._values.dtype), numbers >= self._first
+        found[is_own] = self._values[numbers[is_own] - self._first]
+        found[~is_own] = self._earlier.names(numbers[~is_own])
         return found
+
+    def find(self, names: HostArray) -> HostArray:
+        """Each name's number, or -1."""
+        if not self.is_text and names.dtype == self.dtype and len(self._own):
+            found = self._order[np.searchsorted(self._own, names, "right", self._order) - 1]
+            found[self._own[found] != names] = -1
+        else:
+            found = np.array([self._numbers.get(name, -1) for name in names.tolist()], np.int64)
+        if self._earlier:
+            is_own = found >= 0
+            found[is_own] += self._first
+            found[~is_own] = self._earlier.find(names[~is_own])
+        return found
+
+    def without(self, erased: HostArray) -> "Vocabulary":
+        """The names that are flagged give way to null, or to an integer that is no other's."""
+        values = self.values.copy()
+        if self.is_text:
+            values[erased] = None
+        else:
+            highest = np.iinfo(self.dtype).max - np.arange(len(values) + 1, dtype=self.dtype)
+            values[erased] = highest[np.isin(highest, values[~erased]).argmin()]
+        return Vocabulary.of(values)
 
     def check(self, what: str, count: int | None = None) -> None:
         # Not kept: many graphs are never asked for a name.
-        values = json.loads(self.stored.tobytes()) if self.is_text else self.stored
+        values = json.loads(self._own.tobytes()) if self.is_text else self._own
         if count not in (None, len(values)):
             raise InvalidInput(f"There are {len(values)} {what}, but {count} nodes.")
         if self.is_text and all(map(operator.lt, values, values[1:])):

@@ -17,7 +17,7 @@ from graphtap_kernels.runtime.memory import reserve
 from graphtap_kernels.runtime.portable import Array, HostArray, kernel
 from graphtap_kernels.sampling.hiding import Hidden
 from graphtap_kernels.sampling.hops import Sample, Seeds
-from graphtap_kernels.sampling.temporal import TimeSpans
+from graphtap_kernels.sampling.temporal import TimeSpans, keys_of
 
 
 class Targets(NamedTuple):
@@ -178,7 +178,7 @@ class LinkBatches:
             others, times = np.concatenate([each.src for each in found], dtype=np.int64), None
             if by_time and time and moments is not None:
                 own = np.concatenate([moments[each.links] for each in found])
-                times = time.keys_of(graph, edge_type, own, others)
+                times = keys_of(graph, time.column, edge_type, own, others)
             result[edge_type] = Hidden.of(graph.device, len(batches), batch, keys, others, times)
         return result
 

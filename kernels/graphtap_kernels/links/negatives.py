@@ -51,10 +51,10 @@ class Births(NamedTuple):
 
 
 def _births(graph: Snapshot, node_type: str, column: str, as_floats: bool) -> Births:
-    own = times.of(graph, node_type, column, slice(None))
-    keys = times.keys(own, as_floats)
+    nodes = graph.topology.removed(node_type).others(graph.schema.nodes[node_type])
+    keys = times.keys(times.of(graph, node_type, column, nodes), as_floats)
     order = np.argsort(keys, kind="stable")
-    return Births(order, keys[order])
+    return Births(nodes[order], keys[order])
 
 
 class Wanted(NamedTuple):
@@ -118,6 +118,9 @@ class _Search:
     def _are_free(self, src: HostArray, dst: HostArray, avoids_edges: Any) -> HostArray:
         device, edge_type = self._topology.device, self._edge_type
         free: HostArray = (src != dst) | (edge_type.src != edge_type.dst)
+        for node_type, nodes in ((edge_type.src, src), (edge_type.dst, dst)):
+            if (removed := self._topology.removed(node_type)).size:
+                free &= ~removed.has(nodes)
         if np.any(avoids_edges):
             ends = (device.upload(ids.flatten()) for ids in (src, dst))
             found = device.download(device.compute(edge_ids(self._topology, edge_type, *ends)))

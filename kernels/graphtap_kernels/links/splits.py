@@ -30,23 +30,17 @@ def split_edges(
     """Edges between the same two nodes stay together; by time, those of the same moment do."""
     if abs(sum(shares) - 1) > 1e-6:
         raise InvalidInput(f"The fractions must add up to 1, but they add up to {sum(shares):g}.")
-    device, count = graph.device, graph.schema.count(edge_type)
+    device, ids = graph.device, visible_edges(graph.topology, edge_type)
     if by is None:
-        hashes, seed = device.empty(count, np.int64), np.array([random_seed], np.uint64)
-        unordered = edge_type.src == edge_type.dst
-        device.launch(
-            hash_pairs,
-            count,
-            *graph.topology.ends(edge_type),
-            unordered,
-            device.upload(seed),
-            hashes,
-        )
+        first, seed = graph.topology.removed(edge_type).first, np.array([random_seed], np.uint64)
+        ends, unordered = graph.topology.ends(edge_type, first), edge_type.src == edge_type.dst
+        hashes = device.empty(len(ends[0]), np.int64)
+        device.launch(hash_pairs, len(hashes), *ends, unordered, device.upload(seed), hashes)
         keys = device.download(hashes)
+        keys = keys[ids - first] if len(ids) < len(keys) else keys
     else:
-        keys = times.of(graph, edge_type, by, slice(None))
-    ids = visible_edges(graph.topology, edge_type)
-    keys = keys[ids] if len(ids) < len(keys) else keys
+        are_all = len(ids) == graph.schema.count(edge_type)
+        keys = times.of(graph, edge_type, by, slice(0, len(ids)) if are_all else ids)
     cuts = [cut for cut in np.rint(np.cumsum(shares[:-1]) * len(ids)).astype(int) if cut < len(ids)]
     sets = np.searchsorted(np.partition(keys, cuts)[cuts] if cuts else [], keys, side="right")
     return [ids[sets == number] for number in range(len(shares))]

@@ -14,7 +14,10 @@ def _pair_keys(graph: Snapshot, edge_type: EdgeType, backwards: bool, unordered:
     src, dst = map(graph.device.download, graph.topology.ends(edge_type)[:: -1 if backwards else 1])
     if unordered:
         src, dst = np.minimum(src, dst), np.maximum(src, dst)
-    return src.astype(np.int64) * max(graph.schema.nodes.values()) + dst
+    keys = src.astype(np.int64) * max(graph.schema.nodes.values()) + dst
+    if (removed := graph.topology.removed(edge_type)).size:
+        keys[removed.has(np.arange(len(keys)))] = -1
+    return np.asarray(keys)
 
 
 def _numbered(rows: HostArray) -> HostArray:
@@ -79,6 +82,7 @@ def with_reverses(graph: Snapshot, excluded: dict[EdgeType, HostArray]) -> HoldO
     found: dict[EdgeType, list[HostArray]] = {}
     for edge_type, ids in excluded.items():
         reverses.check_settled(graph, edge_type)
+        ids = ids[~graph.topology.removed(edge_type).has(ids)]
         if reverses.is_own_reverse(graph, edge_type):
             ids = np.append(ids, _twins(graph, edge_type, ids, edge_type))
         held: dict[EdgeType, HostArray] = {}

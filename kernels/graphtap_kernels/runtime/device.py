@@ -1,5 +1,6 @@
 """The primitives that each device provides. Operations never ask which device they are on."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
@@ -24,7 +25,8 @@ class Device(ABC):
     slab_items = 1 << 20  # Of a temporary array that is made and used up piece by piece.
 
     def __init__(self) -> None:
-        self.index_memory = MemoryAccount()  # What graphs build on first use.
+        self.index_memory = MemoryAccount()  # What graphs build on first use, or as they change.
+        self.host: Device = self  # Whoever opens a GPU gives it a CPU.
 
     @abstractmethod
     def working(self) -> AbstractContextManager[Any]:
@@ -37,6 +39,10 @@ class Device(ABC):
     def free_bytes(self) -> int:
         """Of the memory that the device has apart from the host's."""
         return 0
+
+    def room(self) -> float:
+        """For one more column. What is larger stays on the `host`."""
+        return math.inf if self.host is self else self.free_bytes() // 2
 
     def release(self) -> None:
         """Give memory that is only cached back to the system."""

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from graphtap.protocol.options import Direction
-from graphtap_kernels.graph.columns import Column
+from graphtap_kernels.graph.columns import Column, Lineage
 from graphtap_kernels.graph.schema import Owner
 from graphtap_kernels.graph.snapshot import Snapshot
 from graphtap_kernels.graph.topology import node_type_at
@@ -16,8 +16,8 @@ Check = Callable[[Snapshot, Owner, str], Any]
 class EntryColumns(NamedTuple):
     by_type: dict[int, tuple[Column | None, Column | None]]  # The edges' own, and the neighbours'.
     faults: dict[int, str]  # One index serves all types, but a bad column fails only its own.
-    all: list[Column]
-    key: frozenset[tuple[int, ...]]  # The same in every snapshot that has these very columns.
+    lineages: list[Lineage]
+    key: frozenset[tuple[int, ...]]  # The same in every snapshot whose columns have those.
 
     def check(self, numbers: Iterable[int]) -> None:
         if self.faults and (bad := self.faults.keys() & set(numbers)):
@@ -49,8 +49,10 @@ def entry_columns(
                         by_type[number] = own
                 except InvalidInput as error:
                     faults[number] = str(error)
-        columns = list({each for own in by_type.values() for each in own if each})
-        key = frozenset((number, *map(id, own)) for number, own in by_type.items())
+        columns = list({each.lineage for own in by_type.values() for each in own if each})
+        key = frozenset(
+            (number, *(id(c and c.lineage) for c in own)) for number, own in by_type.items()
+        )
         return EntryColumns(by_type, faults, columns, key)
 
     return graph.schema.remember((check, node_type, direction, names), collect)

@@ -11,6 +11,7 @@ import numpy as np
 
 from graphtap_kernels.arrays.gather import take
 from graphtap_kernels.arrays.ragged import offsets_of, subtract_items
+from graphtap_kernels.graph.adjacency import Adjacency, as_shifts
 from graphtap_kernels.runtime.device import Device
 from graphtap_kernels.runtime.intrinsics import first_row, i64, row_step, u64
 from graphtap_kernels.runtime.offsets import first_above, segment_of
@@ -45,12 +46,20 @@ class Hidden(NamedTuple):
         return Hidden(*map(move, self))
 
 
+def with_neighbor_order(adjacency: Adjacency) -> Adjacency:
+    """`order` leads from each place to the entry of that rank in its row, by neighbour."""
+
+    def derive(rows: Adjacency) -> Adjacency:
+        return rows.with_arrays(order=as_shifts(rows.device, rows.neighbor_order()))
+
+    return adjacency.derived("neighbor order", derive, "anew")
+
+
 class Holes:
     """`rows` are `whole`, or what time leaves of them."""
 
-    def __init__(self, hidden: Hidden, whole: Rows, rows: Rows, entry_times: Array | None) -> None:
-        device, frontier, adjacency = rows.device, rows.frontier, rows.adjacency
-        order = adjacency.index("neighbor order", adjacency.neighbor_order)
+    def __init__(self, hidden: Hidden, whole: Rows, rows: Rows) -> None:
+        device, frontier, arrays = rows.device, rows.frontier, rows.adjacency.rows.arrays
         own = (
             frontier.keys,
             frontier.batches,
@@ -59,8 +68,8 @@ class Holes:
             whole.begins,
             whole.degrees,
         )
-        entries = adjacency.neighbors, hidden.times if entry_times is None else entry_times
-        self._arguments = *own, *entries, order, *hidden
+        entries = arrays["neighbors"], arrays.get("times", hidden.times), arrays["order"]
+        self._arguments = *own, *entries, hidden.keys[:0], *hidden
         counts, self.visible = (device.empty(len(rows.begins), rows.begins.dtype) for _ in range(2))
         device.launch(
             find_holes, len(counts), *self._arguments, frontier.batches[:0], counts, cost=30
@@ -79,12 +88,13 @@ class Holes:
 
 @helper
 def first_in_order(entries: Array, order: Array, begin: Any, end: Any, target: Any) -> Any:
-    """As `first_above`, for `entries[order]`."""
+    """As `first_above`, for `entries` in that order; with none, for the entries' positions."""
     low = i64(begin)
     high = i64(end)
     while low < high:
         middle = (low + high) >> 1
-        if entries[u64(order[u64(middle)])] <= target:
+        entry = middle + order[u64(middle)]
+        if (i64(entries[u64(entry)]) if len(entries) else entry) <= target:
             low = middle + 1
         else:
             high = middle
@@ -104,6 +114,7 @@ def find_holes(
     entries: Array,
     entry_times: Array,
     order: Array,
+    nothing: Array,
     offsets: Array,
     keys: Array,
     others: Array,
@@ -128,18 +139,18 @@ def find_holes(
             while pair < offsets[batch + 1] and keys[pair] == row_keys[row]:
                 low = first_in_order(entries, order, high, end, others[pair] - 1)
                 high = low
-                if low < end and entries[order[low]] == others[pair]:
+                if low < end and entries[low + order[low]] == others[pair]:
                     high = low + 1
-                    if high < end and entries[order[high]] == others[pair]:
+                    if high < end and entries[high + order[high]] == others[pair]:
                         high = first_in_order(entries, order, high, end, others[pair])
                 # Time may have narrowed the row.
-                low = first_above(order, low, high, begins[row] - 1)
-                last = first_above(order, low, high, begins[row] + degrees[row] - 1)
+                low = first_in_order(nothing, order, low, high, begins[row] - 1)
+                last = first_in_order(nothing, order, low, high, begins[row] + degrees[row] - 1)
                 if len(times):
                     last = first_in_order(entry_times, order, low, last, times[pair])
                     low = first_in_order(entry_times, order, low, last, times[pair] - 1)
                 for i in range(last - low if len(places) else 0):
-                    out[places[row] + count + i] = order[low + i]
+                    out[places[row] + count + i] = low + i + order[low + i]
                 count += last - low
                 pair += 1
         if not len(places):

@@ -44,8 +44,8 @@ def name_parallels(
                 found[0] = 1
 
 
-def name_entries(adjacency: Adjacency) -> Array:
-    """What each entry's random number follows from: its neighbour.
+def name_entries(adjacency: Adjacency) -> Adjacency:
+    """With `names`: what each entry's random number follows from: its neighbour.
 
     Parallel edges would tie, so each after the first has a negative name of its own.
     """
@@ -54,7 +54,7 @@ def name_entries(adjacency: Adjacency) -> Array:
     rows, order = len(offsets) - 1, adjacency.neighbor_order()
     arguments = offsets, neighbors, order, names, repeats
     device.launch(name_parallels, rows, *arguments, cost=len(order) // max(rows, 1))
-    return names if device.download(repeats)[0] else neighbors
+    return adjacency.with_arrays(names=names if device.download(repeats)[0] else neighbors)
 
 
 @helper
@@ -116,8 +116,8 @@ def draw_layer(
             picks[u64(out + slot)] = begin + place
 
 
-def draw(rows: Rows, names: Array, offsets: Array, total: int) -> Array:
-    device, frontier = rows.device, rows.frontier
+def draw(rows: Rows, offsets: Array, total: int) -> Array:
+    device, frontier, names = rows.device, rows.frontier, rows.adjacency.rows.arrays["names"]
     heaps, picks = device.empty(total, np.int64), device.empty(total, rows.begins.dtype)
     streams = frontier.random_seeds, frontier.batches, frontier.hop
     arguments = names, rows.begins, rows.degrees, offsets, heaps, picks

@@ -5,15 +5,43 @@ A group's node type chooses the adjacency, time and hiding narrow each row, and 
 
 from typing import NamedTuple
 
+from graphtap.protocol.options import Direction
 from graphtap_kernels.graph.adjacency import Adjacency
 from graphtap_kernels.graph.snapshot import Snapshot
 from graphtap_kernels.runtime.portable import Array, HostArray
 from graphtap_kernels.sampling import induced, labor, temporal, uniform, weighted
 from graphtap_kernels.sampling.frontier import Frontier
-from graphtap_kernels.sampling.hiding import Holes
+from graphtap_kernels.sampling.hiding import Holes, with_neighbor_order
 from graphtap_kernels.sampling.plan import Group, Plan
 from graphtap_kernels.sampling.rows import ALL, EdgeBudget, Picks, Rows, draw_counts, look_up
 from graphtap_kernels.sampling.runs import rows_of_types
+
+
+def _indexed(
+    graph: Snapshot,
+    node_type: str,
+    direction: Direction,
+    weight_attrs: tuple[str | None, str | None] | None,
+    time_attr: str | None,
+    further: frozenset[str],
+) -> Adjacency:
+    """The rows that a group draws from, with the `further` arrays that its strategy reads."""
+    adjacency = graph.topology.adjacency(node_type, direction)
+    if weight_attrs:
+        weights = weighted.columns_of(graph, node_type, direction, *weight_attrs)
+        adjacency = weighted.positive_part(adjacency, weights)
+    if time_attr is not None:
+        columns = temporal.columns_of(graph, node_type, direction, time_attr)
+        adjacency = temporal.by_time(graph, adjacency, direction, time_attr, columns)
+    if "weights" in further:
+        adjacency = weighted.with_weights(adjacency, weights)
+    if "order" in further:
+        adjacency = with_neighbor_order(adjacency)
+    if "sums" in further:
+        adjacency = weighted.with_sums(adjacency, weights)
+    return (
+        adjacency.derived("names", labor.name_entries, "anew") if "names" in further else adjacency
+    )
 
 
 class _Picking:
@@ -21,19 +49,23 @@ class _Picking:
 
     def __init__(self, graph: Snapshot, plan: Plan, group: Group, frontier: Frontier) -> None:
         self._plan, self._group, self._frontier, options = plan, group, frontier, plan.options
-        device, direction, time = graph.device, options["direction"], group.is_timed and plan.time
-        adjacency, times = graph.topology.adjacency(group.node_type, direction), None
+        device, time = graph.device, plan.time if group.is_timed else None
+        side, names = (group.node_type, options["direction"]), None
         self._replace, self._weights = options["replace"] and group.fanout != ALL, None
         if group.is_weighted:
             names = options["weight_attr"], options["node_weight_attr"]
-            weights = weighted.columns_of(graph, group.node_type, direction, *names)
-            weights.check(group.numbers)
-            adjacency = weighted.positive_part(adjacency, weights)
+            (weights := weighted.columns_of(graph, *side, *names)).check(group.numbers)
             self._weights = None if group.fanout == ALL else weights
         if time:
-            adjacency, times = time.index_of(graph, adjacency, direction, group.numbers)
+            temporal.columns_of(graph, *side, time.column).check(group.numbers)
         reads_whole_rows = self._weights or options["strategy"] == "labor"
         self._is_copied = bool(reads_whole_rows and (group.hidden or time))
+        further = ["order"] * bool(group.hidden)
+        if reads_whole_rows and not self._is_copied:
+            further.append("sums" if self._weights else "names")
+        elif self._weights and len(group.numbers) > 1:
+            further.append("weights")
+        adjacency = graph.using(_indexed, *side, names, time and time.column, frozenset(further))
 
         if adjacency.runs and len(group.numbers) > 1:
             found = rows_of_types(frontier, adjacency, adjacency.runs, group.numbers)
@@ -42,11 +74,11 @@ class _Picking:
             self._salt = int(group.numbers[0])
             whole = Rows(device, frontier, adjacency, *adjacency.find(self._salt, frontier.keys))
             self._segments, self._places = frontier.batches, device.or_empty(None)
-        self.rows = time.narrow(whole, times, group.are_own_links) if time else whole
+        self.rows = time.narrow(whole, group.are_own_links) if time else whole
 
         self._holes, self._layouts = None, {}
         if group.hidden:
-            self._holes = Holes(plan.hidden[group.hidden], whole, self.rows, times)
+            self._holes = Holes(plan.hidden[group.hidden], whole, self.rows)
             self.rows = self.rows._replace(degrees=self._holes.visible)
             self._layouts["holes"] = self._holes.offsets
         if self._is_copied:
@@ -71,34 +103,27 @@ class _Picking:
 
     def _draw(self, rows: Rows, offsets: Array, sizes: dict[str, int]) -> tuple[Rows, Array]:
         group, strategy, total = self._group, self._plan.options["strategy"], sizes["drawn"]
-        source, copied = rows.adjacency, None
         if self._is_copied:  # Into an adjacency of their own, for what no stored index can express.
             whole = self._layouts["copied"][: len(offsets)]
             copied = uniform.draw(rows, 0, whole, sizes["copied"], ALL, replace=False)
             if self._holes:
                 self._holes.step_over(rows, sizes["holes"], whole, copied)
-            copy = Adjacency(
+            copy = Adjacency.of(
                 rows.device, group.numbers.tolist(), whole, *look_up(rows, copied, True)
             )
+            if self._weights:
+                copy = weighted.weigh_copy(copy, rows.adjacency, copied, self._weights)
+            else:
+                copy = labor.name_entries(copy)
             rows = rows._replace(adjacency=copy, begins=whole[:-1].astype(rows.begins.dtype))
 
         options = self._salt, offsets, total, group.fanout, self._replace
         if strategy == "last" and group.is_timed:
             entries = temporal.last(rows, offsets, total)
         elif strategy == "labor":
-            names = (
-                labor.name_entries(rows.adjacency)
-                if self._is_copied
-                else source.index("names", labor.name_entries, source)
-            )
-            entries = labor.draw(rows, names, offsets, total)
+            entries = labor.draw(rows, offsets, total)
         elif self._weights:
-            weights = (
-                weighted.of_copy(rows.adjacency, source, copied, self._weights)
-                if self._is_copied
-                else weighted.stored_weights(source, self._weights)
-            )
-            entries = weighted.draw(rows, weights, *options)
+            entries = weighted.draw(rows, *options)
         else:
             entries = uniform.draw(rows, *options)
         if self._holes and not self._is_copied:

@@ -112,6 +112,12 @@ class Plan:
                 t.src, options["node_weight_attr"]
             )
             timed = bool(self.time and self.time.governs(graph, t))
+            read: list[Any] = [(t, options["weight_attr"]), (t.src, options["node_weight_attr"])]
+            for owner, name in read + [
+                (each, self.time and self.time.column) for each in (t, t.src)
+            ]:
+                if name and graph.has(owner, name):
+                    graph.number_column(owner, name)  # A shard has no other kind to look at.
             hidden = t if is_seen_again and t in self.hidden else None
             alike[
                 t.dst, fanout, weighted, timed, timed and schema.leads_to_own_links(t), hidden

@@ -3,7 +3,8 @@
 import numpy as np
 
 from graphtap_kernels.arrays.gather import take
-from graphtap_kernels.graph.adjacency import Adjacency, Runs
+from graphtap_kernels.arrays.rows import RaggedRows, row_begin, row_end
+from graphtap_kernels.graph.adjacency import Adjacency, rows_in
 from graphtap_kernels.graph.schema import ID_MASK
 from graphtap_kernels.runtime.hashing import shifted
 from graphtap_kernels.runtime.intrinsics import first_row, i64, prefetch, row_step, u64
@@ -22,8 +23,10 @@ def list_runs(
     batches: Array,
     firsts: Array,
     cuts: Array,
-    offsets: Array,
+    bounds: Array,
+    directory: Array,
     types: Array,
+    rows: Array,
     slots: Array,
     width: int,
     segments: Array,
@@ -37,17 +40,19 @@ def list_runs(
     for place in range(start + first_row(), stop, row_step()):
         soon = firsts[min(place + NODES_AHEAD, stop - 1)]
         prefetch(types, soon)
-        prefetch(offsets, soon)
-        prefetch(offsets, soon + 8)
+        prefetch(rows, soon)
+        prefetch(bounds, soon)
+        prefetch(bounds, soon + 8)
         batch = padded_segment_of(batches, place, batch)
         for i in range(cuts[place], cuts[place + 1]):
-            row = u64(firsts[place] + i - cuts[place])
-            slot = slots[u64(types[row])]
+            at = firsts[place] + i - cuts[place]
+            row = i64(rows[u64(at)]) if len(rows) else at
+            slot = slots[u64(types[u64(at)])]
             segments[u64(i)] = batch * width + slot if slot >= 0 else (len(batches) - 1) * width
             found[u64(i), 0] = place if slot >= 0 else -1
-            found[u64(i), 1] = offsets[row]
-            found[u64(i), 2] = offsets[row + u64(1)] - offsets[row]
-            found[u64(i), 3] = types[row]
+            found[u64(i), 1] = row_begin(bounds, directory, row)
+            found[u64(i), 2] = row_end(bounds, directory, row) - found[u64(i), 1]
+            found[u64(i), 3] = types[u64(at)]
 
 
 @kernel
@@ -77,18 +82,19 @@ def open_runs(
 
 
 def rows_of_types(
-    frontier: Frontier, adjacency: Adjacency, runs: Runs, numbers: HostArray
+    frontier: Frontier, adjacency: Adjacency, runs: RaggedRows, numbers: HostArray
 ) -> tuple[Rows, Array, Array]:
     """The rows in the order of `Picks`, with its `segments` and `places`. They have a frontier of
     their own, whose streams hold each row's type already, and which ends in padding.
     """
-    device, dtype, width = adjacency.device, adjacency.edge_ids.dtype, len(numbers)
-    firsts, sizes = adjacency.segments(runs.starts, frontier.keys, shift=-adjacency.first)
+    device, dtype, width = adjacency.device, adjacency.rows.position_dtype, len(numbers)
+    firsts, sizes = runs.find(frontier.keys, shift=-adjacency.first)
     cuts, slots = device.prefix_sum(sizes), np.full(adjacency.numbers[-1] + 1, -1)
     count, slots[numbers] = int(device.download(cuts[len(sizes) :])[0]), np.arange(width)
 
     segments, found = device.empty(count, np.int64), device.empty((count, 4), dtype)
-    tables = frontier.batches, firsts, cuts, adjacency.offsets, runs.types, device.upload(slots)
+    stored = adjacency.rows.bounds, adjacency.rows.directory, runs.arrays["types"], rows_in(runs)
+    tables = frontier.batches, firsts, cuts, *stored, device.upload(slots)
     cost = 4 * count // max(len(sizes), 1)
     device.launch(list_runs, len(sizes), *tables, width, segments, found, cost=cost)
     ends = np.arange(len(frontier.batches)) * width

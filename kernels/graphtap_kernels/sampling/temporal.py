@@ -3,12 +3,10 @@
 import copy
 from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
-from typing import NamedTuple
 
 import numpy as np
 
 from graphtap.protocol.options import Direction
-from graphtap_kernels.arrays.gather import take
 from graphtap_kernels.arrays.ragged import pieces, subtract_items
 from graphtap_kernels.arrays.search import search_rows
 from graphtap_kernels.graph import reverses, times
@@ -19,7 +17,7 @@ from graphtap_kernels.runtime.errors import InvalidInput
 from graphtap_kernels.runtime.intrinsics import first_row, row_step, u64
 from graphtap_kernels.runtime.offsets import padded_segment_of
 from graphtap_kernels.runtime.portable import Array, HostArray, kernel
-from graphtap_kernels.sampling.entry_columns import entry_columns
+from graphtap_kernels.sampling.entry_columns import EntryColumns, entry_columns
 from graphtap_kernels.sampling.rows import Rows
 
 
@@ -39,9 +37,47 @@ def static_types(graph: Snapshot, column: str, names: Sequence[str]) -> frozense
     return schema.remember(("static", column, *names), collect)
 
 
-class TimeIndex(NamedTuple):
-    adjacency: Adjacency  # Each row from early to late.
-    keys: Array  # Its entries' times.
+def keys_of(
+    graph: Snapshot, column: str, edge_type: EdgeType, own: HostArray | None, neighbors: HostArray
+) -> HostArray:
+    """Edges count from the later of their `own` times and their neighbours'."""
+    found, as_floats = [], times.are_floats(graph, column)
+    if own is not None:  # A row's own links count as just before it.
+        found.append(times.keys(own, as_floats) - graph.schema.leads_to_own_links(edge_type))
+    if graph.has(edge_type.src, column):
+        found.append(times.keys(times.of(graph, edge_type.src, column, neighbors), as_floats))
+    return reduce(np.maximum, found)
+
+
+def columns_of(graph: Snapshot, node_type: str, direction: Direction, name: str) -> EntryColumns:
+    return entry_columns(graph, node_type, direction, (name, name), times.check)
+
+
+def by_time(
+    graph: Snapshot, adjacency: Adjacency, direction: Direction, name: str, columns: EntryColumns
+) -> Adjacency:
+    """Each row from early to late, with its `times`. It serves every type that has any."""
+    device, edge_types = graph.device, graph.schema.edge_types
+
+    def of_entries(number: int, neighbors: Array, edge_ids: Array) -> Array:
+        edge_type, keys = edge_types[number], np.empty(len(neighbors), np.int64)
+        for piece in pieces(len(keys)):
+            others, ids = (device.download(each[piece]) for each in (neighbors, edge_ids))
+            own = times.of(graph, edge_type, name, ids) if graph.has(edge_type, name) else None
+            keys[piece] = keys_of(graph, name, edge_type, own, others)
+        return device.upload(keys)
+
+    def derive(rows: Adjacency) -> Adjacency:
+        drawn = [
+            n for n in columns.by_type if direction == "in" or len(set(edge_types[n][::2])) == 1
+        ]
+        timed = rows.only(drawn)
+        return timed.with_arrays(times=timed.by_entry(drawn, np.int64, of_entries)).sorted_by(
+            "times"
+        )
+
+    key = "by time", columns.key, times.are_floats(graph, name), direction == "in"
+    return adjacency.derived(key, derive, "times", columns.lineages)
 
 
 class TimeSpans:
@@ -89,49 +125,9 @@ class TimeSpans:
                 f"0; or if they never change, pass static={names}."
             )
 
-    def keys_of(
-        self, graph: Snapshot, edge_type: EdgeType, own: HostArray | None, neighbors: HostArray
-    ) -> HostArray:
-        """Edges count from the later of their `own` times and their neighbours'."""
-        found = []
-        if own is not None:  # A row's own links count as just before it.
-            found.append(
-                times.keys(own, self.as_floats) - graph.schema.leads_to_own_links(edge_type)
-            )
-        if graph.has(edge_type.src, self.column):
-            born = times.of(graph, edge_type.src, self.column, neighbors)
-            found.append(times.keys(born, self.as_floats))
-        return reduce(np.maximum, found)
-
-    def index_of(
-        self, graph: Snapshot, adjacency: Adjacency, direction: Direction, numbers: HostArray
-    ) -> TimeIndex:
-        """It serves every type of the adjacency that has times; `numbers` are to be drawn from."""
-        device, name, edge_types = graph.device, self.column, graph.schema.edge_types
-        node_type = edge_types[numbers[0]].dst
-        columns = entry_columns(graph, node_type, direction, (name, name), times.stored)
-        columns.check(numbers)
-
-        def of_entries(number: int, neighbors: Array, edge_ids: Array) -> Array:
-            edge_type, keys = edge_types[number], np.empty(len(neighbors), np.int64)
-            for piece in pieces(len(keys)):
-                others, ids = (device.download(each[piece]) for each in (neighbors, edge_ids))
-                own = times.of(graph, edge_type, name, ids) if graph.has(edge_type, name) else None
-                keys[piece] = self.keys_of(graph, edge_type, own, others)
-            return device.upload(keys)
-
-        def build() -> TimeIndex:
-            within = {n for n, t in enumerate(edge_types) if t.src == t.dst or direction == "in"}
-            timed = adjacency.only(drawn := list(columns.by_type.keys() & within))
-            keys = timed.by_entry(drawn, np.int64, of_entries)
-            order = device.sort_rows(timed.offsets, keys)
-            return TimeIndex(timed.reordered(order), take(device, keys, order))
-
-        key = "by time", columns.key, self.as_floats, direction == "in"
-        return adjacency.index(key, build, also_from=columns.all)
-
-    def narrow(self, rows: Rows, entry_times: Array, are_own_links: bool) -> Rows:
+    def narrow(self, rows: Rows, are_own_links: bool) -> Rows:
         device, count, frontier = rows.device, len(rows.begins), rows.frontier
+        entry_times = rows.adjacency.rows.arrays["times"]
 
         def first_from(bounds: Array, earlier: bool = False) -> Array:
             targets, owners = device.empty(count, np.int64), (frontier.keys, frontier.batches)

@@ -5,22 +5,20 @@ precision, so once the heavy edges are drawn, the light ones are told apart howe
 ratio. The sums are added in one fixed order and a draw is one multiplication, so all devices agree.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from graphtap.protocol.options import Direction
 from graphtap_kernels.arrays.floats import convert
-from graphtap_kernels.arrays.ragged import pieces
-from graphtap_kernels.graph.adjacency import Adjacency
-from graphtap_kernels.graph.columns import Column
+from graphtap_kernels.graph.adjacency import Adjacency, as_shifts
 from graphtap_kernels.graph.schema import Owner
 from graphtap_kernels.graph.snapshot import Snapshot
 from graphtap_kernels.runtime.errors import InvalidInput
 from graphtap_kernels.runtime.hashing import below, branch, unit
 from graphtap_kernels.runtime.intrinsics import AHEAD, first_row, i64, prefetch, row_step, u64
 from graphtap_kernels.runtime.offsets import first_above
-from graphtap_kernels.runtime.portable import Array, helper, kernel
+from graphtap_kernels.runtime.portable import Array, HostArray, helper, kernel
 from graphtap_kernels.sampling.drawn import hash_sets, is_drawn, note_drawn, start_row
 from graphtap_kernels.sampling.entry_columns import EntryColumns, entry_columns
 from graphtap_kernels.sampling.rows import Rows
@@ -29,26 +27,20 @@ FLOAT64 = np.dtype(np.float64)
 LIGHTEST = 1e-300  # Relative to a row's heaviest edge; it keeps the sums clear of zero.
 
 
-class Weights(NamedTuple):
-    order: Array  # The adjacency's entries, each row from light to heavy.
-    sums: Array  # float64, in that order, starting afresh in each row.
-
-
-def _check_all(column: Column, label: str) -> None:
-    values = column.on_host().reshape(-1)
-    for piece in pieces(len(values)):
-        with np.errstate(invalid="ignore"):
-            good = np.isfinite(values[piece]) & (values[piece] >= 0)
-        if not good.all():
-            at = piece.start + int(good.argmin())
-            raise InvalidInput(
-                f"{label}[{at}] is {values[at]}; a weight is finite and not negative."
-            )
+def _are_weights(values: HostArray) -> HostArray:
+    with np.errstate(invalid="ignore"):
+        return np.asarray(np.isfinite(values) & (values >= 0))
 
 
 def _check(graph: Snapshot, owner: Owner, name: str) -> None:
-    column = graph.number_column(owner, name)
-    column.index("weights", _check_all, column, name)
+    if _are_weights(graph.bounds(owner, name, lambda own: _are_weights(own).all())).all():
+        return
+    for values, id_at in graph.live_values(owner, name):
+        if not (good := _are_weights(values)).all():
+            at = good.argmin()
+            raise InvalidInput(
+                f"{name}[{id_at(at)}] is {values[at]}; a weight is finite and not negative."
+            )
 
 
 def columns_of(
@@ -91,12 +83,12 @@ def flag_positive(start: int, stop: int, weights: Array, flags: Array) -> None:
 def positive_part(adjacency: Adjacency, columns: EntryColumns) -> Adjacency:
     """Without the edges of weight zero, so that no strategy has to think of them."""
 
-    def build() -> Adjacency:
-        flags = adjacency.device.empty(len(adjacency.neighbors), np.int8)
-        adjacency.device.launch(flag_positive, len(flags), of_entries(adjacency, columns), flags)
-        return adjacency.where(flags)
+    def derive(rows: Adjacency) -> Adjacency:
+        flags = rows.device.empty(len(rows.neighbors), np.int8)
+        rows.device.launch(flag_positive, len(flags), of_entries(rows, columns), flags)
+        return rows.where(flags)
 
-    return adjacency.index(("positive", columns.key), build, also_from=columns.all)
+    return adjacency.derived(("positive", columns.key), derive, "append", columns.lineages)
 
 
 @kernel
@@ -108,31 +100,40 @@ def accumulate_rows(start: int, stop: int, offsets: Array, sums: Array) -> None:
             sums[u64(i)] = total
 
 
-def weigh(adjacency: Adjacency, weights: Array) -> Weights:
-    device = adjacency.device
+def weigh(adjacency: Adjacency, weights: Array) -> Adjacency:
+    """With `ranked`, which leads from each place to the entry of that rank in its row, from light
+    to heavy; and `sums`, in that order, starting afresh in each row.
+    """
+    device, rows = adjacency.device, adjacency.rows.count
     order = device.sort_rows(adjacency.offsets, weights.view(np.int64))  # Positive floats sort so.
     sums = convert(device, weights, FLOAT64, order)
-    rows = len(adjacency.offsets) - 1
     device.launch(accumulate_rows, rows, adjacency.offsets, sums, cost=len(sums) // max(rows, 1))
-    return Weights(order, sums)
+    return adjacency.with_arrays(ranked=as_shifts(device, order), sums=sums)
 
 
-def stored_weights(adjacency: Adjacency, columns: EntryColumns) -> Weights:
-    def build() -> Weights:
-        return weigh(adjacency, of_entries(adjacency, columns))
+def with_sums(adjacency: Adjacency, columns: EntryColumns) -> Adjacency:
+    def derive(rows: Adjacency) -> Adjacency:
+        return weigh(rows, of_entries(rows, columns))
 
-    return adjacency.index(("sums", columns.key), build, also_from=columns.all)
+    return adjacency.derived(("sums", columns.key), derive, "anew", columns.lineages)
 
 
-def of_copy(copy: Adjacency, source: Adjacency, entries: Array, columns: EntryColumns) -> Weights:
-    """Of rows that were copied from `entries` of `source`. Several types have a column each, so
-    they read an index instead.
-    """
+def with_weights(adjacency: Adjacency, columns: EntryColumns) -> Adjacency:
+    """For rows that are copied from several types, which have a column each."""
+
+    def derive(rows: Adjacency) -> Adjacency:
+        return rows.with_arrays(weights=of_entries(rows, columns))
+
+    return adjacency.derived(("weights", columns.key), derive, "append", columns.lineages)
+
+
+def weigh_copy(
+    copy: Adjacency, source: Adjacency, entries: Array, columns: EntryColumns
+) -> Adjacency:
+    """Rows that were copied from `entries` of `source`."""
     if len(copy.numbers) == 1:
         return weigh(copy, of_entries(copy, columns))
-    key = "weights", columns.key
-    stored = source.index(key, of_entries, source, columns, also_from=columns.all)
-    return weigh(copy, convert(copy.device, stored, FLOAT64, entries))
+    return weigh(copy, convert(copy.device, source.rows.arrays["weights"], FLOAT64, entries))
 
 
 @helper
@@ -214,22 +215,20 @@ def draw_weighted(
 
 
 @kernel
-def to_entries(start: int, stop: int, order: Array, picks: Array) -> None:
+def to_entries(start: int, stop: int, ranked: Array, picks: Array) -> None:
     for i in range(start + first_row(), stop, row_step()):
-        prefetch(order, picks[u64(min(i + AHEAD, stop - 1))])
+        prefetch(ranked, picks[u64(min(i + AHEAD, stop - 1))])
         pick = picks[u64(i)]
-        picks[u64(i)] = order[u64(pick)] if pick >= 0 else ~pick
+        picks[u64(i)] = pick + ranked[u64(pick)] if pick >= 0 else ~pick
 
 
-def draw(
-    rows: Rows, weights: Weights, salt: int, offsets: Array, total: int, fanout: int, replace: bool
-) -> Array:
-    device = rows.device
+def draw(rows: Rows, salt: int, offsets: Array, total: int, fanout: int, replace: bool) -> Array:
+    device, arrays = rows.device, rows.adjacency.rows.arrays
     picks, count = device.empty(total, rows.begins.dtype), len(rows.begins)
     arguments = rows.frontier.streams, salt, rows.begins, rows.degrees, offsets, replace
     sets = hash_sets(device, total, fanout, replace)
     device.launch(
-        draw_weighted, count, *arguments, weights.sums, sets, picks, cost=20 * total // count
+        draw_weighted, count, *arguments, arrays["sums"], sets, picks, cost=20 * total // count
     )
-    device.launch(to_entries, total, weights.order, picks, cost=2)
+    device.launch(to_entries, total, arrays["ranked"], picks, cost=2)
     return picks

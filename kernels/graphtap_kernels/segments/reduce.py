@@ -248,4 +248,4 @@ def reduce_column(
     def of(table: Array, chosen: Array | None) -> Pending:
         return reduce_segments(column.device, table, offsets, reduce, chosen, dtype=dtype)
 
-    return of(column.rows, index)._replace(fill=lambda out: of(*column.readable(index)).fill(out))
+    return of(column.stored, index)._replace(fill=lambda out: of(*column.readable(index)).fill(out))

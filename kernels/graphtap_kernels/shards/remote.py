@@ -11,6 +11,7 @@ from graphtap_kernels.arrays.gather import put
 from graphtap_kernels.arrays.ragged import pack
 from graphtap_kernels.graph import parts
 from graphtap_kernels.graph.adjacency import Adjacency
+from graphtap_kernels.graph.changed_columns import ChangedColumn
 from graphtap_kernels.graph.columns import Column
 from graphtap_kernels.graph.schema import ID_MASK, EdgeType
 from graphtap_kernels.graph.snapshot import Snapshot
@@ -35,6 +36,7 @@ class Shards:
     host: Device
     count: int
     send: Send
+    have_changed: bool = False  # Since the graph was stored.
     view: ViewName = None
 
     def call(self, method: str, messages: Messages) -> list[Any]:
@@ -78,16 +80,17 @@ class RemoteTopology(Topology):
     """What its shards do not answer is read from `mapped`, which also keeps its indexes."""
 
     def __init__(
-        self, mapped: Topology, shards: Shards, whole: "RemoteTopology | None" = None
+        self,
+        mapped: Topology,
+        shards: Shards,
+        cuts: dict[str, HostArray],
+        whole: "RemoteTopology | None" = None,
     ) -> None:
-        super().__init__(
-            mapped.device, mapped.nodes, mapped.edges, mapped.incoming, mapped.member_offsets
-        )
+        shared = mapped.incoming, mapped.member_offsets, mapped.all_removed
+        super().__init__(mapped.device, mapped.nodes, mapped.edges, *shared)
         self.share_indexes(mapped)
+        self.uses, self.survey, self.cuts = mapped.uses, mapped.survey, cuts
         self._mapped, self._shards, self._whole = mapped, shards, whole
-        self._cuts = {
-            t: node_cuts(self.incoming.get(t), n, shards.count) for t, n in self.nodes.items()
-        }
 
     @property
     def whole(self) -> Topology:
@@ -99,9 +102,12 @@ class RemoteTopology(Topology):
     def adjacency(self, node_type: str, direction: Direction) -> Adjacency:
         return self._mapped.adjacency(node_type, direction)
 
+    def outgoing(self, edge_type: EdgeType) -> Adjacency:
+        return self._mapped.outgoing(edge_type)
+
     def _view(self, name: str, held_out: HeldOut) -> Topology:
         shards = replace(self._shards, view=(name, held_out))
-        return RemoteTopology(self._mapped.without(held_out), shards, self)
+        return RemoteTopology(self._mapped.without(held_out), shards, self.cuts, self)
 
     def by_node(
         self,
@@ -110,12 +116,14 @@ class RemoteTopology(Topology):
         inputs: Sequence[HostArray],
         *options: Any,
     ) -> Pending:
-        return self._shards.by_row("by_node", self._cuts[node_type], inputs, (ask, *options))
+        return self._shards.by_row("by_node", self.cuts[node_type], inputs, (ask, *options))
 
     def by_part(self, ask: Callable[[Topology], Result]) -> list[Result]:
         return self._shards.call("by_part", [(s, (ask,)) for s in range(self._shards.count)])
 
     def ends_of(self, edge_type: EdgeType, ids: HostArray) -> list[HostArray]:
+        if self._shards.have_changed:
+            return self._mapped.ends_of(edge_type, ids)
         cuts = row_cuts(self.edges[edge_type].size, self._shards.count)
         dtype = self.incoming[edge_type.dst].neighbors.dtype
         return list(
@@ -133,7 +141,7 @@ class RemoteTopology(Topology):
             frontier.settle(frontier.batches)
             if any(group.node_type == node_type for group in groups):
                 places[node_type] = self._shards.route(
-                    self._cuts[node_type], frontier.keys & ID_MASK
+                    self.cuts[node_type], frontier.keys & ID_MASK
                 )
                 if plan.induced:  # Any of the nodes may be a neighbour.
                     places[node_type] = dict.fromkeys(
@@ -184,8 +192,9 @@ def _join(host: Device, frontier: Frontier, shares: list[tuple[HostArray, Picks]
 
 class RemoteColumn(Column):
     def __init__(self, mapped: Column, shards: Shards, place: parts.Place) -> None:
-        super().__init__(mapped.device, mapped.home, mapped.rows)
+        super().__init__(mapped.device, mapped.home, mapped.stored)
         self.share_indexes(mapped)
+        self.lineage = mapped.lineage
         self._shards, self._place = shards, place
 
     def take(self, index: HostArray, dtype: np.dtype[Any]) -> Pending:
@@ -193,10 +202,27 @@ class RemoteColumn(Column):
         return self._shards.by_row("take", cuts, [index], options, self.shape[1:], dtype)
 
 
-def in_shards(mapped: Snapshot, count: int, send: Send) -> Snapshot:
-    """The same graph, from one that is served from its files."""
-    shards, tables = Shards(mapped.device, count, send), parts.table_parts(mapped)
+def _base_of(part: object) -> Any:
+    return part.base if isinstance(part, ChangedColumn) else part
+
+
+def in_shards(mapped: Snapshot, count: int, send: Send, before: Snapshot | None = None) -> Snapshot:
+    """The same graph, from one that is served from its files. It may be a change to `before`."""
+    topology, tables = mapped.topology, parts.table_parts(mapped)
+    shards, known = (
+        Shards(mapped.device, count, send, bool(before)),
+        before and parts.table_parts(before),
+    )
     for place, part in tables.items():
         if isinstance(part, Column) and is_shared_out(place):
-            tables[place] = RemoteColumn(part, shards, place)
-    return parts.put_together(mapped.schema, RemoteTopology(mapped.topology, shards), tables)
+            earlier = _base_of(known.get(place)) if known else None
+            if not before or (isinstance(earlier, RemoteColumn) and earlier.stored is part.stored):
+                remote = RemoteColumn(_base_of(part), shards, place)
+                tables[place] = (
+                    part.with_base(remote) if isinstance(part, ChangedColumn) else remote
+                )
+    if before and isinstance(before.topology, RemoteTopology):
+        cuts = before.topology.cuts
+    else:
+        cuts = {t: node_cuts(topology.incoming.get(t), n, count) for t, n in topology.nodes.items()}
+    return parts.put_together(mapped.schema, RemoteTopology(topology, shards, cuts), tables)

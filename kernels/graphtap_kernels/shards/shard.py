@@ -1,21 +1,25 @@
 """One shard: the edges of its nodes, and its rows of each column. Host arrays in and out."""
 
+import copy
 import math
-from collections.abc import Callable, Hashable, Mapping, MutableMapping
-from typing import Any, NamedTuple, TypeVar, cast
+from collections.abc import Callable, Hashable, Iterable, Mapping, MutableMapping
+from itertools import chain
+from typing import Any, NamedTuple, Self, TypeVar, cast
 
 import numpy as np
 
-from graphtap_kernels.arrays.gather import take
+from graphtap_kernels.arrays.id_sets import IdSet
+from graphtap_kernels.changes import steps
 from graphtap_kernels.graph import parts
-from graphtap_kernels.graph.adjacency import Adjacency, Runs
-from graphtap_kernels.graph.grouping import EdgeList, group_edges
+from graphtap_kernels.graph.adjacency import Adjacency, runs_of
+from graphtap_kernels.graph.grouping import EdgeList
 from graphtap_kernels.graph.placement import SplitColumn, place_column
-from graphtap_kernels.graph.schema import EdgeType
+from graphtap_kernels.graph.schema import EdgeType, Owner, Schema
 from graphtap_kernels.graph.snapshot import HoldOut, RecentViews, Snapshot, commit
-from graphtap_kernels.graph.topology import HeldOut, Topology
+from graphtap_kernels.graph.topology import EdgeEdit, HeldOut, Topology
 from graphtap_kernels.graph.vocabulary import Vocabulary
 from graphtap_kernels.runtime.device import Device
+from graphtap_kernels.runtime.memory import charging
 from graphtap_kernels.runtime.portable import Array, HostArray
 from graphtap_kernels.runtime.records import Pending
 from graphtap_kernels.sampling.frontier import Frontier
@@ -56,13 +60,13 @@ def _copy_rows(device: Device, whole: Adjacency, nodes: range) -> Adjacency:
 
     rows, runs = slice(whole.first_row_of(nodes.start), whole.first_row_of(nodes.stop)), None
     if whole.runs:
-        starts = rebased(whole.runs.starts, slice(nodes.start, nodes.stop))[0]
-        runs = Runs(starts, device.upload(whole.runs.types[rows].copy()))
+        starts = rebased(whole.runs.bounds, slice(nodes.start, nodes.stop))[0]
+        runs = runs_of(device, starts, device.upload(whole.runs.arrays["types"][rows].copy()))
     offsets, span = rebased(whole.offsets, rows)
     neighbors, ids = (
         device.upload(each[span].copy()) for each in (whole.neighbors, whole.edge_ids)
     )
-    return Adjacency(device, whole.numbers, offsets, neighbors, ids, runs, nodes.start)
+    return Adjacency.of(device, whole.numbers, offsets, neighbors, ids, runs, nodes.start)
 
 
 class ShardTopology(Topology):
@@ -70,54 +74,81 @@ class ShardTopology(Topology):
 
     def __init__(self, process: ShardProcess, stored: Topology, source: Topology) -> None:
         self._process, self._stored = process, stored
+        self._added: tuple[EdgeEdit, ...] = ()  # Since it was stored.
         self._spans = {
             t: process.span(node_cuts(source.incoming.get(t), count, process.shards))
             for t, count in stored.nodes.items()
         }
         own = {t: _copy_rows(process.device, a, self._spans[t]) for t, a in source.incoming.items()}
-        super().__init__(process.device, stored.nodes, stored.edges, own)
+        super().__init__(process.device, stored.nodes, stored.edges, own, None, stored.all_removed)
+
+    def span(self, node_type: str) -> range:
+        """New nodes go to the last shard, until the graph is stored again."""
+        own, is_last = self._spans[node_type], self._process.number == self._process.shards - 1
+        return range(own.start, self.nodes[node_type]) if is_last else own
+
+    def changed(self, schema: Schema, edit: EdgeEdit, removed: Mapping[Owner, IdSet]) -> Self:
+        made = super().changed(schema, edit, removed)
+        made._added += (edit,) * (edit.action == "add" and bool(edit.edges))
+        return made
 
     def _scan(self, edge_type: EdgeType, is_own: Callable[..., HostArray]) -> list[HostArray]:
         """The sources, destinations and ids of some edges that lie all over the files, by id."""
-        found = []
-        for _, dst, src, ids in self._stored.entries(edge_type):
-            own = is_own(src, dst, ids) & ((src <= dst) | (not self.edges[edge_type].undirected))
+        found, is_directed = [], not self.edges[edge_type].undirected
+        stored = (
+            (s, d, i, (s <= d) | is_directed) for _, d, s, i in self._stored.entries(edge_type)
+        )
+        added = ((*each.edges[edge_type], True) for each in self._added if edge_type in each.edges)
+        for src, dst, ids, is_first in chain(stored, added):
+            own = is_own(src, dst, ids) & is_first
             found.append([src[own], dst[own], ids[own]])
         src, dst, ids = map(np.concatenate, zip(*found, strict=True))
         order = np.argsort(ids)
+        order = order[~self.removed(edge_type).has(ids[order])]
         return [src[order], dst[order], ids[order]]
 
-    def _group(self, node_type: str, edge_types: list[EdgeType], ways: list[bool]) -> Adjacency:
-        device, span, lists, ids = self.device, self._spans[node_type], [], {}
-        for edge_type, both in zip(edge_types, ways, strict=True):
+    def _by_source(self, edge_type: EdgeType, both_ways: bool) -> EdgeList:
+        span = self.span(edge_type.src)
 
-            def is_own(
-                src: HostArray, dst: HostArray, _: HostArray, both: bool = both
-            ) -> HostArray:
-                return _within(src, span) | (both & _within(dst, span))
+        def is_own(src: HostArray, dst: HostArray, _: HostArray) -> HostArray:
+            return _within(src, span) | (both_ways & _within(dst, span))
 
-            number = self.edges[edge_type].number
-            src, dst, ids[number] = map(device.upload, self._scan(edge_type, is_own))
-            lists.append(EdgeList(number, src, dst, both))
-        own = group_edges(device, lists, span)
-        dtype = np.result_type(own.edge_ids.dtype, *(each.dtype for each in ids.values()))
-        named = own.by_entry(
-            own.numbers, dtype, lambda n, _, at: take(device, ids[n], at).astype(dtype, copy=False)
-        )
-        return own.with_entries(own.offsets, own.neighbors, named)
+        src, dst, ids = map(self.device.upload, self._scan(edge_type, is_own))
+        return EdgeList(self.edges[edge_type].number, src, dst, both_ways, ids)
 
     def ends_of(self, edge_type: EdgeType, ids: HostArray) -> list[HostArray]:
         """For this shard's share of the edge ids."""
         span = self._process.span(row_cuts(self.edges[edge_type].size, self._process.shards))
 
         def collect() -> list[HostArray]:
-            return self._scan(edge_type, lambda src, dst, found: _within(found, span))[:2]
+            *ends, own = self._scan(edge_type, lambda src, dst, found: _within(found, span))
+            return [*ends, own[: len(own) * (len(own) < len(span))]]
 
-        return [each[ids - span.start] for each in self.index(("ends", edge_type), collect)]
+        *ends, sparse = self.index(("ends", edge_type), collect)
+        return [
+            each[sparse.searchsorted(ids) if len(sparse) else ids - span.start] for each in ends
+        ]
 
 
 def _within(values: HostArray, span: range) -> HostArray:
     return (values >= span.start) & (values < span.stop)
+
+
+def _if_scalars(rows: HostArray) -> HostArray:
+    """Of whole columns, a shard reads only those that could be weights or times."""
+    return rows if math.prod(rows.shape[1:]) == 1 else np.empty((len(rows), 0), rows.dtype)
+
+
+def _for_shard(step: steps.Step) -> steps.Step:
+    match step:
+        case steps.AddNodes() | steps.AddEdges():
+            step = step._replace(data={name: _if_scalars(own) for name, own in step.data.items()})
+            return step._replace(keys=None) if isinstance(step, steps.AddNodes) else step
+        case steps.SetRows():
+            return step._replace(rows=_if_scalars(step.rows))
+        case steps.DeclareColumn():
+            return step._replace(like=_if_scalars(step.like))
+    return step
 
 
 class Shard:
@@ -133,12 +164,11 @@ class Shard:
         # What is copied has a mapping of its own, so that its pages leave the process with it.
         source, kept, device, host = read(), read(), process.device, process.cpu
         schema, self._device = parts.schema_of(outline), device
-        stored = (parts.topology_of(host, schema, arrays) for arrays in (kept, source))
+        stored = (parts.topology_of(host, outline, arrays) for arrays in (kept, source))
         topology = process.hold(contents[None], ShardTopology, process, *stored)
 
         def copy_rows(rows: HostArray) -> Any:
-            room = math.inf if device is host else device.free_bytes() // 2
-            return place_column(device, host, rows.copy(), room)
+            return place_column(device, host, rows.copy(), device.room())
 
         self._columns, tables = {}, parts.TableParts()
         for place, rows in kept.items():
@@ -150,11 +180,20 @@ class Shard:
                     process.hold((contents[place], span), copy_rows, own),
                 )
                 # Weights and times go with the adjacency's entries, whichever shard has their rows.
-                tables[place] = process.hold(contents[place], SplitColumn, device, host, rows)
+                tables[place] = process.hold(
+                    contents[place], SplitColumn, device, host, _if_scalars(rows)
+                )
             elif place[2] == "categories":
                 tables[place] = Vocabulary(rows)
         self._whole = parts.put_together(schema, topology, tables)
         self._views = RecentViews()
+
+    def after(self, taken: Iterable[steps.Step]) -> "Shard":
+        """Its rows of each column stay as they were stored. The server has those that changed."""
+        made = copy.copy(self)
+        with charging(self._device.index_memory):
+            made._whole, made._views = commit(self._whole, *map(_for_shard, taken)), RecentViews()
+        return made
 
     def call(self, method: str, view: ViewName, *arguments: Any) -> Any:
         graph = self._whole

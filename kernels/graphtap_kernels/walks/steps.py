@@ -6,6 +6,7 @@ position, its step and its attempt, so it does not matter how far the others hav
 
 from typing import Any
 
+from graphtap_kernels.arrays.rows import bounds_at, row_begin, row_end
 from graphtap_kernels.runtime.hashing import WALKS, below, branch, unit
 from graphtap_kernels.runtime.intrinsics import AHEAD, first_row, i64, prefetch, row_step, u64
 from graphtap_kernels.runtime.offsets import first_above
@@ -33,29 +34,33 @@ def propose(
     stop: int,
     random_seed: Array,
     restart_prob: float,
-    offsets: Array,
-    order: Array,
+    bounds: Array,
+    directory: Array,
+    ranked: Array,
     sums: Array,
     state: Array,
 ) -> None:
     root = branch(random_seed[0], WALKS)
     for w in range(start + first_row(), stop, row_step()):
-        prefetch(offsets, state[HERE, u64(min(w + AHEAD, stop - 1))])
+        later = state[HERE, u64(min(w + AHEAD, stop - 1))]
+        prefetch(bounds, i64(bounds_at(bounds, directory, later)))
         if len(sums):
             soon = max(state[HERE, u64(min(w + 4, stop - 1))], i64(0))
-            prefetch_sums(sums, offsets[soon], offsets[soon + 1] - offsets[soon])
+            first = row_begin(bounds, directory, soon)
+            prefetch_sums(sums, first, row_end(bounds, directory, soon) - first)
         here = state[HERE, u64(w)]
         entry = DONE
         if here >= 0:
             attempt = state[ATTEMPT, u64(w)]
             bits = branch(branch(root, w), (state[STEP, u64(w)] << 8) | attempt)
             state[BITS, u64(w)] = i64(bits)
-            begin = offsets[u64(here)]
-            degree = offsets[u64(here + 1)] - begin
+            begin = row_begin(bounds, directory, here)
+            degree = row_end(bounds, directory, here) - begin
             if restart_prob > 0 and attempt == 0 and unit(branch(bits, 0)) < restart_prob:
                 entry = RESTART
             elif degree > 0 and len(sums):
-                entry = order[draw_rank(sums, begin, begin + degree - 1, bits)]
+                entry = draw_rank(sums, begin, begin + degree - 1, bits)
+                entry += ranked[u64(entry)]
             elif degree > 0:
                 entry = begin + below(bits, degree)
         state[ENTRY, u64(w)] = entry
@@ -68,7 +73,8 @@ def ask_about_proposals(
     p: float,
     q: float,
     neighbors: Array,
-    sorted_offsets: Array,
+    near: Array,
+    near_directory: Array,
     state: Array,
     targets: Array,
     begins: Array,
@@ -77,7 +83,8 @@ def ask_about_proposals(
     """Set up a search of the previous node's row, where its answer would decide the step."""
     for w in range(start + first_row(), stop, row_step()):
         prefetch(neighbors, state[ENTRY, u64(min(w + AHEAD, stop - 1))])
-        prefetch(sorted_offsets, state[BEFORE, u64(min(w + AHEAD, stop - 1))])
+        later = state[BEFORE, u64(min(w + AHEAD, stop - 1))]
+        prefetch(near, i64(bounds_at(near, near_directory, later)))
         before = state[BEFORE, u64(w)]
         begins[u64(w)] = 0
         counts[u64(w)] = 0
@@ -85,8 +92,8 @@ def ask_about_proposals(
         if state[ENTRY, u64(w)] >= 0 and before >= 0:
             height = height_of(state[BITS, u64(w)], p, q)
             targets[u64(w)] = neighbors[u64(state[ENTRY, u64(w)])]
-            begins[u64(w)] = sorted_offsets[u64(before)]
-            degree = sorted_offsets[u64(before + 1)] - sorted_offsets[u64(before)]
+            begins[u64(w)] = row_begin(near, near_directory, before)
+            degree = row_end(near, near_directory, before) - begins[u64(w)]
             counts[u64(w)] = degree * i64((height < 1) != (height < 1 / q))
 
 
@@ -98,13 +105,14 @@ def height_of(bits: Any, p: float, q: float) -> Any:
 
 @helper
 def weigh_whole_row(
-    offsets: Array,
     neighbors: Array,
-    order: Array,
+    ranked: Array,
     sums: Array,
-    near: Array,
+    begin: Any,
+    end: Any,
     near_ids: Array,
-    here: Any,
+    near_begin: Any,
+    near_end: Any,
     before: Any,
     p: float,
     q: float,
@@ -112,17 +120,17 @@ def weigh_whole_row(
 ) -> Any:
     """An exact node2vec step, by reservoir sampling. No product is added, so none can be fused."""
     total = 0.0
-    chosen = offsets[here]
-    for rank in range(offsets[here], offsets[here + 1]):
-        entry = i64(order[rank]) if len(sums) else rank
+    chosen = begin
+    for rank in range(begin, end):
+        entry = rank + i64(ranked[rank]) if len(sums) else rank
         weight = 1.0
         if len(sums):
-            weight = sums[rank] - (sums[rank - 1] if rank > offsets[here] else 0.0)
-        at = first_above(near_ids, near[before], near[before + 1], neighbors[entry] - 1)
-        is_near = at < near[before + 1] and near_ids[at] == neighbors[entry]
+            weight = sums[rank] - (sums[rank - 1] if rank > begin else 0.0)
+        at = first_above(near_ids, near_begin, near_end, neighbors[entry] - 1)
+        is_near = at < near_end and near_ids[at] == neighbors[entry]
         weight = weight / (p if neighbors[entry] == before else (1.0 if is_near else q))
         total += weight
-        chosen = entry if unit(branch(bits, rank - offsets[here] + 2)) * total < weight else chosen
+        chosen = entry if unit(branch(bits, rank - begin + 2)) * total < weight else chosen
     return chosen
 
 
@@ -132,11 +140,13 @@ def judge_proposals(
     stop: int,
     p: float,
     q: float,
-    offsets: Array,
+    bounds: Array,
+    directory: Array,
     neighbors: Array,
-    order: Array,
+    ranked: Array,
     sums: Array,
     near: Array,
+    near_directory: Array,
     near_ids: Array,
     targets: Array,
     found: Array,
@@ -149,20 +159,23 @@ def judge_proposals(
             height = height_of(state[BITS, u64(w)], p, q)
             target = targets[u64(w)]
             is_near = False
-            if (height < 1) != (height < 1 / q) and found[u64(w)] < near[u64(before + 1)]:
+            if (height < 1) != (height < 1 / q) and found[u64(w)] < row_end(
+                near, near_directory, before
+            ):
                 is_near = near_ids[u64(found[u64(w)])] == target
             bias = 1 / p if target == before else (1.0 if is_near else 1 / q)
             attempt = (state[ATTEMPT, u64(w)] + 1) * i64(height >= bias)
             if attempt == MAX_ATTEMPTS:
                 here = state[HERE, w]
                 state[ENTRY, w] = weigh_whole_row(
-                    offsets,
                     neighbors,
-                    order,
+                    ranked,
                     sums,
-                    near,
+                    row_begin(bounds, directory, here),
+                    row_end(bounds, directory, here),
                     near_ids,
-                    here,
+                    row_begin(near, near_directory, before),
+                    row_end(near, near_directory, before),
                     before,
                     p,
                     q,

@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import count
+from typing import NamedTuple
 
 import numpy as np
 
 from graphtap_kernels.arrays.search import search_rows
+from graphtap_kernels.graph.adjacency import Adjacency
 from graphtap_kernels.graph.schema import EdgeType
 from graphtap_kernels.graph.snapshot import Snapshot
 from graphtap_kernels.runtime.errors import InvalidInput
@@ -17,6 +19,27 @@ from graphtap_kernels.segments.topk import smallest
 from graphtap_kernels.walks import steps
 
 ROUNDS_PER_CHECK = 8
+
+
+class _Leg(NamedTuple):
+    bounds: Array
+    directory: Array
+    neighbors: Array
+    edge_ids: Array
+    ranked: Array  # These two are empty where there are no weights.
+    sums: Array
+
+
+def _rows(graph: Snapshot, edge_type: EdgeType, weight_attr: str | None) -> Adjacency:
+    rows = graph.topology.outgoing(edge_type)
+    if not graph.has(edge_type, weight_attr):
+        return rows
+    columns = weighted.columns_of(graph, edge_type.src, "out", weight_attr, None)
+    return weighted.with_sums(weighted.positive_part(rows, columns), columns)
+
+
+def _sorted_rows(graph: Snapshot, edge_type: EdgeType) -> Adjacency:
+    return graph.topology.outgoing(edge_type).by_neighbor()
 
 
 @dataclass(frozen=True)
@@ -41,63 +64,44 @@ class Walks:
         if self.weight_attr is not None:
             self.graph.holders(self.weight_attr, "edge")
 
-    def _arrays(self, edge_type: EdgeType) -> tuple[Array, ...]:
-        """An edge type's adjacency, then its weight order and sums, which may be empty."""
-        graph, rows = self.graph, self.graph.topology.outgoing(edge_type)
-        weights = weighted.Weights(rows.edge_ids[:0], graph.device.empty(0, np.float64))
-        if graph.has(edge_type, self.weight_attr):
-            columns = weighted.columns_of(graph, edge_type.src, "out", self.weight_attr, None)
-            columns.check(rows.numbers)
-            weights = weighted.stored_weights(
-                rows := weighted.positive_part(rows, columns), columns
-            )
-        return rows.offsets, rows.neighbors, rows.edge_ids, *weights
+    def _leg(self, edge_type: EdgeType) -> _Leg:
+        graph, name = self.graph, self.weight_attr
+        if graph.has(edge_type, name):
+            columns = weighted.columns_of(graph, edge_type.src, "out", name, None)
+            columns.check([graph.schema.edges[edge_type].number])
+        rows = graph.using(_rows, edge_type, name).rows
+        none = {"ranked": graph.device.or_empty(None), "sums": graph.device.empty(0, np.float64)}
+        return _Leg(rows.bounds, rows.directory, **none | rows.arrays)
 
     def run(self, starts: Array, nodes: Array, edges: Array | None = None) -> None:
         """Fill [walks, length + 1] nodes and, if given, [walks, length] edge ids."""
         device, walkers, biased = self.graph.device, len(starts), (self.p, self.q) != (1, 1)
         edges = device.empty((0, 0), np.int64) if edges is None else edges
         seed = device.upload(np.array([self.random_seed], np.uint64))
-        state, legs = device.empty((6, walkers), np.int64), list(map(self._arrays, self.metapath))
+        state, legs = device.empty((6, walkers), np.int64), list(map(self._leg, self.metapath))
         device.launch(steps.begin_walks, walkers, starts, state, nodes)
         for turn in count() if biased else range(self.length):
-            offsets, neighbors, edge_ids, order, sums = legs[turn % len(legs)]
-            device.launch(
-                steps.propose, walkers, seed, self.restart_prob, offsets, order, sums, state, cost=4
-            )
+            leg, walking = legs[turn % len(legs)], device.zeros(1, np.int8)
+            rows = leg.bounds, leg.directory, leg.ranked, leg.sums
+            device.launch(steps.propose, walkers, seed, self.restart_prob, *rows, state, cost=4)
             if biased:
-                self._judge(offsets, neighbors, order, sums, state)
-            walking = device.zeros(1, np.int8)
-            device.launch(
-                steps.take_steps, walkers, neighbors, edge_ids, state, nodes, edges, walking, cost=4
-            )
+                self._judge(leg, state)
+            arrays = leg.neighbors, leg.edge_ids, state, nodes, edges, walking
+            device.launch(steps.take_steps, walkers, *arrays, cost=4)
             if biased and turn % ROUNDS_PER_CHECK == 0 and not device.download(walking)[0]:
                 break
 
-    def _judge(
-        self, offsets: Array, neighbors: Array, order: Array, sums: Array, state: Array
-    ) -> None:
+    def _judge(self, leg: _Leg, state: Array) -> None:
         """node2vec, by rejection."""
-        device, walkers = self.graph.device, state.shape[1]
-        rows = self.graph.topology.outgoing(self.metapath[0]).by_neighbor()
-        near, near_ids = rows.offsets, rows.neighbors
-        targets, found, counts = (device.empty(walkers, np.int64) for _ in range(3))
-        device.launch(
-            steps.ask_about_proposals,
-            walkers,
-            self.p,
-            self.q,
-            neighbors,
-            near,
-            state,
-            targets,
-            found,
-            counts,
-            cost=4,
-        )
-        found = search_rows(device, near_ids, targets, found, counts)
-        arrays = offsets, neighbors, order, sums, near, near_ids, targets, found, state
-        device.launch(steps.judge_proposals, walkers, self.p, self.q, *arrays, cost=4)
+        device, walkers, biases = self.graph.device, state.shape[1], (self.p, self.q)
+        rows = self.graph.using(_sorted_rows, self.metapath[0])
+        near = rows.rows.bounds, rows.rows.directory
+        targets, found, counts = asked = [device.empty(walkers, np.int64) for _ in range(3)]
+        arguments = *biases, leg.neighbors, *near, state, *asked
+        device.launch(steps.ask_about_proposals, walkers, *arguments, cost=4)
+        found = search_rows(device, rows.neighbors, targets, found, counts)
+        arrays = *leg[:3], leg.ranked, leg.sums, *near, rows.neighbors, targets, found, state
+        device.launch(steps.judge_proposals, walkers, *biases, *arrays, cost=4)
 
     def most_visited(
         self, starts: HostArray, walks_each: int, k: int, ids: Array, visits: Array

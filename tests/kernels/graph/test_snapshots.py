@@ -82,7 +82,9 @@ def graph():
 def test_an_index_goes_with_either_of_its_sources(graph):
     old = graph()
     adjacency = old.topology.adjacency("a", "in")
-    index = weakref.ref(adjacency.index("joint", np.ones, 3, also_from=[old.column("a", "pull")]))
+    index = weakref.ref(
+        adjacency.index("joint", np.ones, 3, also_from=[old.column("a", "pull").lineage])
+    )
     assert index() is not None
     new = commit(old, node_columns(old.device, old.schema, "a", {"pull": np.ones(NODES)}))
     assert old.column("a", "pull").on_host().tolist() == VALUES[:NODES].tolist()

@@ -76,7 +76,7 @@ def test_offsets_and_edge_ids_past_two_to_the_31():
     neighbors, edge_ids = _untouched(count, np.int32), _untouched(count, np.int64)
     neighbors[first:], edge_ids[first:] = [0, 2, 0, 2, 0], np.arange(first, count)
     device, edges = CpuDevice(), {EDGE: EdgeSchema(0, count)}
-    adjacency = Adjacency(device, [0], np.array([0, first, count, count]), neighbors, edge_ids)
+    adjacency = Adjacency.of(device, [0], np.array([0, first, count, count]), neighbors, edge_ids)
     schema = Schema({NODE: 3}, edges, False, np.dtype(np.int32))
     graph = commit(None, Load(schema, Topology(device, schema.nodes, edges, {NODE: adjacency}), {}))
     seeds = {NODE: Seeds(np.array([1]), np.array([0, 1]))}

@@ -18,6 +18,7 @@ from graphtap_kernels.graph.schema import EDGE, NODE
 from graphtap_kernels.runtime.devices.cpu import CpuDevice
 from graphtap_server.catalog import files
 from graphtap_server.catalog.changes import Changes
+from graphtap_server.catalog.checkpoints import Checkpoints
 from graphtap_server.catalog.placement import Placement
 from graphtap_server.catalog.store import GraphStore
 from graphtap_server.settings import Settings
@@ -44,7 +45,7 @@ def store_on(root):
 
 
 def changes(store):
-    return Changes(store, store._placement, 100)
+    return Changes(store, store._placement, Checkpoints(store, store._folder, 1), 100)
 
 
 def contents(store):
@@ -53,7 +54,9 @@ def contents(store):
     found = {}
     for info in store.infos():
         graph = store.get(info.name).graph
-        tables = {at: parts.array_of(part) for at, part in parts.table_parts(graph).items()}
+        tables = {
+            at: parts.array_of(graph, at, part) for at, part in parts.table_parts(graph).items()
+        }
         arrays = parts.topology_arrays(graph) | tables
         history = [(each.version, each.tags) for each in store.history(info.name).history]
         found[info.name] = history, {at: array.tobytes() for at, array in arrays.items()}

@@ -31,6 +31,7 @@ def open_device(name: str, threads: int) -> Device:
                 device.take(reverse.reshape(3, 1), reverse, out)
                 if device.download(out).tolist() != [[0], [1], [2]]:
                     raise RuntimeError("a test kernel gave a wrong result")
+            device.host = CpuDevice(threads)
             return device
         except Exception as error:
             reason = f"{type(error).__name__}: {error}"

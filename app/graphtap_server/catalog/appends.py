@@ -1,0 +1,117 @@
+"""Changes to some rows. Those that wait together become a version each, and share one sync."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from graphtap.protocol.errors import Conflict, TooLarge, VersionGone
+from graphtap.protocol.schema import GraphInfo
+from graphtap_kernels.changes.draft import Draft
+from graphtap_server.catalog.journal import Journal, record_of
+from graphtap_server.catalog.log import Record
+from graphtap_server.catalog.manifest import Unreadable
+from graphtap_server.catalog.placement import Placement
+from graphtap_server.catalog.served import Served
+from graphtap_server.catalog.store import GraphStore
+
+
+class Wish(NamedTuple):
+    make: Callable[[Draft], None]
+    who: str | None = None
+    change_id: str | None = None
+    digest: str = ""  # Of the changes, to tell a retry from another use of its id.
+    if_version: str | None = None
+    ids_from: str | None = None  # The version that it took its ids from, if it gives any.
+
+
+class _Group:
+    """The versions that one sync will cover."""
+
+    def __init__(
+        self, journal: Journal, head: Served, placement: Placement, max_nodes: int
+    ) -> None:
+        self._journal, self.head, self._placement, self._max_nodes = (
+            journal,
+            head,
+            placement,
+            max_nodes,
+        )
+        self.records: list[Record] = []
+        self.versions: list[Served] = []
+        self._receipts: dict[str, list[str]] = {}
+
+    def _check(self, wish: Wish) -> None:
+        names, info = self._journal.names, self.head.info
+        if (
+            wish.if_version is not None
+            and names.get(wish.if_version, wish.if_version) != info.version
+        ):
+            raise Conflict(
+                f"Graph {info.name!r} is at version {info.version}, not at {wish.if_version!r}."
+            )
+        if wish.ids_from and not self._journal.commit.has_ids_of(
+            names.get(wish.ids_from, wish.ids_from)
+        ):
+            raise Conflict(
+                f"Graph {info.name!r} has been loaded afresh or restored since version "
+                f"{wish.ids_from!r}, so these ids may mean others now. Look it up again."
+            )
+
+    def take(self, wish: Wish) -> GraphInfo | str:
+        """The version that it makes; for a retry, the name of the one that it made."""
+        key = wish.change_id and hashlib.sha256(wish.change_id.encode()).hexdigest()[:24]
+        if key and (receipt := self._receipts.get(key) or self._journal.receipts().get(key)):
+            if receipt[0] != wish.digest:
+                raise Conflict(f"The change_id {wish.change_id!r} has been used for other changes.")
+            return receipt[1]
+        self._check(wish)
+        head, commit, draft = (
+            self.head,
+            self._journal.commit,
+            Draft(self.head.local, self.head.load, self._max_nodes),
+        )
+        try:
+            with self._placement.changing(head):
+                wish.make(draft)
+        except MemoryError:
+            raise TooLarge(
+                f"There is no room for this change on {head.local.device.name}."
+            ) from None
+        entries = len(self._journal.log.entries) + len(self.records) + 1
+        said = (
+            draft.describe() or "changed nothing",
+            wish.who,
+            f"{key} {wish.digest}" if key else "",
+        )
+        record = record_of(
+            commit.era, commit.number + entries, head.info.version, draft.steps, *said
+        )
+        self.head = self._placement.after(head, draft.graph, record.entry.version, commit, entries)
+        self.records.append(record)
+        self.versions.append(self.head)
+        self._receipts |= {key: [wish.digest, record.entry.version]} if key else {}
+        return self.head.info
+
+
+def append(
+    store: GraphStore, placement: Placement, name: str, wishes: Sequence[Wish], max_nodes: int
+) -> list[GraphInfo | Exception]:
+    """A wish that is refused fails alone, and leaves nothing behind."""
+    outcomes: list[GraphInfo | str | Exception] = []
+    with store.appending(name) as journal:
+        group = _Group(journal, store.get(name), placement, max_nodes)
+        for wish in wishes:
+            try:
+                outcomes.append(group.take(wish))
+            except Exception as error:
+                outcomes.append(error)
+        if group.records:
+            store.append(name, group.records, group.versions)
+
+        def earlier(version: str) -> GraphInfo:
+            with suppress(VersionGone, Unreadable):
+                return store.opened_version(name, version).info
+            return group.head.info
+
+        return [earlier(each) if isinstance(each, str) else each for each in outcomes]

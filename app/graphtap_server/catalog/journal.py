@@ -1,0 +1,144 @@
+"""One graph's history together with its logs: every version that can be opened, and where it is."""
+
+import hashlib
+import json
+import time
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from itertools import islice
+from typing import NamedTuple
+
+from graphtap.protocol.schema import HistoryEntry
+from graphtap.protocol.versions import Logged
+from graphtap_kernels.changes.steps import Step
+from graphtap_server.catalog.files import DataFolder
+from graphtap_server.catalog.history import Commit
+from graphtap_server.catalog.log import Entry, Log, Record, frame_of
+
+MAX_RECEIPTS = 100_000
+
+
+class Position(NamedTuple):
+    """A stored version, after so many entries of its log."""
+
+    commit: Commit
+    log: Log
+    entries: int
+
+    @property
+    def version(self) -> str:
+        return self.version_after(self.entries)
+
+    def version_after(self, entries: int) -> str:
+        return self.log.entries[entries - 1].version if entries else self.commit.version
+
+    def as_commit(self) -> Commit:
+        """For storing that version."""
+        entry = self.log.entries[self.entries - 1]
+        made = datetime.fromtimestamp(entry.time, UTC)
+        said = {"change": entry.change, "who": entry.who, "made": made}
+        return self.commit.next(self.entries, version=entry.version, **said)
+
+
+def record_of(
+    era: str,
+    number: int,
+    parent: str,
+    taken: Sequence[Step],
+    change: str,
+    who: str | None,
+    receipt: str = "",
+) -> Record:
+    frame, cost = frame_of(taken)
+    (digest := hashlib.sha256(parent.encode())).update(frame)
+    version = f"{era}-{number}-{digest.hexdigest()[:8]}"
+    return Record(Entry(version, time.time(), who, change, receipt, cost), frame)
+
+
+class Journal:
+    """It is read under the folder's lock. Only `names` and `changed` may be used without."""
+
+    def __init__(self, folder: DataFolder, name: str, before: "Journal | None") -> None:
+        self._folder, self._name, self.history = folder, name, folder.history(name)
+        self.names, self.commit = self.history.names(), self.history.commits[-1]
+        self.log = Log(folder.log_of(name, self.commit))
+        self._receipts: dict[str, list[str]] = {}
+        self._noted: int | None = None  # How many of the log's entries they cover, once read.
+        if before and before.log.path == self.log.path:
+            self.log, self._receipts, self._noted = before.log, before._receipts, before._noted
+
+    @property
+    def head(self) -> Position:
+        return Position(self.commit, self.log, len(self.log.entries))
+
+    @property
+    def changed(self) -> datetime:
+        entries = self.log.entries
+        return datetime.fromtimestamp(entries[-1].time, UTC) if entries else self.commit.time
+
+    def _log_of(self, commit: Commit) -> Log:
+        if commit is self.commit:
+            return self.log
+        log = Log(self._folder.log_of(self._name, commit))
+        return log.read() if commit.log else log
+
+    def locate(self, version: str, in_a_log: bool = False) -> Position | None:
+        if version in self.history.stored() and not in_a_log:
+            own = (each for each in reversed(self.history.commits) if each.version == version)
+            commit = next(own, None) or self.history.saved[version]
+            return Position(commit, Log(self._folder.log_of(self._name, commit)), 0)
+        if logged := Logged.of(version):
+            earlier = [
+                c for c in self.history.commits if c.era == logged.era and c.number < logged.number
+            ]
+            for commit in earlier[-1:]:
+                position = Position(commit, self._log_of(commit), logged.number - commit.number)
+                if position.entries <= len(position.log.entries) and position.version == version:
+                    return position
+        return None
+
+    def _newest_first(self) -> Iterator[Commit]:
+        seen = set()  # A checkpoint's log starts with the end of the log before it.
+        for commit in reversed(self.history.commits):
+            log = self._log_of(commit)
+            for entries in range(len(log.entries), -1, -1):
+                if (commit.era, commit.number + entries) not in seen:
+                    seen.add((commit.era, commit.number + entries))
+                    yield Position(commit, log, entries).as_commit() if entries else commit
+                elif not entries and not commit.made:
+                    yield commit
+
+    def listing(self, limit: int) -> list[HistoryEntry]:
+        """So many versions from the current one back, and then any others that have tags."""
+        history, found = self.history, list(islice(self._newest_first(), limit))
+        stored = history.saved | {each.version: each for each in history.commits}
+        others = [stored[v] for v in set(history.tags.values()) - {c.version for c in found}]
+        return [
+            HistoryEntry(
+                **each.model_dump(include={"version", "who", "change"}),
+                time=each.made or each.time,
+                tags=sorted(
+                    tag for tag, version in history.tags.items() if version == each.version
+                ),
+            )
+            for each in found
+            + sorted(others, key=lambda each: each.made or each.time, reverse=True)
+        ]
+
+    def receipts(self) -> dict[str, list[str]]:
+        """By the hash of a `change_id`: that of its changes, and the version that they made."""
+        if self._noted is None:
+            path = self._folder.of(self._name) / "receipts.json"
+            self._receipts, self._noted = json.loads(path.read_bytes()) if path.exists() else {}, 0
+        for entry in self.log.entries[self._noted :]:
+            if entry.receipt:
+                key, _, digest = entry.receipt.partition(" ")
+                self._receipts[key] = [digest, entry.version]
+        self._noted = len(self.log.entries)
+        return self._receipts
+
+    def keep_receipts(self) -> None:
+        """Before the log gives way to another."""
+        if self.log.entries:
+            latest = dict(list(self.receipts().items())[-MAX_RECEIPTS:])
+            self._folder.replace(self._folder.of(self._name) / "receipts.json", json.dumps(latest))

@@ -1,0 +1,86 @@
+"""Feeding changes to the one thread that makes them, and checkpoints to another."""
+
+import asyncio
+import logging
+from collections import defaultdict
+from functools import partial
+
+from graphtap.protocol.errors import GraphtapError
+from graphtap.protocol.schema import GraphInfo
+from graphtap_server.catalog.appends import Wish
+from graphtap_server.catalog.changes import Changes
+from graphtap_server.catalog.checkpoints import Checkpoints, Prepared
+from graphtap_server.catalog.store import GraphStore
+from graphtap_server.execution.workers import Workers
+
+log = logging.getLogger("graphtap")
+
+MAX_GROUP = 64
+RETRY_SECONDS = 10.0
+Waiting = list[tuple[Wish, asyncio.Future[GraphInfo]]]
+
+
+class Writer:
+    """Only the event loop calls this."""
+
+    def __init__(
+        self, store: GraphStore, changes: Changes, checkpoints: Checkpoints, loader: Workers
+    ) -> None:
+        self._store, self._changes, self._checkpoints, self._loader = (
+            store,
+            changes,
+            checkpoints,
+            loader,
+        )
+        self._saver = Workers(1, "graphtap-checkpoint", step_aside=False)
+        self._waiting: dict[str, Waiting] = defaultdict(list)
+        self._tasks: dict[tuple[str, str], asyncio.Task[None]] = {}
+
+    def change(self, name: str, wish: Wish) -> asyncio.Future[GraphInfo]:
+        future: asyncio.Future[GraphInfo] = asyncio.get_running_loop().create_future()
+        self._waiting[name].append((wish, future))
+        if ("append", name) not in self._tasks:
+            self._tasks["append", name] = asyncio.create_task(self._drain(name))
+        return future
+
+    async def _drain(self, name: str) -> None:
+        while group := (waiting := self._waiting[name])[:MAX_GROUP]:
+            del waiting[:MAX_GROUP]
+            wishes = [wish for wish, _ in group]
+            try:
+                outcomes = await self._loader.run(partial(self._changes.append, name, wishes))
+            except Exception as error:
+                outcomes = [error] * len(group)
+            for (_, future), outcome in zip(group, outcomes, strict=True):
+                if not future.cancelled():
+                    future.set_exception(outcome) if isinstance(
+                        outcome, Exception
+                    ) else future.set_result(outcome)
+            if ("checkpoint", name) not in self._tasks and self._is_due(name):
+                self._tasks["checkpoint", name] = asyncio.create_task(self._checkpoint(name))
+        del self._tasks["append", name], self._waiting[name]
+
+    def _is_due(self, name: str) -> bool:
+        served = self._store.current(name)
+        return bool(served and self._checkpoints.is_due(served, self._store.replay_seconds(name)))
+
+    def _prepare(self, name: str) -> Prepared:
+        return self._checkpoints.prepare(self._store.get(name))
+
+    def _finish(self, prepared: Prepared) -> None:
+        with self._store.changing():
+            self._checkpoints.finish(prepared)
+
+    async def _checkpoint(self, name: str) -> None:
+        while self._is_due(name):
+            try:
+                prepared = await self._saver.run(partial(self._prepare, name))
+                await self._loader.run(partial(self._finish, prepared))
+                del prepared
+            except (FileNotFoundError, GraphtapError):  # Another change has swept it away.
+                await asyncio.sleep(RETRY_SECONDS / 10)
+            except Exception as error:
+                log.warning("Graph %r has no new checkpoint, so its log grows: %r.", name, error)
+                await self._loader.run(partial(self._store.make_room, name))
+                await asyncio.sleep(RETRY_SECONDS)
+        del self._tasks["checkpoint", name]

@@ -1,0 +1,63 @@
+"""Which rows a change reaches."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from graphtap.protocol.options import Direction
+from graphtap_kernels.arrays.ragged import pack
+from graphtap_kernels.graph.lookups import adjacency_of
+from graphtap_kernels.graph.schema import EdgeType, Owner
+from graphtap_kernels.graph.snapshot import Snapshot
+from graphtap_kernels.graph.topology import node_type_at
+from graphtap_kernels.runtime.portable import HostArray
+
+
+def _rows(
+    graph: Snapshot, edge_type: EdgeType, nodes: HostArray, way: Direction
+) -> list[HostArray]:
+    device, number = graph.device, graph.schema.edges[edge_type].number
+    adjacency = graph.topology.using(adjacency_of, node_type_at(edge_type, way), way)
+    begins, sizes = adjacency.find(number, device.upload(nodes.astype(np.int64)))
+    owners, offsets = nodes.repeat(device.download(sizes)), device.prefix_sum(sizes)
+    stored = adjacency.neighbors, adjacency.edge_ids
+    return [
+        owners,
+        *(device.download(pack(device, a, begins, offsets, len(owners))) for a in stored),
+    ]
+
+
+def edges_at(
+    graph: Snapshot, edge_type: EdgeType, nodes: HostArray, ways: Sequence[Direction]
+) -> tuple[HostArray, HostArray, HostArray]:
+    """The sources, destinations and rising ids of the edges that lead into or out of some nodes."""
+    found, made = [], graph.schema.sharing_ids(edge_type)[1:]
+    for way in ways:
+        if way == "in" or graph.schema.edges[edge_type].undirected:
+            dst, src, ids = _rows(graph, edge_type, nodes, "in")
+        else:  # A reverse has them already, and spares an index.
+            src, dst, ids = (
+                _rows(graph, made[0], nodes, "in") if made else _rows(graph, edge_type, nodes, way)
+            )
+        found.append((src, dst, ids))
+    src, dst, ids = map(np.concatenate, zip(*found, strict=True))
+    ids, first = np.unique(ids, return_index=True)
+    return src[first], dst[first], ids
+
+
+def earlier_than(graph: Snapshot, owner: Owner, name: str, before: float) -> HostArray:
+    """The ids whose time is before that. A missing time is not."""
+    is_whole = graph.number_column(owner, name).dtype.kind in "biu" and math.isfinite(before)
+    limit = math.ceil(before) if is_whole else np.float64(before)
+    found = [id_at(np.flatnonzero(own < limit)) for own, id_at in graph.live_values(owner, name)]
+    return np.concatenate([np.zeros(0, np.int64), *found])
+
+
+def unused_categories(graph: Snapshot, owner: Owner, name: str) -> HostArray:
+    """Flags for the texts that no row has."""
+    column, texts = graph.column(owner, name), graph.columns[owner].categories[name].values
+    flags = np.array([*(text is not None for text in texts), False])
+    for span, is_live in graph.topology.removed(owner).pieces(column.shape[0]):
+        flags[column.read(span)[slice(None) if is_live is None else is_live]] = False
+    return flags[:-1]

@@ -1,0 +1,43 @@
+"""From a node type's keys to its ids. In a type without keys, a key is an id."""
+
+import numpy as np
+
+from graphtap_kernels.graph.snapshot import Snapshot
+from graphtap_kernels.graph.vocabulary import Vocabulary
+from graphtap_kernels.runtime.errors import InvalidInput
+from graphtap_kernels.runtime.portable import HostArray
+
+
+def find_keys(graph: Snapshot, node_type: str, keys: HostArray) -> HostArray:
+    """Each key's node, or -1. Text is given as objects."""
+    if own := graph.columns[node_type].keys:
+        found = own.find(keys)
+    elif keys.dtype == object:
+        found = np.full(len(keys), -1)
+    else:
+        is_id = (keys >= 0) & (keys < graph.schema.nodes[node_type])
+        found = np.where(is_id, keys.astype(np.int64), -1)
+    if (removed := graph.topology.removed(node_type)).size:
+        found[removed.has(found)] = -1
+    return found
+
+
+def no_such_key(graph: Snapshot, node_type: str, keys: HostArray, found: HostArray) -> InvalidInput:
+    own, missing = graph.columns[node_type].keys, keys[found < 0]
+    first, of = missing[:1].tolist()[0], f"{node_type} " if graph.schema.typed else ""
+    others = f", nor {len(np.unique(missing)) - 1:,} more of those given" * (len(missing) > 1)
+    kind = "text" if own and own.is_text else "integers"
+    hint = f" Its keys are {kind}." * (isinstance(first, str) != (kind == "text"))
+    return InvalidInput(f"There is no {of}key {first!r}{others}.{hint}")
+
+
+def ids_of(graph: Snapshot, node_type: str, stored: HostArray) -> HostArray:
+    """From keys in their stored form, which must all be there."""
+    keys = Vocabulary(stored).values
+    if not graph.columns[node_type].keys and len(keys):
+        if keys.dtype == object:
+            raise InvalidInput("This graph has no keys but its ids, which are integers.")
+        return graph.check_ids("keys", keys, node_type)
+    if ((found := find_keys(graph, node_type, keys)) < 0).any():
+        raise no_such_key(graph, node_type, keys, found)
+    return found
