@@ -21,6 +21,8 @@ SUITES = [
     "shards",
     "width",
     "relations",
+    "changes",
+    "stream",
     "startup",
     "soak",
 ]

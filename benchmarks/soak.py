@@ -2,6 +2,7 @@
 
 It lasts a hundred times `--seconds`. Every batch is checked against arithmetic: in generation g,
 node v's neighbours are (v + 1 ... v + 20) * 7, modulo the nodes, and its features are all v + g.
+Writers meanwhile add numbered edges to a second graph, which must hold each of them exactly once.
 """
 
 import multiprocessing
@@ -21,6 +22,7 @@ from graphtap.embedded import SERVER_COMMAND
 
 FORK = multiprocessing.get_context("fork")
 NODES, DEGREE, WIDTH, CLIENTS, SERVER_KILLS = 50_000, 20, 64, 64, 5
+WRITERS = 8  # Of the clients.
 DST = np.arange(NODES).repeat(DEGREE)
 SRC = (DST + 1 + np.arange(len(DST)) % DEGREE) * 7 % NODES
 
@@ -57,6 +59,31 @@ def _client(url: str, slot: int, right: Any, wrong: Any) -> None:
             raise
 
 
+def _writer(url: str, slot: int, acknowledged: Any, wrong: Any) -> None:
+    """Node `slot` gets the edges 0, 1, 2 and so on, and keeps the last thousand.
+
+    After a kill it sends the first change that it has no answer to again.
+    """
+    client, graph = graphtap.connect(url), None
+    while True:
+        number = acknowledged[slot]
+        try:
+            graph = graph or client.graph("live")
+            with graph.changes(change_id=f"{slot} {number}") as change:
+                change.add_edges([0], [slot], edge_data={"n": [number]}, edge_type=f"r{slot}")
+                change.expire(before=number - 999, time_attr="n", edge_type=f"r{slot}")
+            acknowledged[slot] = number + 1
+            batch = client.graph("live").sample([slot], [-1], edge_data=["n"])
+            found = batch["node", f"r{slot}", "node"].edge_data["n"].tolist()
+            wrong[slot] += found != list(range(max(number - 999, 0), number + 1))
+            time.sleep(0.01)
+        except graphtap.Unavailable:
+            time.sleep(0.5)
+        except Exception:
+            wrong[slot] += 1
+            raise
+
+
 def _start(url: str, folder: str) -> subprocess.Popen[bytes]:
     options = [f"--port={url.rpartition(':')[2]}", f"--data-dir={folder}", "--log-level=error"]
     server = subprocess.Popen([*SERVER_COMMAND, *options, "--device=cpu", "--replaced-seconds=10"])
@@ -75,12 +102,23 @@ def run(bench: Bench) -> None:
     right, wrong = (FORK.Array("q", CLIENTS, lock=False) for _ in range(2))
 
     def spawn(slot: int) -> Any:
-        job = FORK.Process(target=_client, args=[url, slot, right, wrong], daemon=True)
+        job = FORK.Process(
+            target=_writer if slot < WRITERS else _client,
+            args=[url, slot, right, wrong],
+            daemon=True,
+        )
         job.start()
         return job
 
     with tempfile.TemporaryDirectory() as folder:
         server, generation, lost, memory = _start(url, folder), 0, 0, []
+        kinds = [("node", f"r{slot}", "node") for slot in range(WRITERS)]
+        graphtap.connect(url).create_graph(
+            "live",
+            edges=dict.fromkeys(kinds, ([], [])),
+            edge_data={kind: {"n": np.zeros(0, int)} for kind in kinds},
+            num_nodes={"node": WRITERS},
+        )
         version, jobs = _upload(url, generation), [spawn(slot) for slot in range(CLIENTS)]
         try:
             # Five short lives that end in a kill, then a long one in which memory could grow.
@@ -99,13 +137,13 @@ def run(bench: Bench) -> None:
                     server.kill()
                     server.wait()
                     server = _start(url, folder)
-                    lost += [graph.version for graph in graphtap.connect(url).graphs()] != [version]
+                    lost += graphtap.connect(url).graph("g").version != version
         finally:
             for job in [*jobs, server]:
                 job.kill()
     print(
-        f"| Batches | {sum(right):,} right, {sum(wrong)} wrong | {generation} replacements, {lost} "
-        "lost graphs | |"
+        f"| Batches | {sum(right[WRITERS:]):,} right, {sum(wrong)} wrong | "
+        f"{sum(right[:WRITERS]):,} changes, {generation} replacements, {lost} lost graphs | |"
     )
     quarters = [np.max(part, 0) for part in np.array_split(memory, 4)]
     print(
@@ -113,5 +151,5 @@ def run(bench: Bench) -> None:
         "; ".join(f"{mb:,.0f} MB, {fds:.0f} files" for mb, fds in quarters),
         "| | |",
     )
-    if sum(wrong) or lost or not sum(right):
+    if sum(wrong) or lost or not min(right[:WRITERS]) or not sum(right[WRITERS:]):
         raise SystemExit("The soak failed.")

@@ -1,5 +1,6 @@
 """What a batch may not see cannot change it."""
 
+import itertools
 from functools import partial
 
 import numpy as np
@@ -81,11 +82,31 @@ def outcome(call):
     return result.to_dict() | {"version": None} if isinstance(result, graphtap.Batch) else result
 
 
-def check(client, shape):
+def grow(client, edges=None, edge_data=None, **options):
+    """The same graph, with all but two edges of each type added as changes."""
+    lists = edges or {None: (options.pop("src"), options.pop("dst"))}
+    data = edge_data if edges else {None: edge_data}
+
+    def part(kind, rows):
+        ends = [each[rows] for each in lists[kind]]
+        return ends, {name: column[rows] for name, column in data[kind].items()}
+
+    ends, columns = ({kind: part(kind, slice(2))[side] for kind in lists} for side in (0, 1))
+    first = {"edges": ends, "edge_data": columns}
+    if not edges:
+        first = {"src": ends[None][0], "dst": ends[None][1], "edge_data": columns[None]}
+    graph = create(client, **first, **options)
+    for kind, rows in itertools.product(lists, [slice(2, 9), slice(9, None)]):
+        ends, columns = part(kind, rows)
+        graph = graph.add_edges(*ends, edge_data=columns, edge_type=kind)
+    return graph
+
+
+def check(client, shape, make=create):
     results = []
     for variant in range(2):
         arguments, links, secret = world(shape, variant)
-        graph = create(client, **arguments)
+        graph = make(client, **arguments)
         if shape.secret == "held out":
             graph = graph.view(exclude_edges={shape.target: secret})
         results.append([outcome(call) for call in calls(graph, shape, links)])
@@ -97,6 +118,12 @@ def check(client, shape):
 @given(shapes)
 def test_secrets_change_no_batch(cpu, shape):
     check(cpu, shape)
+
+
+@settings(max_examples=25)
+@given(shapes.filter(lambda shape: shape.reverse != "mirror"))  # That is found only at a load.
+def test_nor_when_they_come_as_changes(cpu, shape):
+    check(cpu, shape, grow)
 
 
 @pytest.mark.parametrize("variant", ["emulated", "cuda"])

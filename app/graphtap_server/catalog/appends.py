@@ -100,7 +100,7 @@ def append(
     """A wish that is refused fails alone, and leaves nothing behind."""
     outcomes: list[GraphInfo | str | Exception] = []
     with store.appending(name) as journal:
-        group = _Group(journal, store.get(name), placement, max_nodes)
+        group = _Group(journal, store.head(name), placement, max_nodes)
         for wish in wishes:
             try:
                 outcomes.append(group.take(wish))

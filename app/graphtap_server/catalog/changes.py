@@ -14,17 +14,16 @@ from graphtap.protocol.errors import (
 from graphtap.protocol.options import IfExists
 from graphtap.protocol.schema import GraphInfo
 from graphtap.protocol.versions import Logged
-from graphtap_kernels.arrays.id_sets import NONE
 from graphtap_kernels.changes.draft import Draft
 from graphtap_kernels.graph import build, parts
 from graphtap_kernels.graph.snapshot import commit
 from graphtap_kernels.runtime.memory import Allocator
 from graphtap_server.catalog import appends
 from graphtap_server.catalog.checkpoints import Checkpoints
+from graphtap_server.catalog.erasure import holds_removed
 from graphtap_server.catalog.history import Commit
 from graphtap_server.catalog.journal import record_of
 from graphtap_server.catalog.log import Record
-from graphtap_server.catalog.manifest import StoredVersion
 from graphtap_server.catalog.placement import Placement
 from graphtap_server.catalog.served import Served
 from graphtap_server.catalog.store import GraphStore
@@ -52,7 +51,7 @@ class Changes:
             if if_exists == "error" and store.has(name):
                 raise AlreadyExists(f"Graph {name!r} already exists, and if_exists is 'error'.")
             if if_exists == "reuse" and store.current(name):
-                return store.get(name).info
+                return store.head(name).info
             # A few bytes can declare a billion nodes, and an adjacency keeps an offset for each.
             if (nodes := sum(build.count_nodes(lists).values())) > self._max_nodes:
                 raise TooLarge(
@@ -89,12 +88,12 @@ class Changes:
                     f"Graph {name!r} is now at version {current}, and a change to version "
                     f"{version!r} would undo that. Look the graph up again."
                 )
-            host, schema = self._placement.host, store.get(name).local.schema
+            host, schema = self._placement.host, store.head(name).local.schema
             change = build.node_columns(
                 host, schema, node_type := schema.node_type(node_type), columns
             )
             self._checkpoints.make(name)
-            graph = commit(base := store.get(name).local, change)
+            graph = commit(base := store.head(name).local, change)
             old, new = parts.table_parts(base), parts.table_parts(graph)
             arrays = {
                 at: parts.array_of(graph, at, p) for at, p in new.items() if p is not old.get(at)
@@ -146,34 +145,20 @@ class Changes:
 
     def purge(self, name: str, who: str | None = None) -> None:
         with self._store.changing() as store:
-            head, tags = store.get(name), store.journal(name).history.tags
+            head, tags = store.head(name), store.journal(name).history.tags
             if holding := [
-                t for t in sorted(tags) if _holds_removed(store.files_of(name, tags[t]), head)
+                t for t in sorted(tags) if holds_removed(store.files_of(name, tags[t]), head)
             ]:
                 raise Conflict(
                     f"What was removed from {name!r} may still be in the versions that are tagged "
                     f"{', '.join(holding)}. Untag them, and purge again."
                 )
             self._checkpoints.make(name)
-            head, journal = store.get(name), store.journal(name)
+            head, journal = store.head(name), store.journal(name)
             if records := self._record(head, journal.commit, Draft.erase_unused_texts, who):
                 store.log(name, records)
                 self._checkpoints.make(name)
             store.write_history(name, store.journal(name).history.purged())
-
-
-def _holds_removed(tagged: StoredVersion, head: Served) -> bool:
-    gone, manifest = head.local.topology.all_removed, tagged.manifest
-    if manifest.load != head.load:  # Ids cannot tell, and the keys are no more.
-        return any(isinstance(owner, str) for owner in gone)
-    places = [each.place for each in manifest.arrays if each.place[2] == "removed"]
-    theirs = parts.removed_of(manifest.outline, tagged.read(places, is_mapped=False, check=True))
-    schema = parts.schema_of(manifest.outline)
-    return any(
-        ids.has(theirs.get(owner, NONE).others(schema.count(owner))).any()
-        for owner, ids in gone.items()
-        if isinstance(owner, str) or schema.origin(owner) == owner
-    )
 
 
 def _label(type_name: str, column: str, typed: bool) -> str:

@@ -84,5 +84,5 @@ class Checkpoints:
                 store.commit(name, head._replace(entries=entries).as_commit(), later)
 
     def make(self, name: str) -> None:
-        if (served := self._store.get(name)).entries:
+        if (served := self._store.head(name)).entries:
             self.finish(self.prepare(served))

@@ -115,7 +115,7 @@ class DataFolder:
         folder, current, history, logs = str(self.of(name)), self.current(name), None, []
         with contextlib.suppress(FileNotFoundError):
             history = (found := os.stat(f"{folder}/history.json")).st_ino, found.st_ctime_ns  # noqa: PTH116
-        with contextlib.suppress(FileNotFoundError), os.scandir(f"{folder}/{current}/log") as files:
+        with contextlib.suppress(OSError), os.scandir(f"{folder}/{current}/log") as files:
             logs = [(each.name, each.stat().st_size) for each in files]
         return State(current, history, frozenset(logs))
 
@@ -150,7 +150,7 @@ class DataFolder:
             (staged := Staged(self._fresh_path(), {})).work.mkdir()
         small = [place for place, array in arrays.items() if array.nbytes < MIN_OWN_SEGMENT_BYTES]
         segments = [[place] for place in arrays.keys() - small] + [small] * bool(small)
-        files = [staged.work / secrets.token_hex(8) for _ in segments]
+        files = [staged.work / f"{secrets.token_hex(8)}.npy" for _ in segments]
 
         def write(file: Path, places: list[Place]) -> list[int]:
             offsets = _save(file, [arrays[place] for place in places])

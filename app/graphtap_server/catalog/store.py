@@ -115,6 +115,13 @@ class GraphStore:
             served.is_pinned = True
         return served
 
+    def head(self, name: str) -> Served:
+        """The current version, for a writer. That does not count as a use."""
+        version = self.resolve(name, None)
+        if not (served := self._resident.current.get(name)):
+            raise NotOpen(name, version)
+        return served
+
     def replay_seconds(self, name: str) -> float:
         return journal.log.cost if (journal := self._journals.get(name)) else 0.0
 
@@ -141,7 +148,7 @@ class GraphStore:
     def make_room(self, name: str) -> None:
         """On the disk, for another copy of a graph."""
         with suppress(OSError, errors.GraphtapError), self.changing(), self.tidied(name):
-            self._retention.expire(self.get(name).info.bytes)
+            self._retention.expire(self.head(name).info.bytes)
 
     def delete(self, name: str) -> None:
         with self.changing():
@@ -212,7 +219,7 @@ class GraphStore:
         self._folder.commit(name, commit)
         self._catch_up()
         self._expired_at = -math.inf
-        return self.get(name).info
+        return self.head(name).info
 
     def log(self, name: str, records: Sequence[Record]) -> None:
         self._folder.append(self._journals[name].log, records)

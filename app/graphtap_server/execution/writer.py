@@ -65,7 +65,7 @@ class Writer:
         return bool(served and self._checkpoints.is_due(served, self._store.replay_seconds(name)))
 
     def _prepare(self, name: str) -> Prepared:
-        return self._checkpoints.prepare(self._store.get(name))
+        return self._checkpoints.prepare(self._store.head(name))
 
     def _finish(self, prepared: Prepared) -> None:
         with self._store.changing():

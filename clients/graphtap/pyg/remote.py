@@ -16,7 +16,7 @@ from graphtap.pyg_data import batch_vector, tensor
 
 
 def _read_only(*_: Any) -> bool:
-    raise InvalidRequest("A graph is immutable. Use graph.with_node_data for a new version.")
+    raise InvalidRequest("A store stays on its version. Use graph.set_node_data or add_edges.")
 
 
 class FeatureStore(pyg_data.FeatureStore):  # type: ignore[misc]

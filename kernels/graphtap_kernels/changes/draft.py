@@ -11,6 +11,7 @@ from graphtap_kernels.changes import queries, steps, values
 from graphtap_kernels.graph import reverses
 from graphtap_kernels.graph.build import Columns, values_of
 from graphtap_kernels.graph.keys import find_keys, no_such_key
+from graphtap_kernels.graph.parts import own_removed
 from graphtap_kernels.graph.schema import EdgeType, Owner, kind_of
 from graphtap_kernels.graph.snapshot import Snapshot, commit
 from graphtap_kernels.graph.vocabulary import Vocabulary
@@ -304,9 +305,8 @@ class Draft:
 
     def erase_unused_texts(self) -> None:
         """In the types that have lost rows, since a text may be all that is left of one."""
-        for owner in self.graph.topology.all_removed:
-            if not isinstance(owner, EdgeType) or self.graph.schema.origin(owner) == owner:
-                for name in self.graph.columns[owner].categories:
-                    if (flags := queries.unused_categories(self.graph, owner, name)).any():
-                        self._take(steps.EditCategories(owner, name, None, flags))
-                        self._count("erased", owner, int(flags.sum()), f"texts of {name}")
+        for owner in own_removed(self.graph):
+            for name in self.graph.columns[owner].categories:
+                if (flags := queries.unused_categories(self.graph, owner, name)).any():
+                    self._take(steps.EditCategories(owner, name, None, flags))
+                    self._count("erased", owner, int(flags.sum()), f"texts of {name}")

@@ -147,7 +147,7 @@ class SkipIds(NamedTuple):
         first = removed.first if isinstance(self.owner, EdgeType) else 0
         table = _each_column(base.columns[self.owner], lambda _, c: c.folded(first, self.stop))
         if table.keys:
-            padded = Vocabulary.of(np.pad(table.keys.values, (0, self.stop - count)))
+            padded = Vocabulary.of(np.resize(table.keys.values, self.stop))
             table = table._replace(keys=padded.without(np.arange(self.stop) >= count))
         schema = _counting(base.schema, self.owner, self.stop)
         return _result(base, self.owner, table, schema, NO_EDGES, removed)

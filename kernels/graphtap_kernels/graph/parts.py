@@ -54,7 +54,7 @@ def _has_own_ids(schema: Schema, owner: Owner) -> bool:
     return not isinstance(owner, EdgeType) or schema.origin(owner) == owner
 
 
-def _removed(graph: Snapshot) -> dict[Owner, IdSet]:
+def own_removed(graph: Snapshot) -> dict[Owner, IdSet]:
     return {
         t: ids for t, ids in graph.topology.all_removed.items() if _has_own_ids(graph.schema, t)
     }
@@ -66,7 +66,7 @@ def loaded_of(digest: str, reverses: list[list[list[str]]], symmetric: list[list
 
 
 def outline_of(graph: Snapshot) -> Outline:
-    schema, removed = graph.schema, _removed(graph)
+    schema, removed = graph.schema, own_removed(graph)
     owners: list[Owner] = [*schema.nodes, *schema.edges, MEMBERS]
     order = {owner: place for place, owner in enumerate(owners)}
     dates = sorted(schema.datetimes, key=lambda each: (order[each[0]], each[1]))
@@ -151,7 +151,7 @@ def topology_arrays(graph: Snapshot, as_stored: bool = True) -> dict[Place, Arra
         found |= adjacency_arrays(
             edge_types, own.as_stored(topology.nodes[node_type]) if as_stored else own
         )
-    found |= {(*_where(t), "removed", ""): ids.bits for t, ids in _removed(graph).items()}
+    found |= {(*_where(t), "removed", ""): ids.bits for t, ids in own_removed(graph).items()}
     offsets = topology.member_offsets
     return found if offsets is None else found | {MEMBER_OFFSETS: offsets}
 

@@ -241,7 +241,7 @@ class Shard:
         return ask(graph.topology)
 
     def ends(self, graph: Snapshot, inputs: list[HostArray], edge_type: EdgeType) -> HostArray:
-        return np.column_stack(graph.topology.ends_of(edge_type, inputs[0]))
+        return np.column_stack(graph.topology.whole.ends_of(edge_type, inputs[0]))
 
     def take(
         self, graph: Snapshot, inputs: list[HostArray], place: parts.Place, dtype: np.dtype[Any]

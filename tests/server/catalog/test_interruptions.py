@@ -17,6 +17,7 @@ from graphtap_kernels.graph.build import EdgeLists
 from graphtap_kernels.graph.schema import EDGE, NODE
 from graphtap_kernels.runtime.devices.cpu import CpuDevice
 from graphtap_server.catalog import files
+from graphtap_server.catalog.appends import Wish
 from graphtap_server.catalog.changes import Changes
 from graphtap_server.catalog.checkpoints import Checkpoints
 from graphtap_server.catalog.placement import Placement
@@ -26,6 +27,7 @@ from graphtap_server.settings import Settings
 SAMPLES = Path(__file__).parents[2] / "stored"
 STEPS = [(files, "_save"), (Path, "write_text"), (shutil, "copyfile")]
 STEPS += [(os, name) for name in ("fsync", "link", "mkdir", "rename", "replace", "unlink")]
+STEPS += [(os, "ftruncate"), (Path, "touch")]
 
 
 @pytest.fixture(autouse=True)
@@ -86,6 +88,7 @@ def failing_from(step, error):
     with pytest.MonkeyPatch.context() as patch, suppress(type(error)):
         for owner, name in STEPS:
             patch.setattr(owner, name, guarded(getattr(owner, name)))
+        patch.setattr(os, "write", guarded(lambda to, data, write=os.write: write(to, data[:300])))
         yield failures
 
 
@@ -136,6 +139,64 @@ def test_an_interrupted_change_leaves_one_whole_version(tmp_path, error, before,
         outcomes.append(reopened(root))
     assert len(outcomes) > 4
     assert [state for state, _ in itertools.groupby(outcomes)] == [old, outcomes[-1]][before == 2 :]
+
+
+def grow(store, value):
+    """A node and an edge. With so few, the rows are laid out anew again and again."""
+
+    def make(draft):
+        draft.add_nodes(NODE, 1, None, {"x": np.full(1, value)})
+        draft.add_edges(EDGE, np.arange(300) % 3, np.arange(300) % 4, {})
+        draft.remove_edges(EDGE, np.array([draft.graph.schema.count(EDGE) - 9]))
+
+    (outcome,) = changes(store).append("g", [Wish(make, change_id=str(value))])
+    if isinstance(outcome, Exception):
+        raise outcome
+
+
+def checkpoint(store, value):
+    """With a change that comes while its segments are written."""
+    checkpoints = changes(store)._checkpoints
+    prepared = checkpoints.prepare(store.get("g"))
+    grow(store, value)
+    with store.changing():
+        checkpoints.finish(prepared)
+
+
+def go_back(store, _):
+    changes(store).restore("g", store.history("g").history[1].version)
+
+
+def rows_of(store):
+    return contents(store)["g"][1]
+
+
+@ERRORS
+@pytest.mark.parametrize("change", [grow, checkpoint, tag, purge, go_back, add_column, upload])
+def test_nothing_acknowledged_is_lost(tmp_path, error, change):
+    (store := store_on(start := tmp_path / "start")).refresh()
+    upload(store, 7)
+    for value in (3, 4):
+        grow(store, value)
+    before, outcomes, failures = rows_of(store), [], True
+    while failures:
+        (store := store_on(root := shutil.copytree(start, tmp_path / str(len(outcomes))))).refresh()
+        with failing_from(len(outcomes), error) as failures:
+            change(store, 2)
+        if isinstance(error, OSError):  # The server lives on, and the disk has room again.
+            store.refresh()
+            served = rows_of(store)
+        del store
+        gc.collect()
+        (store := store_on(root)).refresh()
+        outcomes.append(rows_of(store))
+        assert not isinstance(error, OSError) or served == outcomes[-1]
+        if change in (grow, checkpoint):
+            grow(store, 2)  # A retry, which finishes it or finds it done.
+            assert store.get("g").info.num_nodes == 6
+    states = [state for state, _ in itertools.groupby(outcomes)]
+    assert len(outcomes) > 4
+    assert states == ([before] if change in (tag, purge) else [before, outcomes[-1]])
 
 
 @ERRORS

@@ -202,7 +202,6 @@ DAMAGES = {
     "pointer": (lambda f: (f / "current").write_text("junk"), "manifest is missing"),
     "history": (lambda f: (f / "history.json").write_text("{"), "history is damaged"),
     "newer": (lambda f: edit_manifest(f, format=3), "format 3.*upgrade graphtap"),
-    "logged": (lambda f: next(f.glob("*/manifest.json")).with_name("log").touch(), "upgrade"),
 }
 
 

@@ -1,0 +1,99 @@
+"""Tables that are appended in parts give the graph that they give when loaded at once."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import graphtap
+from graphtap import Edges, Nodes
+from support.servers import fresh_name
+
+VIEWS = "customer", "views", "product"
+RNG = np.random.default_rng(0)
+CUSTOMERS = pd.DataFrame(
+    {
+        "id": [f"c{i}" if i < 30 else f"{i:03}" if i < 40 else str(i) for i in range(60)],
+        "zip": ["n/a?"] * 30 + ["1.50", "007", "12"] * 10,
+        "spend": RNG.random(60),
+    }
+)
+EVENTS = pd.DataFrame(
+    {
+        "who": CUSTOMERS.id[np.sort(RNG.integers(0, 60, 600))].to_numpy(),
+        "sku": RNG.integers(100, 200, 600),
+        "at": pd.Timestamp("2027-01-01") + pd.to_timedelta(np.arange(600), "s"),
+    }
+)
+
+
+def tables(customers, events):
+    nodes = {"customer": Nodes(customers, key="id")}
+    return {"path": {VIEWS: Edges(events, source="who", target="sku", time="at")}, "nodes": nodes}
+
+
+def by_key(graph, name, kind="customer"):
+    ids = graph.nodes(type=kind)
+    values = graph.take(name, ids, type=kind).tolist()
+    if graph.schema.nodes[kind].columns[name].categorical:
+        values = [None if code < 0 else graph.categories(name, type=kind)[code] for code in values]
+    return dict(zip(graph.keys(ids, type=kind), values, strict=True))
+
+
+def edges(graph, kind):
+    ends = zip(graph.edge_ends(edge_type=kind), kind[::2], strict=True)
+    return list(zip(*(graph.keys(ids, type=t) for ids, t in ends), strict=True))
+
+
+@pytest.mark.parametrize("form", ["frame", "csv", "parquet"])
+def test_in_parts(cpu, tmp_path, form):
+    def saved(frame):
+        if form == "frame":
+            return frame
+        getattr(frame, f"to_{form}")(file := tmp_path / f"{fresh_name()}.{form}", index=False)
+        return file
+
+    name, call = fresh_name(), cpu.load_graph
+    for rows in np.split(np.arange(60), [30, 40]):
+        own = CUSTOMERS.iloc[rows]
+        graph = call(name, **tables(saved(own), saved(EVENTS[EVENTS.who.isin(own.id)])))
+        call = cpu.append
+    assert len(cpu.history(name)) == 3
+    assert edges(graph, VIEWS) == list(zip(EVENTS.who, EVENTS.sku, strict=True))
+    times = graph.take("time", on="edges") - pd.Timestamp("2027-01-01").timestamp()
+    assert times.tolist() == list(range(600))
+    for column in ("zip", "spend"):
+        assert by_key(graph, column) == dict(zip(CUSTOMERS.id, CUSTOMERS[column], strict=True))
+
+
+def test_unknown_keys_and_updates(cpu):
+    first = cpu.load_graph(name := fresh_name(), **tables(CUSTOMERS[:30], EVENTS[:5]))
+    late = {"views": Edges(EVENTS.iloc[[0, -1]], source="who", target="sku", time="at")}
+    with pytest.raises(graphtap.InvalidRequest, match="no customer key '59'"):
+        cpu.append(name, late)
+    assert cpu.graph(name).version == first.version
+    assert cpu.append(name, late, on_missing="skip").num_edges == 6
+    assert by_key(cpu.append(name, late, on_missing="add"), "zip")["59"] is None
+    graph = cpu.append(name, nodes={"customer": pd.DataFrame({"id": ["c3"], "spend": [5]})})
+    assert by_key(graph, "spend")["c3"] == 5
+    assert by_key(graph, "zip")["c3"] == "n/a?"
+
+
+def test_a_row_that_comes_again_replaces_its_links(cpu):
+    def orders(ids, buyers):
+        frame = pd.DataFrame({"id": ids, "buyer": buyers})
+        return {"order": Nodes(frame, key="id", links={"buyer": "customer"})}
+
+    nodes = orders([1, 2, 3], ["c1", "c2", "c3"]) | {"customer": Nodes(CUSTOMERS, key="id")}
+    name = cpu.load_graph(fresh_name(), nodes=nodes).name
+    graph = cpu.append(name, nodes=orders([4, 2, 3], ["c1", "c9", None]))
+    assert sorted(edges(graph, ("order", "buyer", "customer"))) == [(1, "c1"), (2, "c9"), (4, "c1")]
+    assert graph.num_edges == 6
+
+
+def test_ids_that_stop_counting_become_keys(cpu):
+    name = cpu.load_graph(fresh_name(), pd.DataFrame({"src": [0, 1], "dst": [1, 2]})).name
+    assert (
+        not cpu.append(name, pd.DataFrame({"src": [3], "dst": [0]})).schema.nodes["node"].has_keys
+    )
+    graph = cpu.append(name, pd.DataFrame({"src": [9], "dst": [3]}))
+    assert edges(graph, ("node", "edge", "node")) == [(0, 1), (1, 2), (3, 0), (9, 3)]
