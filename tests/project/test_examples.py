@@ -2,6 +2,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -23,8 +24,9 @@ def test_a_model_learns_from_a_stream(data):
     pytest.importorskip("torch_geometric")
     file = data / "bitcoin-otc/soc-sign-bitcoinotc.csv.gz"
     said = subprocess.check_output([sys.executable, EXAMPLES / "streaming.py", file], text=True)
-    assert "693 versions; the last has 1,068 ratings" in said
-    assert float(said.split()[-1]) > 0.8
+    times = np.loadtxt(file, delimiter=",", usecols=3)
+    assert f"the last has {(times >= times.max() - 365 * 86400).sum():,} ratings" in said
+    assert float(said.split()[-1]) > 0.9
 
 
 def test_curl_alone(cpu, monkeypatch):

@@ -6,6 +6,7 @@ import os
 import struct
 import zlib
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -88,7 +89,8 @@ class Log:
                     log.warning("A log ends in %d bytes of an unfinished change.", size - self._end)
                 self._torn_size = size
                 break
-            os.fsync(file.fileno())  # Its writer may have died just before it would have.
+            with suppress(OSError):  # Its writer may have died just before it would have.
+                os.fsync(file.fileno())
         return self
 
     def append(self, records: Sequence[Record], durable: bool) -> None:

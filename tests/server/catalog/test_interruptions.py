@@ -101,7 +101,8 @@ def upload(store, value):
 
 
 def add_column(store, value):
-    changes(store).with_node_data("g", None, None, {"y": np.full(3, value)}, np.empty)
+    rows = np.full(store.head("g").info.num_nodes, value)
+    changes(store).with_node_data("g", None, None, {"y": rows}, np.empty)
 
 
 def restore(store, _):
