@@ -113,3 +113,13 @@ def arrays(graph: Graph, client: graphtap.Client, x: Array) -> None:
     graph.readout("x", "topk", top=2)  # type: ignore[call-overload]
     graph.view(exclude_edges=graph)  # type: ignore[arg-type]
     client.ops.attention_aggregate(x, activation="gelu")  # type: ignore[arg-type]
+
+
+def changes(graph: Graph, client: graphtap.Client, x: Array) -> None:
+    assert_type(graph.add_edges([0], [1], edge_data={"t": [5]}).remove_nodes([0]), Graph)
+    with graph.changes(if_version=graph.version) as change:
+        change.set_node_data(["ann"], {"h": x}, by_key=True)
+    assert_type(change.graph, Graph)
+    assert_type(client.append("shop", "views.csv", on_missing="skip"), Graph)
+    assert_type(client.graph("shop", follow=True), Graph)
+    graph.expire(before=5, time="t")  # type: ignore[call-arg]

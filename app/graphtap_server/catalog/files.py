@@ -13,6 +13,7 @@ import shutil
 from collections.abc import Hashable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import lru_cache
 from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
@@ -48,7 +49,7 @@ class State(NamedTuple):
 
     current: str
     history: Hashable
-    logs: Hashable
+    logs: dict[str, int]  # The sizes of those of the current version.
 
 
 class Staged(NamedTuple):
@@ -56,6 +57,12 @@ class Staged(NamedTuple):
 
     work: Path
     segments: dict[Path, list[StoredArray]]
+
+
+@lru_cache(1024)
+def _folder_of(graphs: Path, name: str) -> Path:
+    # The hash keeps apart names that differ in case, on file systems that would not.
+    return graphs / f"{name}@{hashlib.sha256(name.encode()).hexdigest()[:8]}"
 
 
 class DataFolder:
@@ -88,8 +95,7 @@ class DataFolder:
                 os.close(descriptor)
 
     def of(self, name: str) -> Path:
-        # The hash keeps apart names that differ in case, on file systems that would not.
-        return self._graphs / f"{name}@{hashlib.sha256(name.encode()).hexdigest()[:8]}"
+        return _folder_of(self._graphs, name)
 
     def _fresh_path(self) -> Path:
         return self.staging / secrets.token_hex(8)
@@ -99,7 +105,8 @@ class DataFolder:
         self._sync(folder.parent)
 
     def current(self, name: str) -> str:
-        return (self.of(name) / "current").read_text("latin-1").strip()
+        with open(f"{self.of(name)}/current", "rb", 0) as file:  # noqa: PTH123
+            return file.read().decode("latin-1").strip()
 
     def log_of(self, name: str, commit: Commit) -> Path:
         return self.of(name) / commit.version / "log" / commit.log
@@ -117,7 +124,7 @@ class DataFolder:
             history = (found := os.stat(f"{folder}/history.json")).st_ino, found.st_ctime_ns  # noqa: PTH116
         with contextlib.suppress(OSError), os.scandir(f"{folder}/{current}/log") as files:
             logs = [(each.name, each.stat().st_size) for each in files]
-        return State(current, history, frozenset(logs))
+        return State(current, history, dict(logs))
 
     def states(self) -> dict[str, State]:
         names = [path.parent.name.partition("@")[0] for path in self._graphs.glob("*@*/current")]

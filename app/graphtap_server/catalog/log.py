@@ -22,7 +22,7 @@ log = logging.getLogger("graphtap")
 
 BLOCK = struct.Struct("<8sQI")  # The log's mark, the size of the records, and their CRC-32.
 RECORD = struct.Struct("<IQ")  # The sizes of its entry and its frame.
-SECONDS_A_STEP, SECONDS_A_ROW, SECONDS_A_BYTE = 5e-4, 1e-6, 1e-9  # To replay, roughly.
+SECONDS_A_STEP, SECONDS_A_ROW, SECONDS_A_BYTE = 3e-4, 5e-7, 1e-9  # To replay, roughly.
 
 
 class Entry(NamedTuple):
@@ -55,38 +55,38 @@ class Log:
         self.path, self._mark = path, hashlib.sha256(path.name.encode()).digest()[:8]
         self.entries: list[Entry] = []
         self._frames: list[tuple[int, int]] = []  # Where each entry's is, and its size.
-        self.cost, self._end, self._torn_size = 0.0, 0, 0
+        self.cost, self.size, self._torn_size = 0.0, 0, 0
 
     def _note(self, records: bytes) -> None:
-        at, start = 0, self._end + BLOCK.size
+        at, start = 0, self.size + BLOCK.size
         while at < len(records):
             head, size = RECORD.unpack_from(records, at)
             at += RECORD.size + head
             self.entries.append(entry := Entry(*from_json(records[at - head : at])))
             self._frames.append((start + at, size))
             self.cost, at = self.cost + entry.cost, at + size
-        self._end = start + len(records)
+        self.size = start + len(records)
 
     def read(self, count: float = float("inf")) -> "Log":
         """Take in what others have written. Without the folder's lock, stop at a known `count`."""
         size = self.path.stat().st_size if self.path.exists() else 0
-        if size < self._end:
+        if size < self.size:
             raise Unreadable("its log of changes has been cut short")
-        if size == self._end:
+        if size == self.size:
             return self
         with self.path.open("rb") as file:
-            file.seek(self._end)
-            while self._end < size and len(self.entries) < count:
+            file.seek(self.size)
+            while self.size < size and len(self.entries) < count:
                 mark, length, checksum = BLOCK.unpack(file.read(BLOCK.size).ljust(BLOCK.size))
                 records = file.read(min(length, size))
                 if (mark, length, checksum) == (self._mark, len(records), zlib.crc32(records)):
                     self._note(records)
                     continue
-                file.seek(self._end + 1)
+                file.seek(self.size + 1)
                 if self._mark in file.read():
                     raise Unreadable("its log of changes is damaged")
                 if size != self._torn_size:
-                    log.warning("A log ends in %d bytes of an unfinished change.", size - self._end)
+                    log.warning("A log ends in %d bytes of an unfinished change.", size - self.size)
                 self._torn_size = size
                 break
             with suppress(OSError):  # Its writer may have died just before it would have.
@@ -102,15 +102,15 @@ class Log:
         )
         descriptor = os.open(self.path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
         try:
-            if os.fstat(descriptor).st_size != self._end:
-                os.ftruncate(descriptor, self._end)
+            if os.fstat(descriptor).st_size != self.size:
+                os.ftruncate(descriptor, self.size)
             left = memoryview(BLOCK.pack(self._mark, len(body), zlib.crc32(body)) + body)
             while left:
                 left = left[os.write(descriptor, left) :]
             if durable:
                 os.fsync(descriptor)
         except OSError:
-            os.ftruncate(descriptor, self._end)
+            os.ftruncate(descriptor, self.size)
             raise
         finally:
             os.close(descriptor)

@@ -263,11 +263,11 @@ class GraphStore:
 
     def append(self, name: str, records: Sequence[Record], versions: list[Served]) -> None:
         """Nobody sees them before they are on disk."""
-        self._folder.append(self._journals[name].log, records)
+        self._folder.append(own := self._journals[name].log, records)
         for served in versions:
             self._retention.hold(name, served.commit.version, served)
         self._resident.advance(versions)
-        self._seen = self._seen | {name: self._folder.state(name)}
+        self._seen[name].logs[own.path.name] = own.size
         self._placement.announce(versions[-1])
 
     # Keeping up with the folder

@@ -3,11 +3,11 @@
 import asyncio
 import zlib
 from functools import partial
-from typing import Any
 
 import numpy as np
 from fastapi import APIRouter, Request, Response
-from pydantic import BaseModel, TypeAdapter
+from pydantic import TypeAdapter
+from pydantic_core import to_json
 
 from graphtap.protocol import change_requests as requests
 from graphtap.protocol.errors import InvalidRequest
@@ -110,17 +110,12 @@ def _make(changes: list[requests.Change], draft: Draft) -> None:
             ) from None
 
 
-def _checksum(value: Any, so_far: int = 0) -> int:
-    if isinstance(value, np.ndarray):
-        data = np.ascontiguousarray(value).reshape(-1).view(np.uint8).data
-        return zlib.crc32(data, _checksum(f"{value.dtype}{value.shape}", so_far))
-    if isinstance(value := vars(value) if isinstance(value, BaseModel) else value, dict):
-        value = sorted(value.items(), key=lambda item: item[0])
-    if not isinstance(value, list | tuple):
-        return zlib.crc32(repr(value).encode(), so_far)
-    for item in value:
-        so_far = _checksum(item, so_far)
-    return so_far
+def _checksum(changes: list[requests.Change]) -> int:
+    def of_array(array: HostArray) -> str:
+        data = np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
+        return f"{array.dtype.str}{array.shape}{zlib.crc32(data)}"
+
+    return zlib.crc32(to_json([vars(each) for each in changes], fallback=of_array))
 
 
 def _wish(body: requests.Changes, who: str | None) -> Wish:

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from graphtap_kernels.arrays.gather import pending_ids
+from graphtap_kernels.arrays.gather import pending_ids, take
 from graphtap_kernels.arrays.paged import PagedTable, place_of
 from graphtap_kernels.arrays.ragged import offsets_of
 from graphtap_kernels.runtime.device import Device, index_dtype
@@ -201,6 +201,17 @@ class RaggedRows:
         """Of packed rows."""
         arrays = {name: change(each) for name, each in self.arrays.items()}
         return RaggedRows(self.device, self.bounds if offsets is None else offsets, arrays)
+
+    def sorted_by(self, name: str) -> "RaggedRows":
+        """Each packed row by one of the arrays. Equal entries keep their order."""
+        order = self.device.sort_rows(self.bounds, self.arrays[name])
+        return self.map(lambda each: take(self.device, each, order))
+
+    def with_room(self) -> "RaggedRows":
+        """In an arena that is far from full."""
+        if self._paging and self._paging[1].capacity - self._paging[1].used > self.size // 8:
+            return self
+        return self._laid_out(0, False, self)
 
     def edited(self, rows: HostArray, dropped: HostArray, added: "RaggedRows") -> "RaggedRows":
         """Each of the rising `rows` loses its first `dropped` entries, or all it has if that is

@@ -30,9 +30,9 @@ NO_EDGES = EdgeEdit()
 def _counting(schema: Schema, owner: Owner, count: int) -> Schema:
     if isinstance(owner, EdgeType):
         own = {t: schema.edges[t]._replace(size=count) for t in schema.sharing_ids(owner)}
-        return replace(schema, edges=schema.edges | own)
+        return schema.with_counts(edges=schema.edges | own)
     id_dtype = np.result_type(schema.id_dtype, index_dtype(count + 1))
-    return replace(schema, nodes=schema.nodes | {owner: count}, id_dtype=id_dtype)
+    return schema.with_counts(nodes=schema.nodes | {owner: count}, id_dtype=id_dtype)
 
 
 def _each_column(table: Table, change: Callable[[str, ChangedColumn], ChangedColumn]) -> Table:
@@ -57,7 +57,7 @@ def _result(
     removed: IdSet | None = None,
 ) -> Load:
     """The topology stays the same one, unless there is an `edit`."""
-    schema, owners = schema or replace(base.schema), base.schema.sharing_ids(owner)
+    schema, owners = schema or base.schema, base.schema.sharing_ids(owner)
     gone: Mapping[Owner, IdSet] = dict.fromkeys(owners, removed) if removed else {}
     topology = base.topology.changed(schema, edit, gone) if edit else base.topology
     return Load(schema, topology, base.columns | dict.fromkeys(owners, table))

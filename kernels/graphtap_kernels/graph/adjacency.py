@@ -5,15 +5,15 @@ type that it has edges of. So memory follows the edges, and a kernel that works 
 """
 
 import weakref
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from typing import Literal, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from graphtap_kernels.arrays.gather import put, take
-from graphtap_kernels.arrays.ragged import PIECE_ITEMS, flagged, pieces
-from graphtap_kernels.arrays.rows import RaggedRows
+from graphtap_kernels.arrays.ragged import PIECE_ITEMS, flagged, offsets_of, pieces, places_in
+from graphtap_kernels.arrays.rows import KEY_MASK, RaggedRows
 from graphtap_kernels.graph.indexes import Indexed
 from graphtap_kernels.runtime.device import Device, index_dtype
 from graphtap_kernels.runtime.intrinsics import AHEAD, first_row, i64, prefetch, row_step, u64
@@ -22,9 +22,6 @@ from graphtap_kernels.runtime.portable import Array, HostArray, kernel
 
 MAX_FEW_TYPES = 3  # Part of the stored format.
 EVERY_ENTRY = 2**62
-# What an index does when a row gains entries: it takes them as they come, or sorts them in by the
-# array of that name, or is made anew for that row.
-Growth = Literal["append", "neighbors", "times", "anew"]
 
 
 class Entries(NamedTuple):
@@ -222,7 +219,7 @@ class Adjacency(Indexed):
 
     def sorted_by(self, name: str) -> "Adjacency":
         """Each row by one of its arrays. Equal entries keep their order."""
-        return self.with_rows(_sorted(self.rows, name))
+        return self.with_rows(self.rows.sorted_by(name))
 
     def where(self, flags: Array) -> "Adjacency":
         """Only the entries whose flag is 1."""
@@ -257,83 +254,28 @@ class Adjacency(Indexed):
         """Each row's entries by neighbour. Parallel edges keep their order."""
         return self.device.sort_rows(self.offsets, self.neighbors)
 
-    # Indexes
-
-    def by_neighbor(self) -> "Adjacency":
-        return self.derived("by neighbor", lambda rows: rows.sorted_by("neighbors"), "neighbors")
-
-    def derived(
-        self,
-        key: Hashable,
-        derive: Callable[["Adjacency"], "Adjacency"],
-        growth: Growth,
-        also_from: Iterable[object] = (),
-    ) -> "Adjacency":
-        """An index that `derive` makes from packed rows, each row from itself alone. So if the
-        adjacency before this one had it, only the rows that differ are looked at.
-        """
-
-        def build() -> Adjacency:
-            if self._before and (before := self._before[0]()) and (old := before.built(key)):
-                found = self._brought_up(old, old is before, self._before[1], derive, growth)
-                if found:
-                    return found
-            return self if (found := derive(packed := self.packed())) is packed else found
-
-        return self.index(key, build, also_from=also_from)
+    # Changes
 
     def following(self, before: "Adjacency", edit: Edit) -> "Adjacency":
         self._before = weakref.ref(before), edit
         return self
 
-    def _loose(self, rows: RaggedRows, types: HostArray) -> "Adjacency":
-        """Some rows, as the run of a single node."""
-        numbers, upload = np.unique(types).tolist(), self.device.upload
-        runs = runs_of(self.device, upload(np.array([0, len(types)])), upload(types))
-        return Adjacency(numbers, rows, runs if len(numbers) > 1 else None)
+    def before(self) -> "tuple[Adjacency, Edit] | None":
+        """The adjacency that it was made from, while that is still there."""
+        return (old, self._before[1]) if self._before and (old := self._before[0]()) else None
 
-    def _brought_up(
-        self,
-        old: "Adjacency",
-        was_itself: bool,
-        edit: Edit,
-        derive: Callable[["Adjacency"], "Adjacency"],
-        growth: Growth,
-    ) -> "Adjacency | None":
-        is_anew = edit.is_anew | (growth == "anew")
-        (anew, grown), parts = (edit.rows[is_anew], edit.rows[~is_anew]), []
-        for flags, rows in ((is_anew, None), (~is_anew, edit.appended)):
-            if flags.any():
-                given = self._loose(rows or self.rows.part(anew), edit.types[flags])
-                parts.append((found := derive(given)).rows)
-                if was_itself and found is not given:
-                    return None
-        if was_itself:
-            return self
-        rows, appended = old.rows, parts[-1]
-        if len(anew):
-            rows = rows.edited(anew, np.array(EVERY_ENTRY), parts[0])
-        if len(grown) and growth != "append":
-            is_late = _comes_early(rows, grown, appended, growth)
-            if len(late := np.flatnonzero(is_late)):
-                merged = _sorted(rows.part(grown[late], appended.part(late)), growth)
-                rows = rows.edited(grown[late], np.array(EVERY_ENTRY), merged)
-                is_anew[~is_anew] = is_late
-                grown, appended = grown[~is_late], appended.part(np.flatnonzero(~is_late))
-        rows = rows.edited(grown, np.array(0), appended)
-        return self.with_rows(rows).following(old, Edit(edit.rows, edit.types, is_anew, appended))
-
-
-def _sorted(rows: RaggedRows, name: str) -> RaggedRows:
-    order = rows.device.sort_rows(rows.bounds, rows.arrays[name])
-    return rows.map(lambda each: take(rows.device, each, order))
-
-
-def _comes_early(stored: RaggedRows, rows: HostArray, added: RaggedRows, name: str) -> HostArray:
-    """For each row, whether what is added to it belongs before its last entry."""
-    device, (begins, sizes) = stored.device, stored.spans(rows)
-    offsets = device.download(added.bounds)
-    both, found = (sizes > 0) & (offsets[1:] > offsets[:-1]), np.zeros(len(rows), bool)
-    last = device.read(stored.arrays[name], (begins + sizes - 1)[both])
-    found[both] = device.read(added.arrays[name], offsets[:-1][both]) < last
-    return found
+    def rows_at(self, numbers: Sequence[int], keys: HostArray) -> tuple[HostArray, HostArray]:
+        """Some nodes' rows of some edge types, and each one's type."""
+        nodes, width = (keys & KEY_MASK) - self.first, len(self.numbers)
+        if not self.runs:
+            slots = np.array([self.numbers.index(number) for number in numbers])
+            rows = (nodes[:, None] * width + slots).ravel()
+            return rows, np.tile(np.array(numbers, np.int32), len(nodes))
+        own, download = self.runs.part(nodes), self.device.download
+        if len(rows_in(own)):
+            rows = download(rows_in(own)).astype(np.int64)
+        else:
+            begins, sizes = self.runs.spans(nodes)
+            rows = begins.repeat(sizes) + places_in(offsets_of(sizes))
+        is_wanted = np.isin(types := download(own.arrays["types"]), numbers)
+        return rows[is_wanted], types[is_wanted]

@@ -62,9 +62,8 @@ def _rows_in_runs(
     added = RaggedRows(
         device, upload(np.arange(len(nodes) + 1)), {"types": upload(types), "rows": upload(ids)}
     )
-    joined = runs.part(nodes, added)
-    order = device.sort_rows(joined.bounds, joined.arrays["types"])
-    return rows, runs.edited(nodes, np.array(EVERY_ENTRY), joined.map(lambda each: each[order]))
+    joined = runs.part(nodes, added).sorted_by("types")
+    return rows, runs.edited(nodes, np.array(EVERY_ENTRY), joined)
 
 
 def _by_row(rows: HostArray) -> tuple[HostArray, HostArray]:

@@ -6,6 +6,7 @@ from graphtap.protocol.options import Direction
 from graphtap_kernels.arrays.gather import pending_ids
 from graphtap_kernels.arrays.search import search_rows
 from graphtap_kernels.graph.adjacency import Adjacency
+from graphtap_kernels.graph.row_indexes import Lazy, by_neighbor
 from graphtap_kernels.graph.schema import EdgeType
 from graphtap_kernels.graph.topology import Topology, node_type_at
 from graphtap_kernels.runtime.intrinsics import AHEAD, first_row, i64, prefetch, row_step
@@ -32,8 +33,8 @@ def name_edges(
             out[i] = edge_ids[found[i]]
 
 
-def _by_neighbor(topology: Topology, node_type: str) -> Adjacency:
-    return topology.adjacency(node_type, "in").by_neighbor()
+def _by_neighbor(topology: Topology, node_type: str) -> Lazy:
+    return by_neighbor(topology.adjacency(node_type, "in"))
 
 
 def adjacency_of(topology: Topology, node_type: str, direction: Direction) -> Adjacency:
@@ -42,8 +43,9 @@ def adjacency_of(topology: Topology, node_type: str, direction: Direction) -> Ad
 
 def _edge_ids(topology: Topology, dst: Array, src: Array, edge_type: EdgeType) -> Pending:
     def fill(out: Array) -> None:
-        device, adjacency = topology.device, topology.using(_by_neighbor, edge_type.dst)
-        rows = adjacency.find(topology.edges[edge_type].number, dst)
+        device, number = topology.device, topology.edges[edge_type].number
+        adjacency = topology.using(_by_neighbor, edge_type.dst).at([number], dst)
+        rows = adjacency.find(number, dst)
         found = search_rows(device, adjacency.neighbors, src, *rows)
         entries = adjacency.neighbors, adjacency.edge_ids
         device.launch(name_edges, len(src), *entries, src, *rows, found, out, cost=5)

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 
@@ -77,6 +77,22 @@ class EdgeTypeNames:
         return matches[0]
 
 
+class Memo:
+    """What follows from a request's options, so that no request loops over the edge types."""
+
+    def __init__(self) -> None:
+        self._found: dict[Hashable, Any] = {}
+
+    def __call__(self, key: Hashable, derive: Callable[..., Value], *arguments: Any) -> Value:
+        try:
+            return cast(Value, self._found[key])
+        except KeyError:
+            if len(self._found) >= MAX_REMEMBERED:
+                self._found.clear()
+        found = self._found[key] = derive(*arguments)
+        return found
+
+
 @dataclass(frozen=True, eq=False)
 class Schema:
     nodes: dict[str, int]  # How many of each type.
@@ -87,7 +103,8 @@ class Schema:
     reverse_of: dict[EdgeType, EdgeType | None] = field(default_factory=dict)  # As declared.
     datetimes: frozenset[tuple[Owner, str]] = frozenset()  # These columns hold Unix seconds.
     loaded: Loaded | None = None  # Once it has been changed.
-    _remembered: dict[Hashable, Any] = field(default_factory=dict, init=False)
+    # It may depend on the columns' names and dtypes, since a change to those makes a new schema.
+    remember: Memo = field(default_factory=Memo, init=False)
 
     @cached_property
     def edge_type(self) -> EdgeTypeNames:
@@ -138,18 +155,13 @@ class Schema:
             name,
         ) in self.datetimes
 
-    def remember(self, key: Hashable, derive: Callable[..., Value], *arguments: Any) -> Value:
-        """What follows from a request's options, so that no request loops over the edge types.
-
-        A commit that changes a column makes a new schema, so this may depend on columns too.
-        """
-        try:
-            return cast(Value, self._remembered[key])
-        except KeyError:
-            if len(self._remembered) >= MAX_REMEMBERED:
-                self._remembered.clear()
-        found = self._remembered[key] = derive(*arguments)
-        return found
+    def with_counts(self, **counts: Any) -> "Schema":
+        """The same types and columns, and so all that has been remembered of them."""
+        made = replace(self, **counts)
+        vars(made).update(
+            remember=self.remember, edge_type=self.edge_type, edge_types=self.edge_types
+        )
+        return made
 
 
 def kind_of(owner: Owner) -> str:

@@ -4,7 +4,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple, Protocol
 
@@ -14,7 +14,7 @@ from graphtap_kernels.arrays.checks import check_ids, check_scalars, unknown
 from graphtap_kernels.graph.changed_columns import BOUNDS, bounds_of
 from graphtap_kernels.graph.columns import Column, Table
 from graphtap_kernels.graph.indexes import Use
-from graphtap_kernels.graph.schema import MEMBERS, Owner, Schema, kind_of
+from graphtap_kernels.graph.schema import MEMBERS, Memo, Owner, Schema, kind_of
 from graphtap_kernels.graph.topology import HeldOut, Result, Topology
 from graphtap_kernels.runtime.device import Device
 from graphtap_kernels.runtime.errors import InvalidInput
@@ -28,6 +28,7 @@ class Snapshot:
     schema: Schema
     topology: Topology
     columns: dict[Owner, Table]  # A made reverse has the very table of its origin.
+    remember: Memo = field(default_factory=Memo, init=False)  # It may depend on their values too.
 
     @property
     def device(self) -> Device:
@@ -152,7 +153,7 @@ def commit(base: Snapshot | None, *changes: Change) -> Snapshot:
     """What the changes leave alone is shared with `base`, and so are its indexes."""
     for change in changes:
         if isinstance(change, Load):
-            base = Snapshot(replace(change.schema), change.topology, _every_table(change))
+            base = Snapshot(change.schema, change.topology, _every_table(change))
             continue
         assert base, "the first commit loads a graph"
         if isinstance(change, HoldOut):

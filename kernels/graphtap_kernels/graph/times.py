@@ -93,7 +93,7 @@ def check_unit(graph: Snapshot, name: str, option: str, given: HostArray, are_da
     """Refuse times or durations that cannot be in the unit of the columns `name`, and columns that
     cannot be in one another's.
     """
-    (holders, _, dated), remember = _columns(graph, name), graph.schema.remember
+    (holders, _, dated), remember = _columns(graph, name), graph.remember
     if (are_dates or dated) and (
         own := remember(("no dates", name), _span_that_is_no_dates, graph, name)
     ):

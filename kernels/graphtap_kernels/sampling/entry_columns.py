@@ -55,4 +55,4 @@ def entry_columns(
         )
         return EntryColumns(by_type, faults, columns, key)
 
-    return graph.schema.remember((check, node_type, direction, names), collect)
+    return graph.remember((check, node_type, direction, names), collect)

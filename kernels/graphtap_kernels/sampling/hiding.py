@@ -12,6 +12,7 @@ import numpy as np
 from graphtap_kernels.arrays.gather import take
 from graphtap_kernels.arrays.ragged import offsets_of, subtract_items
 from graphtap_kernels.graph.adjacency import Adjacency, as_shifts
+from graphtap_kernels.graph.row_indexes import Lazy
 from graphtap_kernels.runtime.device import Device
 from graphtap_kernels.runtime.intrinsics import first_row, i64, row_step, u64
 from graphtap_kernels.runtime.offsets import first_above, segment_of
@@ -46,13 +47,13 @@ class Hidden(NamedTuple):
         return Hidden(*map(move, self))
 
 
-def with_neighbor_order(adjacency: Adjacency) -> Adjacency:
+def with_neighbor_order(adjacency: Adjacency) -> Lazy:
     """`order` leads from each place to the entry of that rank in its row, by neighbour."""
 
     def derive(rows: Adjacency) -> Adjacency:
         return rows.with_arrays(order=as_shifts(rows.device, rows.neighbor_order()))
 
-    return adjacency.derived("neighbor order", derive, "anew")
+    return Lazy.of(adjacency, "neighbor order", derive)
 
 
 class Holes:

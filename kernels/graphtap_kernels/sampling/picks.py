@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from graphtap.protocol.options import Direction
 from graphtap_kernels.graph.adjacency import Adjacency
+from graphtap_kernels.graph.row_indexes import Lazy
 from graphtap_kernels.graph.snapshot import Snapshot
 from graphtap_kernels.runtime.portable import Array, HostArray
 from graphtap_kernels.sampling import induced, labor, temporal, uniform, weighted
@@ -24,7 +25,7 @@ def _indexed(
     weight_attrs: tuple[str | None, str | None] | None,
     time_attr: str | None,
     further: frozenset[str],
-) -> Adjacency:
+) -> Adjacency | Lazy:
     """The rows that a group draws from, with the `further` arrays that its strategy reads."""
     adjacency = graph.topology.adjacency(node_type, direction)
     if weight_attrs:
@@ -36,12 +37,10 @@ def _indexed(
     if "weights" in further:
         adjacency = weighted.with_weights(adjacency, weights)
     if "order" in further:
-        adjacency = with_neighbor_order(adjacency)
+        return with_neighbor_order(adjacency)
     if "sums" in further:
-        adjacency = weighted.with_sums(adjacency, weights)
-    return (
-        adjacency.derived("names", labor.name_entries, "anew") if "names" in further else adjacency
-    )
+        return weighted.with_sums(adjacency, weights)
+    return Lazy.of(adjacency, "names", labor.name_entries) if "names" in further else adjacency
 
 
 class _Picking:
@@ -66,6 +65,8 @@ class _Picking:
         elif self._weights and len(group.numbers) > 1:
             further.append("weights")
         adjacency = graph.using(_indexed, *side, names, time and time.column, frozenset(further))
+        if isinstance(adjacency, Lazy):
+            adjacency = adjacency.at(group.numbers.tolist(), frontier.keys)
 
         if adjacency.runs and len(group.numbers) > 1:
             found = rows_of_types(frontier, adjacency, adjacency.runs, group.numbers)

@@ -11,6 +11,7 @@ from graphtap_kernels.arrays.ragged import pieces, subtract_items
 from graphtap_kernels.arrays.search import search_rows
 from graphtap_kernels.graph import reverses, times
 from graphtap_kernels.graph.adjacency import Adjacency
+from graphtap_kernels.graph.row_indexes import derived
 from graphtap_kernels.graph.schema import ID_BITS, EdgeType
 from graphtap_kernels.graph.snapshot import Snapshot
 from graphtap_kernels.runtime.errors import InvalidInput
@@ -77,7 +78,7 @@ def by_time(
         )
 
     key = "by time", columns.key, times.are_floats(graph, name), direction == "in"
-    return adjacency.derived(key, derive, "times", columns.lineages)
+    return derived(adjacency, key, derive, columns.lineages, order="times")
 
 
 class TimeSpans:

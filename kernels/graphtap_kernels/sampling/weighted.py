@@ -12,6 +12,7 @@ import numpy as np
 from graphtap.protocol.options import Direction
 from graphtap_kernels.arrays.floats import convert
 from graphtap_kernels.graph.adjacency import Adjacency, as_shifts
+from graphtap_kernels.graph.row_indexes import Lazy, derived
 from graphtap_kernels.graph.schema import Owner
 from graphtap_kernels.graph.snapshot import Snapshot
 from graphtap_kernels.runtime.errors import InvalidInput
@@ -88,7 +89,7 @@ def positive_part(adjacency: Adjacency, columns: EntryColumns) -> Adjacency:
         rows.device.launch(flag_positive, len(flags), of_entries(rows, columns), flags)
         return rows.where(flags)
 
-    return adjacency.derived(("positive", columns.key), derive, "append", columns.lineages)
+    return derived(adjacency, ("positive", columns.key), derive, columns.lineages)
 
 
 @kernel
@@ -111,11 +112,11 @@ def weigh(adjacency: Adjacency, weights: Array) -> Adjacency:
     return adjacency.with_arrays(ranked=as_shifts(device, order), sums=sums)
 
 
-def with_sums(adjacency: Adjacency, columns: EntryColumns) -> Adjacency:
+def with_sums(adjacency: Adjacency, columns: EntryColumns) -> Lazy:
     def derive(rows: Adjacency) -> Adjacency:
         return weigh(rows, of_entries(rows, columns))
 
-    return adjacency.derived(("sums", columns.key), derive, "anew", columns.lineages)
+    return Lazy.of(adjacency, ("sums", columns.key), derive, columns.lineages)
 
 
 def with_weights(adjacency: Adjacency, columns: EntryColumns) -> Adjacency:
@@ -124,7 +125,7 @@ def with_weights(adjacency: Adjacency, columns: EntryColumns) -> Adjacency:
     def derive(rows: Adjacency) -> Adjacency:
         return rows.with_arrays(weights=of_entries(rows, columns))
 
-    return adjacency.derived(("weights", columns.key), derive, "append", columns.lineages)
+    return derived(adjacency, ("weights", columns.key), derive, columns.lineages)
 
 
 def weigh_copy(

@@ -9,6 +9,7 @@ import numpy as np
 
 from graphtap_kernels.arrays.search import search_rows
 from graphtap_kernels.graph.adjacency import Adjacency
+from graphtap_kernels.graph.row_indexes import by_neighbor
 from graphtap_kernels.graph.schema import EdgeType
 from graphtap_kernels.graph.snapshot import Snapshot
 from graphtap_kernels.runtime.errors import InvalidInput
@@ -35,11 +36,11 @@ def _rows(graph: Snapshot, edge_type: EdgeType, weight_attr: str | None) -> Adja
     if not graph.has(edge_type, weight_attr):
         return rows
     columns = weighted.columns_of(graph, edge_type.src, "out", weight_attr, None)
-    return weighted.with_sums(weighted.positive_part(rows, columns), columns)
+    return weighted.with_sums(weighted.positive_part(rows, columns), columns).whole()
 
 
 def _sorted_rows(graph: Snapshot, edge_type: EdgeType) -> Adjacency:
-    return graph.topology.outgoing(edge_type).by_neighbor()
+    return by_neighbor(graph.topology.outgoing(edge_type)).whole()
 
 
 @dataclass(frozen=True)

@@ -102,5 +102,5 @@ def test_an_index_goes_with_either_of_its_sources(graph):
 def test_only_commit_makes_a_snapshot():
     root = Path(graphtap_kernels.__file__).parents[2]
     sources = [*root.glob("kernels/**/*.py"), *root.glob("app/**/*.py")]
-    makes = re.compile(r"\bSnapshot\(|replace\((self\.)?(graph|base|local)\b")
+    makes = re.compile(r"\bSnapshot\(|replace\((self\.)?(graph|base|local),")
     assert [path.name for path in sources if makes.search(path.read_text())] == ["snapshot.py"]

@@ -249,3 +249,25 @@ def test_no_process_has_room_for_the_whole_graph_and_deleting_frees_the_shards(c
 def test_a_wrong_token_is_named(cluster, monkeypatch):
     monkeypatch.setenv("RAY_AUTH_TOKEN", "0" * 64)
     assert "token" in run("serve", "--port", "0", "--ray", cluster.address, fails=True)
+
+
+def test_shards_take_changes_and_read_them_again_after_a_kill(cluster, two, cpu):
+    options = {"random_seed": 0, "node_data": ["x"], "weight_attr": "w", "direction": "both"}
+    graphs = [create(c, SRC, DST, node_data=NODE_DATA, edge_data=EDGE_DATA) for c in (cpu, two)]
+    for step in range(4):
+        for at, graph in enumerate(graphs):
+            with graph.changes() as change:
+                change.add_nodes(node_data={name: own[:50] for name, own in NODE_DATA.items()})
+                new = graph.num_nodes + np.arange(50)
+                change.add_edges(
+                    new, new[::-1], edge_data={n: c[:50] for n, c in EDGE_DATA.items()}
+                )
+                change.set_node_data([9], {"x": X[[step]]})
+                change.remove_nodes([step])
+            graphs[at] = change.graph
+        if step == 1:
+            min(cluster.shards(), key=lambda process: process.create_time()).kill()
+        if step == 2:
+            two.purge(graphs[1].name)
+        assert_same(*(graph.sample(None, [3, 3], **options) for graph in graphs))
+    assert graphs[1].info.placement == "shards"

@@ -57,6 +57,17 @@ def test_nodes_are_learned_and_embeddings_equal_the_models_own(graph, model, typ
     )
 
 
+@pytest.mark.parametrize("task", ["node", "link"])
+def test_a_graph_that_has_lost_nodes_trains_and_takes_embeddings(graph, task):
+    graph = create(graph.client, SRC, DST, node_data={"x": X, "y": Y, "h": X[:, :1]})
+    graph = graph.remove_nodes(range(0, 1600, 4))
+    trainer = Trainer(Config(graph=graph.name, task=task, epochs=2, batch_size=256, embeddings="h"))
+    graph.remove_nodes([1]).add_nodes(node_data={"x": X[:1], "y": Y[:1], "h": X[:1, :1]})
+    assert trainer.run() > 0.5
+    is_written = graph.client.graph(graph.name).take("h").any(1)
+    assert np.flatnonzero(~is_written).tolist() == [0, 1, *range(4, 1601, 4)]
+
+
 def test_pre_aggregation_trains_the_same_model(graph):
     trainers = [
         Trainer(Config(graph=graph.name, epochs=1, pre_aggregate=on)) for on in (False, True)
