@@ -219,7 +219,7 @@ def draw_weighted(
 def to_entries(start: int, stop: int, ranked: Array, picks: Array) -> None:
     for i in range(start + first_row(), stop, row_step()):
         prefetch(ranked, picks[u64(min(i + AHEAD, stop - 1))])
-        pick = picks[u64(i)]
+        pick = i64(picks[u64(i)])
         picks[u64(i)] = pick + ranked[u64(pick)] if pick >= 0 else ~pick
 
 
