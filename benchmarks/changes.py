@@ -157,7 +157,7 @@ def run(bench: Bench) -> None:
     data = bench.data()
     src, dst = (data.load(end).astype(np.int32) for end in ("src", "dst"))
     _plain(bench, src, dst)
-    with durable(bench, memory_bytes=1 << 40) as client:
+    with durable(bench) as client:
         stream = _Stream(client, src, dst, t=data.load("time"), w=data.load("weight"))
         uses = _Stream.timed, _Stream.weighted, _Stream.membership
         _indexed(

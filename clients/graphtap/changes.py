@@ -9,12 +9,16 @@ from numpy.typing import ArrayLike
 from typing_extensions import TypeVar
 
 from graphtap.ingest import uploads
-from graphtap.protocol import inputs
+from graphtap.protocol import inputs, times
 from graphtap.protocol.errors import InvalidRequest
 from graphtap.protocol.frames import Message
 from graphtap.protocol.inputs import Columns, EdgeType
 
 Handle = TypeVar("Handle", default=Any)
+
+
+def gives_ids(change: Message) -> bool:
+    return ("ids" in change or "src" in change) and not change.get("by_key")
 
 
 class Changes(Generic[Handle]):
@@ -58,6 +62,8 @@ class Changes(Generic[Handle]):
         given = uploads.names_message("ids", ids)
         if by_key or not isinstance(given, np.ndarray):
             return given
+        if given.dtype == bool:
+            uploads.check_index("The mask", ids, None)
         return inputs.as_ids("ids", given, self._count(on, kind))
 
     def add_nodes(
@@ -156,6 +162,11 @@ class Changes(Generic[Handle]):
         If an `edge_type` or a `node_type` is named, only those expire.
         """
         when = inputs.as_values("before", before)
+        if not hasattr(before, "detach") and times.as_numpy(before).dtype.kind == "m":
+            raise InvalidRequest(
+                "before is a duration, but it must be a time, such as datetime.now(UTC) minus "
+                "that. For a column of durations, give seconds."
+            )
         when = when if inputs.numbers_in(when).ndim else inputs.rows_of(when, None)
         self._add(
             "expire", before=when, time_attr=time_attr, edge_type=edge_type, node_type=node_type

@@ -151,11 +151,18 @@ class Client:
         """
         if follow and version is not None:
             raise InvalidRequest("A handle either follows its graph or stays on a version.")
-        query = "" if version is None else "?" + urlencode({"version": version})
-        graph = Graph(self, (yield calls.Describe(_path(name) + query)))
-        if version is None:
+        graph = yield from call_of(self._look_up, name, version=version)
+        return cast(Graph, Following(graph, self._look_up)) if follow else graph
+
+    @blocking
+    def _look_up(self, name: str, **options: str | None) -> Call[Graph]:
+        """A server that has had the graph is waited for. A wrong URL fails at once."""
+        query = urlencode({key: value for key, value in options.items() if value is not None})
+        path = _path(name) + f"?{query}" * bool(query)
+        graph = Graph(self, (yield calls.Describe(path, persists=name in self.seen)))
+        if options.get("version") is None:
             note_seen(self.seen, name, graph.version)
-        return cast(Graph, Following(graph, self.graph)) if follow else graph
+        return graph
 
     @blocking
     def delete_graph(self, name: str) -> Call[None]:
@@ -217,6 +224,7 @@ class Client:
             return existing
         body = Layout(upload_message(src, dst, **options), options.get("on_progress"))
         info = yield calls.Change("PUT", _path(name), body, _path(name), builds_on_version=False)
+        note_seen(self.seen, name, info.version)
         if dropped := ", ".join(info.dropped_columns):
             warnings.warn(
                 f"The new version of {name!r} lacks the columns {dropped}. The last one is in "

@@ -8,7 +8,7 @@ from typing import Any, cast
 import numpy as np
 
 from graphtap.batch import Batch
-from graphtap.changes import Changes
+from graphtap.changes import Changes, gives_ids
 from graphtap.graph import Graph
 from graphtap.loader import Loader, Source
 from graphtap.protocol import calls, inputs
@@ -18,7 +18,7 @@ from graphtap.protocol.frames import Message
 from graphtap.protocol.versions import note_seen
 
 LOADERS = {"loader": "seeds", "link_loader": "edges", "member_loader": "ids"}  # With their inputs.
-CHANGES = {name for name in vars(Changes) if not name.startswith("_")} | {"with_node_data"}
+CHANGES = {name for name in vars(Changes) if not name.startswith("_")}
 
 
 class _Newest(Graph):
@@ -39,6 +39,7 @@ class Following:
     def __init__(self, graph: Graph, look_up: Callable[..., Graph]) -> None:
         self.client, self.name = graph.client, graph.name
         self._last, self._look_up = graph, partial(look_up, graph.name)
+        self._ids_from = graph.version  # The earliest that the caller may have ids of.
 
     def __repr__(self) -> str:
         return f"Graph({self.name!r}, follow=True)"
@@ -73,14 +74,31 @@ class Following:
         graph = _Newest(self.client, self._last.info) if are_ids else self._newest()
         return graph.sample(seeds, *args, **kwargs)
 
-    def _change(self, name: str, /, *args: Any, **kwargs: Any) -> "Following":
-        try:  # Ids come from the version that it saw last, which a new load makes a `Conflict`.
-            graph = self._newest() if name == "with_node_data" else self._last
-            self._last = getattr(graph, name)(*args, **kwargs)
-        except Conflict:
-            self._newest()
-            raise
+    def with_node_data(self, *args: Any, **kwargs: Any) -> "Following":
+        self._last = self._newest().with_node_data(*args, **kwargs)
         return self
+
+    def changes(
+        self, *, if_version: str | None = None, change_id: str | None = None
+    ) -> Changes[Graph]:
+        return Changes(self._last._count, lambda own: self._commit(own, if_version, change_id))
+
+    def _change(self, name: str, /, *args: Any, **kwargs: Any) -> "Following":
+        getattr(changes := Changes[Any](self._last._count), name)(*args, **kwargs)
+        self._commit(changes.messages, None, None)
+        return self
+
+    def _commit(
+        self, messages: list[Message], if_version: str | None, change_id: str | None
+    ) -> Graph:
+        call = self._last._commit(messages, if_version, change_id, self._ids_from)
+        try:
+            self._last = made = self.client._run(call)
+        except Conflict:
+            if any(map(gives_ids, messages)):  # The caller now knows to look its ids up again.
+                self._ids_from = self._newest().version
+            raise
+        return made
 
     def _loader(self, name: str, /, *args: Any, **kwargs: Any) -> Loader:
         loader: Loader = self._call(name, *args, **kwargs)
@@ -91,7 +109,8 @@ class Following:
         return loader
 
     def _source_at(self, first: Source, again: Any, version: str | None) -> Source:
-        graph = self._look_up(version=version)
+        ids_from = None if again or version else first.version
+        graph = self._look_up(version=version, ids_from=ids_from)
         if again:
             name, args, kwargs = again
             return cast(Loader, getattr(graph, name)(*args, **kwargs))._source

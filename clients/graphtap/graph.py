@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from graphtap.batch import Batch, Index
-from graphtap.changes import Changes
+from graphtap.changes import Changes, gives_ids
 from graphtap.ingest import uploads
 from graphtap.loader import (
     PREFETCH,
@@ -88,6 +88,7 @@ class Graph:
         self._view: str | None = None
         self._resends = 0
         self._excluded: dict[str, AnyArray] = {}
+        self._twins: dict[str, AnyArray] = {}  # What goes with those, in the user's own reverses.
 
     def __repr__(self) -> str:
         return f"Graph({self.name!r}, num_nodes={self.num_nodes}, num_edges={self.num_edges})"
@@ -460,6 +461,7 @@ class Graph:
         fields = {"exclude_edges": excluded, "version": self.version}
         reply = yield Operation(f"{self._path}/view", fields)
         made._view, made.num_edges = reply.message["view"], reply.message["num_edges"]
+        made._twins = {name: ids.copy() for name, ids in reply.message["twins"].items()}
         return made
 
     @blocking
@@ -511,18 +513,27 @@ class Graph:
     # Requests
 
     def _commit(
-        self, changes: list[Message], if_version: str | None = None, change_id: str | None = None
+        self,
+        changes: list[Message],
+        if_version: str | None = None,
+        change_id: str | None = None,
+        ids_from: str | None = None,
     ) -> Call[Self]:
-        fields = {"changes": changes, "version": self.version, "if_version": if_version}
+        fields: Message = {"changes": changes, "if_version": if_version}
+        if self._view is not None or any(map(gives_ids, changes)):
+            fields["version"] = ids_from or self.version
         fields["change_id"] = secrets.token_hex(12) if change_id is None else change_id
         return (yield from self._moved_to((yield calls.Commit(f"{self._path}/changes", fields))))
 
     def _moved_to(self, info: GraphInfo) -> Call[Self]:
         note_seen(self.client.seen, self.name, info.version)
-        made = self.__class__(self.client, info)
+        made, excluded = self.__class__(self.client, info), dict(self._excluded)
         if self._view is None:
             return made
-        return (yield from call_of(made.view, exclude_edges=self._excluded))
+        if any(info.edges[t].removed > self.info.edges[t].removed for t in excluded):
+            for name, ids in self._twins.items():  # They can no longer be found from theirs.
+                excluded[name] = np.union1d(excluded.get(name, ids).astype(np.int64), ids)
+        return (yield from call_of(made.view, exclude_edges=excluded))
 
     def _which_version(self) -> Message:
         return {"version": self.version}

@@ -90,6 +90,21 @@ def test_a_row_that_comes_again_replaces_its_links(cpu):
     assert graph.num_edges == 6
 
 
+def test_a_link_that_stays_keeps_its_id_and_has_its_rows_time(cpu):
+    def orders(buyers, days):
+        frame = pd.DataFrame({"id": [1, 2, 3], "buyer": buyers, "day": days})
+        return {"order": Nodes(frame, key="id", time="day", links={"buyer": "customer"})}
+
+    nodes = orders(["c1", "c2", "c3"], [1, 2, 3]) | {"customer": Nodes(CUSTOMERS, key="id")}
+    name = cpu.load_graph(fresh_name(), nodes=nodes).name
+    view = cpu.graph(name).view(exclude_edges={"buyer": [0]})
+    cpu.append(name, nodes=orders(["c1", "c9", "c3"], [4, 5, 3]))
+    graph = view.set_node_data([2, 1], {"time": [7, 6]}, node_type="order")
+    assert graph.edges(edge_type="buyer").tolist() == [2, 3]
+    assert graph.take("time", [0, 2, 3], on="edges", type="rev_buyer").tolist() == [4, 7, 6]
+    assert cpu.append(name, nodes=orders([None] * 3, [1, 2, 3])).num_edges == 0
+
+
 def test_ids_that_stop_counting_become_keys(cpu):
     name = cpu.load_graph(fresh_name(), pd.DataFrame({"src": [0, 1], "dst": [1, 2]})).name
     assert (

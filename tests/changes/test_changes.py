@@ -157,6 +157,13 @@ REFUSED = {
     "given twice": lambda c: c.set_node_data([0, 0], {"y": [1, 2]}, **CUSTOMER),
     "ids is None": lambda c: c.remove_edges(None, edge_type="views"),
     "in milliseconds": lambda c: c.expire(before=DAY.timestamp() * 1000, time_attr="at"),
+    "is a duration": lambda c: c.expire(before=timedelta(30), time_attr="at"),
+    "before has 20270102": lambda c: c.expire(before=20270102, time_attr="at"),
+    "has 2027, but": lambda c: c.set_edge_data([0], {"at": [2027]}, edge_type="views"),
+    "mask has an index": lambda c: c.remove_nodes(pd.Series([True, False], [1, 0]), **CUSTOMER),
+    "no node column 'teir'": lambda c: c.add_nodes(
+        keys=["ann"], node_data={"teir": ["gold"]}, if_exists="update", **CUSTOMER
+    ),
     "no node or edge column": lambda c: c.expire(before=0, time_attr="when"),
 }
 
@@ -173,6 +180,22 @@ def test_a_bad_change_is_refused_whole(cpu, cause):
         attempt()
     assert cpu.graph(graph.name).version == graph.version
     assert pairs(graph.add_edges([0], [0], **EDGE))[3:] == [("bob", 80), ("ann", 70)]
+
+
+def test_milliseconds_do_not_go_into_a_column_of_seconds(cpu):
+    now = int(DAY.timestamp())
+    graph = cpu.create_graph(fresh_name(), [0], [1], edge_data={"t": [now], "cents": [5]})
+    with pytest.raises(graphtap.InvalidRequest, match="'t' holds Unix seconds"):
+        graph.add_edges([0], [1], edge_data={"t": [now * 1000], "cents": [5]})
+    assert graph.add_edges([0], [1], edge_data={"t": [0], "cents": [now * 1000]}).num_edges == 2
+
+
+@pytest.mark.parametrize("nothing", [[None], [np.nan], pd.Series([None], dtype="string")])
+def test_values_that_are_all_missing_fit_any_column_that_can_lack_one(cpu, nothing):
+    graph = shop(cpu).set_node_data([0, 1], {"day": [DAY, None], "y": [1.0, 2.0]}, **CUSTOMER)
+    graph = graph.set_node_data([0], dict.fromkeys(["tier", "day", "y"], nothing), **CUSTOMER)
+    assert texts(graph) == [None, "paid"]
+    assert np.isnan([graph.take(name, [0], type="customer") for name in ("day", "y")]).all()
 
 
 def test_limits_and_collections(cpu):
@@ -202,6 +225,29 @@ def test_conflicts(cpu):
         third.remove_edges([0])
 
 
+def test_ids_that_a_handle_still_holds_conflict_with_a_new_load(cpu):
+    graph = cpu.create_graph(name := fresh_name(), [0], [1], keys=["a", "b"])
+    live, view = cpu.graph(name, follow=True), graph.view(exclude_edges=[0])
+    chosen, every = live.loader([0], [1]), live.loader(None, [1])
+    cpu.create_graph(name, [0], [1], keys=["b", "a", "c"])
+    assert live.add_nodes(keys=["d"]).num_nodes == len(list(every)) == 4
+    for call in (lambda: list(chosen), lambda: view.add_nodes(keys=["e"])):
+        with pytest.raises(graphtap.Conflict, match="loaded afresh"):
+            call()
+    with pytest.raises(graphtap.Conflict, match="loaded afresh"), live.changes() as change:
+        change.remove_nodes([0])
+    assert live.remove_nodes(live.ids(["a"])).keys() == ["b", None, "c", "d"]
+
+
+def test_a_change_id_from_before_a_new_load_is_not_taken_as_done(cpu):
+    name, more = fresh_name(), pd.DataFrame({"src": [1], "dst": [0]})
+    cpu.create_graph(name, [0], [1])
+    cpu.append(name, more, change_id="monday")
+    cpu.create_graph(name, [0], [1])
+    with pytest.raises(graphtap.Conflict, match="another change_id"):
+        cpu.append(name, more, change_id="monday")
+
+
 def test_restoring_uses_no_id_again(cpu):
     first = shop(cpu).add_edges([0], [1], **EDGE)
     first.add_nodes(keys=[90], node_type="product").add_edges([0], [2], **EDGE)
@@ -225,6 +271,14 @@ def test_a_view_stays_a_view_and_reverses_stay_reverses(cpu):
         assert view.edge_ids(pair, pair[::-1], edge_type=edge_type).tolist() == [-1, -1]
 
 
+def test_a_twin_stays_held_out_when_its_edge_is_removed(cpu):
+    ends = np.arange(20), np.arange(20) + 20
+    edges = {("a", "likes", "a"): ends, ("a", "liked_by", "a"): ends[::-1]}
+    view = cpu.create_graph(fresh_name(), edges=edges).view(exclude_edges={"likes": [0, 1]})
+    view = view.remove_edges([0], edge_type="likes").add_nodes(1)
+    assert view.edges(edge_type="liked_by").tolist() == list(range(2, 20))
+
+
 def test_json_and_a_retry(cpu):
     graph = shop(cpu)
     edge = {"op": "add_edges", "edge_type": "views", "src": ["ann"], "dst": [80], "by_key": True}
@@ -244,9 +298,12 @@ def test_json_and_a_retry(cpu):
 
 def test_an_export_leaves_out_what_was_removed(cpu, tmp_path):
     graph = shop(cpu).remove_nodes([0], node_type="customer")
-    cpu.purge(graph.name)
-    again = cpu.load_graph(fresh_name(), cpu.graph(graph.name).export(tmp_path))
+    again = cpu.load_graph(fresh_name(), graph.export(tmp_path / "one"))
     assert (pairs(again), texts(again)) == ([("bob", 70), ("bob", 80)], ["paid"])
+    assert again.categories("tier", type="customer") == ["paid"]
+    graph = graph.set_node_data([1], {"tier": [None]}, **CUSTOMER)
+    assert "paid" not in (file := graph.export(tmp_path / "other")).read_text()
+    assert texts(cpu.load_graph(fresh_name(), file)) == [None]
 
 
 def test_the_command_line(cpu, tmp_path, monkeypatch):

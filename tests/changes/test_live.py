@@ -10,11 +10,7 @@ import pytest
 
 import graphtap
 from support import servers
-from support.servers import eventually, fresh_name
-
-
-def stored_bytes(folder):
-    return b"".join(path.read_bytes() for path in folder.rglob("*") if path.is_file())
+from support.servers import eventually, fresh_name, stored_bytes
 
 
 def add_spoke(graph, number):
@@ -117,48 +113,6 @@ def test_a_retry_is_made_once_whatever_came_between(tmp_path):
         assert attempt(client).num_edges == client.graph("g").num_edges == 3
 
 
-@pytest.mark.parametrize("settings", [{}, {"memory_bytes": 1}], ids=["memory", "mapped"])
-def test_a_purge_leaves_nothing_of_a_removed_node(tmp_path, settings):
-    number, row, wide = 0x1234_5678_9ABC, np.pi * 1e5, (200_000,)
-    secrets = [b"bob@example", b"Bob Smith", b"Robert Smith", np.int64(number).tobytes()]
-    secrets += [np.float64(each).tobytes() for each in (row, row + 1, row + 2)]
-    kind, settings = ("person", "has", "card"), settings | {"data_dir": tmp_path}
-    with servers.start(**settings) as client, servers.start(**settings) as replica:
-        first = client.create_graph(
-            "g",
-            edges={kind: ([0, 1], [0, 1])},
-            keys={"person": ["ann", "bob@example"], "card": [5, number]},
-            node_data={
-                "person": {"name": ["Ann", "Bob Smith"], "x": [np.ones(wide), np.full(wide, row)]}
-            },
-            edge_data={kind: {"w": [1, row + 1]}},
-        )
-        graph = first.set_node_data(
-            [1], {"name": ["Robert Smith"], "h": [row + 2]}, node_type="person"
-        )
-        graph.tag("before")
-        graph = graph.remove_nodes([1], node_type="person").remove_nodes([1], node_type="card")
-        graph.tag("after")
-        assert replica.graph("g").num_edges == 1
-        assert all(each in stored_bytes(tmp_path) for each in secrets)
-        with pytest.raises(graphtap.Conflict, match="tagged after, before"):
-            client.purge("g")
-        client.untag("g", "before")
-        with pytest.raises(
-            graphtap.Conflict, match="tagged after"
-        ):  # It has the name as a category.
-            client.purge("g")
-        client.untag("g", "after")
-        client.purge("g")
-        assert [each for each in secrets if each in stored_bytes(tmp_path)] == []
-        for server in (client, replica):
-            with pytest.raises(graphtap.VersionGone):
-                server.graph("g", version=first.version)
-            assert server.graph("g").categories("name", type="person") == ["Ann", None, None]
-    with servers.start(**settings) as client:
-        assert client.graph("g").keys(type="card") == [5, None]
-
-
 def test_a_stream_that_expires_levels_off_on_disk(tmp_path):
     settings = {"history_seconds": 0.2, "replaced_seconds": 0.2, "checkpoint_seconds": 0.02}
     with servers.start(data_dir=tmp_path, **settings) as client:
@@ -198,3 +152,25 @@ def test_an_unfinished_change_is_dropped_and_a_damaged_log_is_not(tmp_path):
             for name in ("g0", "g1", "g2"):
                 assert spokes(client.graph(name)) == [1, 2, *more]
                 add_spoke(client.graph(name), 4 + len(more))
+
+
+def test_lost_files_show_and_what_came_before_them_can_be_restored(tmp_path):
+    names = "cut", "no-log", "no-history"
+    with servers.start(data_dir=tmp_path) as client:
+        versions = [hub(client, name).version for name in names][:1]
+        for number in (1, 2, 3):
+            versions += [add_spoke(client.graph(name), number).version for name in names][:1]
+    cut, no_log, no_history = (next(tmp_path.glob(f"graphs/{name}@*/*/log/*")) for name in names)
+    data = cut.read_bytes()
+    cut.write_bytes(data[: len(data) * 6 // 10] + b"?" + data[len(data) * 6 // 10 + 1 :])
+    no_log.unlink()
+    history = (no_history.parents[2] / "history.json").rename(tmp_path / "history.json")
+    with servers.start(data_dir=tmp_path) as client:
+        assert client.damaged_graphs().keys() == set(names)
+        assert [each.version for each in client.history("cut")] == versions[1::-1]
+        assert spokes(client.restore("cut", versions[1])) == [1]
+        assert spokes(client.restore("no-log", versions[0])) == []
+        assert len(client.history("cut")) == 3
+        history.rename(no_history.parents[2] / "history.json")
+        eventually(lambda: not client.damaged_graphs())
+        assert spokes(client.graph("no-history")) == [1, 2, 3]

@@ -50,13 +50,8 @@ class _Group:
             raise Conflict(
                 f"Graph {info.name!r} is at version {info.version}, not at {wish.if_version!r}."
             )
-        if wish.ids_from and not self._journal.commit.has_ids_of(
-            names.get(wish.ids_from, wish.ids_from)
-        ):
-            raise Conflict(
-                f"Graph {info.name!r} has been loaded afresh or restored since version "
-                f"{wish.ids_from!r}, so these ids may mean others now. Look it up again."
-            )
+        if wish.ids_from:
+            self.head.check_ids_from(names.get(wish.ids_from, wish.ids_from))
 
     def take(self, wish: Wish) -> GraphInfo | str:
         """The version that it makes; for a retry, the name of the one that it made."""
@@ -64,6 +59,11 @@ class _Group:
         if key and (receipt := self._receipts.get(key) or self._journal.receipts().get(key)):
             if receipt[0] != wish.digest:
                 raise Conflict(f"The change_id {wish.change_id!r} has been used for other changes.")
+            if not self._journal.commit.has_ids_of(receipt[1]):
+                raise Conflict(
+                    f"The change {wish.change_id!r} was made before the graph was loaded afresh or "
+                    "restored. To make it again, give it another change_id."
+                )
             return receipt[1]
         self._check(wish)
         head, commit, draft = (

@@ -151,7 +151,7 @@ class Changes:
             ]:
                 raise Conflict(
                     f"What was removed from {name!r} may still be in the versions that are tagged "
-                    f"{', '.join(holding)}. Untag them, and purge again."
+                    f"{', '.join(holding)}. Untag them, purge, and only then tag again."
                 )
             self._checkpoints.make(name)
             head, journal = store.head(name), store.journal(name)

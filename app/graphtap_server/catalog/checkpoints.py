@@ -1,10 +1,10 @@
 """Storing a version that changes led to, so that its log need not be replayed from the start."""
 
 import logging
-import math
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
+from graphtap_kernels.arrays.id_sets import IdSet
 from graphtap_kernels.graph import parts
 from graphtap_kernels.graph.columns import Column
 from graphtap_kernels.graph.vocabulary import Vocabulary
@@ -27,8 +27,8 @@ class Prepared(NamedTuple):
 class Checkpoints:
     def __init__(self, store: GraphStore, folder: DataFolder, seconds: float) -> None:
         self._store, self._folder, self._seconds = store, folder, seconds
-        # How each part was last stored, and how many ids had been removed by then.
-        self._stored = WeakKeyDictionary[Column | Vocabulary, tuple[int, StoredArray]]()
+        # How each part was last stored, and the ids that had been removed by then.
+        self._stored = WeakKeyDictionary[Column | Vocabulary, tuple[IdSet, StoredArray]]()
 
     def is_due(self, served: Served, cost: float) -> bool:
         """Whether replaying its log would take about as long as reading it."""
@@ -46,11 +46,11 @@ class Checkpoints:
         with device.working(), charging(device.index_memory):
             write({at: parts.on_host(device, a) for at, a in parts.topology_arrays(graph).items()})
             for place, part in parts.table_parts(graph).items():
-                removed = graph.topology.removed(parts.owner_at(*place[:2])).size
-                count, earlier = self._stored.get(part, (math.nan, None))
+                removed = graph.topology.removed(parts.owner_at(*place[:2]))
+                removed_then, earlier = self._stored.get(part, (None, None))
                 if (
                     earlier
-                    and count == removed
+                    and removed_then is removed
                     and (folder.of(served.info.name) / earlier.segment).exists()
                 ):
                     kept.append(earlier)

@@ -25,7 +25,7 @@ from graphtap_kernels.runtime.device import Device
 from graphtap_kernels.runtime.portable import HostArray
 from graphtap_server.catalog import format_1
 from graphtap_server.catalog.history import Commit, History
-from graphtap_server.catalog.log import Log, Record
+from graphtap_server.catalog.log import Log
 from graphtap_server.catalog.manifest import (
     FORMAT,
     THREADS,
@@ -111,12 +111,11 @@ class DataFolder:
     def log_of(self, name: str, commit: Commit) -> Path:
         return self.of(name) / commit.version / "log" / commit.log
 
-    def append(self, log: Log, records: Sequence[Record]) -> None:
-        if not log.entries:
-            log.path.parent.mkdir(exist_ok=True)
-            log.path.touch()
-            self._sync(log.path.parent, log.path.parent.parent)
-        log.append(records, self.durable)
+    def begin(self, log: Log) -> Log:
+        log.path.parent.mkdir(exist_ok=True)
+        log.path.touch()
+        self._sync(log.path.parent, log.path.parent.parent)
+        return log
 
     def state(self, name: str) -> State:
         folder, current, history, logs = str(self.of(name)), self.current(name), None, []
@@ -220,7 +219,7 @@ class DataFolder:
         with contextlib.suppress(Unreadable, FileNotFoundError):  # It is new, or starts anew.
             history = self.history(name)
         last = history.commits[-1] if history.commits else None
-        if not last or last.version != commit.version or self.log_of(name, last).is_file():
+        if not last or last.version != commit.version or last.is_logged:
             history.commits.append(commit)
         self.replace(folder / "history.json", history.model_dump_json())
         self.replace(folder / "current", commit.version + "\n")

@@ -24,6 +24,7 @@ class Commit(BaseModel):
     made: datetime | None = None  # For a checkpoint: when its change was.
     aliases: list[str] = []  # What the same content was called in an earlier format.
     log: str = "0"  # The file of the changes that follow it, or nothing once that has gone.
+    is_logged: bool = False  # Whether that file has been made, so that its loss shows.
     era: str = "0" * 8
     number: int = 0  # Of the versions in its era before it.
     known: list[str] = []  # The first and the latest of those whose names do not show the era.
@@ -63,6 +64,9 @@ class History(BaseModel):
         if versions[:-1] == [current] != versions[-1:]:
             history.commits.pop()
         elif versions[-1:] != [current]:  # An earlier release stored it.
+            logs = {path.name for path in (folder / current).glob("log/*")}
+            if Logged.of(current) or (logs and "0" not in logs):
+                raise Unreadable("its history is missing or out of date")
             stored = datetime.fromtimestamp((folder / "current").stat().st_mtime, UTC)
             history.commits.append(Commit(change="loaded", version=current, time=stored))
         return history

@@ -4,16 +4,19 @@ import hashlib
 import json
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from itertools import islice
 from typing import NamedTuple
 
+from graphtap.protocol.errors import Damaged
 from graphtap.protocol.schema import HistoryEntry
 from graphtap.protocol.versions import Logged
 from graphtap_kernels.changes.steps import Step
 from graphtap_server.catalog.files import DataFolder
 from graphtap_server.catalog.history import Commit
 from graphtap_server.catalog.log import Entry, Log, Record, frame_of
+from graphtap_server.catalog.manifest import Unreadable
 
 MAX_RECEIPTS = 100_000
 
@@ -64,8 +67,29 @@ class Journal:
         self.log = Log(folder.log_of(name, self.commit))
         self._receipts: dict[str, list[str]] = {}
         self._noted: int | None = None  # How many of the log's entries they cover, once read.
+        self.is_whole: bool = True  # If not, the log goes on past `head`, and cannot be read.
         if before and before.log.path == self.log.path:
+            self.is_whole = before.is_whole
             self.log, self._receipts, self._noted = before.log, before._receipts, before._noted
+
+    def read(self) -> None:
+        """Take in what has been added to the current log."""
+        self.is_whole = False
+        if self.commit.is_logged and not self.log.path.exists():
+            raise Unreadable("its log of changes is missing")
+        self.log.read()
+        self.is_whole = True
+
+    def append(self, records: Sequence[Record]) -> None:
+        if not self.commit.is_logged:
+            self._folder.begin(self.log)
+            marked = self.commit.model_copy(update={"is_logged": True})
+            commits = [*self.history.commits[:-1], marked]
+            self._folder.write_history(
+                self._name, self.history.model_copy(update={"commits": commits})
+            )
+            self.commit.is_logged = True
+        self.log.append(records, self._folder.durable)
 
     @property
     def head(self) -> Position:
@@ -80,10 +104,12 @@ class Journal:
         if commit is self.commit:
             return self.log
         log = Log(self._folder.log_of(self._name, commit))
-        return log.read() if commit.log else log
+        with suppress(Unreadable):  # The versions before the damage can still be opened.
+            return log.read() if commit.log else log
+        return log
 
-    def locate(self, version: str, in_a_log: bool = False) -> Position | None:
-        if version in self.history.stored() and not in_a_log:
+    def locate(self, version: str) -> Position | None:
+        if version in self.history.stored():
             own = (each for each in reversed(self.history.commits) if each.version == version)
             commit = next(own, None) or self.history.saved[version]
             return Position(commit, Log(self._folder.log_of(self._name, commit)), 0)
@@ -129,7 +155,14 @@ class Journal:
         """By the hash of a `change_id`: that of its changes, and the version that they made."""
         if self._noted is None:
             path = self._folder.of(self._name) / "receipts.json"
-            self._receipts, self._noted = json.loads(path.read_bytes()) if path.exists() else {}, 0
+            try:
+                self._receipts = json.loads(path.read_bytes()) if path.exists() else {}
+            except ValueError:
+                raise Damaged(
+                    f"The receipts.json of graph {self._name!r} is damaged. Put it back, or delete "
+                    "it to forget the earlier change_ids."
+                ) from None
+            self._noted = 0
         for entry in self.log.entries[self._noted :]:
             if entry.receipt:
                 key, _, digest = entry.receipt.partition(" ")

@@ -44,7 +44,7 @@ def frame_of(taken: Sequence[steps.Step]) -> tuple[bytes, float]:
     layout = frames.Layout({"steps": list(map(steps.to_message, taken))})
     if len(layout.arrays) > frames.MAX_ARRAYS or len(layout.header) > frames.MAX_HEADER_BYTES:
         raise TooLarge("These changes come to too many steps for one version. Send fewer at once.")
-    cost = SECONDS_A_STEP * len(taken) + SECONDS_A_ROW * sum(map(steps.count_rows, taken))
+    cost = SECONDS_A_STEP * max(len(taken), 1) + SECONDS_A_ROW * sum(map(steps.count_rows, taken))
     return b"".join(layout), cost + SECONDS_A_BYTE * layout.size
 
 
@@ -55,7 +55,7 @@ class Log:
         self.path, self._mark = path, hashlib.sha256(path.name.encode()).digest()[:8]
         self.entries: list[Entry] = []
         self._frames: list[tuple[int, int]] = []  # Where each entry's is, and its size.
-        self.cost, self.size, self._torn_size = 0.0, 0, 0
+        self.cost, self.size = 0.0, 0
 
     def _note(self, records: bytes) -> None:
         at, start = 0, self.size + BLOCK.size
@@ -85,9 +85,8 @@ class Log:
                 file.seek(self.size + 1)
                 if self._mark in file.read():
                     raise Unreadable("its log of changes is damaged")
-                if size != self._torn_size:
-                    log.warning("A log ends in %d bytes of an unfinished change.", size - self.size)
-                self._torn_size = size
+                log.warning("A log ended in %d bytes of an unfinished change.", size - self.size)
+                os.truncate(self.path, self.size)  # So that its size shows every later change.
                 break
             with suppress(OSError):  # Its writer may have died just before it would have.
                 os.fsync(file.fileno())

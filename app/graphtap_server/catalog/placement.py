@@ -123,7 +123,6 @@ class Placement:
         `in_memory`, or read. Files that were not written just now are checked.
         """
         manifest, schema = stored.manifest, parts.schema_of(stored.manifest.outline)
-        uses = previous.local.topology.uses if previous else None
         previous, new = self._to_share(manifest, previous)
         shared = {each.place for each in manifest.arrays} - new.keys()
         is_mapped = not self._fits(sum(new.values()))
@@ -159,10 +158,6 @@ class Placement:
             log.warning("Graph %r is served by the CPU: %s.", name, error)
             on_host = (in_memory or {}) if is_mapped else (in_memory or {}) | arrays
             return self.open(name, stored, in_memory=on_host, is_new=is_new, on_cpu=True)
-        if uses:
-            local.topology.uses = uses
-            with local.device.working():
-                local.build_indexes(uses.recent())
         mapped = set(new if is_mapped else ()) | (shared & previous.mapped if previous else set())
         if not self._cluster:
             return Served(name, manifest, local, local, mapped, set())

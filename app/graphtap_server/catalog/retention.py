@@ -5,6 +5,7 @@ import os
 import shutil
 import time
 from collections import Counter
+from collections.abc import Iterator
 from functools import lru_cache
 from itertools import pairwise
 from pathlib import Path
@@ -77,6 +78,15 @@ class Retention:
         for path in set(folder.glob("*/log/*")) - logs:
             path.unlink()
         return is_done
+
+    @contextlib.contextmanager
+    def tidied(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        finally:
+            with contextlib.suppress(OSError):
+                self.tidy(name)
+                self.empty_staging()
 
     def _expire_logs(self, name: str, history: History) -> None:
         """Those of a version that stays do not go with its folder."""

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from graphtap.protocol.errors import InvalidRequest, ViewGone
+from graphtap.protocol.errors import Conflict, InvalidRequest, ViewGone
 from graphtap.protocol.requests import OnGraph
 from graphtap.protocol.schema import ArrayPlace, Column, GraphInfo, TypeSchema
 from graphtap_kernels.arrays.checks import check_ids
@@ -62,6 +62,13 @@ class Served:
         made.host_arrays = {k: n for k, n in made.host_arrays.items() if k in self.host_arrays}
         return made
 
+    def take_over_from(self, current: "Served | None") -> None:
+        """Build the indexes that were in use, so that no reader has to wait for them."""
+        if current:
+            uses = self.local.topology.uses = current.local.topology.uses
+            with self.local.device.working():
+                self.local.build_indexes(uses.recent())
+
     def _describe(self, name: str, version: str) -> None:
         local, arrays = self.local, []
         self.gpu_arrays: dict[int, int] = {}  # Bytes by identity, since versions share arrays.
@@ -99,6 +106,13 @@ class Served:
         return Key(
             self.info.name, self.commit.version, self.commit.log * bool(self.entries), self.entries
         )
+
+    def check_ids_from(self, version: str) -> None:
+        if not self.commit.has_ids_of(version):
+            raise Conflict(
+                f"Graph {self.info.name!r} has been loaded afresh or restored since version "
+                f"{version!r}, so these ids may mean others now. Look it up again."
+            )
 
     def snapshot_for(self, request: OnGraph) -> tuple[str | None, Snapshot]:
         """The graph, or the view that the request names or describes, with that view's name."""

@@ -3,32 +3,31 @@
 A new version goes one way: its files, its placement, and then the name.
 """
 
-import copy
 import gc
 import logging
 import math
 import threading
 import time
 from collections.abc import Hashable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Self
 
 from graphtap.protocol import errors
 from graphtap.protocol.schema import GraphHistory, GraphInfo, GraphList
 from graphtap.protocol.versions import Logged, is_no_older
-from graphtap_kernels.graph import parts, snapshot
+from graphtap_kernels.graph import parts
 from graphtap_kernels.runtime.memory import Allocator
 from graphtap_server.catalog.files import DISCARDED, DataFolder, State
 from graphtap_server.catalog.history import Commit, History
 from graphtap_server.catalog.journal import Journal, Position
 from graphtap_server.catalog.log import Log, Record
 from graphtap_server.catalog.manifest import (
-    FORMAT,
     Manifest,
     StoredArray,
     StoredVersion,
     Unreadable,
 )
+from graphtap_server.catalog.opening import Opener, may_move
 from graphtap_server.catalog.placement import Arrays, Placement
 from graphtap_server.catalog.resident import Resident
 from graphtap_server.catalog.retention import Retention
@@ -54,6 +53,8 @@ class GraphStore:
         self._settings, self._folder, self._placement = settings, folder, placement
         self._resident = Resident(placement, settings.replaced_seconds)
         self._retention = Retention(settings, folder)
+        self._opener = Opener(folder, placement, self._resident, self._retention)
+        self._writing: str | None = None  # The graph whose log is ahead of `_seen` for a moment.
         self.opened, self._expired_at = threading.Event(), time.monotonic()
         self._seen: dict[str, State] = {}  # The folder, when it was last read.
         self._journals: dict[str, Journal] = {}
@@ -99,7 +100,8 @@ class GraphStore:
         found = current if version is None else journal.names.get(version, version)
         if found not in journal.names and not Logged.of(found):
             raise _gone(name, current, found)
-        if found == current and (damage := self._damaged.get(name)):
+        is_newest = version is None or (found == current and journal.is_whole)
+        if is_newest and (damage := self._damaged.get(name)):
             raise errors.Damaged(damage[0])
         return found
 
@@ -173,7 +175,7 @@ class GraphStore:
     def opened_version(self, name: str, version: str) -> Served:
         position = self.locate(name, version)
         if not (served := self._resident.find(name, position.version)):
-            served = self._served_at(name, position)
+            served = self._opener.served_at(name, position)
             served.last_used, served.is_pinned = time.monotonic(), True
             self._put(served, is_current=False)
         return served
@@ -197,6 +199,7 @@ class GraphStore:
             folder.storing(name, outline, folder.stage(arrays), kept, note) as stored,
         ):
             served = self._resident.open(name, stored, in_memory=in_memory, is_new=True)
+            served.take_over_from(current)
             with suppress(Unreadable, FileNotFoundError):
                 last = Manifest.from_folder(folder.of(name) / folder.current(name))
                 if (
@@ -215,14 +218,16 @@ class GraphStore:
         """Make a stored version the current one, after these changes to it."""
         self._keep_receipts(name)
         if records:
-            self._folder.append(Log(self._folder.log_of(name, commit)), records)
+            own = self._folder.begin(Log(self._folder.log_of(name, commit)))
+            own.append(records, self._folder.durable)
+            commit.is_logged = True
         self._folder.commit(name, commit)
         self._catch_up()
         self._expired_at = -math.inf
         return self.head(name).info
 
     def log(self, name: str, records: Sequence[Record]) -> None:
-        self._folder.append(self._journals[name].log, records)
+        self._journals[name].append(records)
         self._catch_up()
 
     def write_history(self, name: str, history: History) -> None:
@@ -230,18 +235,15 @@ class GraphStore:
         self._catch_up()
 
     def _keep_receipts(self, name: str) -> None:
-        with suppress(Unreadable):
+        with suppress(Unreadable, errors.Damaged):
             if journal := self._journals.get(name):
                 journal.keep_receipts()
 
-    @contextmanager
-    def tidied(self, name: str) -> Iterator[None]:
-        try:
-            yield
-        finally:
-            with suppress(OSError):
-                self._retention.tidy(name)
-                self._retention.empty_staging()
+    def tidied(self, name: str) -> AbstractContextManager[None]:
+        return self._retention.tidied(name)
+
+    def files_of(self, name: str, version: str) -> StoredVersion:
+        return self._opener.files_of(name, version)
 
     # Appending to a log
 
@@ -263,18 +265,27 @@ class GraphStore:
 
     def append(self, name: str, records: Sequence[Record], versions: list[Served]) -> None:
         """Nobody sees them before they are on disk."""
-        self._folder.append(own := self._journals[name].log, records)
-        for served in versions:
-            self._retention.hold(name, served.commit.version, served)
-        self._resident.advance(versions)
-        self._seen[name].logs[own.path.name] = own.size
+        journal, self._writing = self._journals[name], name
+        try:
+            is_first = not journal.commit.is_logged
+            journal.append(records)
+            for served in versions:
+                self._retention.hold(name, served.commit.version, served)
+            self._resident.advance(versions)
+            if is_first:
+                self._seen[name] = self._folder.state(name)
+            self._seen[name].logs[journal.log.path.name] = journal.log.size
+        finally:
+            self._writing = None
         self._placement.announce(versions[-1])
 
     # Keeping up with the folder
 
     def is_behind(self) -> bool:
         try:
-            return self._folder.states() != self._seen
+            writing, states, seen = self._writing, self._folder.states(), self._seen
+            names = {*states, *seen} - {writing, self._writing}
+            return any(states.get(name) != seen.get(name) for name in names)
         except FileNotFoundError:  # It takes no lock, and a graph was being deleted.
             return True
 
@@ -328,7 +339,7 @@ class GraphStore:
                     opened = self._placement.open(
                         name, self.files_of(name, head.commit.version), on_cpu=on_cpu
                     )
-                    self._put(self._replayed(opened, head, 0))
+                    self._put(self._opener.replayed(opened, head, 0))
                 del opened
                 self._placement.release()
 
@@ -346,6 +357,7 @@ class GraphStore:
                 continue
             try:
                 self._take_in(name)
+                states[name] = self._folder.state(name)  # A log may have lost an unfinished end.
             except (Unreadable, MemoryError, OSError, errors.Damaged) as error:
                 why = error.strerror if isinstance(error, OSError) else str(error)
                 why = "there is not enough memory for it" if isinstance(error, MemoryError) else why
@@ -353,20 +365,27 @@ class GraphStore:
                 self._remove(name)
                 self._damaged[name] = reason, self._folder.stamp(name)
                 with suppress(Unreadable, OSError):  # An earlier version can be restored.
-                    self._read_journal(name)
+                    self._read_journal(name).read()
         before, self._seen = self._seen, states
         if any(before.get(name, ())[:2] != states.get(name, ())[:2] for name in changed):
             gc.collect()  # A traceback may still be holding a version that has closed.
 
     def _take_in(self, name: str) -> None:
         old, served = self._journals.get(name), self._resident.current.get(name)
-        (journal := self._read_journal(name)).log.read()
+        (journal := self._read_journal(name)).read()
         is_checkpoint = old and old.log is not journal.log and journal.commit.made
         if served and old and is_checkpoint and old.commit.era == journal.commit.era:
             with suppress(Unreadable):  # The log that it ended is the quicker way to it.
-                if len(old.log.read().entries) > served.entries and _may_move(served):
-                    self._resident.advance([self._replayed(served, old.head, served.entries)])
-        served, made = self._resident.current.get(name), self._served_at(name, journal.head)
+                if len(old.log.read().entries) > served.entries and may_move(served):
+                    self._resident.advance(
+                        [self._opener.replayed(served, old.head, served.entries)]
+                    )
+        served = self._resident.current.get(name)
+        made = self._opener.served_at(name, journal.head)
+        if served and not (
+            made.is_changed and made.commit.era == served.commit.era and may_move(served)
+        ):
+            made.take_over_from(served)  # Changes hand their indexes on by themselves.
         if (
             served
             and made.is_changed
@@ -377,65 +396,9 @@ class GraphStore:
         self._put(made)
         self._placement.announce(made)
 
-    def _served_at(self, name: str, position: Position) -> Served:
-        """From the latest version before it that is open, or else from its files."""
-        commit, known = (
-            position.commit,
-            {s.info.version: s for s in self._resident.all() if s.info.name == name},
-        )
-        for start in range(position.entries, -1, -1):
-            served = known.get(position.version_after(start))
-            if served and (_may_move(served) or served.commit.version == commit.version):
-                return self._replayed(served, position, start)
-        served = self._resident.open(name, stored := self._migrated(name, commit.version))
-        try:
-            return self._replayed(served, position, 0)
-        except MemoryError:
-            if served.local.device is self._placement.host:
-                raise
-        log.warning("Graph %r is served by the CPU: its changes do not fit on the GPU.", name)
-        return self._replayed(self._placement.open(name, stored, on_cpu=True), position, 0)
-
-    def _replayed(self, served: Served, position: Position, start: int) -> Served:
-        local, (commit, changes, entries) = served.local, position
-        if start == entries:
-            made = served if served.commit.version == commit.version else copy.copy(served)
-            made.commit, made.entries = commit, entries
-            return made
-        with self._placement.changing(served):
-            for step in changes.steps(start, entries):
-                local = snapshot.commit(local, step)
-        return self._placement.after(served, local, position.version, commit, entries)
-
     def _read_journal(self, name: str) -> Journal:
         journal = self._journals[name] = Journal(self._folder, name, self._journals.get(name))
         return journal
-
-    def files_of(self, name: str, version: str) -> StoredVersion:
-        """Always read afresh, since another server may have stored the same version anew."""
-        allocator = self._placement.allocator(self._folder.size_of(name, version))
-        with suppress(OSError), self._placement.building(allocator):
-            return self._folder.open(name, version, self._placement.host)
-        return self._folder.open(name, version, self._placement.host)  # No room to spill to.
-
-    def _migrated(self, name: str, version: str) -> StoredVersion:
-        """In the present format, if the disk has room."""
-        if (old := self.files_of(name, version)).manifest.format == FORMAT:
-            return old
-        old.read(is_mapped=True, check=True)  # A damaged graph stays as it is.
-        kept, arrays = old.without(set())
-        try:
-            with (
-                self.tidied(name),
-                self._folder.storing(
-                    name, old.manifest.outline, self._folder.stage(arrays), kept, version
-                ),
-            ):
-                del old
-            log.warning("Graph %r is now in format 2, which earlier releases cannot read.", name)
-        except OSError as error:
-            log.warning("Graph %r is not converted until the next start: %s.", name, error.strerror)
-        return self.files_of(name, version)
 
     def _put(self, served: Served, is_current: bool = True) -> None:
         name = served.info.name
@@ -460,11 +423,6 @@ class GraphStore:
         self._resident.remove(name)
         self._damaged.pop(name, None)
         self._journals.pop(name, None)
-
-
-def _may_move(served: Served) -> bool:
-    """To a later checkpoint. One that is served from files opens that anew, and lets them go."""
-    return not served.mapped
 
 
 def _gone(name: str, current: str, version: str) -> errors.VersionGone:

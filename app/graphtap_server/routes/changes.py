@@ -66,6 +66,8 @@ def _expire(draft: Draft, change: requests.Expire) -> None:
         )
     times.check_unit(graph, name, "before", before, isinstance(given, dict))
     for owner in owners:
+        if not isinstance(given, dict) and graph.has(owner, name):
+            times.check_scale(graph, owner, name, "before", before)
         draft.expire(owner, name, times.as_stored(graph, name, before).item())
 
 
@@ -74,18 +76,14 @@ def _make_one(draft: Draft, change: requests.Change) -> None:
     match change:
         case requests.AddNodes():
             given = change.count, change.keys, change.node_data
-            options = (
-                change.if_exists,
-                change.allow_missing,
-                list(map(schema.edge_type, change.unlink)),
-            )
+            options = change.if_exists, change.allow_missing
             draft.add_nodes(schema.node_type(change.node_type), *given, *options)
         case requests.AddEdges(by_key=True):
             edges = schema.edge_type(change.edge_type), change.src, change.dst, change.edge_data
-            draft.add_edges_by_key(*edges, may_skip=change.on_missing == "skip")
+            draft.add_edges_by_key(*edges, change.on_missing == "skip", change.replacing)
         case requests.AddEdges():
-            if change.on_missing != "error":
-                raise InvalidRequest("on_missing goes with by_key.")
+            if change.on_missing != "error" or change.replacing is not None:
+                raise InvalidRequest("on_missing and replacing go with by_key.")
             ends = _ids("src", change.src), _ids("dst", change.dst)
             draft.add_edges(schema.edge_type(change.edge_type), *ends, change.edge_data)
         case requests.SetNodeData():
@@ -119,14 +117,9 @@ def _checksum(changes: list[requests.Change]) -> int:
 
 
 def _wish(body: requests.Changes, who: str | None) -> Wish:
-    gives_ids = any(
-        hasattr(c, "src" if c.op == "add_edges" else "ids") and not getattr(c, "by_key", False)
-        for c in body.changes
-    )
     digest = f"{_checksum(body.changes):08x}" if body.change_id else ""
-    ids_from = body.version if gives_ids else None
     return Wish(
-        partial(_make, body.changes), who, body.change_id, digest, body.if_version, ids_from
+        partial(_make, body.changes), who, body.change_id, digest, body.if_version, body.version
     )
 
 

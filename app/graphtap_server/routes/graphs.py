@@ -108,12 +108,18 @@ def routes(service: Service) -> APIRouter:
         return store.listing()
 
     @router.get("/v1/graphs/{name}")
-    async def describe_graph(name: GraphName, version: str | None = None) -> GraphInfo:
-        """A graph's version, counts and columns. `version` may be a tag."""
+    async def describe_graph(
+        name: GraphName, version: str | None = None, ids_from: str | None = None
+    ) -> GraphInfo:
+        """A graph's version, counts and columns. `version` may be a tag.
+
+        With `ids_from`, it is a conflict unless ids mean what they did in that version.
+        """
         await service.catch_up()
-        return (
-            await service.finding(partial(asyncio.to_thread, store.get, name, version, True))
-        ).info
+        served = await service.finding(partial(asyncio.to_thread, store.get, name, version, True))
+        if ids_from:
+            served.check_ids_from(ids_from)
+        return served.info
 
     @router.delete("/v1/graphs/{name}", status_code=204, dependencies=writes)
     async def delete_graph(name: GraphName) -> None:

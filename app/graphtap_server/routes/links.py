@@ -16,6 +16,7 @@ from graphtap_kernels.links import splits
 from graphtap_kernels.links.batches import LinkBatches, Targets
 from graphtap_kernels.links.negatives import Wanted
 from graphtap_kernels.links.negatives import negatives as draw_negatives
+from graphtap_kernels.links.views import held_twins
 from graphtap_kernels.runtime.memory import reserve
 from graphtap_kernels.runtime.portable import HostArray
 from graphtap_kernels.sampling.hops import Sample
@@ -143,8 +144,13 @@ def split_edges(graph: Snapshot, request: requests.SplitEdges, settings: Setting
 
 @operation({"exclude_edges": {"edge": [0]}})
 def view(graph: Snapshot, request: requests.View, settings: Settings) -> Message:
-    """Hold some edges out. Pass the reply's `view` to other operations."""
-    return {"view": request.view, "num_edges": lookups.count_entries(graph.topology)}
+    """Hold some edges out. Pass the reply's `view` to other operations.
+
+    `twins` are the edges that go with them in reverse types of your own.
+    """
+    twins = held_twins(graph, map(graph.schema.edge_type, request.exclude_edges))
+    reply = {"view": request.view, "num_edges": lookups.count_entries(graph.topology)}
+    return reply | {"twins": {str(edge_type): ids for edge_type, ids in twins.items()}}
 
 
 @operation({})

@@ -61,9 +61,8 @@ def _changes(
         ends[name] = number_nodes(workspace, NodeType(ends=own.ends), strict)
         add = {"op": "add_nodes", "node_type": name, "allow_missing": may_add}
         if own.tables:
-            links = [":".join(e.kind) for e in assembly.edges if e.is_link and e.kind[0] == name]
             add |= {"keys": _keys(workspace, listed[name]), "node_data": listed[name].data}
-            changes.append(add | {"if_exists": "update", "unlink": links})
+            changes.append(add | {"if_exists": "update"})
         # As in a load, a type that no table describes has whichever nodes its edges name.
         is_bare = name in info.nodes and not info.nodes[name].columns and not own.tables
         if own.ends and (may_add or (is_bare and options.on_missing is None)):
@@ -73,7 +72,7 @@ def _changes(
     numbered = {name: own._replace(rows=listed[name].rows) for name, own in ends.items()}
     for edges in assembly.edges:
         for kind, (src, dst), data in assembly.by_type(edges, numbered):
-            if src.shape[0]:
+            if src.shape[0] or edges.is_link:
                 change = {
                     "op": "add_edges",
                     "edge_type": ":".join(kind),
@@ -82,6 +81,9 @@ def _changes(
                 }
                 change["src"] = _keys(workspace, (listed if edges.is_link else ends)[kind[0]], src)
                 change["dst"] = _keys(workspace, ends[kind[2]], dst)
+                if edges.is_link:  # Its own table's rows, also those whose link is null.
+                    rows = listed[kind[0]].rows[edges.ends[0]]
+                    change["replacing"] = _keys(workspace, listed[kind[0]], rows)
                 changes.append(
                     change | {"on_missing": "skip" if options.on_missing == "skip" else "error"}
                 )

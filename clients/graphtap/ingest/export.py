@@ -4,9 +4,10 @@ import math
 import re
 import shutil
 import tempfile
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import chain
+from itertools import chain, compress
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -20,6 +21,7 @@ from graphtap.ingest.faults import explained, fault
 from graphtap.protocol.arrays import AnyArray
 from graphtap.protocol.schema import Column, GraphInfo, TypeSchema
 from graphtap.protocol.times import seconds_of
+from graphtap.protocol.versions import Logged
 
 GROUP_BYTES, GROUP_ROWS = 32 << 20, 1 << 20
 NOT_IN_PARQUET = "bfloat16", "complex64", "complex128"
@@ -82,6 +84,9 @@ class _Export:
     def __init__(self, graph: Exportable, folder: Path) -> None:
         self._graph, self._folder, self._files = graph, folder, set[str]()
         self._keys: dict[str, Any] = {}
+        # By node type and column, or for the edge types, which share their codes, by column.
+        self._listed: list[tuple[tuple[str, str], list[str]]] = []
+        self._used: dict[tuple[str, str], set[str]] = defaultdict(set)
 
     def _write(
         self,
@@ -92,6 +97,7 @@ class _Export:
         take: Callable[[str, AnyArray], AnyArray],
         categories: Callable[[str], list[str]],
         always_list: bool = False,
+        scope: str = "",
     ) -> dict[str, Any]:
         """Returns the options that read the file back."""
         file = re.sub(r"[^\w-]+", "-", title).strip("_-")[:100] or "table"
@@ -125,9 +131,12 @@ class _Export:
         ) as writer:
             for group in chain([first], rest):
                 writer.write_table(group)
+        for name, own in texts.items():
+            self._used[scope, name].update(compress(own, used[name]))
         texts = {name: [text for text in own if text is not None] for name, own in texts.items()}
         implied = [n for n, own in texts.items() if own == sorted(own) and used[n][:-1].all()]
         orders = {n: own for n, own in texts.items() if always_list or n not in implied}
+        self._listed += [((scope, name), own) for name, own in orders.items()]
         dtypes = {name: own.dtype for name, own in columns.items() if own.dtype in NOT_IN_PARQUET}
         options = {"categories": orders, "dtypes": dtypes, "allow_empty": not len(ids)}
         return {"table": f"{file}.parquet"} | {name: own for name, own in options.items() if own}
@@ -153,6 +162,7 @@ class _Export:
             lambda own: {key: key_of(own)},
             partial(graph.take, type=node_type),
             partial(graph.categories, type=node_type),
+            scope=node_type,
         )
         if keys.type == pa.large_string():
             options["dtypes"] = options.get("dtypes", {}) | {key: "text"}
@@ -197,6 +207,9 @@ class _Export:
         info = self._graph.info
         nodes: Any = {name: self.nodes(name, schema) for name, schema in info.nodes.items()}
         edges: Any = {t: self.edges(t, own) for t, own in info.edges.items() if not own.is_made}
+        if Logged.of(info.version) or any(t.removed for t in (info.nodes | info.edges).values()):
+            for column, texts in self._listed:  # The rest were removed or overwritten.
+                texts[:] = filter(self._used[column].__contains__, texts)
         if not info.typed:
             (nodes,), (edges,) = nodes.values(), edges.values()
         made = [info.edges[str(own.reverse_of)] for own in info.edges.values() if own.is_made]

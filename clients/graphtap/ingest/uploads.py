@@ -98,7 +98,7 @@ def index_of(value: Any) -> Any:
     return None if np.array_equal(index, np.arange(len(value))) else index
 
 
-def _check_index(name: str, value: Any, owners: Callable[[], Any] | None) -> None:
+def check_index(name: str, value: Any, owners: Callable[[], Any] | None) -> None:
     """Rows are taken by position, so labels that could mean another order are refused.
 
     `owners` gives the keys of the nodes, or the edges' ends, or None.
@@ -126,7 +126,7 @@ def by_name(name: str, columns: Any) -> Mapping[str, Any]:
 def as_columns(name: str, columns: Any, owners: Callable[[], Any] | None = None) -> Message:
     given = by_name(name, columns)
     for key, value in given.items():
-        _check_index(f"{name}[{key!r}]", value, owners)
+        check_index(f"{name}[{key!r}]", value, owners)
     return {key: _column(f"{name}[{key!r}]", value) for key, value in given.items()}
 
 

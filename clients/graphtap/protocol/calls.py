@@ -25,6 +25,7 @@ class Describe(NamedTuple):
     """Gets the `GraphInfo` on which the servers agree."""
 
     path: str
+    persists: bool = False  # As an operation does.
 
 
 class IsEverywhere(NamedTuple):

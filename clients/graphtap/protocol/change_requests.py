@@ -29,7 +29,6 @@ class AddNodes(Model):
     node_data: Rows = Field(default_factory=dict)
     if_exists: IfKeyExists = Field("error", description="For a node whose key is there already.")
     allow_missing: bool = Field(False, description="Columns that are left out get NaN, or no text.")
-    unlink: list[str] = Field([], description="Edge types whose edges an updated node loses.")
 
 
 class AddEdges(Model):
@@ -42,6 +41,9 @@ class AddEdges(Model):
     edge_data: Rows = Field(default_factory=dict)
     by_key: ByKey = False
     on_missing: Literal["error", "skip"] = Field("error", description="For an unknown key's edge.")
+    replacing: NamesField | None = Field(
+        None, description="Keys of sources whose edges these replace. One that stays keeps its id."
+    )
 
 
 class SetNodeData(Model):
@@ -99,4 +101,4 @@ class Changes(Model):
         None, description="Makes a retry harmless. New for each request."
     )
     if_version: str | None = Field(None, description="Refuse unless this is the current version.")
-    version: str | None = Field(None, description="The version that any ids were taken from.")
+    version: str | None = Field(None, description="Refuse unless ids mean what they did in it.")

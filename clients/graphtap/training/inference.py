@@ -5,8 +5,10 @@ from typing import Any
 import numpy as np
 import torch
 
+from graphtap.batch import Index
 from graphtap.client import Client
 from graphtap.graph import Graph
+from graphtap.protocol.errors import InvalidRequest, VersionGone
 from graphtap.protocol.inputs import split_edge_type
 from graphtap.training.model import Model, Rows, Stores
 
@@ -38,17 +40,29 @@ def embed(model: Model, graph: Graph, features: str, device: Any) -> Rows:
     return rows
 
 
+def _store_piece(
+    client: Client, graph: Graph, name: str, node_type: str, ids: Index, rows: torch.Tensor
+) -> Graph:
+    while True:
+        newest = client._look_up(graph.name, ids_from=graph.version)
+        schema = newest.info.nodes[node_type]
+        own = np.intersect1d(ids, newest.nodes(type=node_type)) if schema.removed else ids
+        try:
+            old = schema.columns.get(name)
+            if old and (old.dtype, old.shape) != ("float32", rows.shape[1:]):
+                zeros = rows.new_zeros(schema.count, rows.shape[1])
+                newest.with_node_data({name: zeros}, type=node_type)
+            return newest.set_node_data(own, {name: rows[own]}, node_type=node_type)
+        except (InvalidRequest, VersionGone) as error:
+            now = client.graph(graph.name).info
+            was_overtaken = isinstance(error, VersionGone) and now.version != newest.version
+            if not was_overtaken and now.nodes[node_type].removed == schema.removed:
+                raise
+
+
 def store(client: Client, graph: Graph, name: str, embeddings: Rows) -> Graph:
     """In the newest version, whatever has been added to it or removed from it meanwhile."""
     for node_type, rows in embeddings.items():
-        newest = client.graph(graph.name)
-        schema = newest.info.nodes[node_type]
-        ids = np.intersect1d(graph.nodes(type=node_type), newest.nodes(type=node_type))
-        old = schema.columns.get(name)
-        if old and (old.dtype, old.shape) != ("float32", rows.shape[1:]):
-            newest.with_node_data(
-                {name: rows.new_zeros(schema.count, rows.shape[1])}, type=node_type
-            )
-        for piece in np.array_split(ids, rows.nbytes // PIECE_BYTES + 1):
-            made = graph.set_node_data(piece, {name: rows[piece]}, node_type=node_type)
+        for ids in np.array_split(graph.nodes(type=node_type), rows.nbytes // PIECE_BYTES + 1):
+            made = _store_piece(client, graph, name, node_type, ids, rows)
     return made

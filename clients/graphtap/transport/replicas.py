@@ -95,8 +95,9 @@ class Replicas:
         match request:
             case calls.Operation(path, message):
                 return self.call(path, message)
-            case calls.Describe(path):
-                return self._describe(path)
+            case calls.Describe(path, persists):
+                describe = partial(self._describe, path)
+                return self._persist(describe) if persists else describe()
             case calls.IsEverywhere(path):
                 return len(self._servers) == 1 or all(self._on_all(partial(_version, path=path)))
             case calls.Broadcast(method, path, body, must_reach_all):

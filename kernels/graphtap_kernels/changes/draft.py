@@ -1,22 +1,23 @@
 """A version in the making. Each change is checked against it, and then taken as steps."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, Literal
 
 import numpy as np
 
 from graphtap_kernels.arrays.checks import check_same_length, unknown
 from graphtap_kernels.changes import queries, steps, values
-from graphtap_kernels.graph import reverses
+from graphtap_kernels.graph import reverses, times
 from graphtap_kernels.graph.build import Columns, values_of
 from graphtap_kernels.graph.keys import find_keys, no_such_key
-from graphtap_kernels.graph.parts import own_removed
 from graphtap_kernels.graph.schema import EdgeType, Owner, kind_of
 from graphtap_kernels.graph.snapshot import Snapshot, commit
 from graphtap_kernels.graph.vocabulary import Vocabulary
 from graphtap_kernels.runtime.errors import InvalidInput, LimitExceeded
 from graphtap_kernels.runtime.portable import HostArray
+
+ROW_TIME = "time"  # What loading calls the time of a table's rows, and of their links.
 
 
 class Draft:
@@ -80,16 +81,8 @@ class Draft:
         if (is_new := is_used[:-1] & (found < 0)).any():
             added, which = np.unique(names[is_new], return_inverse=True)
             found[is_new] = known.size + which
-            for other in graph.holders(name, kind_of(owner)):
-                own = graph.columns[other].categories.get(name)
-                is_alike = other == owner or (
-                    isinstance(other, EdgeType)
-                    and graph.schema.origin(other) == other
-                    and own
-                    and np.array_equal(own.values, known.values)
-                )
-                if is_alike:
-                    self._take(steps.EditCategories(other, name, Vocabulary.of(added).stored, None))
+            for other in queries.sharing_codes(graph, owner, name):
+                self._take(steps.EditCategories(other, name, Vocabulary.of(added).stored, None))
         return np.asarray(np.append(found, -1)[codes])
 
     def _rows(self, owner: Owner, name: str, given: Any) -> HostArray:
@@ -102,7 +95,12 @@ class Draft:
         if not self.graph.has(owner, name):
             like = rows[:0].astype(np.float64) if kind == "dates" else rows[:0]
             self._take(steps.DeclareColumn(owner, name, like, kind))
-        values.check_kind(label, kind, stored := values.kind_stored(self.graph, owner, name), rows)
+        stored = values.kind_stored(self.graph, owner, name)
+        if kind != stored and values.are_all_missing(given):
+            return values.missing_rows(label, stored, self.graph.column(owner, name), len(rows))
+        values.check_kind(label, kind, stored, rows)
+        if kind == "numbers":
+            times.check_scale(self.graph, owner, name, label, rows)
         if kind == "text":
             return self._codes(owner, name, *given)
         is_whole = self.graph.column(owner, name).dtype.kind == "i"
@@ -116,18 +114,24 @@ class Draft:
                 kind = kind_of(owner)
                 raise InvalidInput(f"{kind}_data[{name!r}] has {rows} rows for {count} {kind}s.")
 
+    def _refuse_new_columns(self, owner: Owner, columns: Columns) -> None:
+        """A name may be misspelt, so only a type that has no rows yet takes them this way."""
+        kind, known = kind_of(owner), self.graph.columns[owner].data
+        if (extra := sorted(columns.keys() - known.keys())) and self.graph.schema.count(owner):
+            error = unknown(f"{kind} column", extra[0], known)
+            raise InvalidInput(f"{error} To make one, use set_{kind}_data.")
+
     def _new_rows(
         self, owner: Owner, columns: Columns, count: int, allow_missing: bool = False
     ) -> dict[str, HostArray]:
-        """For every column of the type. Only one that has no rows yet takes new columns."""
+        """For every column of the type."""
         graph, kind, known = self.graph, kind_of(owner), self.graph.columns[owner].data
-        if (extra := sorted(columns.keys() - known.keys())) and graph.schema.count(owner):
-            error = unknown(f"{kind} column", extra[0], known)
-            raise InvalidInput(f"{error} To make one, use set_{kind}_data.")
+        self._refuse_new_columns(owner, columns)
         if (lacking := sorted(known.keys() - columns.keys())) and not allow_missing:
             of = f" of {owner}" * graph.schema.typed
+            way = " With allow_missing, floats and text may be left out." * (kind == "node")
             raise InvalidInput(
-                f"New {kind}s{of} need every column, but {kind}_data lacks {lacking}."
+                f"New {kind}s{of} need every column, but {kind}_data lacks {lacking}.{way}"
             )
         found = {name: self._rows(owner, name, given) for name, given in columns.items()}
         for name in lacking:
@@ -161,7 +165,6 @@ class Draft:
         columns: Columns,
         if_exists: Literal["error", "update", "keep"] = "error",
         allow_missing: bool = False,
-        unlink: Sequence[EdgeType] = (),
     ) -> None:
         keys = None
         if stored_keys is not None:
@@ -182,9 +185,9 @@ class Draft:
                     "its node gets these values, and with 'keep' it stays as it is."
                 )
             if if_exists == "update":
+                self._refuse_new_columns(node_type, columns)
                 old = {name: values.rows_of(own, is_old) for name, own in columns.items()}
                 self.set_rows(node_type, ids[is_old], old)
-                self._unlink(node_type, ids[is_old], unlink)
             columns = {name: values.rows_of(own, ~is_old) for name, own in columns.items()}
             count = len(keys := keys[~is_old])
         if not count:
@@ -199,15 +202,6 @@ class Draft:
         data = self._new_rows(node_type, columns, count, allow_missing)
         self._take(steps.AddNodes(node_type, count, data, new_keys))
         self._count("added", node_type, count)
-
-    def _unlink(self, node_type: str, nodes: HostArray, edge_types: Sequence[EdgeType]) -> None:
-        for edge_type in edge_types:
-            self._own(edge_type)
-            if edge_type.src != node_type:
-                raise InvalidInput(
-                    f"unlink names {edge_type}, which does not start at {node_type}."
-                )
-            self._remove(edge_type, *queries.edges_at(self.graph, edge_type, nodes, ["out"]))
 
     def add_edges(
         self, edge_type: EdgeType, src: HostArray, dst: HostArray, columns: Columns
@@ -231,7 +225,13 @@ class Draft:
             self._count("added", edge_type, len(src))
 
     def add_edges_by_key(
-        self, edge_type: EdgeType, src: HostArray, dst: HostArray, columns: Columns, may_skip: bool
+        self,
+        edge_type: EdgeType,
+        src: HostArray,
+        dst: HostArray,
+        columns: Columns,
+        may_skip: bool,
+        replacing: HostArray | None = None,
     ) -> None:
         src, dst = (
             self.find(edge_type.src, src, not may_skip),
@@ -239,9 +239,31 @@ class Draft:
         )
         check_same_length(src=src, dst=dst)
         self._check_lengths(edge_type, columns, len(src))
-        known = (src >= 0) & (dst >= 0)
-        columns = {name: values.rows_of(own, known) for name, own in columns.items()}
-        self.add_edges(edge_type, src[known], dst[known], columns)
+        is_new = (src >= 0) & (dst >= 0)
+        if replacing is not None:
+            ids = self._keep_only(edge_type, self.find(edge_type.src, replacing), src, dst)
+            old = {name: values.rows_of(own, ids >= 0) for name, own in columns.items()}
+            self._refuse_new_columns(edge_type, columns)
+            self.set_rows(edge_type, ids[ids >= 0], old)
+            is_new &= ids < 0
+        columns = {name: values.rows_of(own, is_new) for name, own in columns.items()}
+        self.add_edges(edge_type, src[is_new], dst[is_new], columns)
+
+    def _keep_only(
+        self, edge_type: EdgeType, nodes: HostArray, src: HostArray, dst: HostArray
+    ) -> HostArray:
+        """Of the edges out of some nodes. Returns each pair's edge, or -1.
+
+        One that stays keeps its id, so a view that holds it out goes on doing so.
+        """
+        self._own(edge_type)
+        old_src, old_dst, ids = queries.edges_at(self.graph, edge_type, nodes, ["out"])
+        width, found = np.int64(self.graph.schema.nodes[edge_type.dst] + 1), np.full(len(src), -1)
+        pairs = old_src * width + old_dst, src * width + dst
+        _, old, given = np.intersect1d(*pairs, return_indices=True)
+        found[given] = ids[old]
+        self._remove(edge_type, *(np.delete(each, old) for each in (old_src, old_dst, ids)))
+        return found
 
     def set_rows(self, owner: Owner, ids: HostArray, columns: Columns) -> None:
         self._own(owner)
@@ -263,6 +285,20 @@ class Draft:
                 self._take(steps.SetRows(owner, name, own, rows, ends))
             if len(self.steps) > taken:
                 self._count("set", owner, len(ids), f"rows of {name}")
+            if name == ROW_TIME and isinstance(owner, str) and len(own):
+                self._move_links(owner, ids, values.rows_of(given, order))
+
+    def _move_links(self, node_type: str, nodes: HostArray, given: Any) -> None:
+        """A foreign key's edge has its row's time. The nodes are rising."""
+        for edge_type, own in self.graph.schema.edges.items():
+            if (
+                own.foreign_key
+                and edge_type.src == node_type
+                and self.graph.has(edge_type, ROW_TIME)
+            ):
+                src, _, ids = queries.edges_at(self.graph, edge_type, nodes, ["out"])
+                rows = values.rows_of(given, np.searchsorted(nodes, src))
+                self.set_rows(edge_type, ids, {ROW_TIME: rows})
 
     def _remove(self, edge_type: EdgeType, src: HostArray, dst: HostArray, ids: HostArray) -> None:
         if len(ids):
@@ -297,16 +333,21 @@ class Draft:
     def skip_ids(self, later: Snapshot) -> None:
         """Those that a later version of the same graph has used."""
         schema = self.graph.schema
-        owners: list[Owner] = [*schema.nodes, *(t for t in schema.edges if schema.origin(t) == t)]
-        for owner in owners:
+        for owner in schema.own_types():
             if (more := later.schema.count(owner) - schema.count(owner)) > 0:
                 self._take(steps.SkipIds(owner, later.schema.count(owner)))
                 self._count("skipped", owner, more, f"{kind_of(owner)} ids")
 
     def erase_unused_texts(self) -> None:
-        """In the types that have lost rows, since a text may be all that is left of one."""
-        for owner in own_removed(self.graph):
-            for name in self.graph.columns[owner].categories:
-                if (flags := queries.unused_categories(self.graph, owner, name)).any():
-                    self._take(steps.EditCategories(owner, name, None, flags))
+        """A text may be all that is left of a row that was removed or overwritten."""
+        graph, done = self.graph, set[tuple[Owner, str]]()
+        for owner in graph.schema.own_types() if graph.schema.loaded else ():
+            for name in graph.columns[owner].categories:
+                if (owner, name) in done:
+                    continue
+                alike = queries.sharing_codes(graph, owner, name)
+                done |= {(other, name) for other in alike}
+                if (flags := queries.unused_categories(graph, alike, name)).any():
+                    for other in alike:
+                        self._take(steps.EditCategories(other, name, None, flags))
                     self._count("erased", owner, int(flags.sum()), f"texts of {name}")

@@ -54,10 +54,25 @@ def earlier_than(graph: Snapshot, owner: Owner, name: str, before: float) -> Hos
     return np.concatenate([np.zeros(0, np.int64), *found])
 
 
-def unused_categories(graph: Snapshot, owner: Owner, name: str) -> HostArray:
-    """Flags for the texts that no row has."""
-    column, texts = graph.column(owner, name), graph.columns[owner].categories[name].values
+def sharing_codes(graph: Snapshot, owner: Owner, name: str) -> list[Owner]:
+    """A type, and the other edge types in which the codes of its text column mean the same."""
+    if not isinstance(owner, EdgeType):
+        return [owner]
+    texts = graph.columns[owner].categories[name]
+
+    def is_alike(other: Owner) -> bool:
+        own = graph.columns[other].categories.get(name)
+        return own is texts or (own is not None and np.array_equal(own.values, texts.values))
+
+    return [t for t in graph.schema.own_types() if isinstance(t, EdgeType) and is_alike(t)]
+
+
+def unused_categories(graph: Snapshot, owners: Sequence[Owner], name: str) -> HostArray:
+    """Flags for the texts that no row has, in types that share their codes."""
+    texts = graph.columns[owners[0]].categories[name].values
     flags = np.array([*(text is not None for text in texts), False])
-    for span, is_live in graph.topology.removed(owner).pieces(column.shape[0]):
-        flags[column.read(span)[slice(None) if is_live is None else is_live]] = False
+    for owner in owners:
+        column = graph.column(owner, name)
+        for span, is_live in graph.topology.removed(owner).pieces(column.shape[0]):
+            flags[column.read(span)[slice(None) if is_live is None else is_live]] = False
     return flags[:-1]

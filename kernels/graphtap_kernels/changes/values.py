@@ -6,6 +6,7 @@ import numpy as np
 
 from graphtap_kernels.arrays.floats import is_float
 from graphtap_kernels.changes.steps import Kind
+from graphtap_kernels.graph.build import values_of
 from graphtap_kernels.graph.columns import Column
 from graphtap_kernels.graph.schema import Owner
 from graphtap_kernels.graph.snapshot import Snapshot
@@ -28,6 +29,14 @@ def rows_of(given: Any, which: HostArray) -> Any:
     if isinstance(given, dict):
         return {mark: values[which] for mark, values in given.items()}
     return (given[0][which], given[1]) if isinstance(given, tuple) else given[which]
+
+
+def are_all_missing(given: Any) -> bool:
+    """Then nothing tells whether they were meant as text, dates or numbers."""
+    if isinstance(given, tuple):
+        return bool((given[0] < 0).all())
+    rows = values_of(given)
+    return rows.ndim == 1 and is_float(rows.dtype) and bool(np.isnan(rows).all())
 
 
 def check_kind(label: str, given: Kind, stored: Kind, values: HostArray) -> None:

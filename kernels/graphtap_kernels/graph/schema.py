@@ -137,6 +137,10 @@ class Schema:
         """The type whose ids and columns it has: itself, or the one that it was made from."""
         return self.edges[edge_type].made_from or edge_type
 
+    def own_types(self) -> list[Owner]:
+        """The node types and edge types, without the reverses that were made from others."""
+        return [*self.nodes, *(t for t, own in self.edges.items() if not own.made_from)]
+
     def sharing_ids(self, owner: Owner) -> list[Any]:
         """The type, and a reverse that was made from it."""
         if not isinstance(owner, EdgeType):

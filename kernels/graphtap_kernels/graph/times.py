@@ -119,6 +119,27 @@ def check_unit(graph: Snapshot, name: str, option: str, given: HostArray, are_da
         )
 
 
+def check_scale(graph: Snapshot, owner: Owner, name: str, label: str, given: HostArray) -> None:
+    """Refuse plain numbers that would be far off in a column that holds recent Unix seconds."""
+    column, dated = graph.column(owner, name), graph.schema.is_datetime(owner, name)
+    if given.ndim != 1 or len(column.shape) != 1 or given.dtype.kind not in "iuf":
+        return
+    is_off = given > np.int64(LAST_SECOND)
+    if dated:  # As are 20270131, a year or a duration.
+        is_off |= (given > 0) & (given < np.int64(RECENT_SECONDS[0]))
+    if column.dtype.kind not in "iuf" or not len(off := given[is_off & np.isfinite(given)]):
+        return
+    own = graph.bounds(owner, name, len)
+    if not len(own) or not _are_seconds(own):
+        return
+    low, high = own.tolist()
+    if dated or any(low / 2 < off.max() / factor < high * 1.5 for factor, _ in FINER_UNITS):
+        raise InvalidInput(
+            f"{label} has {off.max()}, but {name!r} holds Unix seconds, from {low} to {high}. "
+            f"Give {'datetimes as they are, or ' * dated}seconds."
+        )
+
+
 def as_stored(graph: Snapshot, name: str, given: HostArray) -> HostArray:
     """A narrow float may have rounded a seed's own moment down, which would make it the past."""
     for dtype in _columns(graph, name).floats:

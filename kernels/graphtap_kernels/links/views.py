@@ -1,9 +1,12 @@
 """Views: a graph without some edges and their reverses, with the same edge ids."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from graphtap_kernels.arrays.ragged import offsets_of, places_in
 from graphtap_kernels.graph import reverses
+from graphtap_kernels.graph.lookups import visible_edges
 from graphtap_kernels.graph.schema import EdgeType
 from graphtap_kernels.graph.snapshot import HoldOut, Snapshot
 from graphtap_kernels.runtime.errors import InvalidInput
@@ -92,3 +95,16 @@ def with_reverses(graph: Snapshot, excluded: dict[EdgeType, HostArray]) -> HoldO
                 held[other] = _twins(graph, via, held[via], other)
             found.setdefault(other, []).append(held[other])
     return HoldOut({edge_type: np.concatenate(ids) for edge_type, ids in found.items()})
+
+
+def held_twins(view: Snapshot, excluded: Iterable[EdgeType]) -> dict[EdgeType, HostArray]:
+    """What a view holds out in the user's own reverses of these types."""
+    found, origin = {}, view.schema.origin
+    for edge_type in excluded:
+        for other in map(origin, reverses.family(view, edge_type)):
+            if other != origin(edge_type) or reverses.is_own_reverse(view, other):
+                is_held = np.zeros(view.schema.count(other), bool)
+                is_held[visible_edges(view.topology.whole, other)] = True
+                is_held[visible_edges(view.topology, other)] = False
+                found[other] = np.flatnonzero(is_held)
+    return found

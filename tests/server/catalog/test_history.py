@@ -14,7 +14,7 @@ from support import servers
 from support.cli import run
 from support.graphs import skewed_edges
 from support.oracle import assert_same
-from support.servers import eventually, fresh_name
+from support.servers import eventually, fresh_name, stored_bytes
 
 EDGES = skewed_edges(200, 2000)
 MEGABYTE = 1 << 17  # Of float64.
@@ -30,10 +30,6 @@ def value_of(graph):
 
 def versions(client, name="g"):
     return [entry.version for entry in client.history(name)]
-
-
-def stored_bytes(folder):
-    return b"".join(path.read_bytes() for path in folder.rglob("*") if path.is_file())
 
 
 def test_tags_history_and_restore(client):

@@ -310,3 +310,13 @@ def test_loaders_ask_for_less_when_many_share_the_pool():
         others = [graph.take("x", seeds[:1024]) for _ in range(40)]
         assert requests_for_an_epoch() > 2 * alone
         del others
+
+
+def test_a_follower_waits_out_a_restart():
+    with ThreadPoolExecutor() as threads:
+        with serving() as (_, url):
+            graphtap.connect(url).create_graph("g", [0], [1], keys=["a", "b"])
+            live = graphtap.connect(url).graph("g", follow=True)
+        asked = threads.submit(live.keys)
+        with serving(port=httpx.URL(url).port):
+            assert asked.result() == ["a", "b"]
