@@ -79,6 +79,11 @@ class _Stream:
     def weighted(self) -> Any:
         return self.graph.sample([0], [10, 10], weight_attr="w")
 
+    def weighted_batch(self) -> Any:
+        return self.graph.sample(
+            RNG.integers(0, self.graph.num_nodes, 1024), [15, 10, 5], weight_attr="w"
+        )
+
     def membership(self) -> Any:
         return self.graph.edge_ids([1], [0])
 
@@ -114,10 +119,10 @@ def _plain(bench: Bench, src: Any, dst: Any) -> None:
             )
             compare(
                 "The same and a sample",
-                median(stream.time(SIZE, _Stream.plain)),
+                1e3 / median(stream.time(SIZE, _Stream.plain)),
                 "DGL",
-                1e3 * seconds,
-                "ms",
+                1 / seconds,
+                "a second",
             )
         steady = stream.time(SIZE, times=(len(src) * 11 // 10 - stream.graph.num_edges) // SIZE)
         compare(
@@ -139,13 +144,10 @@ def _plain(bench: Bench, src: Any, dst: Any) -> None:
         report("`sample` after that", changed, fresh._replace(who="the same graph, fresh"))
         step = (src % 10 == 0) & (dst % 10 == 0)
         small = _Stream(client, src[step] // 100, dst[step] // 100)
-        compare(
-            f"{SIZE:,} edges",
-            median(took),
-            "on a graph a hundredth the size",
-            median(small.time(SIZE)),
-            "ms",
-        )
+        on_small = median(small.time(SIZE))
+        for title, own in (("the first", took), ("the later ones", steady)):
+            against = "on a graph a hundredth the size"
+            compare(f"{SIZE:,} edges, {title}", median(own), against, on_small, "ms")
 
 
 def _indexed(bench: Bench, title: str, stream: _Stream, *uses: Callable[[_Stream], Any]) -> None:
@@ -163,6 +165,9 @@ def run(bench: Bench) -> None:
         _indexed(
             bench, f"{SIZE:,} edges, with the time, weight and membership indexes", stream, *uses
         )
+        after = statistics.median(stream.time(SIZE, _Stream.weighted_batch, times=20))
+        quiet = statistics.median(_milliseconds(stream.weighted_batch, 200)[-20:])
+        compare("The same and a full weighted batch", after, "the batch alone", quiet, "ms")
     with durable(bench) as client:
         leaves = np.arange(1, 10**7 + 1)
         stream = _Stream(client, leaves, np.zeros_like(leaves), t=leaves - 1)

@@ -11,6 +11,22 @@ from graphtap_server.catalog.served import Served
 
 MAX_RECENT = 64  # Of a graph's changed versions that are pinned, and of those that are not.
 UNPINNED_SECONDS = 5.0
+RECENT_COST, ANCHOR_EVERY = 0.03, 32  # Seconds of replay, and versions.
+
+
+def _surplus(earlier: list[Served], current: Served) -> list[Served]:
+    """A stream keeps only its latest versions open. Large changes share little memory, so of those
+    it keeps few, and some anchors from which the rest are soon replayed.
+    """
+    earlier = sorted(earlier, key=lambda each: each.last_used, reverse=True)
+    pinned, others = ([e for e in earlier if e.is_pinned is flag] for flag in (True, False))
+    surplus, cost = pinned[MAX_RECENT:], 0.0
+    for place, each in enumerate(others):
+        is_anchor = each.number % ANCHOR_EVERY == 0 and current.number - each.number <= MAX_RECENT
+        if (cost > RECENT_COST or place >= MAX_RECENT) and not is_anchor:
+            surplus.append(each)
+        cost += each.cost
+    return surplus
 
 
 class Resident:
@@ -57,17 +73,17 @@ class Resident:
         self.close_idle()
         self._account()
 
-    def advance(self, versions: list[Served]) -> None:
-        """To the last of some changes. A stream of them keeps only its latest versions open."""
+    def advance(self, versions: list[Served], cost: float) -> None:
+        """To the last of some changes, which would take `cost` seconds to replay."""
         name = versions[0].info.name
         self.current[name].last_used = time.monotonic()
+        for each in versions:
+            each.cost = cost / len(versions)
         with self._lock:
             self._earlier = [*self._earlier, self.current[name], *versions[:-1]]
             self.current = self.current | {name: versions[-1]}
         own = [each for each in self._earlier if each.is_changed and each.info.name == name]
-        own.sort(key=lambda each: each.last_used)
-        pools = ([id(e) for e in own if e.is_pinned is pinned] for pinned in (True, False))
-        if surplus := {key for pool in pools for key in pool[:-MAX_RECENT]}:
+        if surplus := set(map(id, _surplus(own, versions[-1]))):
             self.close(lambda each: id(each) in surplus)
 
     def remove(self, name: str) -> None:

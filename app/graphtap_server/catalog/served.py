@@ -49,6 +49,7 @@ class Served:
         self.mapped, self.in_shards, self.is_changed = mapped, in_shards, False
         self.commit = Commit(change="", version=manifest.version)  # Whose files it needs.
         self.entries = 0  # Of that commit's log.
+        self.cost = 0.0  # Seconds to replay the changes from the version that was open before it.
         self.last_used = self.use_noted = -math.inf
         self.is_pinned, self._views = False, RecentViews()
         self._describe(name, manifest.version)
@@ -100,6 +101,11 @@ class Served:
         """Equal for the versions that come from one load, and so have their ids in common."""
         loaded = self.local.schema.loaded
         return loaded.digest if loaded else self.manifest.load
+
+    @property
+    def number(self) -> int:
+        """Of the versions in its era before it."""
+        return self.commit.number + self.entries
 
     @property
     def key(self) -> Key:

@@ -271,7 +271,7 @@ class GraphStore:
             journal.append(records)
             for served in versions:
                 self._retention.hold(name, served.commit.version, served)
-            self._resident.advance(versions)
+            self._resident.advance(versions, sum(each.entry.cost for each in records))
             if is_first:
                 self._seen[name] = self._folder.state(name)
             self._seen[name].logs[journal.log.path.name] = journal.log.size
@@ -377,9 +377,8 @@ class GraphStore:
         if served and old and is_checkpoint and old.commit.era == journal.commit.era:
             with suppress(Unreadable):  # The log that it ended is the quicker way to it.
                 if len(old.log.read().entries) > served.entries and may_move(served):
-                    self._resident.advance(
-                        [self._opener.replayed(served, old.head, served.entries)]
-                    )
+                    made = self._opener.replayed(served, old.head, served.entries)
+                    self._advance(served, made, old.log)
         served = self._resident.current.get(name)
         made = self._opener.served_at(name, journal.head)
         if served and not (
@@ -392,9 +391,12 @@ class GraphStore:
             and made.commit.log == served.commit.log
             and made is not served
         ):
-            self._resident.advance([made])
+            self._advance(served, made, journal.log)
         self._put(made)
         self._placement.announce(made)
+
+    def _advance(self, served: Served, made: Served, own: Log) -> None:
+        self._resident.advance([made], sum(each.cost for each in own.entries[served.entries :]))
 
     def _read_journal(self, name: str) -> Journal:
         journal = self._journals[name] = Journal(self._folder, name, self._journals.get(name))

@@ -7,6 +7,7 @@ from functools import partial
 
 from graphtap.protocol.errors import GraphtapError
 from graphtap.protocol.schema import GraphInfo
+from graphtap_server.allocator import return_freed_memory
 from graphtap_server.catalog.appends import Wish
 from graphtap_server.catalog.changes import Changes
 from graphtap_server.catalog.checkpoints import Checkpoints, Prepared
@@ -77,6 +78,7 @@ class Writer:
                 prepared = await self._saver.run(partial(self._prepare, name))
                 await self._loader.run(partial(self._finish, prepared))
                 del prepared
+                await self._saver.run(return_freed_memory)
             except (FileNotFoundError, GraphtapError):  # Another change has swept it away.
                 await asyncio.sleep(RETRY_SECONDS / 10)
             except Exception as error:
