@@ -101,6 +101,7 @@ def run(settings: Settings) -> None:
         proxy_headers=False,
         server_header=False,
         timeout_keep_alive=75,
+        timeout_graceful_shutdown=settings.shutdown_seconds,  # type: ignore[arg-type]
         ssl_certfile=settings.tls_cert,
         ssl_keyfile=settings.tls_key,
     )

@@ -103,6 +103,8 @@ class Settings(BaseSettings):
     """When a shared buffer that is not released is left to its client, and an idle one freed."""
     stall_seconds: PositiveFloat = 30
     """When a client that has stopped reading its reply is cut off."""
+    shutdown_seconds: PositiveFloat = 2
+    """How long requests in flight may take after SIGTERM. The rest get 503."""
     replaced_seconds: PositiveFloat = 300
     """How long after its last use an earlier version counts as in use, and stays in memory."""
     history_seconds: PositiveFloat = 86_400
