@@ -24,6 +24,7 @@ SUITES = [
     "changes",
     "stream",
     "startup",
+    "stopping",
     "soak",
 ]
 

@@ -3,33 +3,41 @@
 It lasts a hundred times `--seconds`. Every batch is checked against arithmetic: in generation g,
 node v's neighbours are (v + 1 ... v + 20) * 7, modulo the nodes, and its features are all v + g.
 Writers meanwhile add numbered edges to a second graph, which must hold each of them exactly once.
+Readers and writers are two teams, with a token each. In every other span of five seconds, the
+writers' team also sends heavy requests and abandons them, while a reader times short ones.
 """
 
 import multiprocessing
+import os
 import random
+import secrets
 import socket
 import subprocess
 import tempfile
 import time
+from contextlib import suppress
 from typing import Any
 
+import httpx
 import numpy as np
 import psutil
 
 import graphtap
-from benchmarks.harness import Bench
+from benchmarks.harness import Bench, compare
 from graphtap.embedded import SERVER_COMMAND
 
 FORK = multiprocessing.get_context("fork")
 NODES, DEGREE, WIDTH, CLIENTS, SERVER_KILLS = 50_000, 20, 64, 64, 5
 WRITERS = 8  # Of the clients.
+ABANDONERS, SPAN_SECONDS, ROOT = 4, 5, secrets.token_hex(16)
+HEAVY = {"starts": [0] * 100, "k": 1, "length": 100_000, "num_walks": 1, "p": 1e9}
 DST = np.arange(NODES).repeat(DEGREE)
 SRC = (DST + 1 + np.arange(len(DST)) % DEGREE) * 7 % NODES
 
 
 def _upload(url: str, generation: int) -> str:
     x = np.broadcast_to(np.arange(NODES, dtype=np.float32)[:, None] + generation, (NODES, WIDTH))
-    return graphtap.connect(url).create_graph("g", SRC, DST, node_data={"x": x}).version
+    return graphtap.connect(url, token=ROOT).create_graph("g", SRC, DST, node_data={"x": x}).version
 
 
 def _is_right(batch: graphtap.Batch, generation: float) -> bool:
@@ -41,8 +49,8 @@ def _is_right(batch: graphtap.Batch, generation: float) -> bool:
     )
 
 
-def _client(url: str, slot: int, right: Any, wrong: Any) -> None:
-    client, kept = graphtap.connect(url, shared_memory=slot % 4 > 0), None
+def _client(url: str, token: str, slot: int, right: Any, wrong: Any) -> None:
+    client, kept = graphtap.connect(url, token=token, shared_memory=slot % 4 > 0), None
     while True:
         try:
             graph = client.graph("g")
@@ -59,12 +67,12 @@ def _client(url: str, slot: int, right: Any, wrong: Any) -> None:
             raise
 
 
-def _writer(url: str, slot: int, acknowledged: Any, wrong: Any) -> None:
+def _writer(url: str, token: str, slot: int, acknowledged: Any, wrong: Any) -> None:
     """Node `slot` gets the edges 0, 1, 2 and so on, and keeps the last thousand.
 
     After a kill it sends the first change that it has no answer to again.
     """
-    client, graph = graphtap.connect(url), None
+    client, graph = graphtap.connect(url, token=token), None
     while True:
         number = acknowledged[slot]
         try:
@@ -84,12 +92,45 @@ def _writer(url: str, slot: int, acknowledged: Any, wrong: Any) -> None:
             raise
 
 
+def _is_abandoning() -> bool:
+    return time.time() // SPAN_SECONDS % 2 == 0
+
+
+def _abandoner(url: str, token: str, abandoned: Any) -> None:
+    """By hanging up, or by a timeout. Each request would take minutes."""
+    headers = {"authorization": f"Bearer {token}"}
+    while True:
+        patience = random.uniform(0.2, 1)
+        if not _is_abandoning() or time.time() % SPAN_SECONDS + patience > SPAN_SECONDS:
+            time.sleep(0.05)
+            continue
+        timeout = {"graphtap-timeout": str(patience / 2)} if random.random() < 0.5 else {}
+        with suppress(httpx.TransportError), httpx.Client(verify=False, trust_env=False) as http:
+            abandoned.value += 1
+            path = f"{url}/v1/graphs/loops/top_neighbors"
+            http.post(path, json=HEAVY, headers=headers | timeout, timeout=patience)
+
+
+def _time_short_requests(url: str, token: str, seconds: float, results: Any) -> None:
+    live = graphtap.connect(url, token=token).graph("g", follow=True)
+    stop, took = time.monotonic() + seconds, {True: [], False: []}
+    while (started := time.monotonic()) < stop:
+        own = took[_is_abandoning()]
+        live.sample([random.randrange(NODES)], [10, 10])
+        own.append(1e3 * (time.monotonic() - started))
+        time.sleep(0.01)
+    results[:] = [np.percentile(took[flag], 99) for flag in (True, False)]
+
+
 def _start(url: str, folder: str) -> subprocess.Popen[bytes]:
     options = [f"--port={url.rpartition(':')[2]}", f"--data-dir={folder}", "--log-level=error"]
-    server = subprocess.Popen([*SERVER_COMMAND, *options, "--device=cpu", "--replaced-seconds=10"])
+    server = subprocess.Popen(
+        [*SERVER_COMMAND, *options, "--device=cpu", "--replaced-seconds=10"],
+        env=os.environ | {"GRAPHTAP_TOKEN": ROOT},
+    )
     while server.poll() is None:
         try:
-            graphtap.connect(url).graphs()
+            graphtap.connect(url, token=ROOT, retry_seconds=0).graphs()
             return server
         except graphtap.Unavailable:
             time.sleep(0.2)
@@ -101,29 +142,37 @@ def run(bench: Bench) -> None:
         url = f"http://127.0.0.1:{probe.getsockname()[1]}"
     right, wrong = (FORK.Array("q", CLIENTS, lock=False) for _ in range(2))
 
-    def spawn(slot: int) -> Any:
-        job = FORK.Process(
-            target=_writer if slot < WRITERS else _client,
-            args=[url, slot, right, wrong],
-            daemon=True,
-        )
-        job.start()
+    abandoned, p99 = FORK.Value("q", 0, lock=False), FORK.Array("d", 2, lock=False)
+
+    def begin(target: Any, *arguments: Any) -> Any:
+        (job := FORK.Process(target=target, args=[url, *arguments], daemon=True)).start()
         return job
+
+    def spawn(slot: int) -> Any:
+        own = (_writer, writers) if slot < WRITERS else (_client, readers)
+        return begin(*own, slot, right, wrong)
 
     with tempfile.TemporaryDirectory() as folder:
         server, generation, lost, memory = _start(url, folder), 0, 0, []
+        admin = graphtap.connect(url, token=ROOT)
+        readers = admin.create_token("readers", graphs="g")
+        writers = admin.create_token("writers", graphs="l*", role="write")
+        admin.create_graph("loops", [0] * 60, [0] * 60)
         kinds = [("node", f"r{slot}", "node") for slot in range(WRITERS)]
-        graphtap.connect(url).create_graph(
+        admin.create_graph(
             "live",
             edges=dict.fromkeys(kinds, ([], [])),
             edge_data={kind: {"n": np.zeros(0, int)} for kind in kinds},
             num_nodes={"node": WRITERS},
         )
         version, jobs = _upload(url, generation), [spawn(slot) for slot in range(CLIENTS)]
+        jobs += [begin(_abandoner, writers, abandoned) for _ in range(ABANDONERS)]
         try:
             # Five short lives that end in a kill, then a long one in which memory could grow.
             for life, share in enumerate([0.08] * SERVER_KILLS + [0.6]):
                 stop, memory = time.monotonic() + share * 100 * bench.seconds, []
+                if life == SERVER_KILLS:
+                    jobs.append(begin(_time_short_requests, readers, 59 * bench.seconds, p99))
                 while time.monotonic() < stop:
                     time.sleep(2)
                     jobs[slot := random.randrange(CLIENTS)].kill()
@@ -137,7 +186,8 @@ def run(bench: Bench) -> None:
                     server.kill()
                     server.wait()
                     server = _start(url, folder)
-                    lost += graphtap.connect(url).graph("g").version != version
+                    lost += admin.graph("g").version != version
+            jobs[-1].join()
         finally:
             for job in [*jobs, server]:
                 job.kill()
@@ -151,5 +201,7 @@ def run(bench: Bench) -> None:
         "; ".join(f"{mb:,.0f} MB, {fds:.0f} files" for mb, fds in quarters),
         "| | |",
     )
+    title = f"Short requests' p99, beside {abandoned.value:,} abandoned ones"
+    compare(title, p99[0], "without them", p99[1], "ms")
     if sum(wrong) or lost or not min(right[:WRITERS]) or not sum(right[WRITERS:]):
         raise SystemExit("The soak failed.")

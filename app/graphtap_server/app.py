@@ -7,9 +7,10 @@ from fastapi import FastAPI
 from graphtap.protocol.schema import Error
 from graphtap_server.execution.service import Service
 from graphtap_server.http import errors, openapi
+from graphtap_server.http.access import DirectRoute, GuardedRoute, needs
 from graphtap_server.http.gate import Gate
-from graphtap_server.http.operations import OPERATIONS, DirectRoute
-from graphtap_server.routes import changes, graphs, history, pages, status
+from graphtap_server.http.operations import OPERATIONS
+from graphtap_server.routes import changes, graphs, history, pages, status, tokens
 
 
 def create_app(service: Service) -> FastAPI:
@@ -24,10 +25,12 @@ def create_app(service: Service) -> FastAPI:
         redoc_url=None,
         docs_url=None,  # Ours needs no CDN.
     )
+    app.router.route_class = GuardedRoute
     errors.add_handlers(app)
     app.add_middleware(Gate, service)
     app.include_router(graphs.routes(service))
     app.include_router(history.routes(service))
+    app.include_router(tokens.routes(service))
     changes.add_routes(app.router, service)
     for each in OPERATIONS:
         app.router.add_api_route(
@@ -37,7 +40,7 @@ def create_app(service: Service) -> FastAPI:
             name=each.path.removeprefix("/v1/").replace("s/{name}", "").replace("/", "_"),
             summary=each.handler.__name__,
             description=inspect.getdoc(each.handler),
-            openapi_extra=openapi.operation(each.path, each.model, each.example),
+            openapi_extra=needs("read") | openapi.operation(each.path, each.model, each.example),
             route_class_override=DirectRoute,
         )
     status.add_routes(app.router, service)

@@ -1,10 +1,10 @@
-"""Prometheus metrics. Label values are route templates and graph names, never raw paths."""
+"""Prometheus metrics. Label values are route templates and names, never raw paths."""
 
 from collections.abc import Callable, Iterator
 from functools import cache
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
-from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from graphtap.protocol.schema import GraphInfo
@@ -23,27 +23,47 @@ class _GraphSizes(Collector):
         yield sizes
 
 
+class _Part(Collector):
+    def __init__(self, whole: Collector, is_own: Callable[[dict[str, str]], bool]) -> None:
+        self._whole, self._is_own = whole, is_own
+
+    def collect(self) -> Iterator[Metric]:
+        for family in self._whole.collect():
+            family.samples = [each for each in family.samples if self._is_own(each.labels)]
+            if family.samples:
+                yield family
+
+
 class Metrics:
     def __init__(self, graphs: Callable[[], list[GraphInfo]]) -> None:
         self.registry = own = CollectorRegistry()
         ProcessCollector(registry=own)
         own.register(_GraphSizes(graphs))
-        requests = Counter("graphtap_requests", "Requests", ["route", "status"], registry=own)
+        requests = Counter(
+            "graphtap_requests", "Requests", ["route", "status", "token"], registry=own
+        )
         buckets = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30)
         seconds = Histogram(
             "graphtap_request_seconds", "Latency", ["route"], buckets=buckets, registry=own
         )
-        self.edges = Counter("graphtap_edges", "Edges served in batches", registry=own)
-        sent = Counter("graphtap_reply_bytes", "Bytes served", ["transport"], registry=own)
-        self.dropped = Counter("graphtap_dropped", "Requests whose client had gone", registry=own)
+        edges = Counter("graphtap_edges", "Edges served in batches", ["token"], registry=own)
+        sent = Counter("graphtap_reply_bytes", "Bytes served", ["token", "transport"], registry=own)
+        self.dropped = Counter("graphtap_dropped", "Requests that were stopped early", registry=own)
+        self.failed_checkpoints = Counter("graphtap_failed_checkpoints", "Attempts", registry=own)
         self._shard_messages = Counter("graphtap_shard_messages", "Calls to shards", registry=own)
         self._shard_bytes = Counter("graphtap_shard_bytes", "Their arrays", ["way"], registry=own)
         # Looking labels up costs more than counting.
-        self._of_route = cache(lambda r, status: (requests.labels(r, status), seconds.labels(r)))
-        self.bytes = cache(sent.labels)
+        self._of_route = cache(lambda r, *rest: (requests.labels(r, *rest), seconds.labels(r)))
+        self.bytes, self.edges = cache(sent.labels), cache(edges.labels)
 
-    def count_request(self, route: str, status: int, seconds: float) -> None:
-        count, latency = self._of_route(route, status)
+    def of(self, token: str, sees: Callable[[str], bool]) -> Collector:
+        def is_own(labels: dict[str, str]) -> bool:
+            return sees(labels["graph"]) if "graph" in labels else labels.get("token") == token
+
+        return _Part(self.registry, is_own)
+
+    def count_request(self, route: str, status: int, seconds: float, token: str) -> None:
+        count, latency = self._of_route(route, status, token)
         count.inc()
         latency.observe(seconds)
 

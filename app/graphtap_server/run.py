@@ -17,6 +17,7 @@ from graphtap_kernels.runtime.devices import DeviceUnavailable
 from graphtap_server import logs
 from graphtap_server.allocator import reuse_freed_memory
 from graphtap_server.app import create_app
+from graphtap_server.catalog import tokens
 from graphtap_server.execution.admission import Lane
 from graphtap_server.execution.service import Service
 from graphtap_server.http.gate import is_loopback
@@ -33,12 +34,16 @@ def _protocol(stall_seconds: float) -> type[HttpToolsProtocol]:
 
         def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
             super().connection_made(transport)
-            self._connection = transport, Lane()
+            self._lane = Lane()
             transport.set_write_buffer_limits(1, 0)  # Pause as soon as anything is left unsent.
+
+        def connection_lost(self, error: Exception | None) -> None:
+            super().connection_lost(error)
+            self._lane.lose()
 
         def on_message_begin(self) -> None:
             super().on_message_begin()
-            self.scope["state"]["connection"] = self._connection
+            self.scope["state"]["lane"] = self._lane
 
         def on_message_complete(self) -> None:
             super().on_message_complete()
@@ -75,7 +80,8 @@ def run(settings: Settings) -> None:
     logs.configure(settings.log_level)
     reuse_freed_memory()
     is_exposed = settings.parent_socket is None and not is_loopback(settings.host)
-    if is_exposed and not (settings.token or settings.read_token or settings.allow_anonymous):
+    has_tokens = settings.token or settings.read_token or tokens.file_of(settings).exists()
+    if is_exposed and not (has_tokens or settings.allow_anonymous):
         sys.exit(f"Listening on {settings.host} needs GRAPHTAP_TOKEN, or --allow-anonymous=true.")
     try:
         listener = _listen(settings)

@@ -1,7 +1,9 @@
 """The client: a server's graphs."""
 
 import contextlib
+import math
 import os
+import secrets
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -25,10 +27,12 @@ from graphtap.protocol.inputs import SparseMatrix
 from graphtap.protocol.options import GraphOptions, IfExists
 from graphtap.protocol.requests import check_graph_name
 from graphtap.protocol.schema import GraphHistory, GraphList, HistoryEntry, Status
+from graphtap.protocol.tokens import Role, TokenInfo, TokenList, hash_of, new_secret
 from graphtap.protocol.versions import note_seen
 from graphtap.protocol.wire import DEFAULT_PORT
 from graphtap.transport.connection import Connection
 from graphtap.transport.replicas import Replicas
+from graphtap.transport.secret import Secret
 
 
 def _takes(
@@ -44,12 +48,14 @@ class Client:
     Several URLs, as a list or joined by commas, are replicas: an operation goes to the least
     busy, and on to another if that one fails.
 
-    `token` defaults to `GRAPHTAP_TOKEN`. An operation that finds the server busy or away is tried
-    again, with backoff, for `retry_seconds`.
-    `timeout` is the longest silence, in seconds, that a request waits out. Large replies from a
-    server on the same host arrive in shared memory, unless `shared_memory` is False.
+    `token` defaults to `GRAPHTAP_TOKEN`. A call that finds the server busy or away is tried again,
+    with backoff, for `retry_seconds`. After `timeout` seconds the server stops an operation, which
+    raises `DeadlineExceeded`; an upload or a change is waited for while the server lives.
+    Large replies from a server on the same host arrive in shared memory, unless `shared_memory`
+    is False.
 
-    Safe to share between threads, and to fork or pickle: each process connects anew.
+    Safe to share between threads, and to fork or pickle: each process connects anew. A pickle
+    leaves the token out, unless `multiprocessing` makes it.
     """
 
     def __init__(
@@ -70,7 +76,10 @@ class Client:
         token = (os.environ.get("GRAPHTAP_TOKEN") if token is None else token) or None
         if token and not (token.isascii() and token.isprintable()):
             raise InvalidRequest("A token must be printable ASCII, with no line break.")
-        self._options, self._retry_seconds = (token, timeout, shared_memory), retry_seconds
+        if timeout is not None and not timeout > 0:
+            raise InvalidRequest(f"timeout must be above 0, or None for no limit; got {timeout}.")
+        self._token, self._retry_seconds = Secret(token), retry_seconds
+        self._options = None if timeout == math.inf else timeout, shared_memory
         self.seen: dict[str, str] = {}
         self._servers: Replicas | None = None
         self._on_close: Callable[[], Any] | None = None
@@ -78,7 +87,7 @@ class Client:
     @property
     def servers(self) -> Replicas:
         if self._servers is None or self._servers.pid != os.getpid():
-            connections = [Connection(url, *self._options) for url in self.urls]
+            connections = [Connection(url, self._token.value, *self._options) for url in self.urls]
             self._servers = Replicas(connections, self._retry_seconds)
         return self._servers
 
@@ -156,17 +165,18 @@ class Client:
 
     @blocking
     def _look_up(self, name: str, **options: str | None) -> Call[Graph]:
-        """A server that has had the graph is waited for. A wrong URL fails at once."""
         query = urlencode({key: value for key, value in options.items() if value is not None})
         path = _path(name) + f"?{query}" * bool(query)
-        graph = Graph(self, (yield calls.Describe(path, persists=name in self.seen)))
+        graph = Graph(self, (yield calls.Describe(path)))
         if options.get("version") is None:
             note_seen(self.seen, name, graph.version)
         return graph
 
     @blocking
     def delete_graph(self, name: str) -> Call[None]:
-        yield calls.Broadcast("DELETE", _path(name))
+        """With all its versions and tags."""
+        path = f"{_path(name)}?change_id={secrets.token_hex(12)}"
+        yield calls.Broadcast("DELETE", path, is_repeatable=True)
 
     @blocking
     def history(self, name: str, *, limit: int = 1000) -> Call[list[HistoryEntry]]:
@@ -193,6 +203,33 @@ class Client:
     def purge(self, name: str) -> Call[None]:
         """Erase the untagged earlier versions and all that was removed, from every file."""
         yield calls.Broadcast("POST", f"{_path(name)}/purge", must_reach_all=True)
+
+    @blocking
+    def create_token(
+        self, name: str, *, graphs: str | Sequence[str], role: Role = "read"
+    ) -> Call[str]:
+        """Make a token for the graphs whose names match a pattern, such as "fraud-*".
+
+        Returns its secret. The servers keep only a hash, so it cannot be shown again.
+        """
+        patterns, secret = graphs.split(",") if isinstance(graphs, str) else graphs, new_secret()
+        fields = {"name": name, "role": role, "graphs": [each.strip() for each in patterns]}
+        body = Layout(fields | {"sha256": hash_of(secret)})
+        yield calls.Broadcast("POST", "/v1/tokens", body, is_repeatable=True)
+        return secret
+
+    @blocking
+    def tokens(self) -> Call[list[TokenInfo]]:
+        """The named tokens whose graphs are all among this client's."""
+        bodies = yield calls.Broadcast("GET", "/v1/tokens")
+        found = {t.name: t for body in bodies for t in TokenList.model_validate_json(body).tokens}
+        return [found[name] for name in sorted(found)]
+
+    @blocking
+    def revoke_token(self, name: str) -> Call[None]:
+        """It fails if a replica cannot be reached, since the token might still work there."""
+        body = Layout({"name": name})
+        yield calls.Broadcast("POST", "/v1/tokens/revoke", body, must_reach_all=True)
 
     def _existing(self, name: str, if_exists: IfExists) -> Call[Graph | None]:
         """Settle `if_exists` before anything is read or sent. The server checks again."""

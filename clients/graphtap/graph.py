@@ -502,7 +502,7 @@ class Graph:
     def tag(self, tag: str) -> Call[None]:
         """Name this version, for `client.graph(name, version=tag)`. It is kept until untagged."""
         body = Layout({"tag": tag, "version": self.version})
-        yield calls.Broadcast("POST", f"{self._path}/tag", body)
+        yield calls.Broadcast("POST", f"{self._path}/tag", body, is_repeatable=True)
 
     def export(self, folder: str | PathLike[str]) -> Path:
         """Write Parquet tables into a new folder. Returns the `graph.toml` that loads them."""

@@ -13,7 +13,7 @@ from typing_extensions import TypeVar
 
 from graphtap.batch import Batch, Device, Index
 from graphtap.epochs import Even, Plan, Schedule, at_least, from_every_rank
-from graphtap.protocol.errors import GraphtapError, InvalidRequest, TooLarge
+from graphtap.protocol.errors import DeadlineExceeded, GraphtapError, InvalidRequest, TooLarge
 from graphtap.protocol.options import LinkOptions, MemberOptions, SampleOptions
 
 # Given input positions, the batch size and each batch's random seed: batches, and how
@@ -170,7 +170,10 @@ class Loader(Generic[Item]):
         positions = order[begin * size : end * size]
         try:
             batches, fullness = source.fetch(positions, size, random_seeds[begin:end])
-        except TooLarge:  # The server's limits are for a request; each batch may still fit.
+        except (
+            TooLarge,
+            DeadlineExceeded,
+        ):  # The limits are for a request; each batch may still fit.
             if not (half := (end - begin) // 2):
                 raise
             self._max_per_request = min(self._max_per_request, half)

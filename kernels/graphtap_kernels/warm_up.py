@@ -32,6 +32,7 @@ from graphtap_kernels.sampling.temporal import TimeSpans
 from graphtap_kernels.segments.softmax import softmax_segments
 from graphtap_kernels.segments.sparse import reduce_sparse
 from graphtap_kernels.segments.topk import MIN_CHUNK, topk_segments
+from graphtap_kernels.walks.steps import MAX_WEIGHED
 from graphtap_kernels.walks.walk import Walks
 
 Steps = Iterator[tuple[str, Callable[[], Any]]]
@@ -135,6 +136,16 @@ def _change(graph: Snapshot) -> None:
 def _walk(graph: Snapshot) -> None:
     ids, visits = (graph.device.empty((1, 1), np.int64) for _ in range(2))
     Walks(graph, [EDGE], 2, 0, p=2).most_visited(np.ones(1, np.int64), 1, 1, ids, visits)
+    hub = np.zeros(2 * MAX_WEIGHED, np.int64)  # Every edge leads back, so every proposal falls.
+    lists = EdgeLists({EDGE: (hub, hub)}, edge_data={EDGE: {"w": hub + 1.0}})
+    loops, nodes = (
+        build_graph(graph.device, lists, graph.schema.id_dtype),
+        graph.device.empty((1, 3), np.int64),
+    )
+    for weight_attr in (None, "w"):
+        Walks(loops, [EDGE], 2, 0, p=1e9, weight_attr=weight_attr).run(
+            graph.device.upload(hub[:1]), nodes
+        )
 
 
 def _gather(device: Device, id_dtype: type, dtypes: list[type]) -> None:

@@ -24,3 +24,13 @@ def stars(client, count, degree, **options):
     return create(
         client, count + np.arange(count * degree), np.arange(count).repeat(degree), **options
     )
+
+
+# On `loops`, every proposal falls, so this would take many minutes.
+ENDLESS = {"starts": [0] * 100, "k": 1, "length": 100_000, "num_walks": 1, "p": 1e9}
+
+
+def loops(client, name):
+    graph = client.create_graph(name, [0] * 60, [0] * 60)
+    graph.top_neighbors([0], 1, p=2)
+    return graph

@@ -1,14 +1,22 @@
 """Real uvicorn processes on loopback."""
 
 import itertools
+import json
+import re
+import socket
+import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from pathlib import Path
 from unittest import mock
 
+import httpx
+import psutil
 import pytest
 
 import graphtap
+from support.cli import GRAPHTAP
 
 _numbers = itertools.count()
 
@@ -38,3 +46,55 @@ def eventually(condition, seconds=20):
 
 def stored_bytes(folder):
     return b"".join(path.read_bytes() for path in folder.rglob("*") if path.is_file())
+
+
+@contextmanager
+def serving(*options, port=0):
+    command = [GRAPHTAP, "serve", f"--port={port}", "--device=cpu", *options]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            url = re.search(r"https?://[\d.:]+", server.stderr.readline())[0]
+            while "Ready" not in server.stderr.readline():
+                assert server.poll() is None
+            yield server, url
+        finally:
+            server.kill()
+
+
+def begin(url, path, body, held_back=0, token=None):
+    """Send a request by hand, perhaps without its last bytes, and return the connection."""
+    connection, text = (
+        socket.create_connection(("127.0.0.1", httpx.URL(url).port)),
+        json.dumps(body),
+    )
+    head = f"POST {path} HTTP/1.1\r\nhost: localhost\r\ncontent-type: application/json\r\n"
+    head += f"authorization: Bearer {token}\r\n" * bool(token)
+    request = f"{head}content-length: {len(text)}\r\n\r\n{text}".encode()
+    connection.sendall(request[: len(request) - held_back])
+    return connection
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return free.getsockname()[1]
+
+
+@contextmanager
+def behind_nginx(folder, urls, listen="", more=""):
+    """examples/nginx.conf, with `more` in its server block. Gives its port."""
+    port, upstreams = free_port(), "".join(f"server {url.removeprefix('http://')};" for url in urls)
+    site = (Path(__file__).parents[2] / "examples/nginx.conf").read_text()
+    site = site.replace("server replica:8470;", upstreams)
+    site = site.replace("8480;", f"127.0.0.1:{port} {listen}; {more}")
+    kinds = "client_body", "proxy", "fastcgi", "uwsgi", "scgi"
+    folders = "".join(f"{kind}_temp_path {kind};" for kind in kinds)
+    (folder / "nginx.conf").write_text(
+        f"daemon off; master_process off; pid pid; events {{}} http "
+        f"{{ access_log off; {folders} {site} }}"
+    )
+    with subprocess.Popen(["nginx", "-p", folder, "-c", "nginx.conf", "-e", "log"]) as nginx:
+        try:
+            eventually(psutil.Process(nginx.pid).net_connections)
+            yield port
+        finally:
+            nginx.kill()

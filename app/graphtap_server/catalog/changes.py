@@ -16,7 +16,7 @@ from graphtap.protocol.schema import GraphInfo
 from graphtap.protocol.versions import Logged
 from graphtap_kernels.changes.draft import Draft
 from graphtap_kernels.graph import build, parts
-from graphtap_kernels.graph.snapshot import commit
+from graphtap_kernels.graph.snapshot import Snapshot, commit
 from graphtap_kernels.runtime.memory import Allocator
 from graphtap_server.catalog import appends
 from graphtap_server.catalog.checkpoints import Checkpoints
@@ -39,29 +39,36 @@ class Changes:
     def append(self, name: str, wishes: Sequence[appends.Wish]) -> list[GraphInfo | Exception]:
         return appends.append(self._store, self._placement, name, wishes, self._max_nodes)
 
+    def built(self, lists: build.EdgeLists, allocator: Allocator) -> Snapshot:
+        """The long part of an upload, which any thread may do with no lock."""
+        # A few bytes can declare a billion nodes, and an adjacency keeps an offset for each.
+        if (nodes := sum(build.count_nodes(lists).values())) > self._max_nodes:
+            raise TooLarge(
+                f"The graph has {nodes:,} nodes, but the limit is {self._max_nodes:,} (the "
+                "setting max_graph_nodes)."
+            )
+        if lists.coalesce:
+            self._placement.refuse_if_sharded("coalesce")
+        with self._placement.building(allocator):
+            return build.build_graph(self._placement.host, lists)
+
+    def existing(self, name: str, if_exists: IfExists) -> GraphInfo | None:
+        if if_exists == "error" and self._store.has(name):
+            raise AlreadyExists(f"Graph {name!r} already exists, and if_exists is 'error'.")
+        served = self._store.current(name)
+        return served.info if served and if_exists == "reuse" else None
+
     def create(
         self,
         name: str,
-        lists: build.EdgeLists,
+        graph: Snapshot,
         if_exists: IfExists,
         allocator: Allocator,
         who: str | None = None,
     ) -> GraphInfo:
         with self._store.changing() as store:
-            if if_exists == "error" and store.has(name):
-                raise AlreadyExists(f"Graph {name!r} already exists, and if_exists is 'error'.")
-            if if_exists == "reuse" and store.current(name):
-                return store.head(name).info
-            # A few bytes can declare a billion nodes, and an adjacency keeps an offset for each.
-            if (nodes := sum(build.count_nodes(lists).values())) > self._max_nodes:
-                raise TooLarge(
-                    f"The graph has {nodes:,} nodes, but the limit is {self._max_nodes:,} (the "
-                    "setting max_graph_nodes)."
-                )
-            if lists.coalesce:
-                self._placement.refuse_if_sharded("coalesce")
-            with self._placement.building(allocator):
-                graph = build.build_graph(self._placement.host, lists)
+            if existing := self.existing(name, if_exists):
+                return existing
             arrays = {
                 at: parts.array_of(graph, at, part) for at, part in parts.table_parts(graph).items()
             }

@@ -104,6 +104,9 @@ class DataFolder:
         folder.rename(self._fresh_path().with_suffix(".discarded"))
         self._sync(folder.parent)
 
+    def deletion_receipt(self, name: str, change_id: str) -> Path:
+        return self.root / "deleted" / digest([name, change_id])[:32]
+
     def current(self, name: str) -> str:
         with open(f"{self.of(name)}/current", "rb", 0) as file:  # noqa: PTH123
             return file.read().decode("latin-1").strip()

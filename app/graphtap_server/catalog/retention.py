@@ -17,6 +17,7 @@ from graphtap_server.catalog.manifest import Manifest, Unreadable
 from graphtap_server.settings import Settings
 
 MAX_REPLACED_VERSIONS = 1000  # Of one graph, since each change looks through them.
+RECEIPT_SECONDS = 86_400
 
 
 def _versions_in(folder: Path) -> list[Path]:
@@ -55,6 +56,13 @@ class Retention:
         with contextlib.suppress(OSError):  # It has been deleted, or has no log.
             os.utime(self._folder.of(name) / commit.version)
             os.utime(self._folder.log_of(name, commit))
+
+    def note_deletion(self, receipt: Path) -> None:
+        receipt.parent.mkdir(exist_ok=True)
+        for old in receipt.parent.iterdir():
+            if time.time() - old.stat().st_mtime > RECEIPT_SECONDS:
+                old.unlink()
+        receipt.touch()
 
     def tidy(self, name: str) -> bool:
         """Remove what its history does not name. Says whether all of that could go."""

@@ -8,7 +8,7 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Self
 
@@ -48,6 +48,14 @@ class NotOpen(errors.Overloaded):
         self.name, self.version = name, version
 
 
+class NoSuchGraph(errors.NotFound):
+    """Its reply goes on to name those of the `others` that the caller may see."""
+
+    def __init__(self, name: str, others: list[str]) -> None:
+        super().__init__(f"There is no graph {name!r}.")
+        self.others = others
+
+
 class GraphStore:
     def __init__(self, settings: Settings, folder: DataFolder, placement: Placement) -> None:
         self._settings, self._folder, self._placement = settings, folder, placement
@@ -69,12 +77,18 @@ class GraphStore:
     def infos(self) -> list[GraphInfo]:
         return [served.info for _, served in sorted(self._resident.current.items())]
 
-    def listing(self) -> GraphList:
+    def damaged(self) -> dict[str, str]:
+        return {name: why for name, (why, _) in self._damaged.copy().items()}
+
+    def listing(self, sees: Callable[[str], bool]) -> GraphList:
         self._check_opened()
-        damaged = {name: why for name, (why, _) in self._damaged.copy().items()}
-        times = {name: own.changed for name, own in self._journals.copy().items()}
         return GraphList(
-            graphs=self.infos(), damaged=damaged, changed=times, folder=self._folder.identity
+            graphs=[info for info in self.infos() if sees(info.name)],
+            damaged={name: why for name, why in self.damaged().items() if sees(name)},
+            changed={
+                name: own.changed for name, own in self._journals.copy().items() if sees(name)
+            },
+            folder=self._folder.identity,
         )
 
     def has(self, name: str) -> bool:
@@ -88,8 +102,7 @@ class GraphStore:
             self._check_opened()
             if damage := self._damaged.get(name):
                 raise errors.Damaged(damage[0])
-            others = ", ".join(sorted(self._resident.current)[:20]) or "none"
-            raise errors.NotFound(f"There is no graph {name!r}. Available: {others}.")
+            raise NoSuchGraph(name, sorted(self._resident.current))
 
     def resolve(self, name: str, version: str | None) -> str:
         """From a version, an alias or a tag; None is the current one."""
@@ -152,12 +165,18 @@ class GraphStore:
         with suppress(OSError, errors.GraphtapError), self.changing(), self.tidied(name):
             self._retention.expire(self.head(name).info.bytes)
 
-    def delete(self, name: str) -> None:
+    def delete(self, name: str, change_id: str | None = None) -> None:
         with self.changing():
+            receipt = change_id and self._folder.deletion_receipt(name, change_id)
+            if receipt and receipt.exists():
+                return
             if name not in self._seen:
                 raise errors.NotFound(f"There is no graph {name!r}.")
             self._folder.discard(self._folder.of(name))
             self._catch_up()
+            if receipt:
+                with suppress(OSError):  # A full disk must not stand in the way of this.
+                    self._retention.note_deletion(receipt)
 
     # While `changing`
 

@@ -1,51 +1,67 @@
 """Which operations get in, and which lane they take. Only the event loop calls this."""
 
+import asyncio
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from graphtap.protocol.errors import Overloaded
+from graphtap_server.execution.workers import SHORT_SECONDS
 from graphtap_server.settings import Settings
 
 SMALL_BODY = 256 << 10
-SHORT_SECONDS = 0.02  # Of CPU time. High enough that a hiccup does not send a client to the back.
 
 
 class Lane:
     """One connection's record. A request is expected to take as long as the one before it."""
 
     def __init__(self) -> None:
-        self.last_seconds = 0.0
+        self.last_seconds, self.is_lost = 0.0, False
+        self.limit: asyncio.Timeout | None = None  # Of the request that is being worked on.
 
     def is_express(self, body_bytes: int) -> bool:
         return body_bytes <= SMALL_BODY and self.last_seconds < SHORT_SECONDS
+
+    def lose(self) -> None:
+        self.is_lost = True
+        if self.limit and not self.limit.expired():
+            self.limit.reschedule(0)
+
+
+def _is_over(held: Counter[str], team: str, more: int, most: int) -> bool:
+    """Past the limit, a team still gets in while it has less than an even share."""
+    return held.total() + more > most and (held[team] + more) * len({team, *+held}) > most
 
 
 class Admission:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self.requests = {True: 0, False: 0}  # By whether they are express.
-        self.bytes = 0
+        self._requests = {True: Counter[str](), False: Counter[str]()}  # By lane, and by team.
+        self._bytes = Counter[str]()
 
     def waiting(self) -> int:
         """Requests that wait or run, in both lanes."""
-        return sum(self.requests.values())
+        return sum(sum(lane.copy().values()) for lane in self._requests.values())
+
+    def waiting_bytes(self) -> int:
+        return self._bytes.total()
 
     @contextmanager
-    def admit(self, body_bytes: int, express: bool) -> Iterator[None]:
+    def admit(self, body_bytes: int, express: bool, team: str) -> Iterator[None]:
         """From before the body is read until the reply is made. Each lane has its own count."""
         most, room = self._settings.max_queued_requests, self._settings.max_queued_bytes
-        if self.requests[express] >= most:
+        if _is_over(lane := self._requests[express], team, 1, most):
             raise Overloaded(
                 f"{most} requests are waiting already (the setting max_queued_requests)."
             )
-        if not express and self.requests[express] and self.bytes + body_bytes > room:
+        if not express and lane[team] and _is_over(self._bytes, team, body_bytes, room):
             raise Overloaded(
                 f"Waiting requests would pass {room:,} bytes (the setting max_queued_bytes)."
             )
-        self.requests[express] += 1
-        self.bytes += body_bytes
+        lane[team] += 1
+        self._bytes[team] += body_bytes
         try:
             yield
         finally:
-            self.requests[express] -= 1
-            self.bytes -= body_bytes
+            lane[team] -= 1
+            self._bytes[team] -= body_bytes

@@ -20,6 +20,7 @@ from graphtap_server.catalog.checkpoints import Checkpoints
 from graphtap_server.catalog.files import DataFolder
 from graphtap_server.catalog.placement import Cluster, Placement
 from graphtap_server.catalog.store import GraphStore, NotOpen
+from graphtap_server.catalog.tokens import Tokens
 from graphtap_server.execution.admission import Admission
 from graphtap_server.execution.reply_pool import ReplyPool
 from graphtap_server.execution.workers import Workers
@@ -44,6 +45,7 @@ class Service:
         self.cluster = self._join_cluster() if settings.ray else None
         self.device = open_device("cpu" if self.cluster else settings.device, settings.threads)
         self.folder = DataFolder(settings.data_dir, durable=not settings.temporary)
+        self.tokens = Tokens(settings, self.folder.replace)
         self.placement = Placement(settings, self.device, self.cluster, self.folder.staging)
         self.store: GraphStore = GraphStore(settings, self.folder, self.placement)
         self.checkpoints = Checkpoints(self.store, self.folder, settings.checkpoint_seconds)
@@ -56,9 +58,9 @@ class Service:
         threads = settings.threads * (2 if self.cluster else 1)  # Half will be waiting for shards.
         self.workers = Workers(threads, "graphtap-worker")
         # Short requests have threads of their own, so they never queue behind long ones.
-        self.express = Workers(settings.threads, "graphtap-express")
+        self.express = Workers(settings.threads, "graphtap-express", for_long=self.workers)
         self.metrics.watch("queued_requests", "Waiting or running", self.admission.waiting)
-        self.metrics.watch("queued_bytes", "Their bodies", lambda: self.admission.bytes)
+        self.metrics.watch("queued_bytes", "Their bodies", self.admission.waiting_bytes)
         self.metrics.watch(
             "reply_pool_bytes", "Reply buffers", lambda: self.pool.status().held_bytes
         )
@@ -66,8 +68,17 @@ class Service:
             "refused_leases", "Fall-backs to the socket", lambda: self.pool.status().refused_leases
         )
         # Changes to the graphs take turns, and stay out of the way of operations.
-        self.loader = Workers(1, "graphtap-load", step_aside=False)
-        self.writer = Writer(self.store, self.changes, self.checkpoints, self.loader)
+        self.loader = Workers(1, "graphtap-load", stoppable=False)
+        self.builder = Workers(1, "graphtap-build")  # Indexes uploads, which no change waits for.
+        self.writer = Writer(self.store, self.changes, self.checkpoints, self.loader, self.metrics)
+        self._watch_health()
+
+    def _watch_health(self) -> None:
+        watch, disk = self.metrics.watch, partial(shutil.disk_usage, self.folder.root)
+        watch("ready", "1 once it serves", lambda: self.ready)
+        watch("damaged_graphs", "Stored, but not served", lambda: len(self.store.damaged()))
+        watch("disk_bytes", "The data folder's disk", lambda: disk().total)
+        watch("disk_free_bytes", "What is left of it", lambda: disk().free)
 
     def _join_cluster(self) -> Cluster:
         try:

@@ -1,72 +1,175 @@
-"""Threads that run kernels for the event loop."""
+"""Threads that run kernels for the event loop, shared fairly among the tokens that want them."""
 
 import asyncio
 import contextlib
 import threading
+import time
 from collections import deque
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from graphtap_kernels.graph.indexes import this_thread
+from graphtap_kernels.runtime import stopping
 
 Result = TypeVar("Result")
-Job = tuple[Callable[[], Any], asyncio.Future[Any]]
+SHORT_SECONDS = 0.02  # Of CPU time. High enough that a hiccup does not send a client to the back.
+SPARE_THREADS = 2
+
+
+class _Job(stopping.Watch):
+    """It runs only while it has a place in its `lane`, or builds an index."""
+
+    def __init__(self, lane: "Workers", work: Callable[[], Any], team: str) -> None:
+        self.lane, self.work, self.team = lane, work, team
+        self.future = asyncio.get_running_loop().create_future()
+        self.has_place = self.is_stopped = self.starts_again = False
+        self.since = self.cpu_since = 0.0
+        self.resumed: threading.Event | None = None  # Once it has begun.
+
+    def step_aside(self) -> None:
+        self.lane.leave(self)
+
+    def check(self) -> None:
+        if self.is_stopped:
+            raise stopping.Stopped
+        if self.has_place and time.monotonic() - self.since > SHORT_SECONDS:
+            self._make_way()
+        if not self.has_place:
+            self._wait_for_a_place()
+
+    def _make_way(self) -> None:
+        lane = self.lane
+        if not lane.for_long:
+            if lane.is_owed_to_another(self):
+                lane.leave(self)
+        elif time.thread_time() - self.cpu_since > SHORT_SECONDS:
+            lane.leave(self)
+            self.lane = lane.for_long
+            if not self.lane.has_room():  # Many could be waiting there, each with its memory.
+                self.starts_again = True
+                raise stopping.Stopped
+
+    def _wait_for_a_place(self) -> None:
+        self.resumed = resumed = threading.Event()
+        self.lane.queue(self)
+        while not resumed.wait(stopping.POLL_SECONDS):
+            if self.is_stopped:
+                self.lane.withdraw(self)
+                raise stopping.Stopped
+        self.cpu_since = time.thread_time()
+
+
+class _Thread:
+    def __init__(self) -> None:
+        self.jobs, self.alarm = list[_Job](), threading.Lock()
+        self.alarm.acquire()
 
 
 class Workers:
-    """The thread that finished last is woken first, as its caches are still warm."""
+    """So many jobs run at once. The next is of the team that has had the least time.
 
-    def __init__(self, count: int, name: str, step_aside: bool = True) -> None:
+    Where they are `stoppable`, a job ends when its caller is cancelled, and a long one makes way
+    for other teams, or moves to the lane `for_long`.
+    """
+
+    def __init__(
+        self, count: int, name: str, stoppable: bool = True, for_long: "Workers | None" = None
+    ) -> None:
+        self._count = self._free = count
+        self._name, self._stoppable, self.for_long = name, stoppable, for_long
         self._lock = threading.Lock()
-        self._jobs: deque[Job] = deque()
-        self._asleep: list[threading.Lock] = []
-        self._name, self._steps_aside = name, step_aside
-        for _ in range(count):
-            self._add_thread()
+        self._waiting: dict[str, deque[_Job]] = {}
+        self._used: dict[str, float] = {}  # Seconds.
+        self._least_used = 0.0  # Where a team starts, so that an idle one saves nothing up.
+        self._asleep: list[_Thread] = []  # The last is woken first, as its caches are still warm.
 
-    def _add_thread(self) -> None:
-        threading.Thread(target=self._serve, name=self._name, daemon=True).start()
-
-    def run(self, work: Callable[[], Result]) -> asyncio.Future[Result]:
-        future = asyncio.get_running_loop().create_future()
-        with self._lock:
-            self._jobs.append((work, future))
-            if self._asleep:
-                self._asleep.pop().release()
-        return future
-
-    def _serve(self) -> None:
-        alarm = threading.Lock()
-        alarm.acquire()
-        replaced = False
-
-        def step_aside() -> None:
-            """An index takes long, so a new thread takes over and this one ends with its job."""
-            nonlocal replaced
-            if not replaced:
-                replaced = True
-                self._add_thread()
-
-        if self._steps_aside:
-            this_thread.before_waiting = step_aside
-        while not replaced:
-            with self._lock:
-                jobs = [self._jobs.popleft()] if self._jobs else []
-                if not jobs:
-                    self._asleep.append(alarm)
-            if jobs:
-                self._do(*jobs.pop())  # Held by no variable, so that its buffers die with it.
-            else:
-                alarm.acquire()
-
-    def _do(self, work: Callable[[], Any], future: asyncio.Future[Any]) -> None:
+    async def run(self, work: Callable[[], Result], team: str = "") -> Result:
+        self.queue(job := _Job(self, work, team))
         try:
-            outcome = future.set_result, work()
+            result: Result = await job.future
+        except asyncio.CancelledError:
+            job.is_stopped = True
+            job.lane.withdraw(job)
+            raise
+        finally:
+            del job  # An exception's traceback refers to this frame.
+        return result
+
+    def has_room(self) -> bool:
+        return self._free > 0
+
+    def queue(self, job: _Job) -> None:
+        """One that has begun goes before its team's others, so that few hold memory."""
+        with self._lock:
+            self._used[job.team] = max(self._used.get(job.team, 0), self._least_used)
+            own = self._waiting.setdefault(job.team, deque())
+            own.appendleft(job) if job.resumed else own.append(job)
+            self._fill_places()
+
+    def withdraw(self, job: _Job) -> None:
+        with self._lock, contextlib.suppress(KeyError, ValueError):
+            self._waiting[job.team].remove(job)
+            if not self._waiting[job.team]:
+                del self._waiting[job.team]
+
+    def leave(self, job: _Job) -> None:
+        with self._lock:
+            if job.has_place:
+                self._charge(job)
+                job.has_place, self._free = False, self._free + 1
+                self._fill_places()
+
+    def is_owed_to_another(self, job: _Job) -> bool:
+        with self._lock:
+            self._charge(job)
+            others = [self._used[team] for team in self._waiting if team != job.team]
+            self._least_used = max(self._least_used, min([self._used[job.team], *others]) - 1)
+            return bool(others) and min(others) < self._used[job.team]
+
+    def _charge(self, job: _Job) -> None:
+        since, job.since = job.since, time.monotonic()
+        self._used[job.team] += job.since - since
+
+    def _fill_places(self) -> None:
+        while self._free and self._waiting:
+            team = min(self._waiting, key=self._used.__getitem__)
+            job, self._least_used = self._waiting[team].popleft(), self._used[team]
+            if not self._waiting[team]:
+                del self._waiting[team]
+            job.has_place, job.since, self._free = True, time.monotonic(), self._free - 1
+            if job.resumed:
+                job.resumed.set()
+                continue
+            if not self._asleep:
+                self._asleep.append(new := _Thread())
+                threading.Thread(None, self._serve, self._name, [new], daemon=True).start()
+            (thread := self._asleep.pop()).jobs.append(job)
+            thread.alarm.release()
+
+    def _serve(self, thread: _Thread) -> None:
+        while thread.alarm.acquire() and self._do(thread.jobs.pop(), thread):
+            pass  # No variable holds the job, so that its buffers die with it.
+
+    def _do(self, job: _Job, thread: _Thread) -> bool:
+        """Returns whether the thread is still needed."""
+        future, job.cpu_since = job.future, time.thread_time()
+        try:
+            with stopping.heeding(job if self._stoppable else stopping.Watch()):
+                stopping.check()
+                outcome = future.set_result, job.work()
         except Exception as error:
             outcome = future.set_exception, error
-        with contextlib.suppress(RuntimeError):  # The loop has closed.
-            future.get_loop().call_soon_threadsafe(_settle, future, *outcome)
-        del outcome, future  # An exception's traceback refers to this frame.
+        with self._lock:
+            if is_needed := len(self._asleep) < self._count + SPARE_THREADS:
+                self._asleep.append(thread)
+        job.lane.leave(job)
+        if job.starts_again:
+            job.starts_again, job.resumed = False, None
+            job.lane.queue(job)
+        else:
+            with contextlib.suppress(RuntimeError):  # The loop has closed.
+                future.get_loop().call_soon_threadsafe(_settle, future, *outcome)
+        del outcome, future, job  # An exception's traceback refers to this frame.
+        return is_needed
 
 
 def _settle(future: asyncio.Future[Any], settle: Callable[[Any], None], outcome: Any) -> None:

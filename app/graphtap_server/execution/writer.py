@@ -13,6 +13,7 @@ from graphtap_server.catalog.changes import Changes
 from graphtap_server.catalog.checkpoints import Checkpoints, Prepared
 from graphtap_server.catalog.store import GraphStore
 from graphtap_server.execution.workers import Workers
+from graphtap_server.metrics import Metrics
 
 log = logging.getLogger("graphtap")
 
@@ -25,15 +26,16 @@ class Writer:
     """Only the event loop calls this."""
 
     def __init__(
-        self, store: GraphStore, changes: Changes, checkpoints: Checkpoints, loader: Workers
+        self,
+        store: GraphStore,
+        changes: Changes,
+        checkpoints: Checkpoints,
+        loader: Workers,
+        metrics: Metrics,
     ) -> None:
-        self._store, self._changes, self._checkpoints, self._loader = (
-            store,
-            changes,
-            checkpoints,
-            loader,
-        )
-        self._saver = Workers(1, "graphtap-checkpoint", step_aside=False)
+        self._store, self._changes, self._checkpoints = store, changes, checkpoints
+        self._loader, self._metrics = loader, metrics
+        self._saver = Workers(1, "graphtap-checkpoint", stoppable=False)
         self._waiting: dict[str, Waiting] = defaultdict(list)
         self._tasks: dict[tuple[str, str], asyncio.Task[None]] = {}
 
@@ -49,7 +51,9 @@ class Writer:
             del waiting[:MAX_GROUP]
             wishes = [wish for wish, _ in group]
             try:
-                outcomes = await self._loader.run(partial(self._changes.append, name, wishes))
+                outcomes = await self._loader.run(
+                    partial(self._changes.append, name, wishes), wishes[0].who or ""
+                )
             except Exception as error:
                 outcomes = [error] * len(group)
             for (_, future), outcome in zip(group, outcomes, strict=True):
@@ -82,6 +86,7 @@ class Writer:
             except (FileNotFoundError, GraphtapError):  # Another change has swept it away.
                 await asyncio.sleep(RETRY_SECONDS / 10)
             except Exception as error:
+                self._metrics.failed_checkpoints.inc()
                 log.warning("Graph %r has no new checkpoint, so its log grows: %r.", name, error)
                 await self._loader.run(partial(self._store.make_room, name))
                 await asyncio.sleep(RETRY_SECONDS)

@@ -64,6 +64,12 @@ async def receive(
     return lambda: _parse_json(text)
 
 
+async def small(request: Request, settings: Settings, model: TypeAdapter[Body]) -> Body:
+    """A body that has no arrays."""
+    message = await receive(request, settings, "max_json_bytes")
+    return await asyncio.to_thread(lambda: validate(model, message()))
+
+
 def _parse_json(text: bytearray) -> Any:
     try:
         return from_json(text.decode("utf-8-sig"))

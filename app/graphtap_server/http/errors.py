@@ -18,6 +18,8 @@ from graphtap.protocol.errors import (
     Unauthorized,
 )
 from graphtap_kernels.runtime.errors import InvalidInput, LimitExceeded, MemoryBusy
+from graphtap_server.catalog.store import NoSuchGraph
+from graphtap_server.http.access import caller_of
 
 log = logging.getLogger("graphtap")
 
@@ -36,6 +38,9 @@ async def _error_reply(request: Request, error: Exception) -> Response:
         code, headers = error.status_code, dict(error.headers or {})
         kind = NotFound if code == 404 else InvalidRequest
         error = kind(f"{error.detail}: {request.method} {request.scope['path']}. See /docs.")
+    elif isinstance(error, NoSuchGraph):
+        others = ", ".join(list(filter(caller_of(request).sees, error.others))[:20])
+        error = NotFound(f"{error} Available: {others or 'none'}.")
     elif isinstance(error, MemoryError):
         error = TooLarge("The server does not have the memory for this request. Ask for less.")
     elif isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):

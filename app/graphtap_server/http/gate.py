@@ -1,19 +1,19 @@
 """What happens to every request around its route: access, returned leases, a log line, metrics."""
 
+import asyncio
 import ipaddress
 import logging
 import random
-import secrets
 import time
 from functools import lru_cache
 from urllib.parse import urlsplit
 
-from starlette.requests import Request
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from graphtap.protocol.errors import Unauthorized
-from graphtap.protocol.wire import RELEASE_HEADER
+from graphtap.protocol.errors import GraphtapError, Unauthorized, Unavailable
+from graphtap.protocol.wire import CALL_HEADER, RELEASE_HEADER
+from graphtap_server.catalog.tokens import ANYONE, Caller
 from graphtap_server.execution.service import Service
 
 log = logging.getLogger("graphtap")
@@ -38,82 +38,73 @@ def _is_local(host: bytes, origin: bytes | None) -> bool:
     return is_loopback(name) and origin in (None, b"http://" + host, b"https://" + host)
 
 
-async def needs_write_access(request: Request) -> None:
-    """A dependency of each route that changes a graph."""
-    if request.state.read_only:
-        raise Unauthorized("This token is read-only.")
+def _refusal(error: GraphtapError) -> JSONResponse:
+    headers = {"www-authenticate": "Bearer"} if isinstance(error, Unauthorized) else None
+    return JSONResponse({"code": error.code, "message": str(error)}, error.status, headers)
 
 
 class Gate:
     def __init__(self, app: ASGIApp, service: Service) -> None:
-        self._app, self._service, settings = app, service, service.settings
-        self._admin, self._reader = (
-            token and f"Bearer {token.get_secret_value()}".encode()
-            for token in (settings.token, settings.read_token)
-        )
+        self._app, self._service = app, service
 
-    def _refusal(self, scope: Scope, headers: dict[bytes, bytes]) -> str | None:
-        if scope["path"] in OPEN_PATHS or scope["path"].startswith("/console/"):
-            return None
-        if not (self._admin or self._reader):
-            if self._service.settings.allow_anonymous or _is_local(
-                headers.get(b"host", b""), headers.get(b"origin")
-            ):
-                return None
-            return (
-                "A server with no token answers only programs that call it by a loopback address."
+    def _caller(self, headers: dict[bytes, bytes]) -> Caller:
+        tokens = self._service.tokens
+        if caller := tokens.caller(headers.get(b"authorization", b"")):
+            return caller
+        if tokens.are_needed:
+            raise Unauthorized(
+                "The token is missing, wrong or revoked. Pass token=, or set GRAPHTAP_TOKEN."
             )
-        given = headers.get(b"authorization", b"")
-        is_admin, is_reader = (
-            token and secrets.compare_digest(given, token) for token in (self._admin, self._reader)
+        if self._service.settings.allow_anonymous or _is_local(
+            headers.get(b"host", b""), headers.get(b"origin")
+        ):
+            return ANYONE
+        raise Unauthorized(
+            "A server with no token answers only programs that call it by a loopback address."
         )
-        scope["state"] |= {"read_only": not is_admin, "who": "admin" if is_admin else "reader"}
-        if is_admin or is_reader:
-            return None
-        return "The token is missing or wrong. Pass token=, or set GRAPHTAP_TOKEN."
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
         app, headers, started = self._app, dict(scope["headers"]), time.perf_counter()
-        request_id, status = f"{random.getrandbits(64):016x}", 500
-        scope["state"] |= {"read_only": False, "who": None}
-        if reason := self._refusal(scope, headers):
-            body = {"code": Unauthorized.code, "message": reason}
-            app = JSONResponse(body, Unauthorized.status, {"www-authenticate": "Bearer"})
-        elif released := headers.get(RELEASE_HEADER.encode()):
-            self._service.pool.release(released.decode("latin-1").split(","))
+        request_id, status = f"{random.getrandbits(64):016x}", None
+        added = [(b"x-request-id", request_id.encode())]
+        if (call := headers.get(CALL_HEADER.encode(), b"")).isalnum():
+            added.append((CALL_HEADER.encode(), call[:64]))
+        if scope["path"] not in OPEN_PATHS and not scope["path"].startswith("/console/"):
+            try:
+                scope["state"]["caller"] = self._caller(headers)
+                if released := headers.get(RELEASE_HEADER.encode()):
+                    self._service.pool.release(released.decode("latin-1").split(","))
+            except Unauthorized as error:
+                app = _refusal(error)
 
         async def send_with_id(message: Message) -> None:
             nonlocal status
             if "status" in message:
-                status = message["status"]
-                message["headers"] = [*message["headers"], (b"x-request-id", request_id.encode())]
+                status, message["headers"] = message["status"], [*message["headers"], *added]
             await send(message)
 
         try:
             await app(scope, receive, send_with_id)
+        except asyncio.CancelledError:  # By a shutdown. uvicorn would answer 500.
+            if status is None:
+                stopping = Unavailable("The server is stopping, and could not finish this in time.")
+                await _refusal(stopping)(scope, receive, send_with_id)
         finally:
-            self._record(scope, request_id, status, time.perf_counter() - started)
+            self._record(scope, request_id, status or 500, time.perf_counter() - started)
 
     def _record(self, scope: Scope, request_id: str, status: int, seconds: float) -> None:
-        route = getattr(scope.get("route"), "path", "other")
-        self._service.metrics.count_request(route, status, seconds)
-        is_routine = (status < 400 and scope["method"] in ("GET", "POST")) or route == "/readyz"
+        route, state = getattr(scope.get("route"), "path", "other"), scope["state"]
+        who = state.get("caller", ANYONE).name
+        self._service.metrics.count_request(route, status, seconds, who)
+        is_routine = (status < 400 and not state.get("is_write")) or route == "/readyz"
         level = logging.DEBUG if is_routine else logging.ERROR if status == 500 else logging.INFO
         if log.isEnabledFor(level):
-            fields = {
-                "request_id": request_id,
-                "route": route,
-                "status": status,
-                "seconds": round(seconds, 6),
-            }
-            log.log(
-                level,
-                "%s %r: %d [%s]",
-                scope["method"],
-                scope["path"][:200],
-                status,
-                request_id,
-                extra={"fields": fields},
-            )
+            said = {"who": who, "graph": scope.get("path_params", {}).get("name", "")[:200]}
+            said |= {"did": state.get("did"), "version": state.get("version")}
+            fields = {"request_id": request_id, "route": route, "status": status}
+            fields |= {"seconds": round(seconds, 6)} | {k: v for k, v in said.items() if v}
+            line = f"{scope['method']} {scope['path'][:200]!r}: {status} [{request_id}]"
+            line += f" by {who}" * bool(who) + f": {said['did']!r}" * bool(said["did"])
+            log.log(level, "%s", line, extra={"fields": fields})

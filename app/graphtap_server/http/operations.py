@@ -7,26 +7,19 @@ from functools import partial
 from typing import Any, TypeVar, get_type_hints
 
 from fastapi import Request, Response
-from fastapi.routing import APIRoute
 from pydantic import TypeAdapter
-from starlette.requests import ClientDisconnect
 
 from graphtap.protocol.frames import Message
 from graphtap.protocol.requests import WithColumns
 from graphtap.protocol.wire import ADVICE_HEADER, BULK_HEADER, FRAME, VERSION_HEADER
 from graphtap_server.execution.service import Behind, Service
 from graphtap_server.http import bodies
+from graphtap_server.http.access import caller_of
+from graphtap_server.http.deadlines import timeout_of, while_wanted
 from graphtap_server.http.replies import respond
 from graphtap_server.settings import Settings
 
 Handler = TypeVar("Handler", bound=Callable[[Any, Any, Settings], Message])
-
-
-class DirectRoute(APIRoute):
-    """Calls its endpoint with the request. Solving dependencies would be wasted time."""
-
-    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        return self.endpoint
 
 
 @dataclass(frozen=True)
@@ -59,7 +52,7 @@ class Operation:
             if served and (body.after or isinstance(body, WithColumns)):  # Each batch says so.
                 result = result | {"version": served.info.version}
             accept, for_json = headers.get("accept", ""), partial(self.for_json, body)
-            response = respond(service, device, result, accept, for_json)
+            response = respond(service, device, result, accept, for_json, caller_of(request).name)
         if served:
             response.headers[VERSION_HEADER] = served.info.version
         if BULK_HEADER in headers:
@@ -70,12 +63,10 @@ class Operation:
         settings = service.settings
 
         async def run(request: Request) -> Response:
-            headers, (transport, lane) = request.headers, request.scope["state"]["connection"]
+            headers, lane = request.headers, request.scope["state"]["lane"]
+            team, seconds = caller_of(request).name, timeout_of(request)
 
             def work() -> Response:
-                if transport.is_closing():
-                    service.metrics.dropped.inc()
-                    raise ClientDisconnect
                 started = time.thread_time()
                 try:
                     return self._answer(service, request, message())
@@ -85,10 +76,11 @@ class Operation:
             most = settings.max_body_bytes
             size = min(int(headers.get("content-length", most)), most)
             express = lane.is_express(size) and BULK_HEADER not in headers
-            with service.admission.admit(size, express):
+            with service.admission.admit(size, express, team):
                 message = await bodies.receive(request, settings, "max_body_bytes")
                 workers = service.express if express else service.workers
-                return await service.finding(partial(workers.run, work))
+                attempts = partial(service.finding, partial(workers.run, work, team))
+                return await while_wanted(request, service.metrics, attempts, seconds)
 
         return run
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -55,11 +56,12 @@ def respond(
     result: Message,
     accept: str,
     for_json: Callable[[Message], Any],
+    who: str,
 ) -> Response:
-    layout, sent = Layout(result), service.metrics.bytes
+    layout, sent = Layout(result), partial(service.metrics.bytes, who)
     for entry, _ in layout.arrays:
         if entry.name.rpartition("/")[2] == "edge_index":
-            service.metrics.edges.inc(math.prod(entry.shape) // 2)
+            service.metrics.edges(who).inc(math.prod(entry.shape) // 2)
     if FRAME not in accept:
         limit = service.settings.max_json_bytes
         # An empty array's other axes still become lists.

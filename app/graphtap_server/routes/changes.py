@@ -23,8 +23,8 @@ from graphtap_server.catalog.appends import Wish
 from graphtap_server.execution.admission import SMALL_BODY
 from graphtap_server.execution.service import Service
 from graphtap_server.http import bodies, openapi
-from graphtap_server.http.gate import needs_write_access
-from graphtap_server.http.operations import DirectRoute
+from graphtap_server.http.access import DirectRoute, caller_of, needs
+from graphtap_server.routes.graphs import logged
 
 CHANGES = TypeAdapter(requests.Changes)
 EXAMPLE = {"changes": [{"op": "add_edges", "src": [2], "dst": [1]}]}
@@ -128,23 +128,23 @@ def add_routes(router: APIRouter, service: Service) -> None:
 
     async def changes(request: Request) -> Response:
         """Make changes to the current version, all or none. They are on disk before the reply."""
-        await needs_write_access(request)
+        who = caller_of(request).name
         size = min(int(request.headers.get("content-length", most)), most)
-        with service.admission.admit(size, express=False):
+        with service.admission.admit(size, express=False, team=who):
             message = await bodies.receive(request, service.settings, "max_body_bytes")
 
             def read() -> Wish:
-                return _wish(bodies.validate(CHANGES, message()), request.state.who)
+                return _wish(bodies.validate(CHANGES, message()), who or None)
 
             wish = read() if size <= SMALL_BODY else await asyncio.to_thread(read)
             info = await service.writer.change(request.path_params["name"], wish)
-        return Response(info.model_dump_json(), media_type=JSON)
+        return Response(logged(request, info).model_dump_json(), media_type=JSON)
 
     router.add_api_route(
         "/v1/graphs/{name}/changes",
         changes,
         methods=["POST"],
         response_model=GraphInfo,
-        openapi_extra=openapi.request_body(CHANGES, EXAMPLE) | openapi.NAMED,
+        openapi_extra=openapi.request_body(CHANGES, EXAMPLE) | openapi.NAMED | needs("write"),
         route_class_override=DirectRoute,
     )

@@ -4,9 +4,10 @@ import asyncio
 from functools import partial
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, Path, Request
+from fastapi import APIRouter, Path, Request
 from pydantic import TypeAdapter
 
+from graphtap.protocol.options import IfExists
 from graphtap.protocol.requests import (
     AnyGraph,
     CreateGraph,
@@ -17,10 +18,12 @@ from graphtap.protocol.requests import (
 from graphtap.protocol.schema import GraphInfo, GraphList
 from graphtap_kernels.graph.build import EdgeLists
 from graphtap_kernels.graph.schema import EDGE, NODE, EdgeType, EdgeTypeNames, by_type
+from graphtap_kernels.graph.snapshot import Snapshot
 from graphtap_kernels.runtime.memory import Allocator
 from graphtap_server.execution.service import Service
 from graphtap_server.http import bodies, csv_upload, openapi
-from graphtap_server.http.gate import needs_write_access
+from graphtap_server.http.access import GuardedRoute, caller_of, needs
+from graphtap_server.http.deadlines import while_wanted
 
 GraphName = Annotated[str, Path(examples=[openapi.EXAMPLE_NAME])]
 UPLOAD = TypeAdapter[Any](AnyGraph)
@@ -34,6 +37,12 @@ EXAMPLE = {
     },
     "member_offsets": [0, 4],
 }
+
+
+def logged(request: Request, made: GraphInfo) -> GraphInfo:
+    """The request's line in the log names the version, and so its entry in the history."""
+    request.state.version = made.version
+    return made
 
 
 def _edge_lists(body: CreateGraph | CreateTypedGraph) -> EdgeLists:
@@ -58,7 +67,8 @@ def _edge_lists(body: CreateGraph | CreateTypedGraph) -> EdgeLists:
 
 
 def routes(service: Service) -> APIRouter:
-    router, store, writes = APIRouter(), service.store, [Depends(needs_write_access)]
+    router, store = APIRouter(route_class=GuardedRoute), service.store
+    reads, writes = needs("read"), needs("write")
 
     def allocator_for(request: Request) -> Allocator:
         return service.placement.allocator(int(request.headers.get("content-length", 0)))
@@ -66,7 +76,7 @@ def routes(service: Service) -> APIRouter:
     upload = openapi.request_body(UPLOAD, EXAMPLE)
     upload["requestBody"]["content"][csv_upload.CSV] = {"example": "src,dst\nann,bob\n"}
 
-    @router.put("/v1/graphs/{name}", openapi_extra=upload, dependencies=writes)
+    @router.put("/v1/graphs/{name}", openapi_extra=upload | writes)
     async def create_graph(name: GraphName, request: Request) -> GraphInfo:
         """Create a graph, or swap in a new version of it. It is on disk before the reply."""
         check_graph_name(name)
@@ -77,17 +87,23 @@ def routes(service: Service) -> APIRouter:
         else:
             message = await bodies.receive(request, service.settings, "max_graph_bytes", allocator)
 
-        def create() -> GraphInfo:
+        def build() -> tuple[Snapshot | GraphInfo, IfExists]:
             body = bodies.validate(UPLOAD, message())
-            return service.changes.create(
-                name, _edge_lists(body), body.if_exists, allocator, request.state.who
-            )
+            existing = service.changes.existing(name, body.if_exists)
+            return existing or service.changes.built(_edge_lists(body), allocator), body.if_exists
 
-        return await service.loader.run(create)
+        await service.catch_up()
+        who = caller_of(request).name
+        building = partial(service.builder.run, build, who)
+        made, if_exists = await while_wanted(request, service.metrics, building, None)
+        if isinstance(made, GraphInfo):
+            return made
+        create = partial(service.changes.create, name, made, if_exists, allocator, who or None)
+        return logged(request, await service.loader.run(create, who))
 
     more = openapi.request_body(MORE_DATA, {"node_data": {"h": [0.0, 0.1, 0.2, 0.3]}})
 
-    @router.post("/v1/graphs/{name}/with_node_data", openapi_extra=more, dependencies=writes)
+    @router.post("/v1/graphs/{name}/with_node_data", openapi_extra=more | writes)
     async def with_node_data(name: GraphName, request: Request) -> GraphInfo:
         """Make a new version with node columns added or replaced. It shares all the rest."""
         allocator = allocator_for(request)
@@ -96,18 +112,19 @@ def routes(service: Service) -> APIRouter:
         def change() -> GraphInfo:
             body = bodies.validate(MORE_DATA, message())
             return service.changes.with_node_data(
-                name, body.version, body.node_type, body.node_data, allocator, request.state.who
+                name, body.version, body.node_type, body.node_data, allocator, who or None
             )
 
-        return await service.loader.run(change)
+        who = caller_of(request).name
+        return logged(request, await service.loader.run(change, who))
 
-    @router.get("/v1/graphs")
-    async def list_graphs() -> GraphList:
-        """Describe the current version of every graph."""
+    @router.get("/v1/graphs", openapi_extra=reads)
+    async def list_graphs(request: Request) -> GraphList:
+        """Describe the current version of every graph that the token is for."""
         await service.catch_up()
-        return store.listing()
+        return store.listing(caller_of(request).sees)
 
-    @router.get("/v1/graphs/{name}")
+    @router.get("/v1/graphs/{name}", openapi_extra=reads)
     async def describe_graph(
         name: GraphName, version: str | None = None, ids_from: str | None = None
     ) -> GraphInfo:
@@ -121,9 +138,9 @@ def routes(service: Service) -> APIRouter:
             served.check_ids_from(ids_from)
         return served.info
 
-    @router.delete("/v1/graphs/{name}", status_code=204, dependencies=writes)
-    async def delete_graph(name: GraphName) -> None:
-        """Delete a graph, with every version of it."""
-        await service.loader.run(lambda: store.delete(name))
+    @router.delete("/v1/graphs/{name}", status_code=204, openapi_extra=writes)
+    async def delete_graph(name: GraphName, request: Request, change_id: str | None = None) -> None:
+        """Delete a graph, with every version of it. A repeat with its `change_id` does nothing."""
+        await service.loader.run(partial(store.delete, name, change_id), caller_of(request).name)
 
     return router

@@ -2,10 +2,11 @@
 
 import asyncio
 import time
+from collections.abc import Callable
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
-from fastapi import APIRouter, Depends, Query, Request
+from fastapi import APIRouter, Query, Request
 from pydantic import TypeAdapter
 
 from graphtap.protocol import requests
@@ -14,9 +15,11 @@ from graphtap.protocol.schema import GraphHistory, GraphInfo
 from graphtap_server.catalog.store import MAX_LISTED
 from graphtap_server.execution.service import Service
 from graphtap_server.http import bodies, openapi
-from graphtap_server.http.gate import needs_write_access
-from graphtap_server.routes.graphs import GraphName
+from graphtap_server.http.access import GuardedRoute, caller_of, needs
+from graphtap_server.routes.graphs import GraphName, logged
 
+Result = TypeVar("Result")
+Route = TypeVar("Route", bound=Callable[..., Any])
 MAX_PURGE_SECONDS = 30.0
 TAG, UNTAG, RESTORE = (
     TypeAdapter[Any](m) for m in (requests.Tag, requests.Untag, requests.Restore)
@@ -24,44 +27,48 @@ TAG, UNTAG, RESTORE = (
 
 
 def routes(service: Service) -> APIRouter:
-    router, store, run = APIRouter(prefix="/v1/graphs/{name}"), service.store, service.loader.run
-    change = partial(router.post, dependencies=[Depends(needs_write_access)])
-    january = {"tag": "january"}
+    router = APIRouter(prefix="/v1/graphs/{name}", route_class=GuardedRoute)
+    store, changes, january = service.store, service.changes, {"tag": "january"}
 
-    async def body_of(request: Request, model: TypeAdapter[Any]) -> Any:
-        message = await bodies.receive(request, service.settings, "max_json_bytes")
-        return await asyncio.to_thread(lambda: bodies.validate(model, message()))
+    def change(path: str, body: dict[str, Any], **options: Any) -> Callable[[Route], Route]:
+        return router.post(path, openapi_extra=body | needs("write"), **options)
 
-    @router.get("/history")
+    async def run(request: Request, work: Callable[..., Result], *arguments: Any) -> Result:
+        return await service.loader.run(partial(work, *arguments), caller_of(request).name)
+
+    @router.get("/history", openapi_extra=needs("read"))
     async def graph_history(
-        name: GraphName, limit: Annotated[int, Query(ge=1, le=10**6)] = MAX_LISTED
+        name: GraphName, request: Request, limit: Annotated[int, Query(ge=1, le=10**6)] = MAX_LISTED
     ) -> GraphHistory:
         """The latest `limit` versions, from the current one back, and then any with tags."""
-        return await run(partial(store.history, name, limit))
+        return await run(request, store.history, name, limit)
 
-    @change("/tag", status_code=204, openapi_extra=openapi.request_body(TAG, january))
+    @change("/tag", openapi.request_body(TAG, january), status_code=204)
     async def tag(name: GraphName, request: Request) -> None:
         """Name a version. It is kept until it is untagged."""
-        body = await body_of(request, TAG)
-        await run(partial(service.changes.tag, name, body.tag, body.version))
+        body = await bodies.small(request, service.settings, TAG)
+        await run(request, changes.tag, name, body.tag, body.version)
+        request.state.did, request.state.version = f"tagged {body.tag}", body.version
 
-    @change("/restore", openapi_extra=openapi.request_body(RESTORE, {"version": "january"}))
+    @change("/restore", openapi.request_body(RESTORE, {"version": "january"}))
     async def restore(name: GraphName, request: Request) -> GraphInfo:
         """Make an earlier version the current one again."""
-        body = await body_of(request, RESTORE)
-        return await run(partial(service.changes.restore, name, body.version, request.state.who))
+        body, who = await bodies.small(request, service.settings, RESTORE), caller_of(request).name
+        return logged(request, await run(request, changes.restore, name, body.version, who or None))
 
-    @change("/untag", status_code=204, openapi_extra=openapi.request_body(UNTAG, january))
+    @change("/untag", openapi.request_body(UNTAG, january), status_code=204)
     async def untag(name: GraphName, request: Request) -> None:
         """Remove a tag. Its version then expires like any other."""
-        await run(partial(service.changes.untag, name, (await body_of(request, UNTAG)).tag))
+        body = await bodies.small(request, service.settings, UNTAG)
+        await run(request, changes.untag, name, body.tag)
+        request.state.did = f"untagged {body.tag}"
 
-    @change("/purge", status_code=204)
+    @change("/purge", {}, status_code=204)
     async def purge(name: GraphName, request: Request) -> None:
         """Erase the untagged earlier versions, and all that was removed, before the reply."""
-        await run(partial(service.changes.purge, name, request.state.who))
+        await run(request, changes.purge, name, caller_of(request).name or None)
         deadline = time.monotonic() + MAX_PURGE_SECONDS
-        while not await run(partial(store.is_purged, name)):
+        while not await run(request, store.is_purged, name):
             if time.monotonic() > deadline:
                 raise Overloaded(
                     f"The earlier versions of {name!r} can no longer be opened, but their files "

@@ -14,7 +14,9 @@ from rich.filesize import decimal
 from rich.table import Table
 
 import graphtap
-from graphtap.cli.load import Url, append, load
+from graphtap.cli import tokens
+from graphtap.cli.load import append, load
+from graphtap.cli.options import AsJson, Url, connect
 from graphtap.display import changed, console, describe, printable
 from graphtap.embedded import server_command
 from graphtap.protocol.arrays import to_lists
@@ -28,7 +30,6 @@ app = typer.Typer(
 
 Name = Annotated[str, typer.Argument(help="The graph's name.")]
 Columns = Annotated[list[str] | None, typer.Option(help="A column to include; repeatable.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
 def _print_json(value: Any) -> None:
@@ -66,12 +67,13 @@ def train(context: typer.Context) -> None:
 
 app.command()(load)
 app.command()(append)
+app.add_typer(tokens.app, name="token")
 
 
 @app.command("list")
 def list_graphs(url: Url = None, as_json: AsJson = False) -> None:
     """List the server's graphs."""
-    client = graphtap.connect(url)
+    client = connect(url)
     graphs = [graph.info for graph in client.graphs()]
     for reason in client.damaged_graphs().values():
         print(printable(reason), file=sys.stderr)
@@ -87,7 +89,7 @@ def list_graphs(url: Url = None, as_json: AsJson = False) -> None:
 @app.command()
 def info(name: Name, url: Url = None, as_json: AsJson = False) -> None:
     """Describe a graph: its counts, columns, degrees, and where each array lives."""
-    graph = graphtap.connect(url).graph(name)
+    graph = connect(url).graph(name)
     if as_json:
         return _print_json(dict(graph.info) | dict(graph.summary()))
     describe(graph, details=True)
@@ -98,13 +100,13 @@ def export(
     name: Name, folder: Annotated[Path, typer.Argument(help="A new folder.")], url: Url = None
 ) -> None:
     """Write a graph as Parquet tables, with the graph.toml that loads them again."""
-    console.print(printable(f"Wrote {graphtap.connect(url).graph(name).export(folder)}."))
+    console.print(printable(f"Wrote {connect(url).graph(name).export(folder)}."))
 
 
 @app.command()
 def delete(name: Name, url: Url = None) -> None:
     """Delete a graph, with its history and its tags."""
-    graphtap.connect(url).delete_graph(name)
+    connect(url).delete_graph(name)
     console.print(f"Deleted {name}.")
 
 
@@ -162,7 +164,7 @@ def expire(
 @app.command()
 def history(name: Name, limit: int = 1000, url: Url = None, as_json: AsJson = False) -> None:
     """List the versions of a graph that are kept, from the current one back."""
-    entries = graphtap.connect(url).history(name, limit=limit)
+    entries = connect(url).history(name, limit=limit)
     if as_json:
         return _print_json(entries)
     table = Table("version", "time (UTC)", "who", "change", "tags", box=None)
@@ -181,27 +183,27 @@ def tag(
     url: Url = None,
 ) -> None:
     """Name a version of a graph. It is kept until it is untagged."""
-    (graph := graphtap.connect(url).graph(name, version=version)).tag(tag)
+    (graph := connect(url).graph(name, version=version)).tag(tag)
     console.print(f"Tagged version {graph.version} as {tag}.")
 
 
 @app.command()
 def untag(name: Name, tag: str, url: Url = None) -> None:
     """Remove a tag. Its version then expires like any other."""
-    graphtap.connect(url).untag(name, tag)
+    connect(url).untag(name, tag)
     console.print(f"Removed the tag {tag}.")
 
 
 @app.command()
 def restore(name: Name, version: str, url: Url = None) -> None:
     """Make an earlier version, or a tag's, the current one again."""
-    console.print(f"{name} is at version {graphtap.connect(url).restore(name, version).version}.")
+    console.print(f"{name} is at version {connect(url).restore(name, version).version}.")
 
 
 @app.command()
 def purge(name: Name, url: Url = None) -> None:
     """Erase a graph's untagged earlier versions, and all that was removed from it."""
-    graphtap.connect(url).purge(name)
+    connect(url).purge(name)
     console.print(f"Erased the untagged earlier versions of {name}.")
 
 
@@ -226,7 +228,7 @@ def sample(
     options: Any = {"replace": replace, "direction": direction, "disjoint": disjoint}
     options |= {"node_data": node_data, "edge_data": edge_data, "seed_data": seed_data}
     options |= {"random_seed": random_seed, "return_e_id": return_e_id}
-    graph, fanouts = graphtap.connect(url).graph(name), _integers(num_neighbors, "--num-neighbors")
+    graph, fanouts = connect(url).graph(name), _integers(num_neighbors, "--num-neighbors")
     batch = graph.sample((node_type, ids) if node_type else ids, fanouts, **options)
     _print_json(batch.to_dict())
 

@@ -9,10 +9,9 @@ from typer import Argument, Option
 
 import graphtap
 from graphtap import display
+from graphtap.cli.options import Url
 from graphtap.ingest.declared import TEXT_OPTIONS, UPLOAD, TextOption, from_text
 from graphtap.ingest.uploads import upload_message
-
-Url = Annotated[str | None, Option(envvar="GRAPHTAP_URL", help="The server's address.")]
 
 
 def _by_type(given: list[str], typed: bool, named: bool) -> Any:

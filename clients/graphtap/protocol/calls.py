@@ -25,7 +25,6 @@ class Describe(NamedTuple):
     """Gets the `GraphInfo` on which the servers agree."""
 
     path: str
-    persists: bool = False  # As an operation does.
 
 
 class IsEverywhere(NamedTuple):
@@ -41,6 +40,7 @@ class Broadcast(NamedTuple):
     path: str
     body: Layout | None = None
     must_reach_all: bool = False
+    is_repeatable: bool = False  # As every GET is.
 
 
 class Change(NamedTuple):

@@ -73,5 +73,11 @@ class Unavailable(GraphtapError):
     code, status = "unavailable", 503
 
 
+class DeadlineExceeded(GraphtapError):
+    """The operation took longer than its timeout, and the server has stopped it."""
+
+    code, status = "deadline_exceeded", 504
+
+
 BY_CODE = {error.code: error for error in GraphtapError.__subclasses__()}
 BY_CODE[AlreadyExists.code] = AlreadyExists

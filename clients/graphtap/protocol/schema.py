@@ -73,7 +73,7 @@ class GraphList(Reply):
 class HistoryEntry(Reply):
     version: str
     time: datetime
-    who: str | None  # The kind of token, on a server that has tokens.
+    who: str | None  # The token's name, on a server that has tokens.
     change: str
     tags: list[str]
 

@@ -1,30 +1,36 @@
 """One process's link to one server: messages out, messages or exceptions back."""
 
 import contextlib
+import itertools
 import logging
+import secrets
 import threading
 import time
 import weakref
 from collections import Counter
 from collections.abc import Iterable
 from functools import lru_cache
-from typing import Any, cast
+from typing import Literal, cast
 
 import httpx
 
 from graphtap.protocol import frames, wire
 from graphtap.protocol.arrays import AnyArray
 from graphtap.protocol.calls import Reply
-from graphtap.protocol.errors import BY_CODE, GraphtapError, InvalidRequest, Unavailable
+from graphtap.protocol.errors import GraphtapError, InvalidRequest, Unavailable
 from graphtap.protocol.frames import Layout
-from graphtap.protocol.wire import FRAME, LARGE_REPLY, LEASE, Lease
+from graphtap.protocol.wire import FRAME, JSON, LARGE_REPLY, LEASE, Lease
+from graphtap.transport import failures
 from graphtap.transport.buffers import PrivateBuffers, SharedBuffers
-from graphtap.transport.http import CookielessClient, Transport
+from graphtap.transport.http import CookielessClient, Handling, Transport
 
 log = logging.getLogger("graphtap")
 
 CLEANUP_SECONDS = 1.0
 RETRY_SHARING_SECONDS = 60.0
+GRACE_SECONDS, MIN_PATIENCE_SECONDS = 1.0, 5.0
+# A change is waited for as long as the server answers probes. Only some may be sent twice.
+Kind = Literal["question", "operation", "change", "repeatable change", "probe"]
 
 
 class Connection:
@@ -32,20 +38,29 @@ class Connection:
         self, url: str, token: str | None, timeout: float | None, shared_memory: bool
     ) -> None:
         self.replies: Counter[str] = Counter()
-        self.url, self._credentials = url, {"authorization": f"Bearer {token}"} if token else {}
+        self.url, self._timeout, self._headers = url, timeout, {"accept-encoding": "identity"}
+        self._headers |= {"authorization": f"Bearer {token}"} if token else {}
+        self._headers |= {wire.TIMEOUT_HEADER: str(float(timeout))} if timeout else {}
+        self._name, self._calls = secrets.token_hex(6), itertools.count()
         self._shared, self._private = SharedBuffers(), PrivateBuffers()
         self._share_after = 0.0 if shared_memory else float("inf")
-        transport = Transport(httpx.URL(url), self._private.allocate)
-        self._http = CookielessClient(transport=transport, timeout=timeout, trust_env=False)
+        self._transport = Transport(httpx.URL(url), self._private.allocate)
+        self._http = CookielessClient(transport=self._transport, trust_env=False)
         self._closed = threading.Event()
         self._has_cleaner = threading.Lock()
 
     def send(
-        self, method: str, path: str, body: Layout | None = None, accept: str = FRAME
+        self,
+        method: str,
+        path: str,
+        body: Layout | None = None,
+        accept: str = JSON,
+        kind: Kind = "question",
     ) -> httpx.Response:
         if self._closed.is_set():
             raise GraphtapError("This client is closed.")
-        headers = {"accept": accept, **self._credentials}
+        call = f"{self._name}{next(self._calls):x}"
+        headers = {"accept": accept, wire.CALL_HEADER: call, **self._headers}
         content: bytes | Iterable[bytes] | None = None
         if body is not None:
             headers |= {"content-type": FRAME, "content-length": str(body.size)}
@@ -54,28 +69,50 @@ class Connection:
             headers[wire.BULK_HEADER] = "1"
         if released := self._shared.take_released():
             headers[wire.RELEASE_HEADER] = ",".join(released)
-        request = httpx.Request(method, _parse(self.url + path), headers=headers, content=content)
+        handling, url = self._handling(kind), _parse(self.url + path)
+        request = httpx.Request(
+            method, url, headers=headers, content=content, extensions={"handling": handling}
+        )
         try:
             response = self._http.send(request)
         except httpx.TransportError as error:
-            raise Unavailable(
-                f"No reply from {self.url} ({error}). Is `graphtap serve` running there?"
-            ) from error
+            raise failures.without_reply(self.url, error, handling.silence) from error
+        if response.headers.get(wire.CALL_HEADER, call) != call:
+            self._transport.close()
+            raise Unavailable(f"A proxy at {self.url} gave the reply to another request.")
         if response.status_code >= 300:
-            raise _error_in(response)
+            raise failures.error_in(self.url, response)
+        if response.status_code != 204 and response.extensions["media_type"] not in accept.split(
+            ", "
+        ):
+            raise failures.from_another(self.url, response)
         return response
+
+    def _handling(self, kind: Kind) -> Handling:
+        if not (timeout := self._timeout) or kind == "question":
+            return Handling(timeout, None, kind != "change")
+        if kind == "operation":  # So that the server's word of its deadline comes first.
+            return Handling(timeout + GRACE_SECONDS, None, True)
+        is_at_work = None if kind == "probe" else self._is_alive
+        return Handling(max(timeout, MIN_PATIENCE_SECONDS), is_at_work, kind != "change")
+
+    def _is_alive(self) -> bool:
+        try:
+            return bool(self.send("GET", "/healthz", kind="probe"))
+        except GraphtapError:
+            return False
 
     def call(self, path: str, body: Layout) -> Reply:
         frame = None
         may_share = time.monotonic() >= self._share_after
         if may_share and self._shared.has_room():
-            response = self.send("POST", path, body, f"{LEASE}, {FRAME}")
-            if response.headers["content-type"] == LEASE:
+            response = self.send("POST", path, body, f"{LEASE}, {FRAME}", "operation")
+            if response.extensions["media_type"] == LEASE:
                 frame = self._open(Lease(**response.json()))
                 if frame is None:
-                    response = self.send("POST", path, body)
+                    response = self.send("POST", path, body, FRAME, "operation")
         else:
-            response = self.send("POST", path, body)
+            response = self.send("POST", path, body, FRAME, "operation")
 
         route = "socket" if frame is None else "shared_memory"
         if frame is None:
@@ -133,12 +170,3 @@ def _clean_up_forever(connection: weakref.ref[Connection], closed: threading.Eve
 
 
 _parse = lru_cache(256)(httpx.URL)
-
-
-def _error_in(response: httpx.Response) -> GraphtapError:
-    try:
-        body: Any = response.json()
-        return BY_CODE.get(body["code"], GraphtapError)(body["message"])
-    except (KeyError, TypeError, ValueError):  # A proxy answered, or some other server.
-        kind = Unavailable if response.status_code in (502, 503, 504) else GraphtapError
-        return kind(f"{response.url} answered {response.status_code}: {response.text[:200]!r}")

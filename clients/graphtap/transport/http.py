@@ -1,13 +1,15 @@
 """An httpx transport that reads a large body straight into its buffer.
 
-httpx's own transport reads 64 KB at a time and copies each piece twice.
+httpx's own transport reads 64 KB at a time and copies each piece twice. Here llhttp does the
+framing, by way of httptools, and only a frame of a declared length is read past it.
 """
 
 import socket
 import ssl
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import cached_property
-from typing import cast
+from typing import NamedTuple, cast
 
 import httptools
 import httpx
@@ -17,36 +19,86 @@ from graphtap.protocol.wire import FRAME
 
 MAX_CONNECT_SECONDS = 10.0
 FIRST_READ = 1 << 16
+CLOSED = ConnectionError, ssl.SSLEOFError, ssl.SSLZeroReturnError
+
+
+class Handling(NamedTuple):
+    """A request's `extensions["handling"]`."""
+
+    silence: float | None  # The seconds after which the server is given up,
+    is_at_work: Callable[[], bool] | None  # unless it shows by this that it is still there.
+    is_repeatable: bool
 
 
 class _Reply:
-    """Collects what httptools parses."""
+    """Collects the first final response that httptools parses."""
 
     def __init__(self) -> None:
         self.headers: dict[bytes, bytes] = {}
         self.body: list[bytes] = []
-        self.on_body = self.body.append
         self.status = 0
         self.keep_alive = self.complete = False
         self.parser = httptools.HttpResponseParser(self)
 
+    def on_message_begin(self) -> None:
+        if self.complete:  # A response that nobody asked for.
+            self.keep_alive = False
+
     def on_header(self, name: bytes, value: bytes) -> None:
-        self.headers[name.lower()] = value
+        if not self.status:  # Later ones are trailers.
+            self.headers[name.lower()] = value.strip()
 
     def on_headers_complete(self) -> None:
-        self.status = self.parser.get_status_code()
-        self.keep_alive = self.parser.should_keep_alive()
+        if self.status:
+            return
+        if (status := self.parser.get_status_code()) < 200:  # RFC 9110, 15.2: another follows.
+            self.headers = {}
+        else:
+            self.status, self.keep_alive = status, self.parser.should_keep_alive()
+
+    def on_body(self, piece: bytes) -> None:
+        if not self.complete:
+            self.body.append(piece)
 
     def on_message_complete(self) -> None:
-        self.complete = True
+        self.complete = bool(self.status)
 
-    def read_more(self, connection: socket.socket) -> None:
-        if data := connection.recv(FIRST_READ):
+    @property
+    def media_type(self) -> str:
+        return (
+            self.headers.get(b"content-type", b"")
+            .partition(b";")[0]
+            .strip()
+            .lower()
+            .decode("latin-1")
+        )
+
+    def read_more(self, connection: socket.socket, is_at_work: Callable[[], bool] | None) -> None:
+        try:
+            data = connection.recv(FIRST_READ)
+        except TimeoutError as error:
+            if error.errno is None and is_at_work and is_at_work():  # Not TCP's own time-out.
+                return
+            raise
+        if data:
             self.parser.feed_data(data)
         elif self.status and not self.headers.keys() & {b"content-length", b"transfer-encoding"}:
             self.complete = True
         else:
             raise ConnectionResetError("the server closed the connection")
+
+
+def _is_quiet(connection: socket.socket) -> bool:
+    """Whatever came while it was idle, such as a 408, would be taken for the next reply."""
+    connection.settimeout(0)
+    try:
+        connection.recv(1)
+    except (BlockingIOError, ssl.SSLWantReadError):
+        return True
+    except OSError:
+        pass
+    connection.close()
+    return False
 
 
 class Transport(httpx.BaseTransport):
@@ -61,49 +113,66 @@ class Transport(httpx.BaseTransport):
         return httpx.create_ssl_context()
 
     def _connect(self, timeout: float | None) -> socket.socket:
-        secure, host = self._url.scheme == "https", self._url.host
+        secure, host = self._url.scheme == "https", self._url.raw_host.decode()
         address = host, self._url.port or (443 if secure else 80)
-        wait = min(timeout or MAX_CONNECT_SECONDS, MAX_CONNECT_SECONDS)
-        connection = socket.create_connection(address, wait)
-        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
-        return self._tls.wrap_socket(connection, server_hostname=host) if secure else connection
+        try:
+            wait = min(timeout or MAX_CONNECT_SECONDS, MAX_CONNECT_SECONDS)
+            connection = socket.create_connection(address, wait)
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+            connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, True)
+            return self._tls.wrap_socket(connection, server_hostname=host) if secure else connection
+        except OSError as error:
+            raise httpx.ConnectError(str(error)) from error
+
+    def _kept(self) -> socket.socket | None:
+        with suppress(IndexError):
+            while not _is_quiet(connection := self._idle.pop()):
+                pass
+            return connection
+        return None
 
     def handle_request(self, request: httpx.Request) -> httpx.Response:
-        timeout = request.extensions["timeout"]["read"]
+        handling: Handling = request.extensions["handling"]
         try:
-            try:
-                return self._exchange(self._idle.pop(), request, timeout)
-            except (IndexError, ConnectionError, ssl.SSLEOFError):
-                pass  # None was idle, or the server had closed it meanwhile.
-            return self._exchange(self._connect(timeout), request, timeout)
-        except (OSError, httptools.HttpParserError) as error:
+            # A kept connection may close at any moment, and then nobody knows what the server did.
+            if handling.is_repeatable and (kept := self._kept()):
+                with suppress(*CLOSED):
+                    return self._exchange(kept, request, handling)
+            return self._exchange(self._connect(handling.silence), request, handling)
+        except TimeoutError as error:
+            raise httpx.ReadTimeout(str(error)) from error
+        except (OSError, httptools.HttpParserError, httptools.HttpParserUpgrade) as error:
             raise httpx.NetworkError(str(error) or type(error).__name__) from error
 
     def _exchange(
-        self, connection: socket.socket, request: httpx.Request, timeout: float | None
+        self, connection: socket.socket, request: httpx.Request, handling: Handling
     ) -> httpx.Response:
-        reply = _Reply()
+        reply, is_sent = _Reply(), False
         try:
-            if connection.gettimeout() != timeout:
-                connection.settimeout(timeout)
-            _send(connection, request)
+            connection.settimeout(handling.silence)
+            with suppress(*CLOSED):  # RFC 9112, 9.5: a refusal may have come before the end.
+                _send(connection, request)
+                is_sent = True
             while not reply.status:
-                reply.read_more(connection)
-            is_frame = reply.headers.get(b"content-type") == FRAME.encode()
+                reply.read_more(connection, handling.is_at_work)
+            is_frame = reply.media_type == FRAME
             length = reply.headers.get(b"content-length") if is_frame else None
             while not (reply.complete or length):
-                reply.read_more(connection)
-            content, extensions = b"".join(reply.body), {}
+                reply.read_more(connection, None)
+            content, extensions = (
+                b"".join(reply.body),
+                dict[str, object](media_type=reply.media_type),
+            )
             if is_frame:
                 frame = self._allocate(int(length or len(content)))
                 _fill(frame.data, content, connection)
-                content, extensions = b"", {"frame": frame}
+                content, extensions["frame"] = b"", frame
         except BaseException:
             connection.close()
             raise
         finally:
             del reply.parser  # It and the reply refer to each other.
-        if reply.keep_alive:
+        if reply.keep_alive and is_sent and handling.is_repeatable:
             self._idle.append(connection)
         else:
             connection.close()

@@ -25,12 +25,14 @@ from graphtap.protocol.errors import (
 )
 from graphtap.protocol.frames import Layout, Message
 from graphtap.protocol.schema import GraphInfo, Status
-from graphtap.transport.connection import Connection
+from graphtap.transport.connection import Connection, Kind
+from graphtap.transport.failures import NotSent, Untrusted
 
 log = logging.getLogger("graphtap")
 
 _jitter = random.SystemRandom()  # Not the global generator, which a trainer has seeded.
 MIN_BACKOFF, MAX_BACKOFF = 0.05, 2.0
+TELLING_BACKOFF = 32 * MIN_BACKOFF  # It has lasted over a second by then.
 MIN_COOLDOWN, MAX_COOLDOWN = 0.5, 60.0
 Failures = tuple[type[GraphtapError], ...]
 TRANSIENT = Overloaded, Unavailable
@@ -95,21 +97,29 @@ class Replicas:
         match request:
             case calls.Operation(path, message):
                 return self.call(path, message)
-            case calls.Describe(path, persists):
-                describe = partial(self._describe, path)
-                return self._persist(describe) if persists else describe()
+            case calls.Describe(path):
+                return self._persist(partial(self._describe, path))
             case calls.IsEverywhere(path):
                 return len(self._servers) == 1 or all(self._on_all(partial(_version, path=path)))
-            case calls.Broadcast(method, path, body, must_reach_all):
-                return self._on_all(
-                    lambda each: each.send(method, path, body).content,
-                    method != "GET",
-                    must_reach_all,
-                )
+            case calls.Broadcast():
+                return self._broadcast(request)
             case calls.Commit(path, message):
                 return self._commit(path, message)
             case calls.Change():
-                return self._change(request)
+                return self._persist(partial(self._change, request), (NotSent,))
+
+    def _broadcast(self, request: calls.Broadcast) -> list[bytes]:
+        method, path, body, must_reach_all, is_repeatable = request
+        kind: Kind = "repeatable change" if is_repeatable else "change"
+        kind = "question" if method == "GET" else kind
+
+        def attempt(connection: Connection) -> bytes:
+            return connection.send(method, path, body, kind=kind).content
+
+        on_all = partial(self._on_all, attempt, method != "GET", must_reach_all)
+        if must_reach_all and len(self._servers) > 1:  # Waiting would hide that it is half done.
+            return on_all()
+        return self._persist(on_all, (NotSent,) if kind == "change" else TRANSIENT)
 
     def _commit(self, path: str, message: Message) -> GraphInfo:
         if not self._persist(self._share_a_folder):
@@ -117,7 +127,9 @@ class Replicas:
                 "Changes need one order, so replicas take them only if they share a data folder. "
                 "These do not: load the graph again instead."
             )
-        attempt = partial(_info, method="POST", path=path, body=Layout(message))
+        attempt = partial(
+            _info, method="POST", path=path, body=Layout(message), kind="repeatable change"
+        )
         return self._persist(partial(self.on_any, attempt))
 
     def _share_a_folder(self) -> bool:
@@ -133,15 +145,17 @@ class Replicas:
         body = Layout(message)
         return self._persist(lambda: self.on_any(lambda connection: connection.call(path, body)))
 
-    def _persist(self, attempt: Callable[[], T]) -> T:
+    def _persist(self, attempt: Callable[[], T], after: Failures = TRANSIENT) -> T:
         deadline, backoff = None, MIN_BACKOFF
         while True:
             try:
                 return attempt()
-            except TRANSIENT:
+            except after as error:
                 deadline = deadline or time.monotonic() + self._retry_seconds
-                if time.monotonic() + backoff > deadline:
+                if time.monotonic() + backoff > deadline or isinstance(error, Untrusted):
                     raise
+                if isinstance(error, Unavailable) and backoff == TELLING_BACKOFF:
+                    log.warning("%s Trying again for up to %g s.", error, self._retry_seconds)
             self._closed.wait(backoff * (0.5 + _jitter.random() / 2))
             backoff = min(2 * backoff, MAX_BACKOFF)
 
@@ -174,7 +188,7 @@ class Replicas:
             except (Unavailable, *MISSING) as error:
                 errors.append(error)
         if not results:
-            raise min(errors, key=lambda error: isinstance(error, Unavailable))
+            raise min(errors, key=lambda e: (isinstance(e, Unavailable), isinstance(e, NotSent)))
         for missed in errors:
             if must_reach_all and not isinstance(missed, NotFound):
                 raise missed
@@ -201,7 +215,9 @@ class Replicas:
             try:
                 folder = _folder(connection) if len(self._servers) > 1 else ""
                 if folder not in made:
-                    made[folder] = _info(connection, change.method, change.path, change.body)
+                    made[folder] = _info(
+                        connection, change.method, change.path, change.body, "change"
+                    )
             except GraphtapError as error:
                 if not made or isinstance(error, Unavailable | NotFound):
                     raise
@@ -237,5 +253,11 @@ def _version(connection: Connection, path: str) -> str | None:
     return None
 
 
-def _info(connection: Connection, method: str, path: str, body: Layout | None = None) -> GraphInfo:
-    return GraphInfo.model_validate_json(connection.send(method, path, body).content)
+def _info(
+    connection: Connection,
+    method: str,
+    path: str,
+    body: Layout | None = None,
+    kind: Kind = "question",
+) -> GraphInfo:
+    return GraphInfo.model_validate_json(connection.send(method, path, body, kind=kind).content)

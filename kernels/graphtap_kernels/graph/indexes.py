@@ -7,14 +7,13 @@ from collections.abc import Callable, Hashable, Iterable
 from functools import partial
 from typing import Any, NamedTuple, TypeVar, cast
 
+from graphtap_kernels.runtime import stopping
 from graphtap_kernels.runtime.device import Device
 from graphtap_kernels.runtime.memory import charging
 
 Index = TypeVar("Index")
 IN_USE_SECONDS = 3600.0
 
-# A thread may set `before_waiting`, to be called before it builds an index or waits for one.
-this_thread = threading.local()
 _ITSELF = object()  # A reference to itself would keep an owner's memory until a collection.
 
 
@@ -44,9 +43,9 @@ class Indexed:
     ) -> Index:
         """Only those who need this very index wait for it. It goes with any of `also_from`."""
         if key not in self._indexes:
-            getattr(this_thread, "before_waiting", lambda: None)()
+            stopping.current.watch.step_aside()
             lock = self._building.setdefault(key, threading.Lock())
-            with lock, charging(self.device.index_memory):
+            with stopping.holding(lock), stopping.to_the_end(), charging(self.device.index_memory):
                 if key not in self._indexes:
                     built = build(*arguments)
                     self.device.finish()

@@ -15,6 +15,7 @@ from graphtap_kernels.graph import times
 from graphtap_kernels.graph.lookups import edge_ids
 from graphtap_kernels.graph.schema import EdgeType
 from graphtap_kernels.graph.snapshot import Snapshot
+from graphtap_kernels.runtime import stopping
 from graphtap_kernels.runtime.errors import InvalidInput
 from graphtap_kernels.runtime.hashing import NEGATIVES, below, branch
 from graphtap_kernels.runtime.intrinsics import first_row, row_step
@@ -116,6 +117,7 @@ class _Search:
         return ranks if order is None else order[ranks]
 
     def _are_free(self, src: HostArray, dst: HostArray, avoids_edges: Any) -> HostArray:
+        stopping.check()
         device, edge_type = self._topology.device, self._edge_type
         free: HostArray = (src != dst) | (edge_type.src != edge_type.dst)
         for node_type, nodes in ((edge_type.src, src), (edge_type.dst, dst)):
@@ -183,6 +185,7 @@ class _Search:
         limits = np.array([self.limits[0, left], np.full(len(left), 2**62)])
         turns, chances = (ranks[:, 0].tolist() for ranks in self._ranks(left, limits, last_try))
         for at in np.argsort(self.sources[left], kind="stable"):
+            stopping.check()
             i, source = left[at], self.sources[left[at]]
             if source == ANY:
                 source = self._first_source(i, turns[at])

@@ -94,12 +94,19 @@ class Device(ABC):
 
     @abstractmethod
     def launch(
-        self, kernel: Kernel, rows: int, *arguments: Any, columns: int = 1, cost: int = 1
+        self,
+        kernel: Kernel,
+        rows: int,
+        *arguments: Any,
+        columns: int = 1,
+        cost: int = 1,
+        scans: Array | None = None,
     ) -> None:
         """Run a kernel over `rows` rows.
 
         A kernel that uses column lanes gives the typical number of `columns` in a row; with 1,
-        one thread takes a whole row. `cost` is the rough number of steps per column.
+        one thread takes a whole row. `cost` is the rough number of steps per column. Where rows
+        also read far more than they write, `scans` has those steps for each.
         """
 
     @abstractmethod

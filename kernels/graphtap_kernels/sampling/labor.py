@@ -121,5 +121,5 @@ def draw(rows: Rows, offsets: Array, total: int) -> Array:
     heaps, picks = device.empty(total, np.int64), device.empty(total, rows.begins.dtype)
     streams = frontier.random_seeds, frontier.batches, frontier.hop
     arguments = names, rows.begins, rows.degrees, offsets, heaps, picks
-    device.launch(draw_layer, len(rows.begins), *streams, *arguments, cost=200)
+    device.launch(draw_layer, len(rows.begins), *streams, *arguments, cost=200, scans=rows.degrees)
     return picks

@@ -15,7 +15,9 @@ from graphtap_kernels.sampling.weighted import draw_rank, prefetch_sums
 
 HERE, BEFORE, STEP, ATTEMPT, ENTRY, BITS = range(6)  # The rows of the walkers' state.
 DONE, RESTART = -1, -2  # In place of an entry.
-MAX_ATTEMPTS = 48  # Then a node2vec step weighs its whole row.
+MAX_ATTEMPTS = 48  # Then a node2vec step weighs its whole row, or waits for `hubs.py`.
+MAX_WEIGHED = 64
+WALKING, WAITING = range(2)  # Flags: some walker is.
 
 
 @kernel
@@ -50,7 +52,7 @@ def propose(
             prefetch_sums(sums, first, row_end(bounds, directory, soon) - first)
         here = state[HERE, u64(w)]
         entry = DONE
-        if here >= 0:
+        if here >= 0 and state[ATTEMPT, u64(w)] < MAX_ATTEMPTS:
             attempt = state[ATTEMPT, u64(w)]
             bits = branch(branch(root, w), (state[STEP, u64(w)] << 8) | attempt)
             state[BITS, u64(w)] = i64(bits)
@@ -122,7 +124,7 @@ def weigh_whole_row(
     total = 0.0
     chosen = begin
     for rank in range(begin, end):
-        entry = rank + i64(ranked[rank]) if len(sums) else rank
+        entry = rank + i64(ranked[rank]) if len(ranked) else rank
         weight = 1.0
         if len(sums):
             weight = sums[rank] - (sums[rank - 1] if rank > begin else 0.0)
@@ -165,8 +167,10 @@ def judge_proposals(
                 is_near = near_ids[u64(found[u64(w)])] == target
             bias = 1 / p if target == before else (1.0 if is_near else 1 / q)
             attempt = (state[ATTEMPT, u64(w)] + 1) * i64(height >= bias)
-            if attempt == MAX_ATTEMPTS:
-                here = state[HERE, w]
+            here = state[HERE, u64(w)]
+            if attempt == MAX_ATTEMPTS and (
+                row_end(bounds, directory, here) - row_begin(bounds, directory, here) <= MAX_WEIGHED
+            ):
                 state[ENTRY, w] = weigh_whole_row(
                     neighbors,
                     ranked,
@@ -185,6 +189,22 @@ def judge_proposals(
             state[ATTEMPT, u64(w)] = attempt
 
 
+@helper
+def advance(
+    w: Any, entry: Any, neighbors: Array, edge_ids: Array, state: Array, nodes: Array, edges: Array
+) -> None:
+    step = state[STEP, u64(w)]
+    node = -1
+    if entry != DONE:
+        node = nodes[u64(w), 0] if entry == RESTART else i64(neighbors[u64(entry)])
+    nodes[u64(w), u64(step + 1)] = node
+    if len(edges):
+        edges[u64(w), u64(step)] = i64(edge_ids[u64(entry)]) if entry >= 0 else -1
+    state[BEFORE, u64(w)] = state[HERE, u64(w)] if entry >= 0 else -1
+    state[HERE, u64(w)] = node if step + 2 < nodes.shape[1] else -1
+    state[STEP, u64(w)] = step + 1
+
+
 @kernel
 def take_steps(
     start: int,
@@ -194,22 +214,14 @@ def take_steps(
     state: Array,
     nodes: Array,
     edges: Array,
-    walking: Array,
+    flags: Array,
 ) -> None:
     length = nodes.shape[1] - 1
     for w in range(start + first_row(), stop, row_step()):
         prefetch(neighbors, state[ENTRY, u64(min(w + AHEAD, stop - 1))])
-        entry = state[ENTRY, u64(w)]
-        step = state[STEP, u64(w)]
-        if step < length and state[ATTEMPT, u64(w)] == 0:
-            node = -1
-            if entry != DONE:
-                node = nodes[u64(w), 0] if entry == RESTART else i64(neighbors[u64(entry)])
-            nodes[u64(w), u64(step + 1)] = node
-            if len(edges):
-                edges[u64(w), u64(step)] = i64(edge_ids[u64(entry)]) if entry >= 0 else -1
-            state[BEFORE, u64(w)] = state[HERE, u64(w)] if entry >= 0 else -1
-            state[HERE, u64(w)] = node if step + 1 < length else -1
-            state[STEP, u64(w)] = step + 1
+        if state[STEP, u64(w)] < length and state[ATTEMPT, u64(w)] == 0:
+            advance(w, state[ENTRY, u64(w)], neighbors, edge_ids, state, nodes, edges)
         if state[STEP, u64(w)] < length:
-            walking[0] = 1
+            flags[WALKING] = 1
+        if state[ATTEMPT, u64(w)] == MAX_ATTEMPTS:
+            flags[WAITING] = 1

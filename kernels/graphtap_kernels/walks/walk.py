@@ -12,12 +12,13 @@ from graphtap_kernels.graph.adjacency import Adjacency
 from graphtap_kernels.graph.row_indexes import by_neighbor
 from graphtap_kernels.graph.schema import EdgeType
 from graphtap_kernels.graph.snapshot import Snapshot
+from graphtap_kernels.runtime.device import Device
 from graphtap_kernels.runtime.errors import InvalidInput
 from graphtap_kernels.runtime.intrinsics import first_row, row_step
 from graphtap_kernels.runtime.portable import Array, HostArray, kernel
 from graphtap_kernels.sampling import weighted
 from graphtap_kernels.segments.topk import smallest
-from graphtap_kernels.walks import steps
+from graphtap_kernels.walks import hubs, steps
 
 ROUNDS_PER_CHECK = 8
 
@@ -30,6 +31,12 @@ class _Leg(NamedTuple):
     ranked: Array  # These two are empty where there are no weights.
     sums: Array
 
+    @classmethod
+    def of(cls, device: Device, adjacency: Adjacency) -> "_Leg":
+        rows = adjacency.rows
+        none = {"ranked": device.or_empty(None), "sums": device.empty(0, np.float64)}
+        return cls(rows.bounds, rows.directory, **none | rows.arrays)
+
 
 def _rows(graph: Snapshot, edge_type: EdgeType, weight_attr: str | None) -> Adjacency:
     rows = graph.topology.outgoing(edge_type)
@@ -41,6 +48,14 @@ def _rows(graph: Snapshot, edge_type: EdgeType, weight_attr: str | None) -> Adja
 
 def _sorted_rows(graph: Snapshot, edge_type: EdgeType) -> Adjacency:
     return by_neighbor(graph.topology.outgoing(edge_type)).whole()
+
+
+def _hub_rows(graph: Snapshot, edge_type: EdgeType, weight_attr: str | None) -> Adjacency:
+    if not graph.has(edge_type, weight_attr):
+        return _sorted_rows(graph, edge_type)
+    columns = weighted.columns_of(graph, edge_type.src, "out", weight_attr, None)
+    rows = weighted.positive_part(graph.topology.outgoing(edge_type), columns)
+    return hubs.sums_by_neighbor(rows, columns).whole()
 
 
 @dataclass(frozen=True)
@@ -70,9 +85,7 @@ class Walks:
         if graph.has(edge_type, name):
             columns = weighted.columns_of(graph, edge_type.src, "out", name, None)
             columns.check([graph.schema.edges[edge_type].number])
-        rows = graph.using(_rows, edge_type, name).rows
-        none = {"ranked": graph.device.or_empty(None), "sums": graph.device.empty(0, np.float64)}
-        return _Leg(rows.bounds, rows.directory, **none | rows.arrays)
+        return _Leg.of(graph.device, graph.using(_rows, edge_type, name))
 
     def run(self, starts: Array, nodes: Array, edges: Array | None = None) -> None:
         """Fill [walks, length + 1] nodes and, if given, [walks, length] edge ids."""
@@ -82,15 +95,27 @@ class Walks:
         state, legs = device.empty((6, walkers), np.int64), list(map(self._leg, self.metapath))
         device.launch(steps.begin_walks, walkers, starts, state, nodes)
         for turn in count() if biased else range(self.length):
-            leg, walking = legs[turn % len(legs)], device.zeros(1, np.int8)
+            leg, flags = legs[turn % len(legs)], device.zeros(2, np.int8)
             rows = leg.bounds, leg.directory, leg.ranked, leg.sums
             device.launch(steps.propose, walkers, seed, self.restart_prob, *rows, state, cost=4)
             if biased:
                 self._judge(leg, state)
-            arrays = leg.neighbors, leg.edge_ids, state, nodes, edges, walking
+            arrays = leg.neighbors, leg.edge_ids, state, nodes, edges, flags
             device.launch(steps.take_steps, walkers, *arrays, cost=4)
-            if biased and turn % ROUNDS_PER_CHECK == 0 and not device.download(walking)[0]:
-                break
+            if biased and turn % ROUNDS_PER_CHECK == 0:
+                if not (flags := device.download(flags))[steps.WALKING]:
+                    break
+                if flags[steps.WAITING]:
+                    self._step_at_hubs(state, nodes, edges)
+
+    def _step_at_hubs(self, state: Array, nodes: Array, edges: Array) -> None:
+        graph, device, walkers = self.graph, self.graph.device, state.shape[1]
+        leg = _Leg.of(device, graph.using(_hub_rows, self.metapath[0], self.weight_attr))
+        near = _Leg.of(device, graph.using(_sorted_rows, self.metapath[0]))[:3]
+        most, tries = min(max(self.q, 1 / self.q), 2**40), device.empty(walkers, np.int64)
+        device.launch(hubs.count_tries, walkers, most, *leg[:2], state, tries)
+        arguments = self.p, self.q, *leg, *near, state, nodes, edges
+        device.launch(hubs.step_at_hubs, walkers, *arguments, scans=tries)
 
     def _judge(self, leg: _Leg, state: Array) -> None:
         """node2vec, by rejection."""
@@ -102,7 +127,7 @@ class Walks:
         device.launch(steps.ask_about_proposals, walkers, *arguments, cost=4)
         found = search_rows(device, rows.neighbors, targets, found, counts)
         arrays = *leg[:3], leg.ranked, leg.sums, *near, rows.neighbors, targets, found, state
-        device.launch(steps.judge_proposals, walkers, *biases, *arrays, cost=4)
+        device.launch(steps.judge_proposals, walkers, *biases, *arrays, cost=16)
 
     def most_visited(
         self, starts: HostArray, walks_each: int, k: int, ids: Array, visits: Array

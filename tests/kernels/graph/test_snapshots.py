@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 
 import graphtap_kernels
-from graphtap_kernels.graph import indexes
 from graphtap_kernels.graph.build import EdgeLists, build_graph, node_columns
 from graphtap_kernels.graph.schema import EdgeType
 from graphtap_kernels.graph.snapshot import HoldOut, commit
+from graphtap_kernels.runtime import stopping
 from graphtap_kernels.runtime.devices.cpu import CpuDevice
 from graphtap_server.execution.service import Service
 from graphtap_server.http.operations import OPERATIONS
@@ -44,7 +44,7 @@ REQUESTS = [
 
 def count_builds(service, monkeypatch):
     builds = []
-    monkeypatch.setattr(indexes.this_thread, "before_waiting", lambda: builds.append(1), False)
+    monkeypatch.setattr(stopping.Watch, "step_aside", lambda _: builds.append(1))
     for view in ({}, {"exclude_edges": {"r0": [1, 2]}}):
         for method, fields in REQUESTS:
             (operation,) = [o for o in OPERATIONS if o.path == f"/v1/graphs/{{name}}/{method}"]
@@ -62,7 +62,7 @@ def test_adding_a_column_rebuilds_no_index_here_or_on_a_replica(monkeypatch, mem
         Service(Settings(device="cpu", memory_bytes=memory_bytes)) for _ in range(2)
     ]
     writer.store.refresh()
-    writer.changes.create("g", edge_lists(), "replace", np.empty)
+    writer.changes.create("g", writer.changes.built(edge_lists(), np.empty), "replace", np.empty)
     replica.store.refresh()
     first = [count_builds(service, monkeypatch) for service in services]
     for name, is_rebuilt in (("h", False), ("pull", True)):

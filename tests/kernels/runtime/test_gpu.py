@@ -58,7 +58,7 @@ def store(service, name, relations=0, x=X):
     kinds = [EdgeType(NODE, f"r{i}", NODE) for i in range(relations)] or [EDGE]
     edges, weights = dict.fromkeys(kinds, (SRC, DST)), {kind: {"w": W} for kind in kinds}
     lists = EdgeLists(edges, {}, {NODE: {"x": x}}, weights, typed=bool(relations))
-    return service.changes.create(name, lists, "replace", np.empty)
+    return service.changes.create(name, service.changes.built(lists, np.empty), "replace", np.empty)
 
 
 def cost(service, name, method, /, **fields):

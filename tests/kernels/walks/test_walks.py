@@ -98,3 +98,34 @@ def test_top_neighbors_count_the_walks_visits(client):
             np.where(counts[best], best, -1).tolist(),
             counts[best].tolist(),
         )
+
+
+@pytest.mark.parametrize(("p", "q"), [(1e-3, 1), (2e-3, 4), (300, 1), (2e-3, 0.3), (1e4, 1e4)])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_a_step_at_a_long_row_follows_its_exact_probabilities(client, p, q, weighted):
+    """From 5 to the hub 0, whose row leads back, to 5's other neighbour 7, and to the rest."""
+    back = 9000 if p == 300 else 2
+    rng = np.random.default_rng(0)
+    dst = rng.permutation(
+        np.concatenate([[5] * back, [7] * 3, rng.choice([1, 2, 8, 9], 1000 if p < 1 else 70)])
+    )
+    w = rng.integers(0, 4, len(dst)) + (dst == 5) if weighted else np.ones(len(dst))
+    graph = create(client, [*[0] * len(dst), 5, 5], [*dst, 0, 7], edge_data={"w": [*w, 1, 0]})
+    options = {"p": p, "q": q, "weight_attr": "w" if weighted else None, "random_seed": 0}
+    nodes, taken = graph.random_walk(np.full(40_000, 5), 2, return_e_id=True, **options)
+    nodes, taken = (each[nodes[:, 1] == 0, -1] for each in (nodes, taken))
+    assert np.array_equal(dst[taken], nodes)
+    bias, groups = (
+        w / np.where(dst == 5, p, np.where(dst == 7, 1, q)),
+        dst * 4 + np.arange(len(dst)) % 2 + 2 * (w > 1),
+    )
+    chances = np.bincount(groups, bias / bias.sum())
+    assert_follows(groups[taken][:, None], {(g,): c for g, c in enumerate(chances) if c})
+
+
+def test_node2vec_does_not_read_a_hubs_row_at_each_step(cpu):
+    """It would take hours."""
+    star = create(cpu, np.arange(1, 200_001), np.zeros(200_000, int), undirected=True)
+    walks = star.random_walk(range(1, 10_001), 80, p=0.1, q=10, random_seed=0)
+    assert not walks[:, 1::2].any()
+    assert 100 < (walks[:, 2::2] == walks[:, :-2:2]).sum() < 300  # 10 in 20,010 go back.

@@ -3,11 +3,9 @@
 import logging
 import shutil
 import socket
-import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from pathlib import Path
 
 import httpx
 import numpy as np
@@ -19,7 +17,6 @@ from benchmarks.metrics import metric
 from support import servers
 from support.graphs import create, skewed_edges
 from support.oracle import assert_same
-from support.servers import eventually
 
 EDGES = skewed_edges(2000, 20_000)
 DATA = {"node_data": {"x": np.random.default_rng(0).random((2000, 512), np.float32)}}
@@ -90,31 +87,16 @@ def test_requests_are_spread_and_killing_a_replica_changes_no_batch(cpu, pair, s
 @pytest.mark.skipif(not shutil.which("nginx"), reason="nginx is not installed")
 def test_a_stock_load_balancer(cpu, pair, tmp_path):
     replicas = pair(True)
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    upstreams = "".join(f"server {each.url.removeprefix('http://')};" for each in replicas)
-    site = (Path(__file__).parents[3] / "examples/nginx.conf").read_text()
-    site = site.replace("server replica:8470;", upstreams).replace("8480", f"127.0.0.1:{port}")
-    kinds = "client_body", "proxy", "fastcgi", "uwsgi", "scgi"
-    folders = "".join(f"{kind}_temp_path {kind};" for kind in kinds)
-    (tmp_path / "nginx.conf").write_text(
-        f"daemon off; master_process off; pid pid; events {{}} http "
-        f"{{ access_log off; {folders} {site} }}"
-    )
-    with subprocess.Popen(["nginx", "-p", tmp_path, "-c", "nginx.conf", "-e", "log"]) as nginx:
-        try:
-            eventually(psutil.Process(nginx.pid).net_connections)
-            url = f"http://127.0.0.1:{port}/v1/graphs/new"
-            for count in range(1, 6):  # Each request goes to the other server.
-                edges = {"src": [0] * count, "dst": [0] * count}
-                version = httpx.put(url, json=edges, trust_env=False).json()["version"]
-                reply = httpx.post(f"{url}/degrees", json={"version": version}, trust_env=False)
-                assert reply.json() == {"values": [count]}
-            client = graphtap.connect(f"127.0.0.1:{port}")
-            check_an_epoch_with_a_kill(cpu, client, replicas)
-            assert client.replies["shared_memory"] <= 3  # Releases would go astray.
-        finally:
-            nginx.kill()
+    with servers.behind_nginx(tmp_path, [each.url for each in replicas]) as port:
+        url = f"http://127.0.0.1:{port}/v1/graphs/new"
+        for count in range(1, 6):  # Each request goes to the other server.
+            edges = {"src": [0] * count, "dst": [0] * count}
+            version = httpx.put(url, json=edges, trust_env=False).json()["version"]
+            reply = httpx.post(f"{url}/degrees", json={"version": version}, trust_env=False)
+            assert reply.json() == {"values": [count]}
+        client = graphtap.connect(f"127.0.0.1:{port}")
+        check_an_epoch_with_a_kill(cpu, client, replicas)
+        assert client.replies["shared_memory"] <= 3  # Releases would go astray.
 
 
 def test_urls_may_be_joined_by_commas(monkeypatch):

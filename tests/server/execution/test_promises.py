@@ -9,7 +9,6 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 
 import httpx
 import numpy as np
@@ -23,37 +22,11 @@ from graphtap.protocol.wire import FRAME
 from graphtap_kernels.runtime.errors import MemoryBusy
 from graphtap_kernels.runtime.memory import MemoryBudget, reserve
 from support import servers
-from support.cli import GRAPHTAP
 from support.graphs import create, skewed_edges, stars
 from support.oracle import assert_same
-from support.servers import eventually
+from support.servers import begin, eventually, serving
 
 MB = 1 << 20
-
-
-@contextmanager
-def serving(*options, port=0):
-    command = [GRAPHTAP, "serve", f"--port={port}", "--device=cpu", *options]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
-        try:
-            url = re.search(r"https?://[\d.:]+", server.stderr.readline())[0]
-            while "Ready" not in server.stderr.readline():
-                assert server.poll() is None
-            yield server, url
-        finally:
-            server.kill()
-
-
-def begin(url, path, body, held_back=0):
-    """Send a request by hand, perhaps without its last bytes, and return the connection."""
-    connection, text = (
-        socket.create_connection(("127.0.0.1", httpx.URL(url).port)),
-        json.dumps(body),
-    )
-    head = f"POST {path} HTTP/1.1\r\nhost: localhost\r\ncontent-type: application/json\r\n"
-    request = f"{head}content-length: {len(text)}\r\n\r\n{text}".encode()
-    connection.sendall(request[: len(request) - held_back])
-    return connection
 
 
 def test_a_cut_off_reply_is_an_error_and_never_a_batch():

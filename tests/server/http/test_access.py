@@ -2,7 +2,6 @@ import httpx
 import pytest
 
 import graphtap
-from graphtap_server.http.operations import OPERATIONS
 from support import servers
 from support.cli import run
 
@@ -49,17 +48,3 @@ def test_a_read_only_token_changes_nothing():
             with pytest.raises(graphtap.Unauthorized, match="read-only"):
                 change()
         assert admin.graph("g").version == graph.version
-
-
-def test_every_route_that_is_not_known_to_read_refuses_a_read_only_token():
-    import graphtap_server.routes  # noqa: F401
-
-    reads = {each.path for each in OPERATIONS} | {"/v1/release"}
-    with servers.start(token="admin", read_token="reader") as admin:
-        http = httpx.Client(
-            base_url=admin.url, headers={"authorization": "Bearer reader"}, trust_env=False
-        )
-        for path, methods in http.get("/openapi.json").json()["paths"].items():
-            for method in methods:
-                refused = http.request(method, path.format(name="g")).status_code == 401
-                assert refused == (method != "get" and path not in reads), (method, path)

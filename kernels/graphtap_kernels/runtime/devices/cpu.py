@@ -4,11 +4,13 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from graphtap_kernels.runtime import stopping
 from graphtap_kernels.runtime.device import Device, index_dtype
 from graphtap_kernels.runtime.devices import cpu_sort, cpu_stream
 from graphtap_kernels.runtime.devices.cpu_id_map import IdMap
@@ -18,6 +20,9 @@ from graphtap_kernels.runtime.records import Padded, Pending, Ragged
 
 STEPS_PER_PIECE = 400_000  # Less than this is over before another thread has woken.
 PIECES_PER_THREAD = 4  # Evens out rows of unequal cost.
+STEPS_PER_CHECK = 1 << 22  # On each thread, between two looks at whether to stop.
+PRODUCTS_PER_CHECK = 1 << 32
+LONG_ROW = 1 << 18  # A longer one is sorted in parts.
 
 
 class CpuDevice(Device):
@@ -57,22 +62,56 @@ class CpuDevice(Device):
         pending.fill(out)
 
     def launch(
-        self, kernel: Kernel, rows: int, *arguments: Any, columns: int = 1, cost: int = 1
+        self,
+        kernel: Kernel,
+        rows: int,
+        *arguments: Any,
+        columns: int = 1,
+        cost: int = 1,
+        scans: Array | None = None,
     ) -> None:
-        self._split(kernel.cpu, rows, columns * cost, kernel.cast(arguments))
+        self._split(kernel.cpu, rows, columns * cost, kernel.cast(arguments), scans)
 
-    def _split(self, run: Callable[..., None], rows: int, cost: int, arguments: list[Any]) -> None:
-        """Share a large call with the cores that no other request is using."""
-        idle = self._threads - max(len(self._working), 1)
-        count = min(rows * cost // STEPS_PER_PIECE, rows, (idle + 1) * PIECES_PER_THREAD)
-        if idle <= 0 or count < 2:
-            run(0, rows, *arguments)
-            return
-        pieces = iter(range(count))
+    def _split(
+        self,
+        run: Callable[..., None],
+        rows: int,
+        cost: int,
+        arguments: list[Any],
+        scans: Array | None = None,
+    ) -> None:
+        """In stretches that are soon over, whatever the call's size."""
+        start, cost = 0, max(cost, 1)
+        totals = None
+        if scans is not None and scans.sum(dtype=np.int64) > STEPS_PER_CHECK:
+            totals = self.prefix_sum(scans + np.int64(cost))
+        while True:
+            stopping.check()
+            idle = max(self._threads - max(len(self._working), 1), 0)
+            most = STEPS_PER_CHECK * (idle + 1)
+            if totals is None:
+                stop = min(start + most // cost + 1, rows)
+                steps = (stop - start) * cost
+            else:
+                stop = min(int(totals.searchsorted(totals[start] + most)), rows)
+                steps = int(totals[stop] - totals[start])
+            count = min(steps // STEPS_PER_PIECE, stop - start, (idle + 1) * PIECES_PER_THREAD)
+            if idle and count > 1:
+                self._share(run, range(start, stop), count, idle, arguments)
+            else:
+                run(start, stop, *arguments)
+            if (start := stop) == rows:
+                return
+
+    def _share(
+        self, run: Callable[..., None], rows: range, count: int, idle: int, arguments: list[Any]
+    ) -> None:
+        """In `count` pieces, with the cores that no other request is using."""
+        pieces = pairwise([rows.start + len(rows) * piece // count for piece in range(count + 1)])
 
         def drain() -> None:
-            for piece in pieces:
-                run(rows * piece // count, rows * (piece + 1) // count, *arguments)
+            for start, stop in pieces:
+                run(start, stop, *arguments)
 
         helpers = [self._helpers.submit(drain) for _ in range(min(idle, count - 1))]
         drain()
@@ -98,19 +137,35 @@ class CpuDevice(Device):
 
     def sort_rows(self, offsets: Array, keys: Array) -> Array:
         spare, order = (self.empty(len(keys), index_dtype(len(keys))) for _ in range(2))
-        rows = len(offsets) - 1
+        sizes = np.diff(offsets) if len(keys) > LONG_ROW else offsets[:0]
+        long = [
+            range(offsets[r], offsets[r + 1], LONG_ROW) for r in np.flatnonzero(sizes > LONG_ROW)
+        ]
+        if long:
+            offsets = np.sort(np.concatenate([offsets, *(row[1:] for row in long)]), kind="stable")
+        rows, scans = len(offsets) - 1, 30 * np.diff(offsets) if long else None
         cost = 10 * len(keys) // max(rows, 1)
-        self._split(cpu_sort.sort_rows, rows, cost, [offsets, keys, spare, order])
+        self._split(cpu_sort.sort_rows, rows, cost, [offsets, keys, spare, order], scans)
+        for row in long:
+            while len(row) > 1:
+                arguments = [row.start, row.stop, row.step, keys, spare, order]
+                self._split(cpu_sort.merge_parts, len(row) // 2, 10 * row.step, arguments)
+                row = range(row.start, row.stop, 2 * row.step)
         return order
 
     def matmul(
         self, a: Array, b: Array, transpose_a: bool = False, transpose_b: bool = False
     ) -> Array:
         a, b = a.T if transpose_a else a, b.T if transpose_b else b
-        with np.errstate(all="ignore"):
-            return np.matmul(a, b, out=self.empty((len(a), b.shape[1]), a.dtype))
+        out, step = self.empty((len(a), b.shape[1]), a.dtype), PRODUCTS_PER_CHECK // (b.size + 1)
+        for start in range(0, len(a), step := max(step, 16)):
+            stopping.check()
+            with np.errstate(all="ignore"):
+                np.matmul(a[start : start + step], b, out=out[start : start + step])
+        return out
 
     def merge(self, known: Ragged, found: Ragged, bound: int | None, positions: Array) -> Padded:
+        stopping.check()
         return self._id_map.merge(known, found, bound, positions)
 
     def take(self, table: Array, index: Array, out: Array) -> None:

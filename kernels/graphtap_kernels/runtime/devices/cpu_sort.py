@@ -67,3 +67,23 @@ def sort_rows(
                 middle = min(first + length, end)
                 _merge(keys, source, first, middle, min(middle + length, end), target)
             source, target, length = target, source, 2 * length
+
+
+@cpu_function
+def merge_parts(
+    start: int,
+    stop: int,
+    begin: int,
+    end: int,
+    length: int,
+    keys: Array,
+    spare: Array,
+    order: Array,
+) -> None:
+    """Each pair of a long row's sorted parts becomes one."""
+    for pair in range(start, stop):
+        first = begin + 2 * length * pair
+        last = min(first + 2 * length, end)
+        _merge(keys, order, first, first + length, last, spare)
+        for i in range(first, last):
+            order[u64(i)] = spare[u64(i)]

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from graphtap_kernels.runtime import stopping
 from graphtap_kernels.runtime.device import Device, index_dtype
 from graphtap_kernels.runtime.devices import cuda_id_map
 from graphtap_kernels.runtime.memory import allocate
@@ -127,8 +128,15 @@ class CudaDevice(Device):
             result.get(stream=own.copies, out=out, blocking=False)
 
     def launch(
-        self, kernel: Kernel, rows: int, *arguments: Any, columns: int = 1, cost: int = 1
+        self,
+        kernel: Kernel,
+        rows: int,
+        *arguments: Any,
+        columns: int = 1,
+        cost: int = 1,
+        scans: Array | None = None,
     ) -> None:
+        stopping.check()
         if rows:
             lanes = min(1 << (max(columns, 1) - 1).bit_length(), WARP)
             block = (lanes, THREADS_PER_BLOCK // lanes)

@@ -1,0 +1,143 @@
+"""Who may do what. Named tokens are kept as hashes in the data folder, for all its servers."""
+
+import hashlib
+import logging
+import time
+from collections.abc import Callable, Hashable
+from contextlib import suppress
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import get_args
+
+from pydantic import BaseModel
+
+from graphtap.protocol.errors import AlreadyExists, Damaged, NotFound, Unauthorized
+from graphtap.protocol.tokens import Role, TokenInfo, hash_of
+from graphtap_server.settings import Settings
+
+log = logging.getLogger("graphtap")
+
+RECHECK_SECONDS = 0.5
+
+
+@dataclass(frozen=True)
+class Caller:
+    name: str  # Empty on a server that has no tokens.
+    role: Role
+    graphs: tuple[str, ...] = ("*",)
+
+    @property
+    def sees_all(self) -> bool:
+        return "*" in self.graphs
+
+    def sees(self, graph: str) -> bool:
+        """Given a pattern in place of a name: whether it sees all that the pattern matches."""
+        return self.sees_all or any(fnmatchcase(graph, pattern) for pattern in self.graphs)
+
+    def check(self, role: Role, graph: str | None) -> None:
+        """The answer is the same whether or not the graph exists."""
+        if graph is not None and not self.sees(graph):
+            raise Unauthorized(f"This token is only for the graphs {', '.join(self.graphs)}.")
+        if get_args(Role).index(self.role) < get_args(Role).index(role):
+            has = "read-only" if self.role == "read" else "for writing"
+            raise Unauthorized(f"This token is {has}, and that needs the role {role!r}.")
+
+    def manages(self, token: TokenInfo) -> bool:
+        return all(map(self.sees, token.graphs))
+
+
+ANYONE = Caller("", "admin")
+
+
+def file_of(settings: Settings) -> Path:
+    return settings.data_dir.resolve() / "tokens.json"
+
+
+class _Stored(BaseModel):
+    tokens: dict[str, TokenInfo] = {}  # By the SHA-256 of the secret.
+
+
+class Tokens:
+    """`create` and `revoke` need the folder's lock."""
+
+    def __init__(self, settings: Settings, write: Callable[[Path, str], None]) -> None:
+        self._path, self._write = file_of(settings), write
+        given = (
+            (settings.read_token, Caller("reader", "read")),
+            (settings.token, Caller("admin", "admin")),
+        )
+        self._given = {hash_of(token.get_secret_value()): who for token, who in given if token}
+        self._callers, self._checked = dict(self._given), 0.0
+        self._stamp: Hashable = None
+        self.are_needed = bool(self._given)
+        self._refresh()
+
+    def _read(self) -> dict[str, TokenInfo]:
+        try:
+            return _Stored.model_validate_json(self._path.read_bytes()).tokens
+        except FileNotFoundError:
+            return {}
+        except (OSError, ValueError):
+            raise Damaged(
+                "The data folder's tokens.json cannot be read. Put it back, or delete it and make "
+                "the tokens again."
+            ) from None
+
+    def _refresh(self) -> None:
+        stamp, self._checked = None, time.monotonic()
+        with suppress(FileNotFoundError):
+            stamp = (found := self._path.stat()).st_ino, found.st_ctime_ns
+        if stamp != self._stamp:
+            try:
+                stored = self._read()
+            except Damaged as error:
+                log.error("%s", error)
+                stored = {}
+            named = {key: Caller(t.name, t.role, tuple(t.graphs)) for key, t in stored.items()}
+            # The last one's revocation must not open the server to everyone.
+            self._callers, self._stamp, self.are_needed = named | self._given, stamp, True
+
+    def caller(self, authorization: bytes) -> Caller | None:
+        """A lookup by hash takes no time that depends on the secret."""
+        scheme, _, secret = authorization.partition(b" ")
+        key = hashlib.sha256(secret).hexdigest() if scheme.lower() == b"bearer" else ""
+        is_unknown = key and key not in self._callers
+        if is_unknown or time.monotonic() - self._checked > RECHECK_SECONDS:
+            self._refresh()
+        return self._callers.get(key)
+
+    def listing(self, by: Caller) -> list[TokenInfo]:
+        return sorted(filter(by.manages, self._read().values()), key=lambda token: token.name)
+
+    def _store(self, tokens: dict[str, TokenInfo]) -> None:
+        self._write(self._path, _Stored(tokens=tokens).model_dump_json())
+        self._checked = 0.0
+
+    def create(self, token: TokenInfo, key: str, by: Caller) -> TokenInfo:
+        if not self.are_needed:
+            raise Unauthorized(
+                "This server has no tokens. Start it with GRAPHTAP_TOKEN, and use that for this."
+            )
+        for pattern in token.graphs:
+            by.check("admin", pattern)
+        stored, asked = self._read(), {"name", "role", "graphs"}
+        if key in stored and stored[key].model_dump(include=asked) == token.model_dump(
+            include=asked
+        ):
+            return stored[key]  # A retry, or by way of another server on this folder.
+        if token.name in {"admin", "reader", *(each.name for each in stored.values())}:
+            raise AlreadyExists(f"The name {token.name!r} is taken. Revoke it, or choose another.")
+        if key in stored or key in self._given:
+            raise AlreadyExists("Another token has that secret.")
+        self._store(stored | {key: token})
+        return token
+
+    def revoke(self, name: str, by: Caller) -> None:
+        stored = self._read()
+        kept = {
+            key: each for key, each in stored.items() if each.name != name or not by.manages(each)
+        }
+        if len(kept) == len(stored):
+            raise NotFound(f"There is no token {name!r}.")
+        self._store(kept)

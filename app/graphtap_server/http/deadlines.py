@@ -1,0 +1,49 @@
+"""Work goes on only while its client waits for it."""
+
+import asyncio
+import math
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+from fastapi import Request
+from starlette.requests import ClientDisconnect
+
+from graphtap.protocol.errors import DeadlineExceeded, InvalidRequest
+from graphtap.protocol.wire import TIMEOUT_HEADER
+from graphtap_server.metrics import Metrics
+
+Result = TypeVar("Result")
+
+
+def timeout_of(request: Request) -> float | None:
+    if (given := request.headers.get(TIMEOUT_HEADER)) is None:
+        return None
+    try:
+        if 0 < (seconds := float(given)) < math.inf:
+            return min(seconds, 1e8)
+    except ValueError:
+        pass
+    raise InvalidRequest(f"Graphtap-Timeout must be a positive number of seconds, got {given!r}.")
+
+
+async def while_wanted(
+    request: Request, metrics: Metrics, work: Callable[[], Awaitable[Result]], seconds: float | None
+) -> Result:
+    """`work` is cancelled when the connection is lost, or after so many seconds."""
+    lane, limit = request.scope["state"]["lane"], asyncio.timeout(seconds)
+    try:
+        if not lane.is_lost:
+            async with limit as lane.limit:
+                return await work()
+    except TimeoutError:
+        if not limit.expired():
+            raise
+    finally:
+        lane.limit = None
+    metrics.dropped.inc()
+    if lane.is_lost:
+        raise ClientDisconnect
+    raise DeadlineExceeded(
+        f"The request took too long, and was stopped after its timeout of {seconds:g} s. Ask for "
+        "less at once, or give a longer timeout."
+    )

@@ -1,0 +1,95 @@
+"""Work that nobody waits for stops. Left alone, each request here would take minutes."""
+
+import signal
+import time
+
+import httpx
+import numpy as np
+import psutil
+import pytest
+
+import graphtap
+from benchmarks.metrics import metric
+from support import servers
+from support.graphs import ENDLESS, loops
+from support.servers import begin, eventually, serving
+
+PATH = "/v1/graphs/loops/top_neighbors"
+LEAVES = 2_000_000
+
+
+@pytest.fixture(scope="module")
+def client():
+    with servers.start(threads=2) as client:
+        eventually(lambda: client.status().warm, 300)
+        loops(client, "loops")
+        star = client.create_graph("star", np.arange(LEAVES), np.zeros(LEAVES, int))
+        star.sample([0], [1], strategy="labor")
+        yield client
+
+
+def is_idle(client):
+    server = psutil.Process(client.status().pid)
+    before = server.cpu_times().user
+    time.sleep(0.3)
+    return server.cpu_times().user - before < 0.03
+
+
+HEAVY = {
+    "many launches": lambda c: c.graph("loops").top_neighbors(**ENDLESS),
+    "one long launch": lambda c: c.servers.call(
+        "/v1/graphs/star/sample",
+        {
+            "seeds": np.zeros(100_000, int),
+            "num_neighbors": [1],
+            "strategy": "labor",
+            "batch_size": 1,
+        },
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", HEAVY)
+def test_a_timeout_stops_the_work_and_it_is_not_sent_again(client, kind):
+    before = metric(client.url, "dropped_total")
+    with pytest.raises(graphtap.DeadlineExceeded, match="took too long"):
+        HEAVY[kind](graphtap.connect(client.url, timeout=1))
+    eventually(lambda: is_idle(client))
+    assert metric(client.url, "dropped_total") == before + 1
+
+
+def test_short_requests_are_answered_and_a_hang_up_stops_running_and_waiting_work(client):
+    before, heavy = (
+        metric(client.url, "dropped_total"),
+        [begin(client.url, PATH, ENDLESS) for _ in range(8)],
+    )
+    eventually(lambda: metric(client.url, "queued_requests") == 8)
+    graph = graphtap.connect(client.url, timeout=30).graph("loops")
+    assert all(graph.sample([0], [1]).batch_size for _ in range(20))
+    assert not is_idle(client)
+    for connection in heavy:
+        connection.close()
+    eventually(lambda: is_idle(client))
+    assert (metric(client.url, "dropped_total"), metric(client.url, "queued_requests")) == (
+        before + 8,
+        0,
+    )
+
+
+@pytest.mark.parametrize("given", ["0", "-1", "nan", "soon"])
+def test_a_timeout_that_is_none_is_refused(client, given):
+    reply = httpx.post(
+        client.url + PATH, json={}, headers={"graphtap-timeout": given}, trust_env=False
+    )
+    assert "Graphtap-Timeout must be" in reply.json()["message"]
+
+
+def test_sigterm_ends_long_work_with_an_error_that_is_retried():
+    with serving() as (server, url):
+        loops(graphtap.connect(url), "loops")
+        waiting, stalled = begin(url, PATH, ENDLESS), begin(url, PATH, ENDLESS, held_back=1)
+        eventually(lambda: metric(url, "queued_requests") == 2)
+        server.send_signal(signal.SIGTERM)
+        assert all(b" 503 " in connection.recv(99) for connection in (waiting, stalled))
+        assert server.wait(20) == 0
+        assert "Traceback" not in server.stderr.read()
