@@ -45,7 +45,7 @@ def sdk(monkeypatch):
 def view(sdk):
     call = call_of(graphtap.Graph(sdk, INFO).view, exclude_edges=[1])
     assert next(call).path == "/v1/graphs/g/view"
-    return result(call, reply(view="seen", num_edges=3))
+    return result(call, reply(view="seen", num_edges=3, twins={}))
 
 
 def test_an_operation_is_one_request(sdk):
@@ -79,7 +79,7 @@ def test_new_columns_on_a_view_take_keys_then_a_change_then_a_view(view):
     change = call.send(reply(values=np.array([10, 20, 30])))
     assert (change.path, change.builds_on_version) == ("/v1/graphs/g/with_node_data", True)
     assert call.send(INFO.model_copy(update={"version": "v2"})).message["version"] == "v2"
-    made = result(call, reply(view="seen again", num_edges=3))
+    made = result(call, reply(view="seen again", num_edges=3, twins={}))
     assert (made.version, made.num_edges) == ("v2", 3)
 
 
