@@ -4,6 +4,7 @@ import sys
 
 from pydantic import ValidationError
 
+from graphtap_server.machine import allow_more_open_files
 from graphtap_server.settings import Settings
 
 
@@ -13,8 +14,12 @@ def main() -> None:
     except ValidationError as error:
         sys.exit("\n".join(f"{e['loc'][0]}: {e['msg']}" for e in error.errors()))
 
-    from graphtap_server.run import run  # Slow to import, so not before --help has had its turn.
+    # Slow to import, so not before --help has had its turn.
+    from graphtap_kernels.runtime.portable import share_cache_with_cupy
+    from graphtap_server.run import run
 
+    allow_more_open_files()
+    share_cache_with_cupy()
     run(settings)
 
 

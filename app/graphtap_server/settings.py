@@ -1,7 +1,5 @@
 """The server's settings. Each is a command-line option and a GRAPHTAP_ environment variable."""
 
-import contextlib
-import os
 from pathlib import Path
 from typing import Literal
 
@@ -19,19 +17,7 @@ from pydantic import (
 from pydantic_settings import BaseSettings, CliSuppress, SettingsConfigDict
 
 from graphtap.protocol.wire import DEFAULT_PORT
-
-
-def _usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def _usable_memory() -> int:
-    """The machine's, or a container's if that is less."""
-    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
-    for name in ("memory.max", "memory/memory.limit_in_bytes"):
-        with contextlib.suppress(OSError, ValueError):
-            limits.append(int(Path("/sys/fs/cgroup", name).read_text()))
-    return min(limits)
+from graphtap_server.machine import usable_cores, usable_memory
 
 
 class Settings(BaseSettings):
@@ -66,18 +52,22 @@ class Settings(BaseSettings):
     ray: str | None = None
     """A Ray cluster's address, to keep graphs in shards there. Its nodes need the data folder."""
     shards: int = Field(1, ge=1, le=1024)
-    """How many shards, with --ray."""
+    """How many shards, with --ray. Each takes a GPU only with --device cuda."""
+    shard_cores: PositiveInt | None = None
+    """The cores that Ray reserves for each shard, and so its threads; by default none."""
+    shard_memory_bytes: ByteSize | None = None
+    """The memory that Ray reserves for each shard; by default none."""
     data_dir: Path = Field(default_factory=lambda: platformdirs.user_data_path("graphtap"))
     """Where graphs are stored; by default in the user's data folder."""
-    memory_bytes: ByteSize = Field(default_factory=lambda: ByteSize(_usable_memory() * 6 // 10))
+    memory_bytes: ByteSize = Field(default_factory=lambda: ByteSize(usable_memory() * 6 // 10))
     """Graphs past this much host memory are served from their files; by default 60% of it."""
-    threads: PositiveInt = Field(default_factory=_usable_cores)
-    """Worker threads; by default one for each core."""
+    threads: PositiveInt = Field(default_factory=usable_cores)
+    """Worker threads; by default one for each core, within any CPU quota."""
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     """The least severe messages to log."""
 
     reply_pool_bytes: ByteSize = Field(
-        default_factory=lambda: ByteSize(min(_usable_memory() // 4, 16 << 30))
+        default_factory=lambda: ByteSize(min(usable_memory() // 4, 16 << 30))
     )
     """Memory for replies of 1 MiB or more, so also the largest; by default 25%, up to 16 GiB."""
     max_body_bytes: ByteSize = Field("1GiB")  # type: ignore[assignment]
@@ -86,10 +76,10 @@ class Settings(BaseSettings):
     """The largest JSON request, and the most array data in a JSON reply."""
     max_graph_bytes: ByteSize = Field("1TiB")  # type: ignore[assignment]
     """The largest upload."""
-    max_graph_nodes: PositiveInt = Field(default_factory=lambda: _usable_memory() // 48)
+    max_graph_nodes: PositiveInt = Field(default_factory=lambda: usable_memory() // 48)
     """The most nodes in a graph; by default one for every 48 bytes of memory."""
     max_request_bytes: ByteSize = Field(
-        default_factory=lambda: ByteSize(min(_usable_memory() // 8, 8 << 30))
+        default_factory=lambda: ByteSize(min(usable_memory() // 8, 8 << 30))
     )
     """One request's working memory; by default an eighth of memory, up to 8 GiB."""
     max_queued_requests: PositiveInt = 512
@@ -121,6 +111,12 @@ class Settings(BaseSettings):
     """For `graphtap.local`: the process to end with."""
     temporary: CliSuppress[bool] = False
     """For `graphtap.local`: the data folder is ours alone, to be removed at the end."""
+
+    @field_validator("port", mode="before")
+    @classmethod
+    def _not_a_service_link(cls, port: object) -> object:
+        """Kubernetes sets GRAPHTAP_PORT=tcp://... in each pod, if a Service is named graphtap."""
+        return DEFAULT_PORT if str(port).startswith("tcp://") else port
 
     @field_validator("shards")
     @classmethod

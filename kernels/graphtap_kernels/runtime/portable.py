@@ -3,10 +3,13 @@
 Kernels and helpers keep to what both compilers accept; docs/architecture.md lists the rules.
 """
 
+import contextlib
 import fcntl
 import hashlib
 import inspect
+import logging
 import os
+import tempfile
 import types
 import warnings
 from collections.abc import Callable
@@ -27,27 +30,51 @@ _gpu_sources: dict[Any, Callable[..., Any]] = {}
 
 
 @cache
-def _cache_folder() -> Path:
+def _cache_folder() -> Path | None:
     """Numba's cache misses an edit to a helper in another file, so key it by all our source."""
     sources = sorted(Path(__file__).parents[1].rglob("*.py"))
     text = b"".join(path.read_bytes() for path in sources)
     digest = hashlib.sha256(text + numba.__version__.encode()).hexdigest()
     root = os.environ.get("GRAPHTAP_CACHE_DIR") or platformdirs.user_cache_dir("graphtap")
-    return Path(root, "kernels", digest[:16])
+    folder = Path(root, "kernels", digest[:16])
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        logging.getLogger("graphtap").warning(
+            "Cannot keep compiled kernels in %s (%s), so every start compiles them. Set "
+            "GRAPHTAP_CACHE_DIR to a folder that can be written.",
+            root,
+            error.strerror,
+        )
+        return None
+    return folder
+
+
+def share_cache_with_cupy() -> None:
+    """Call it before CuPy is imported, which would fail to make its own in a read-only home."""
+    if folder := _cache_folder():
+        os.environ.setdefault("CUPY_CACHE_DIR", str(folder / "cuda"))
+    elif "CUPY_CACHE_DIR" not in os.environ:
+        os.environ.update(CUPY_CACHE_DIR=os.sep, CUPY_CACHE_IN_MEMORY="1")  # It must exist, unused.
 
 
 def _save_in_turn(save: Callable[..., None], folder: str, *arguments: Any) -> None:
     """Numba numbers its files with no lock, so two servers could swap their kernels' types."""
-    with Path(folder, "lock").open("a") as lock:
+    # A full disk costs the next start its time, and must not fail this request.
+    with contextlib.suppress(OSError), Path(folder, "lock").open("a") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         save(*arguments)
 
 
 def cpu_function(source: Function) -> Function:
     """Compile for the CPU alone. It may not allocate, so arrays need no reference counts."""
-    previous, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(_cache_folder())
+    jit = partial(numba.njit, source, nogil=True, error_model="numpy", _nrt=False)
+    if not (folder := _cache_folder()):
+        return cast(Function, jit())
+    previous, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
     try:
-        compiled = numba.njit(source, nogil=True, cache=True, error_model="numpy", _nrt=False)
+        compiled = jit(cache=True)
     finally:
         numba.config.CACHE_DIR = previous
     files = compiled._cache._cache_file
