@@ -1,21 +1,26 @@
 """A graph sent as a `text/csv` body. It goes through the reader that the client uses."""
 
+import shutil
+import sys
 import tempfile
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
 
 from fastapi import Request
 from pydantic import TypeAdapter, create_model
 
 from graphtap.ingest.declared import TEXT_OPTIONS, from_text
 from graphtap.protocol import frames
-from graphtap.protocol.errors import InvalidRequest
+from graphtap.protocol.errors import InvalidRequest, TooLarge
 from graphtap.protocol.fields import Model
 from graphtap.protocol.options import IfExists
 from graphtap_server.execution.service import Service
 from graphtap_server.http import bodies
 
 CSV = "text/csv"
+COPIES_OF_A_LINE = 16  # A line is read whole, and then split in several ways.
 LISTS = [name for name, option in TEXT_OPTIONS.items() if option.type == list[str]]
 _FIELDS: dict[str, Any] = {
     name: ((str if name in LISTS else option.type) | None, None)
@@ -31,31 +36,57 @@ Query = create_model(
 )
 
 
+@contextmanager
+def _named(file: IO[bytes], staging: Path) -> Iterator[str]:
+    """A path that gives the whole of a nameless file, however often it is opened."""
+    if sys.platform == "linux":
+        yield f"/dev/fd/{file.fileno()}"
+    else:  # There, all who open /dev/fd/N share one offset.
+        with tempfile.TemporaryDirectory(dir=staging) as folder:
+            file.seek(0)
+            with (path := Path(folder, "body")).open("wb") as copy:
+                shutil.copyfileobj(file, copy)
+            yield str(path)
+
+
+def _too_large(what: str, memory: int) -> TooLarge:
+    return TooLarge(
+        f"{what} more memory than max_request_bytes, {memory:,}. Raise that, or load the file with "
+        "the SDK."
+    )
+
+
 async def receive(request: Request, service: Service) -> Callable[[], Any]:
     given = dict(bodies.validate(TypeAdapter(Query), dict(request.query_params)))
     options = from_text(given | {name: given[name].split(",") for name in LISTS if given.get(name)})
     if_exists, limit = options.pop("if_exists"), service.settings.max_graph_bytes
-    staging = service.folder.staging
+    staging, memory, line = service.folder.staging, service.settings.max_request_bytes, 0
     file = tempfile.TemporaryFile(dir=staging)  # noqa: SIM115
     async for chunk in bodies.chunks(request, service.settings):
         file.write(chunk)
         if file.tell() > limit:
             raise frames.body_too_large(limit, "max_graph_bytes")
+        line = 0 if b"\n" in chunk or b"\r" in chunk else line + len(chunk)
+        if line * COPIES_OF_A_LINE > memory:
+            raise _too_large("A line of the body needs", memory)
 
     def read() -> Any:
+        import duckdb
+
         from graphtap.ingest.load import read_message
         from graphtap.ingest.sources import is_parquet
 
-        with file:  # Nameless, so that a kill leaves nothing behind.
+        with file, _named(file, staging) as path:  # Nameless, so that a kill leaves nothing behind.
             file.seek(0)
             if is_parquet(file):  # It unpacks to any size.
                 raise InvalidRequest("The body is Parquet, not CSV. Load it with the SDK.")
-            path = f"/dev/fd/{file.fileno()}"
             try:
-                given = options | {"memory_limit": service.settings.max_request_bytes}
+                given = options | {"memory_limit": memory}
                 message = read_message(path, given, staging, limit, service.placement.allocator)
                 return message | {"if_exists": if_exists}
             except InvalidRequest as error:
                 raise InvalidRequest(str(error).replace(path, "The body")) from None
+            except (MemoryError, duckdb.OutOfMemoryException):
+                raise _too_large("The body's keys and categories need", memory) from None
 
     return read

@@ -95,11 +95,16 @@ def resolved(
 
 @contextmanager
 def reading(
-    edges: Any, given: dict[str, Any], progress: Progress | None = None, folder: Path | None = None
+    edges: Any,
+    given: dict[str, Any],
+    progress: Progress | None = None,
+    folder: Path | None = None,
+    is_strict: bool = False,
 ) -> Iterator[Loaded]:
     """The arguments are read from temporary files, which last as long as this context."""
     edges, path, given, options = resolved(edges, given)
-    with Workspace(cast(int | None, options.memory_limit), folder, progress) as workspace:
+    limit = cast(int | None, options.memory_limit)
+    with Workspace(limit, folder, progress, is_strict) as workspace:
         tables, arguments = None, path and _whole_graph(workspace, path, given)
         if not arguments:
             tables = open_tables(workspace, edges, options)
@@ -122,7 +127,7 @@ def read_message(
 
     `allocator` gives what allocates the arrays of an upload of some size.
     """
-    with reading(path, given, folder=folder) as loaded:
+    with reading(path, given, folder=folder, is_strict=True) as loaded:
         layout = frames.Layout(upload_message(**loaded.arguments))
         if layout.size > limit:
             raise frames.body_too_large(limit, "max_graph_bytes")

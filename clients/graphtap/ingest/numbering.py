@@ -92,7 +92,7 @@ def _rank(workspace: Workspace, runs: list[_Run], kind: Any) -> tuple[Any, Strea
     """The distinct values in order, and the place among them of each run's values in turn."""
     total, pieces = sum(run.size for run in runs), (read() for run in runs for read in run.values)
     if total <= MAX_SORTED_BY_ARROW:
-        found = pa.chunked_array(pieces, kind).combine_chunks()
+        found = pa.chunked_array(map(workspace.hold, pieces), kind).combine_chunks()
         values = found.unique().sort()
         return values, Streamed.of(pc.index_in(found, values).to_numpy())
 
@@ -115,7 +115,7 @@ def _rank(workspace: Workspace, runs: list[_Run], kind: Any) -> tuple[Any, Strea
             ranked.append(
                 workspace.keep(np.column_stack([batch[1], is_new.cumsum() + (count - 1)]))
             )
-            distinct += [values.filter(is_new)] if is_new.any() else []
+            distinct += [workspace.hold(values.filter(is_new))] if is_new.any() else []
             count += int(is_new.sum())
     pairs = Streamed((total, 2), np.dtype(np.int64), lambda: (piece() for piece in ranked))
     places = pairs.map(lambda p: p[:, 0], row=())

@@ -1,5 +1,6 @@
 """Where one load keeps its pieces: in memory up to a share of its limit, and then on disk."""
 
+import math
 import tempfile
 import threading
 import weakref
@@ -24,9 +25,15 @@ class Workspace:
     """Of the limit, a quarter holds pieces, a quarter numbers keys and a quarter is DuckDB's."""
 
     def __init__(
-        self, limit: int | None = None, parent: Path | None = None, progress: Progress | None = None
+        self,
+        limit: int | None = None,
+        parent: Path | None = None,
+        progress: Progress | None = None,
+        is_strict: bool = False,
     ) -> None:
+        """If it is strict, what cannot go to disk may take the limit once more, and no more."""
         self.share = max(limit or DEFAULT_LIMIT, MIN_LIMIT) // 4
+        self._room_for_names = 4 * self.share if is_strict else math.inf
         self.notes: list[str] = []  # What was read, for the summary.
         self._parent, self._progress, self._room = parent, progress, self.share
         self._lock, self._done, self._step = threading.Lock(), 0, ("", 0)
@@ -41,7 +48,10 @@ class Workspace:
 
     @cached_property
     def _temporary(self) -> tempfile.TemporaryDirectory[str]:
-        return tempfile.TemporaryDirectory(prefix="graphtap-load-", dir=self._parent)
+        # Windows removes no open file, and a refusal's traceback may hold one.
+        return tempfile.TemporaryDirectory(
+            prefix="graphtap-load-", dir=self._parent, ignore_cleanup_errors=True
+        )
 
     @cached_property
     def _spill(self) -> IO[bytes]:
@@ -75,6 +85,13 @@ class Workspace:
         self._done += amount
         if self._progress:
             self._progress(self._step[0], self._done, self._step[1])
+
+    def hold(self, names: Any) -> Any:
+        """Count distinct keys or categories, which stay in memory with their indexes."""
+        self._room_for_names -= 3 * names.nbytes + 30 * len(names)
+        if self._room_for_names < 0:
+            raise MemoryError("the distinct keys and categories do not fit")
+        return names
 
     def _give_back(self, size: int) -> None:
         self._room += size
