@@ -15,8 +15,9 @@ BAR = 40
 
 
 def printable(text: str) -> str:
-    """Names come from users, and must not steer the terminal."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+    """Names come from users, and must neither steer the terminal nor be beyond its encoding."""
+    text = "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+    return text.encode(console.encoding, "backslashreplace").decode(console.encoding)
 
 
 @contextmanager

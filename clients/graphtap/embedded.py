@@ -18,6 +18,11 @@ SERVER_COMMAND = (sys.executable, "-P", "-m", "graphtap_server")
 
 
 def server_command() -> tuple[str, ...]:
+    if sys.platform == "win32":
+        raise GraphtapError(
+            "The server needs Linux or macOS. Run it in WSL, in Docker or on another machine, and "
+            "name it in GRAPHTAP_URL or graphtap.connect(url)."
+        )
     if importlib.util.find_spec("graphtap_server") is None:
         raise GraphtapError(
             "This is the SDK alone, with no server. Connect to one, or install the whole of "

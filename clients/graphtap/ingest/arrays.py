@@ -1,6 +1,7 @@
 """Files that hold arrays or matrices: edges, or a row of features for each node."""
 
 import json
+import sys
 from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
@@ -37,7 +38,10 @@ def _read(workspace: Workspace, path: Path) -> Any:
     try:
         if suffix == ".mtx":
             return scipy.io.mmread(plain, spmatrix=False)
-        loaded = np.load(plain, mmap_mode="r")
+        # Windows could not remove the unpacked copy while it is mapped.
+        loaded = np.load(
+            plain, mmap_mode=None if plain != path and sys.platform == "win32" else "r"
+        )
         if isinstance(loaded, np.ndarray):
             return loaded
         return scipy.sparse.load_npz(plain) if "format" in loaded else dict(loaded)
@@ -75,7 +79,7 @@ def _from_named(path: Path, arrays: dict[str, Any], declared: Edges) -> EdgeArra
     on_edges = {name: array for name, array in arrays.items() if len(array) == len(src)}
     unclear = [name for name in on_edges if not name.startswith("edge_")]
     if unclear and len(src) == (
-        len(nodes) if nodes else max(src.max(initial=0), dst.max(initial=0)) + 1
+        len(nodes) if nodes else int(max(src.max(initial=0), dst.max(initial=0))) + 1
     ):
         raise fault(
             path,
@@ -96,7 +100,8 @@ def read_edges(workspace: Workspace, path: Path, declared: Edges) -> EdgeArrays:
         first, (src, dst, data) = int(suffix_of(path) == ".mtx"), matrix_edges(loaded, str(path))
         rows, columns = (range(first, first + size) for size in loaded.shape)
         workspace.notes.append(f"{path.name}: rows are sources, and columns targets")
-        found = EdgeArrays(src + np.int64(first), dst + np.int64(first), data, (rows, columns))
+        src, dst = (np.add(ends, first, dtype=np.int64) for ends in (src, dst))
+        found = EdgeArrays(src, dst, data, (rows, columns))
     if not len(found.src) and not declared.allow_empty:
         raise fault(path, "there are no edges. If that is meant, pass allow_empty=True.")
     return found

@@ -25,6 +25,8 @@ from graphtap.protocol.versions import Logged
 
 GROUP_BYTES, GROUP_ROWS = 32 << 20, 1 << 20
 NOT_IN_PARQUET = "bfloat16", "complex64", "complex128"
+# On Windows these name devices, whatever suffix follows.
+DEVICES = "aux", "con", "nul", "prn", *(f"{port}{n}" for port in ("com", "lpt") for n in range(10))
 
 
 class Exportable(Protocol):
@@ -82,7 +84,7 @@ def _unused(name: str, schema: TypeSchema) -> str:
 
 class _Export:
     def __init__(self, graph: Exportable, folder: Path) -> None:
-        self._graph, self._folder, self._files = graph, folder, set[str]()
+        self._graph, self._folder, self._files = graph, folder, set(DEVICES)
         self._keys: dict[str, Any] = {}
         # By node type and column, or for the edge types, which share their codes, by column.
         self._listed: list[tuple[tuple[str, str], list[str]]] = []

@@ -5,7 +5,6 @@ so a buffer is given up exactly when the root dies, and a batch that is kept sta
 """
 
 import ctypes
-import mmap
 import os
 import sys
 import threading
@@ -27,6 +26,10 @@ MAX_SPARES = 4
 SPARE_SECONDS = 10.0
 
 MAP_FIXED = 0x10  # On Linux, the only system that shares replies.
+if sys.platform == "linux":
+    from mmap import MAP_POPULATE, MAP_PRIVATE, MAP_SHARED, PROT_READ, PROT_WRITE
+else:
+    MAP_POPULATE = MAP_PRIVATE = MAP_SHARED = PROT_READ = PROT_WRITE = 0
 
 
 @cache
@@ -45,14 +48,14 @@ class _Mapping:
         weakref.finalize(self, os.close, self.fd).atexit = False
 
     def _mmap(self, address: int | None, flags: int) -> int:
-        access = mmap.PROT_READ | mmap.PROT_WRITE
+        access = PROT_READ | PROT_WRITE
         if (found := _libc().mmap(address, self.size, access, flags, self.fd, 0)) == -1:
             raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
         return int(found)
 
     def share(self) -> None:
         self.size = os.fstat(self.fd).st_size
-        self._address = self._mmap(None, mmap.MAP_SHARED | mmap.MAP_POPULATE)
+        self._address = self._mmap(None, MAP_SHARED | MAP_POPULATE)
         weakref.finalize(self, _libc().munmap, self._address, self.size).atexit = False
         self.__array_interface__ = {
             "version": 3,
@@ -63,7 +66,7 @@ class _Mapping:
 
     def make_private(self) -> None:
         """From now on a write stays in its process. A second call would discard those writes."""
-        self._mmap(self._address, mmap.MAP_PRIVATE | MAP_FIXED)
+        self._mmap(self._address, MAP_PRIVATE | MAP_FIXED)
 
 
 def _is_buffer(path: Path, name: str) -> bool:
@@ -167,9 +170,10 @@ def _before_fork() -> None:
         buffers.before_fork()
 
 
-os.register_at_fork(
-    before=_before_fork, after_in_parent=_lock.release, after_in_child=_lock.release
-)
+if sys.platform != "win32":
+    os.register_at_fork(
+        before=_before_fork, after_in_parent=_lock.release, after_in_child=_lock.release
+    )
 
 
 class PrivateBuffers:
