@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import os
+import socket
 import threading
 from collections.abc import Callable, Hashable
 from functools import partial
@@ -17,6 +18,7 @@ from graphtap_kernels import warm_up
 from graphtap_kernels.runtime.devices import DeviceUnavailable, open_device
 from graphtap_kernels.runtime.errors import InvalidInput, LimitExceeded, MemoryBusy
 from graphtap_kernels.runtime.memory import MemoryBudget
+from graphtap_kernels.runtime.portable import share_cache_with_cupy
 from graphtap_kernels.shards.remote import Send
 from graphtap_kernels.shards.shard import Shard, ShardProcess
 from graphtap_server.allocator import reuse_freed_memory
@@ -29,6 +31,7 @@ from graphtap_server.settings import Settings
 log = logging.getLogger("graphtap")
 
 MAX_WAIT_SECONDS = 240.0  # Under the SDK's timeout, so that it gets an error that it can retry.
+REMINDER_SECONDS = 15.0
 REFUSALS = GraphtapError, InvalidInput, LimitExceeded, MemoryBusy, MemoryError
 
 
@@ -37,6 +40,7 @@ class ShardHost:
 
     def __init__(self, number: int, settings: dict[str, Any]) -> None:
         reuse_freed_memory()
+        share_cache_with_cupy()
         own = Settings.model_construct(**settings)
         self._folder = DataFolder(own.data_dir, durable=False)
         self._device = open_device(own.device, own.threads)
@@ -46,6 +50,9 @@ class ShardHost:
         self._shards: dict[Key, Shard] = {}
         self._logs: dict[Key, Log] = {}
         self._loading = threading.Lock()
+
+    def whereabouts(self) -> str:
+        return ", GPU ".join([socket.gethostname(), *map(str, ray.get_gpu_ids())])
 
     def warm_up(self) -> None:
         with self._device.working():
@@ -138,18 +145,25 @@ class RayCluster:
                 f"Cannot join the Ray cluster at {settings.ray}: {error}"
             ) from error
         cards = ray.cluster_resources().get("GPU", 0)
-        on_gpus = settings.device != "cpu" and cards >= settings.shards
-        if settings.device.startswith("cuda") and not on_gpus:
+        on_gpus = settings.device.startswith("cuda")  # Not for `auto`: they may be the trainers'.
+        if on_gpus and cards < settings.shards:
             raise DeviceUnavailable(f"Each shard needs a GPU, but the Ray cluster has {cards:g}.")
+        if cards and settings.device == "auto":
+            log.info("Shards leave the cluster's GPUs alone. --device cuda gives each one.")
+        # Some CPU at least, since none would also allow a head node that is to stay free.
+        cores, memory = settings.shard_cores or 0.01, int(settings.shard_memory_bytes or 0)
+        self._share = f"{cores:g} CPU, {int(on_gpus)} GPU and {memory:,} bytes of memory"
+        threads = settings.shard_cores or settings.threads
         actor = ray.remote(ShardHost).options(
-            num_cpus=0.01,  # Not none, which would also allow a head node that is to stay free.
+            num_cpus=cores,
             num_gpus=int(on_gpus),
+            memory=memory or None,
             scheduling_strategy="SPREAD",
             max_concurrency=2 * settings.threads + 2,
             max_restarts=-1,
             max_task_retries=2,  # Not for ever, in case it is the request that kills the actor.
         )
-        own = settings.model_dump(include={"threads", "shards", "max_request_bytes"})
+        own = settings.model_dump(include={"shards", "max_request_bytes"}) | {"threads": threads}
         own |= {"data_dir": settings.data_dir.resolve(), "device": "cuda" if on_gpus else "cpu"}
         self._actors = [actor.remote(number, own) for number in range(settings.shards)]
         self._on_messages = on_messages
@@ -167,6 +181,12 @@ class RayCluster:
             raise Unavailable("A shard does not answer. It may be restarting.") from None
 
     def warm_up(self) -> None:
+        places = [actor.whereabouts.remote() for actor in self._actors]
+        # With no end, since a node may come free, or an autoscaler add one.
+        while late := ray.wait(places, num_returns=len(places), timeout=REMINDER_SECONDS)[1]:
+            log.warning("Waiting for Ray to start %d shards, each with %s.", len(late), self._share)
+        for number, place in enumerate(ray.get(places)):
+            log.info("Shard %d has reserved %s, on %s.", number, self._share, place)
         ray.get([actor.warm_up.remote() for actor in self._actors])
 
     def open(self, name: str, stored: StoredVersion, is_new: bool) -> Send:
