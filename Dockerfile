@@ -26,10 +26,11 @@ COPY --from=build-worker /opt/graphtap /opt/graphtap
 USER graphtap
 CMD ["graphtap", "train", "--help"]
 
-# KubeRay's probes call wget.
+# KubeRay's probes call wget, and it may start Ray from a login shell, which resets PATH.
 FROM base AS ray
 RUN apt-get update && apt-get install -y --no-install-recommends wget && rm -r /var/lib/apt/lists
 COPY --from=build-ray /opt/graphtap /opt/graphtap
+RUN ln -s /opt/graphtap/bin/ray /usr/local/bin/
 ENV GRAPHTAP_HOST=0.0.0.0 GRAPHTAP_DATA_DIR=/data
 USER graphtap
 
@@ -37,8 +38,7 @@ FROM base AS server
 ENV GRAPHTAP_HOST=0.0.0.0 GRAPHTAP_DATA_DIR=/data
 USER graphtap
 EXPOSE 8470
-HEALTHCHECK --interval=5s --start-period=300s \
-    CMD ["python", "-c", "import httpx; httpx.get('http://127.0.0.1:8470/readyz', trust_env=False).raise_for_status()"]
+HEALTHCHECK --interval=5s --start-period=300s CMD ["python", "-m", "graphtap_server.health"]
 CMD ["graphtap", "serve"]
 
 # CUDA kernels need the card, so they compile at the first start.

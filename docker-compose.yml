@@ -1,9 +1,10 @@
-# GRAPHTAP_TOKEN=$(openssl rand -hex 16) docker compose up
-# On a GPU:                              docker compose --profile gpu up trainer-gpu
+# The token comes from a file .env beside this one; docs/deployment.md has the line that makes it.
+# On the CPU, on port 8470:              docker compose up
+# On a GPU, on port 8471:                docker compose --profile gpu up trainer-gpu
 # Replicas behind nginx, on port 8480:   docker compose --profile replicas up balancer
 
 x-environment: &environment
-  GRAPHTAP_TOKEN: ${GRAPHTAP_TOKEN:?set GRAPHTAP_TOKEN to a secret of your own}
+  GRAPHTAP_TOKEN: ${GRAPHTAP_TOKEN:?put GRAPHTAP_TOKEN in .env, as docs/deployment.md shows}
 
 x-gpu: &gpu
   profiles: [gpu]
@@ -13,10 +14,21 @@ x-gpu: &gpu
         devices: [{ driver: nvidia, count: all, capabilities: [gpu] }]
 
 services:
+  # Shared-memory replies need one user and one process namespace. A namespace ends with its first
+  # process, so that is neither the server nor the trainer.
+  processes:
+    build: { context: ., target: base }
+    command: [sleep, infinity]
+    user: "1000"
+    init: true
+    network_mode: none
+    restart: unless-stopped
+
   server: &server
     build: { context: ., target: cpu }
     command: [graphtap, serve]
     user: "1000"
+    pid: service:processes
     environment: *environment
     ports: ["127.0.0.1:8470:8470"]
     volumes: [graphs:/data]
@@ -28,14 +40,14 @@ services:
     environment: { <<: *environment, GRAPHTAP_URL: "http://server:8470" }
     depends_on: { server: { condition: service_healthy } }
 
-  # Shared-memory replies need the server's user and its process namespace.
   trainer: &trainer
     build: { context: ., target: worker }
     command:
       [torchrun, --nproc-per-node=2, --master-addr=127.0.0.1, -m, graphtap, train, communities,
        --epochs=2, --checkpoint=/checkpoints/communities.pt, --embeddings=h]
     user: "1000"
-    pid: service:server
+    pid: service:processes
+    restart: on-failure:5 # From its checkpoint, if the server stays away past the retries.
     shm_size: 1gb # For torch's own use between the ranks.
     environment: { <<: *environment, GRAPHTAP_URL: "http://server:8470" }
     volumes: [checkpoints:/checkpoints]
@@ -61,6 +73,7 @@ services:
   server-gpu:
     <<: [*gpu, *server]
     build: { context: ., target: cuda }
+    ports: ["127.0.0.1:8471:8470"]
 
   load-gpu:
     <<: *load
@@ -73,7 +86,6 @@ services:
     command:
       [torchrun, --nproc-per-node=gpu, --master-addr=127.0.0.1, -m, graphtap, train, communities,
        --epochs=2, --checkpoint=/checkpoints/communities-gpu.pt, --embeddings=h]
-    pid: service:server-gpu
     environment: { <<: *environment, GRAPHTAP_URL: "http://server-gpu:8470" }
     depends_on: { load-gpu: { condition: service_completed_successfully } }
 

@@ -132,7 +132,7 @@ def test_two_ranks_cover_each_seed_once(graph, tmp_path):
     assert all("their random_seed differ" in rank["refusal"] for rank in ranks)
 
 
-def test_the_compose_services_run_as_processes(tmp_path):
+def test_the_compose_services_run_as_processes_and_ride_out_a_restart(tmp_path):
     """Each service's own command and environment, with loopback and a folder for its volumes."""
     text = re.sub(r"\$\{GRAPHTAP_TOKEN.*\}", "secret", (ROOT / "docker-compose.yml").read_text())
     port = free_port()
@@ -155,19 +155,20 @@ def test_the_compose_services_run_as_processes(tmp_path):
         except httpx.TransportError:
             return False
 
-    with start("server") as server:
-        try:
-            eventually(is_healthy, 200)
-            assert "100,000 nodes" in start("load").communicate()[0]
-            assert (
-                float(re.search(r"Test accuracy: (\S+)", start("trainer").communicate()[0])[1])
-                > 0.9
-            )
-            assert graphtap.connect(url, token="secret").graph("communities").take("h").shape == (
-                100_000,
-                8,
-            )
-        finally:
-            server.terminate()
+    server = start("server")
+    try:
+        eventually(is_healthy, 200)
+        assert "100,000 nodes" in start("load").communicate()[0]
+        with start("trainer") as trainer:
+            next(line for line in trainer.stdout if line.startswith("Epoch 1"))
+            server.kill()
+            server.communicate()
+            server = start("server")
+            assert float(re.search(r"Test accuracy: (\S+)", trainer.stdout.read())[1]) > 0.9
+        stored = graphtap.connect(url, token="secret").graph("communities").take("h")
+        assert stored.shape == (100_000, 8)
+    finally:
+        server.terminate()
+        server.communicate()
     for service in services.values():
         assert all(published.startswith("127.0.0.1:") for published in service.get("ports", []))
