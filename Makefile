@@ -1,8 +1,9 @@
 PYTHON ?= python3
 EXTRAS ?= test
 BIN := .venv/bin
+OLDEST := .venv/oldest
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-oldest lint bench
 
 demo: .venv/has-base
 	$(BIN)/graphtap demo
@@ -11,10 +12,20 @@ demo: .venv/has-base
 test: .venv/has-$(EXTRAS)
 	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile $(ARGS)
 
+# The SDK alone, on the lower bounds of its dependencies, against a current server.
+test-oldest: .venv/has-$(EXTRAS) $(OLDEST)/has-sdk
+	SERVER_PYTHON=$(abspath $(BIN))/python $(OLDEST)/bin/pytest -p support.server_elsewhere \
+		--numprocesses=auto --maxprocesses=4 --dist=loadfile \
+		-k 'not (emulated or serve_listens or the_demo or random_tables or lowest_memory)' \
+		tests/sdk/cli tests/sdk/ingest tests/sdk/protocol tests/sdk/test_loader.py \
+		tests/sdk/test_options.py tests/changes/test_append.py tests/changes/test_changes.py \
+		tests/kernels/links
+
 lint: .venv/has-lint,$(EXTRAS)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/mypy --platform win32 --cache-dir .mypy_cache/win32 clients/graphtap
 	$(BIN)/lint-imports --no-cache
 
 bench: .venv/has-bench
@@ -22,6 +33,13 @@ bench: .venv/has-bench
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
+
+$(OLDEST)/has-sdk: clients/pyproject.toml
+	$(PYTHON) -m venv --clear $(OLDEST)
+	grep -v sys_platform $< | grep -oE '[a-z-]+>=[0-9.]+' | sed 's/>=/==/' > $(OLDEST)/bounds.txt
+	$(OLDEST)/bin/python -m pip install --quiet --constraint $(OLDEST)/bounds.txt \
+		--editable './clients[formats]' 'pandas==2.2.*' hypothesis polars pytest pytest-xdist safetensors
+	touch "$@"
 
 .venv/has-%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".$(if $(filter base,$*),,[$*])"

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
 
 import graphtap
 from graphtap_kernels.runtime import portable
@@ -21,8 +22,10 @@ def test_the_sdk_alone_is_a_part_of_the_whole():
         tomllib.loads((f / "pyproject.toml").read_text())["project"]
         for f in (ROOT, ROOT / "clients")
     )
-    assert set(sdk["dependencies"]) < set(whole["dependencies"])
-    assert not [each for each in sdk["dependencies"] if each.startswith(("numba", "fastapi"))]
+    needed = {each.name: each.specifier for each in map(Requirement, whole["dependencies"])}
+    for own in map(Requirement, sdk["dependencies"]):
+        assert own.name not in ("numba", "fastapi")
+        assert next(b.version for b in needed[own.name] if b.operator == ">=") in own.specifier
     assert sdk["optional-dependencies"].items() <= whole["optional-dependencies"].items()
     assert all(sdk[key] == whole[key] for key in ("version", "requires-python", "scripts"))
 

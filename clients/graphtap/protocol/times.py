@@ -36,9 +36,11 @@ def as_numpy(values: Any) -> AnyArray:
     kinds = {type(item) for item, absent in zip(items, missing, strict=True) if not absent}
     if kinds not in ({np.datetime64}, {np.timedelta64}):
         return array
-    nothing = kinds.pop()("NaT", "s")
-    filled = [nothing if absent else item for item, absent in zip(items, missing, strict=True)]
-    return np.array(filled).reshape(array.shape)
+    given = np.array([item for item, absent in zip(items, missing, strict=True) if not absent])
+    # In their own unit: NumPy 1 turns a missing timedelta of another unit into 0.
+    filled = np.full(len(items), "NaT", given.dtype)
+    filled[np.logical_not(missing)] = given
+    return filled.reshape(array.shape)
 
 
 def seconds_of(times: AnyArray) -> AnyArray:
