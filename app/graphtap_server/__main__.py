@@ -4,6 +4,7 @@ import sys
 
 from pydantic import ValidationError
 
+from graphtap_server import logs
 from graphtap_server.machine import allow_more_open_files
 from graphtap_server.settings import Settings
 
@@ -14,6 +15,7 @@ def main() -> None:
     except ValidationError as error:
         sys.exit("\n".join(f"{e['loc'][0]}: {e['msg']}" for e in error.errors()))
 
+    logs.configure(settings.log_level)  # The kernels may warn as they load.
     # Slow to import, so not before --help has had its turn.
     from graphtap_kernels.runtime.portable import share_cache_with_cupy
     from graphtap_server.run import run

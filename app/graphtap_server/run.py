@@ -14,7 +14,6 @@ import uvicorn
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from graphtap_kernels.runtime.devices import DeviceUnavailable
-from graphtap_server import logs
 from graphtap_server.allocator import reuse_freed_memory
 from graphtap_server.app import create_app
 from graphtap_server.catalog import tokens
@@ -77,7 +76,6 @@ def _stop_with(parent: int) -> None:
 
 
 def run(settings: Settings) -> None:
-    logs.configure(settings.log_level)
     reuse_freed_memory()
     is_exposed = settings.parent_socket is None and not is_loopback(settings.host)
     has_tokens = settings.token or settings.read_token or tokens.file_of(settings).exists()

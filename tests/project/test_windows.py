@@ -35,13 +35,24 @@ def test_a_graph_is_loaded_sampled_changed_and_exported(run, cpu, tmp_path):
     (tmp_path / "e.csv").write_text("src,dst,重み\n1,0,0.5\n2,0,2\n", "utf-8")
     with gzip.open(tmp_path / "x.npy.gz", "wb") as file:
         np.save(file, np.ones((3, 50_000)))  # A reply that Linux would share.
-    assert rb"\u91cd\u307f" in run("load", "windows", "e.csv", "--features", "x=x.npy.gz")
+    run("load", "windows", "e.csv", "--features", "x=x.npy.gz")
+    assert "重み" in run("info", "windows", "--json").decode()
     batch = json.loads(run("sample", "windows", "--seeds", "0", "--node-data", "x"))
     assert (batch["n_id"], np.sum(batch["node_data"]["x"])) == ([0, 1, 2], 150_000)
     run("append", "windows", "e.csv")
     run("export", "windows", "out")
     run("load", "windows-again", "out")
     assert cpu.graph("windows-again").take("重み", on="edges").tolist() == [0.5, 2, 0.5, 2]
+
+
+def test_a_summary_keeps_to_the_encoding_of_its_program(cpu, tmp_path):
+    (tmp_path / "e.csv").write_text("src,dst,重み\n1,0,0.5\n", "utf-8")
+    script = (
+        f"import graphtap; graphtap.connect({cpu.url!r}).load_graph('w', 'e.csv', verbose=True)"
+    )
+    own = os.environ | {"PYTHONIOENCODING": "cp1252"}
+    said = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, env=own)
+    assert rb"\u91cd\u307f" in said
 
 
 @pytest.mark.parametrize("command", ["serve", "demo"])

@@ -110,7 +110,8 @@ def test_an_upload_that_runs_out_of_descriptors_leaves_the_earlier_version():
             try:
                 client.create_graph("g", [2], [0])
                 break
-            except graphtap.GraphtapError:
+            except graphtap.GraphtapError as error:
+                assert "too many open files" in str(error)  # noqa: PT017
                 resource.prlimit(pid, resource.RLIMIT_NOFILE, limits)
                 assert client.graph("g").version == version
                 assert client.graph("g").sample([0], [-1]).n_id.tolist() == [0, 1]

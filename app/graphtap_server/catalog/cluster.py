@@ -3,8 +3,11 @@
 import contextlib
 import logging
 import os
+import secrets
 import socket
 import threading
+import time
+from collections import deque
 from collections.abc import Callable, Hashable
 from functools import partial
 from typing import Any
@@ -15,6 +18,7 @@ import ray
 
 from graphtap.protocol.errors import Damaged, GraphtapError, TooLarge, Unavailable, VersionGone
 from graphtap_kernels import warm_up
+from graphtap_kernels.runtime import stopping
 from graphtap_kernels.runtime.devices import DeviceUnavailable, open_device
 from graphtap_kernels.runtime.errors import InvalidInput, LimitExceeded, MemoryBusy
 from graphtap_kernels.runtime.memory import MemoryBudget
@@ -32,7 +36,17 @@ log = logging.getLogger("graphtap")
 
 MAX_WAIT_SECONDS = 240.0  # Under the SDK's timeout, so that it gets an error that it can retry.
 REMINDER_SECONDS = 15.0
+MAX_STOPPED = 256
 REFUSALS = GraphtapError, InvalidInput, LimitExceeded, MemoryBusy, MemoryError
+
+
+class _UntilListed(stopping.Watch):
+    def __init__(self, name: str, stopped: deque[str]) -> None:
+        self._name, self._stopped = name, stopped
+
+    def check(self) -> None:
+        if self._name in self._stopped:
+            raise stopping.Stopped
 
 
 class ShardHost:
@@ -49,7 +63,7 @@ class ShardHost:
         self._budget = MemoryBudget(own.max_request_bytes)
         self._shards: dict[Key, Shard] = {}
         self._logs: dict[Key, Log] = {}
-        self._loading = threading.Lock()
+        self._loading, self._stopped = threading.Lock(), deque[str](maxlen=MAX_STOPPED)
 
     def whereabouts(self) -> str:
         return ", GPU ".join([socket.gethostname(), *map(str, ray.get_gpu_ids())])
@@ -109,10 +123,20 @@ class ShardHost:
         with contextlib.suppress(*REFUSALS):  # Whoever asks for it will be told.
             self._shard(key)
 
-    def call(self, key: Key, method: str, arguments: tuple[Any, ...]) -> Any:
-        shard = self._shard(key)
-        with self._budget.request(), self._device.working():
+    def call(self, key: Key, method: str, arguments: tuple[Any, ...], name: str = "") -> Any:
+        shard, watch = self._shard(key), _UntilListed(name, self._stopped)
+        with (
+            contextlib.suppress(stopping.Stopped),
+            stopping.heeding(watch),
+            self._budget.request(),
+            self._device.working(),
+        ):
             return shard.call(method, *arguments)
+        return None
+
+    def stop(self, name: str) -> None:
+        """The call of that name, whether or not it has begun."""
+        self._stopped.append(name)
 
     def keep_only(self, keys: set[Key]) -> None:
         """And the latest of each stored version's changes, which the next ones start from."""
@@ -154,7 +178,7 @@ class RayCluster:
         cores, memory = settings.shard_cores or 0.01, int(settings.shard_memory_bytes or 0)
         self._share = f"{cores:g} CPU, {int(on_gpus)} GPU and {memory:,} bytes of memory"
         threads = settings.shard_cores or settings.threads
-        actor = ray.remote(ShardHost).options(
+        actor = ray.remote(concurrency_groups={"stop": 1})(ShardHost).options(
             num_cpus=cores,
             num_gpus=int(on_gpus),
             memory=memory or None,
@@ -170,8 +194,13 @@ class RayCluster:
         self._loaded: set[Key] = set()
 
     def _wait(self, calls: list[Any]) -> list[Any]:
+        deadline = time.monotonic() + MAX_WAIT_SECONDS
         try:
-            return list(ray.get(calls, timeout=MAX_WAIT_SECONDS))
+            while time.monotonic() < deadline:
+                with contextlib.suppress(ray.exceptions.GetTimeoutError):
+                    return list(ray.get(calls, timeout=stopping.POLL_SECONDS))
+                stopping.check()
+            return list(ray.get(calls, timeout=0))
         except ray.exceptions.RayError as error:
             if isinstance(cause := getattr(error, "cause", None), REFUSALS):
                 raise cause from None
@@ -212,8 +241,14 @@ class RayCluster:
         self, key: Key, method: str, messages: list[tuple[int, tuple[Any, ...]]]
     ) -> list[Any]:
         self._loaded.add(key)  # A shard that has dropped it loads it again.
-        calls = [self._actors[shard].call.remote(key, method, each) for shard, each in messages]
-        replies = self._wait(calls)
+        name = secrets.token_hex(8)
+        calls = [self._actors[s].call.remote(key, method, each, name) for s, each in messages]
+        try:
+            replies = self._wait(calls)
+        except stopping.Stopped:
+            for shard, _ in messages:  # By a thread of its own, since the others may all be busy.
+                self._actors[shard].stop.options(concurrency_group="stop").remote(name)
+            raise
         self._on_messages(len(calls), _array_bytes(messages), _array_bytes(replies))
         return replies
 

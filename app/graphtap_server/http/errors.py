@@ -45,6 +45,8 @@ async def _error_reply(request: Request, error: Exception) -> Response:
         error = TooLarge("The server does not have the memory for this request. Ask for less.")
     elif isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
         error = TooLarge("The server's disk has no room for this graph.")
+    elif isinstance(error, OSError) and error.errno in (errno.EMFILE, errno.ENFILE):
+        error = GraphtapError("The server has too many open files. Raise its `ulimit -n`.")
     elif type(error) in _KINDS:
         error = _KINDS[type(error)](str(error))
     if not isinstance(error, GraphtapError):

@@ -1,5 +1,6 @@
 """The `graphtap` command."""
 
+import io
 import os
 import sys
 from datetime import datetime
@@ -257,6 +258,8 @@ def generate(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
+        sys.stdout.reconfigure(encoding="utf-8")  # JSON and graph.toml are UTF-8 on Windows too.
     try:
         app()
     except graphtap.GraphtapError as error:

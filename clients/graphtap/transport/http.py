@@ -199,7 +199,8 @@ def _fill(target: memoryview, start: bytes, connection: socket.socket) -> None:
     filled = len(start)
     target[:filled] = start
     while filled < len(target):
-        if not (count := connection.recv_into(target[filled:])):
+        # macOS refuses to receive into 2 GiB or more.
+        if not (count := connection.recv_into(target[filled : filled + (1 << 30)])):
             raise ConnectionResetError("the reply was cut off")
         filled += count
 

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import httpx
 import numpy as np
@@ -293,3 +294,13 @@ def test_a_follower_waits_out_a_restart():
         asked = threads.submit(live.keys)
         with serving(port=httpx.URL(url).port):
             assert asked.result() == ["a", "b"]
+
+
+def test_every_metric_that_an_alert_reads_is_served(cpu):
+    rules = (Path(__file__).parents[3] / "examples/alerts.yml").read_text()
+    cpu.graphs()
+    served = httpx.get(f"{cpu.url}/metrics", trust_env=False).text
+    assert set(re.findall(r"graphtap_\w+", rules)) <= set(
+        re.findall(r"^graphtap_\w+", served, re.M)
+    )
+    assert (metric(cpu.url, "ready"), metric(cpu.url, "damaged_graphs")) == (1, 0)
