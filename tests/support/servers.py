@@ -98,3 +98,9 @@ def behind_nginx(folder, urls, listen="", more=""):
             yield port
         finally:
             nginx.kill()
+
+
+def is_idle(process):
+    before = process.cpu_times().user
+    time.sleep(0.3)
+    return process.cpu_times().user - before < 0.03

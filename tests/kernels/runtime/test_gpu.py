@@ -69,7 +69,7 @@ def cost(service, name, method, /, **fields):
         service.device.card.counts.clear()
         with graph.device.working():
             result = operation.handler(graph, request, service.settings)
-            response = respond(service, graph.device, result, FRAME, None)
+            response = respond(service, graph.device, result, FRAME, None, "")
     return service.device.card.counts.copy(), np.frombuffer(response._content, np.uint8)
 
 

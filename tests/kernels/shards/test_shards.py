@@ -166,6 +166,19 @@ def test_killing_a_shard_mid_epoch_changes_no_batch(cluster, two, cpu):
     assert not before & {process.pid for process in cluster.shards()}
 
 
+def test_a_timeout_stops_the_shards_work(cluster, two):
+    """It would take minutes."""
+    star = create(two, np.arange(2_000_000), np.zeros(2_000_000, int))
+    star.sample([0], [1], strategy="labor")
+    fields = {"seeds": np.zeros(100_000, int), "num_neighbors": [1], "strategy": "labor"}
+    with pytest.raises(graphtap.DeadlineExceeded):
+        graphtap.connect(two.url, timeout=2).servers.call(
+            f"/v1/graphs/{star.name}/sample", fields | {"batch_size": 1}
+        )
+    eventually(lambda: all(map(servers.is_idle, cluster.shards())))
+    assert star.sample([0], [1], strategy="labor").batch_size == 1
+
+
 def test_a_hop_is_one_message_to_each_shard_for_all_its_batches_and_types(two):
     edges = {("a", f"r{i}", "a"): (SRC, DST) for i in range(3)}
     graph, before = create(two, edges=edges), metric(two.url, "shard_messages_total")

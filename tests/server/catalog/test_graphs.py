@@ -101,7 +101,7 @@ def test_sdk_errors_name_their_cause(cpu, call, cause):
 
 def test_a_stopped_server_is_unavailable():
     with servers.start() as client:
-        other = pickle.loads(pickle.dumps(client))
+        other = pickle.loads(pickle.dumps(graphtap.connect(client.url, retry_seconds=0.1)))
         assert other.graphs() == []
     with pytest.raises(graphtap.Unavailable, match=client.url):
         other.graphs()

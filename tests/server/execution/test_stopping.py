@@ -1,7 +1,6 @@
 """Work that nobody waits for stops. Left alone, each request here would take minutes."""
 
 import signal
-import time
 
 import httpx
 import numpy as np
@@ -29,10 +28,7 @@ def client():
 
 
 def is_idle(client):
-    server = psutil.Process(client.status().pid)
-    before = server.cpu_times().user
-    time.sleep(0.3)
-    return server.cpu_times().user - before < 0.03
+    return servers.is_idle(psutil.Process(client.status().pid))
 
 
 HEAVY = {

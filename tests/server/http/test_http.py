@@ -9,6 +9,7 @@ import safetensors.numpy
 
 from graphtap.protocol.frames import Layout
 from graphtap.protocol.wire import FRAME
+from support import servers
 from support.servers import fresh_name
 
 TOY = {"src": [1, 2, 3], "dst": [0, 0, 0], "node_data": {"x": [0.5, 1.5, 2.5, "NaN"]}}
@@ -161,10 +162,18 @@ def test_every_error_has_one_shape(http, method, path, body, status, cause):
     assert cause in reply.json()["message"]
 
 
-def test_every_route_has_a_working_example(http):
+@pytest.fixture
+def admin():
+    with servers.start(token="t") as client:
+        yield httpx.Client(
+            base_url=client.url, headers={"authorization": "Bearer t"}, trust_env=False, timeout=120
+        )
+
+
+def test_every_route_has_a_working_example(admin):
     routes = [
         (method, path, spec)
-        for path, methods in http.get("/openapi.json").json()["paths"].items()
+        for path, methods in admin.get("/openapi.json").json()["paths"].items()
         for method, spec in methods.items()
     ]
     assert len(routes) > 8
@@ -174,5 +183,5 @@ def test_every_route_has_a_working_example(http):
                 example = parameter.get("example") or parameter["schema"]["examples"][0]
                 path = path.replace(f"{{{parameter['name']}}}", example)
         body = spec["requestBody"]["content"]["application/json"] if "requestBody" in spec else None
-        reply = http.request(method, path, json=body and body["example"])
+        reply = admin.request(method, path, json=body and body["example"])
         assert reply.is_success, (method, path, reply.text)
