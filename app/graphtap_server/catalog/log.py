@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import math
 import os
 import struct
 import zlib
@@ -67,7 +68,7 @@ class Log:
             self.cost, at = self.cost + entry.cost, at + size
         self.size = start + len(records)
 
-    def read(self, count: float = float("inf")) -> "Log":
+    def read(self, count: float = math.inf) -> "Log":
         """Take in what others have written. Without the folder's lock, stop at a known `count`."""
         size = self.path.stat().st_size if self.path.exists() else 0
         if size < self.size:
@@ -85,6 +86,8 @@ class Log:
                 file.seek(self.size + 1)
                 if self._mark in file.read():
                     raise Unreadable("its log of changes is damaged")
+                if count != math.inf:
+                    break
                 log.warning("A log ended in %d bytes of an unfinished change.", size - self.size)
                 os.truncate(self.path, self.size)  # So that its size shows every later change.
                 break

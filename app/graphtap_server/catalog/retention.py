@@ -51,6 +51,10 @@ class Retention:
     def hold(self, name: str, version: str, holder: object) -> None:
         self._holds.take(self._folder.of(name) / version, holder)
 
+    def spare(self, folder: Path, holder: object) -> None:
+        """One that lies in a folder of `staging`."""
+        self._holds.take(folder, holder)
+
     def note_use(self, name: str, commit: Commit) -> None:
         """In the times of its folder and its log, which other servers see and a restart keeps."""
         with contextlib.suppress(OSError):  # It has been deleted, or has no log.

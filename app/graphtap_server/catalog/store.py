@@ -10,6 +10,8 @@ import threading
 import time
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Self
 
 from graphtap.protocol import errors
@@ -159,6 +161,14 @@ class GraphStore:
             is_done = self._retention.tidy(name)
             self._retention.empty_staging()  # A checkpoint may have been under way.
             return is_done
+
+    def workspace(self) -> TemporaryDirectory[str]:
+        """Its folder `work` is spared while it lives, and swept away after a kill."""
+        with self._folder.locked():
+            own = TemporaryDirectory(dir=self._folder.staging, ignore_cleanup_errors=True)
+            (work := Path(own.name, "work")).mkdir()
+            self._retention.spare(work, own)
+        return own
 
     def make_room(self, name: str) -> None:
         """On the disk, for another copy of a graph."""

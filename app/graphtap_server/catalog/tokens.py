@@ -70,7 +70,7 @@ class Tokens:
         self._given = {hash_of(token.get_secret_value()): who for token, who in given if token}
         self._callers, self._checked = dict(self._given), 0.0
         self._stamp: Hashable = None
-        self.are_needed = bool(self._given)
+        self.are_needed, self._is_unread = bool(self._given), False
         self._refresh()
 
     def _read(self) -> dict[str, TokenInfo]:
@@ -88,12 +88,13 @@ class Tokens:
         stamp, self._checked = None, time.monotonic()
         with suppress(FileNotFoundError):
             stamp = (found := self._path.stat()).st_ino, found.st_ctime_ns
-        if stamp != self._stamp:
+        if stamp != self._stamp or self._is_unread:
             try:
-                stored = self._read()
-            except Damaged as error:
-                log.error("%s", error)
-                stored = {}
+                stored, self._is_unread = self._read(), False
+            except Damaged as error:  # Perhaps only for now, as when no file can be opened.
+                if not self._is_unread:
+                    log.error("%s", error)
+                stored, self._is_unread = {}, True
             named = {key: Caller(t.name, t.role, tuple(t.graphs)) for key, t in stored.items()}
             # The last one's revocation must not open the server to everyone.
             self._callers, self._stamp, self.are_needed = named | self._given, stamp, True

@@ -22,6 +22,7 @@ import numpy as np
 from graphtap.protocol.errors import Overloaded, TooLarge
 from graphtap.protocol.schema import PoolStatus
 from graphtap.protocol.wire import Lease
+from graphtap_kernels.runtime import stopping
 from graphtap_kernels.runtime.portable import HostArray
 
 log = logging.getLogger("graphtap")
@@ -99,8 +100,12 @@ class ReplyPool:
                 "setting reply_pool_bytes). Ask for less in one request."
             )
         capacity = min(size + size // 8, self._budget)  # The next batch may be a little larger.
-        buffer = self._reuse_or_reserve(size, capacity)
-        if buffer is None:
+        deadline = time.monotonic() + MAX_WAIT_SECONDS
+        while not (buffer := self._reuse_or_reserve(size, capacity)):
+            stopping.check()
+            if time.monotonic() > deadline:
+                raise Overloaded("Every reply buffer is taken by a slow reader.")
+        if buffer is True:
             try:
                 buffer = Buffer(capacity, self._pin)
             except OSError as error:
@@ -110,8 +115,8 @@ class ReplyPool:
         frame = np.frombuffer(buffer.memory, np.uint8, size)
         return Loan(frame, buffer, weakref.finalize(frame, self._give_back, buffer))
 
-    def _reuse_or_reserve(self, size: int, capacity: int) -> Buffer | None:
-        deadline = time.monotonic() + MAX_WAIT_SECONDS
+    def _reuse_or_reserve(self, size: int, capacity: int) -> Buffer | bool:
+        """An idle buffer; or whether there is room for a new one. If not, it waits a little."""
         with self._changed:
             while True:
                 for buffer in self._idle[::-1]:
@@ -123,11 +128,12 @@ class ReplyPool:
                     self._held -= self._idle.pop(0).size
                 elif self._held + capacity <= self._budget:
                     self._held += capacity
-                    return None
+                    return True
                 elif self._abandon(0 if self._leased + capacity > self._budget else STALE_SECONDS):
                     continue
-                elif not self._changed.wait(deadline - time.monotonic()):
-                    raise Overloaded("Every reply buffer is taken by a slow reader.")
+                else:
+                    self._changed.wait(stopping.POLL_SECONDS)
+                    return False
 
     def _give_back(self, buffer: Buffer) -> None:
         with self._changed:

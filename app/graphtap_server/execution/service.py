@@ -56,9 +56,12 @@ class Service:
         self.memory = MemoryBudget(settings.max_request_bytes)
         self.ready = self.warm = False
         threads = settings.threads * (2 if self.cluster else 1)  # Half will be waiting for shards.
-        self.workers = Workers(threads, "graphtap-worker")
+        indexes = Workers(settings.threads, "graphtap-index")  # It lends places, and no threads.
+        self.workers = Workers(threads, "graphtap-worker", for_indexes=indexes)
         # Short requests have threads of their own, so they never queue behind long ones.
-        self.express = Workers(settings.threads, "graphtap-express", for_long=self.workers)
+        self.express = Workers(
+            settings.threads, "graphtap-express", for_long=self.workers, for_indexes=indexes
+        )
         self.metrics.watch("queued_requests", "Waiting or running", self.admission.waiting)
         self.metrics.watch("queued_bytes", "Their bodies", self.admission.waiting_bytes)
         self.metrics.watch(
@@ -69,7 +72,7 @@ class Service:
         )
         # Changes to the graphs take turns, and stay out of the way of operations.
         self.loader = Workers(1, "graphtap-load", stoppable=False)
-        self.builder = Workers(1, "graphtap-build")  # Indexes uploads, which no change waits for.
+        self.builder = Workers(1, "graphtap-build")  # For uploads, so that no change waits.
         self.writer = Writer(self.store, self.changes, self.checkpoints, self.loader, self.metrics)
         self._watch_health()
 

@@ -5,43 +5,74 @@ import contextlib
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
+from graphtap.protocol.errors import Overloaded
 from graphtap_kernels.runtime import stopping
 
 Result = TypeVar("Result")
 SHORT_SECONDS = 0.02  # Of CPU time. High enough that a hiccup does not send a client to the back.
+HELD_UP_SECONDS = 0.25  # Waiting for shards or for a buffer takes no CPU time.
 SPARE_THREADS = 2
+
+# Were every index given up, requests with short deadlines might never get one. Were none, abandoned
+# requests could pile up without limit.
+_may_finish_an_index = threading.Semaphore(1)
 
 
 class _Job(stopping.Watch):
-    """It runs only while it has a place in its `lane`, or builds an index."""
+    """It runs only while it has a place in its `lane`, or has just begun an index."""
 
     def __init__(self, lane: "Workers", work: Callable[[], Any], team: str) -> None:
         self.lane, self.work, self.team = lane, work, team
         self.future = asyncio.get_running_loop().create_future()
-        self.has_place = self.is_stopped = self.starts_again = False
-        self.since = self.cpu_since = 0.0
+        self.has_place = self.starts_again = self._is_indexing = self._finishes_index = False
+        self.since = self.cpu_since = self._unplaced_until = 0.0
         self.resumed: threading.Event | None = None  # Once it has begun.
 
+    def _raise_if_stopped(self) -> None:
+        if self.is_stopped and not self._finishes_index:
+            self._finishes_index = self._is_indexing and _may_finish_an_index.acquire(False)
+            if not self._finishes_index:
+                raise stopping.Stopped
+
     def step_aside(self) -> None:
+        self._raise_if_stopped()
         self.lane.leave(self)
 
+    @contextlib.contextmanager
+    def indexing(self) -> Iterator[None]:
+        if self._is_indexing:
+            yield
+            return
+        (own := self.lane).leave(self)
+        self.lane, self._is_indexing = own.for_indexes or own, True
+        self._unplaced_until = time.monotonic() + SHORT_SECONDS
+        try:
+            yield
+        finally:
+            self.lane.leave(self)
+            self.lane, self._is_indexing, self._unplaced_until = own, False, 0.0
+            if self._finishes_index:
+                self._finishes_index = False
+                _may_finish_an_index.release()
+
     def check(self) -> None:
-        if self.is_stopped:
-            raise stopping.Stopped
-        if self.has_place and time.monotonic() - self.since > SHORT_SECONDS:
-            self._make_way()
-        if not self.has_place:
+        self._raise_if_stopped()
+        if self.has_place and (held := time.monotonic() - self.since) > SHORT_SECONDS:
+            self._make_way(held)
+        if not self.has_place and time.monotonic() > self._unplaced_until:
             self._wait_for_a_place()
 
-    def _make_way(self) -> None:
+    def _make_way(self, held: float) -> None:
         lane = self.lane
         if not lane.for_long:
             if lane.is_owed_to_another(self):
                 lane.leave(self)
-        elif time.thread_time() - self.cpu_since > SHORT_SECONDS:
+        elif time.thread_time() - self.cpu_since > SHORT_SECONDS or (
+            held > HELD_UP_SECONDS and not lane.has_room()
+        ):
             lane.leave(self)
             self.lane = lane.for_long
             if not self.lane.has_room():  # Many could be waiting there, each with its memory.
@@ -51,11 +82,17 @@ class _Job(stopping.Watch):
     def _wait_for_a_place(self) -> None:
         self.resumed = resumed = threading.Event()
         self.lane.queue(self)
-        while not resumed.wait(stopping.POLL_SECONDS):
-            if self.is_stopped:
-                self.lane.withdraw(self)
-                raise stopping.Stopped
+        try:
+            while not resumed.wait(stopping.POLL_SECONDS):
+                self._raise_if_stopped()
+        except stopping.Stopped:
+            self.lane.withdraw(self)
+            raise
         self.cpu_since = time.thread_time()
+
+    def settle(self, how: Callable[[Any], None], outcome: Any) -> None:
+        with contextlib.suppress(RuntimeError):  # The loop has closed.
+            self.future.get_loop().call_soon_threadsafe(_settle, self.future, how, outcome)
 
 
 class _Thread:
@@ -68,15 +105,20 @@ class Workers:
     """So many jobs run at once. The next is of the team that has had the least time.
 
     Where they are `stoppable`, a job ends when its caller is cancelled, and a long one makes way
-    for other teams, or moves to the lane `for_long`.
+    for other teams, or moves to the lane `for_long`. It builds indexes in `for_indexes`.
     """
 
     def __init__(
-        self, count: int, name: str, stoppable: bool = True, for_long: "Workers | None" = None
+        self,
+        count: int,
+        name: str,
+        stoppable: bool = True,
+        for_long: "Workers | None" = None,
+        for_indexes: "Workers | None" = None,
     ) -> None:
         self._count = self._free = count
         self._name, self._stoppable, self.for_long = name, stoppable, for_long
-        self._lock = threading.Lock()
+        self.for_indexes, self._lock = for_indexes, threading.Lock()
         self._waiting: dict[str, deque[_Job]] = {}
         self._used: dict[str, float] = {}  # Seconds.
         self._least_used = 0.0  # Where a team starts, so that an idle one saves nothing up.
@@ -88,7 +130,8 @@ class Workers:
             result: Result = await job.future
         except asyncio.CancelledError:
             job.is_stopped = True
-            job.lane.withdraw(job)
+            if not job.resumed:  # Otherwise it sees to that itself.
+                job.lane.withdraw(job)
             raise
         finally:
             del job  # An exception's traceback refers to this frame.
@@ -135,15 +178,25 @@ class Workers:
             job, self._least_used = self._waiting[team].popleft(), self._used[team]
             if not self._waiting[team]:
                 del self._waiting[team]
+            if not (job.resumed or self._asleep or self._add_thread()):
+                job.settle(
+                    job.future.set_exception, Overloaded("The server cannot start a thread.")
+                )
+                continue
             job.has_place, job.since, self._free = True, time.monotonic(), self._free - 1
             if job.resumed:
                 job.resumed.set()
-                continue
-            if not self._asleep:
-                self._asleep.append(new := _Thread())
-                threading.Thread(None, self._serve, self._name, [new], daemon=True).start()
-            (thread := self._asleep.pop()).jobs.append(job)
-            thread.alarm.release()
+            else:
+                (thread := self._asleep.pop()).jobs.append(job)
+                thread.alarm.release()
+
+    def _add_thread(self) -> bool:
+        try:
+            threading.Thread(None, self._serve, self._name, [new := _Thread()], daemon=True).start()
+        except RuntimeError:
+            return False
+        self._asleep.append(new)
+        return True
 
     def _serve(self, thread: _Thread) -> None:
         while thread.alarm.acquire() and self._do(thread.jobs.pop(), thread):
@@ -166,8 +219,7 @@ class Workers:
             job.starts_again, job.resumed = False, None
             job.lane.queue(job)
         else:
-            with contextlib.suppress(RuntimeError):  # The loop has closed.
-                future.get_loop().call_soon_threadsafe(_settle, future, *outcome)
+            job.settle(*outcome)
         del outcome, future, job  # An exception's traceback refers to this frame.
         return is_needed
 

@@ -16,6 +16,7 @@ from graphtap.protocol import frames
 from graphtap.protocol.errors import InvalidRequest, TooLarge
 from graphtap.protocol.fields import Model
 from graphtap.protocol.options import IfExists
+from graphtap_kernels.runtime import stopping
 from graphtap_server.execution.service import Service
 from graphtap_server.http import bodies
 
@@ -70,19 +71,29 @@ async def receive(request: Request, service: Service) -> Callable[[], Any]:
         if line * COPIES_OF_A_LINE > memory:
             raise _too_large("A line of the body needs", memory)
 
+    workspace = await service.loader.run(service.store.workspace)
+
     def read() -> Any:
         import duckdb
 
         from graphtap.ingest.load import read_message
         from graphtap.ingest.sources import is_parquet
 
-        with file, _named(file, staging) as path:  # Nameless, so that a kill leaves nothing behind.
+        work, watch = Path(workspace.name, "work"), stopping.current.watch
+
+        def on_progress(*_: object) -> None:  # From the reader's own threads too.
+            if watch.is_stopped:
+                raise stopping.Stopped
+            stopping.check()
+
+        with workspace, file, _named(file, work) as path:
             file.seek(0)
             if is_parquet(file):  # It unpacks to any size.
                 raise InvalidRequest("The body is Parquet, not CSV. Load it with the SDK.")
             try:
                 given = options | {"memory_limit": memory}
-                message = read_message(path, given, staging, limit, service.placement.allocator)
+                allocator = service.placement.allocator
+                message = read_message(path, given, work, limit, allocator, on_progress)
                 return message | {"if_exists": if_exists}
             except InvalidRequest as error:
                 raise InvalidRequest(str(error).replace(path, "The body")) from None

@@ -20,6 +20,7 @@ from graphtap_kernels.graph.build import EdgeLists
 from graphtap_kernels.graph.schema import EDGE, NODE, EdgeType, EdgeTypeNames, by_type
 from graphtap_kernels.graph.snapshot import Snapshot
 from graphtap_kernels.runtime.memory import Allocator
+from graphtap_server.catalog.served import Served
 from graphtap_server.execution.service import Service
 from graphtap_server.http import bodies, csv_upload, openapi
 from graphtap_server.http.access import GuardedRoute, caller_of, needs
@@ -126,14 +127,18 @@ def routes(service: Service) -> APIRouter:
 
     @router.get("/v1/graphs/{name}", openapi_extra=reads)
     async def describe_graph(
-        name: GraphName, version: str | None = None, ids_from: str | None = None
+        name: GraphName, request: Request, version: str | None = None, ids_from: str | None = None
     ) -> GraphInfo:
         """A graph's version, counts and columns. `version` may be a tag.
 
         With `ids_from`, it is a conflict unless ids mean what they did in that version.
         """
-        await service.catch_up()
-        served = await service.finding(partial(asyncio.to_thread, store.get, name, version, True))
+
+        async def look_up() -> Served:
+            await service.catch_up()
+            return await service.finding(partial(asyncio.to_thread, store.get, name, version, True))
+
+        served = await while_wanted(request, service.metrics, look_up, None)
         if ids_from:
             served.check_ids_from(ids_from)
         return served.info

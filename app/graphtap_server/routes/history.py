@@ -16,6 +16,7 @@ from graphtap_server.catalog.store import MAX_LISTED
 from graphtap_server.execution.service import Service
 from graphtap_server.http import bodies, openapi
 from graphtap_server.http.access import GuardedRoute, caller_of, needs
+from graphtap_server.http.deadlines import while_wanted
 from graphtap_server.routes.graphs import GraphName, logged
 
 Result = TypeVar("Result")
@@ -41,7 +42,8 @@ def routes(service: Service) -> APIRouter:
         name: GraphName, request: Request, limit: Annotated[int, Query(ge=1, le=10**6)] = MAX_LISTED
     ) -> GraphHistory:
         """The latest `limit` versions, from the current one back, and then any with tags."""
-        return await run(request, store.history, name, limit)
+        reading = partial(run, request, store.history, name, limit)
+        return await while_wanted(request, service.metrics, reading, None)
 
     @change("/tag", openapi.request_body(TAG, january), status_code=204)
     async def tag(name: GraphName, request: Request) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
@@ -121,14 +122,19 @@ def reading(
 
 
 def read_message(
-    path: str, given: dict[str, Any], folder: Path, limit: int, allocator: Callable[[int], Any]
+    path: str,
+    given: dict[str, Any],
+    folder: Path,
+    limit: int,
+    allocator: Callable[[int], Any],
+    progress: Progress,
 ) -> frames.Message:
     """The upload that `load_graph` would send, as the server would receive it.
 
     `allocator` gives what allocates the arrays of an upload of some size.
     """
-    with reading(path, given, folder=folder, is_strict=True) as loaded:
-        layout = frames.Layout(upload_message(**loaded.arguments))
+    with reading(path, given, progress, folder, is_strict=True) as loaded:
+        layout = frames.Layout(upload_message(**loaded.arguments), partial(progress, "sending"))
         if layout.size > limit:
             raise frames.body_too_large(limit, "max_graph_bytes")
         reader = frames.Reader(limit, "max_graph_bytes", layout.size, allocator(layout.size))

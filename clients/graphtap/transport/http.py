@@ -6,6 +6,7 @@ framing, by way of httptools, and only a frame of a declared length is read past
 
 import socket
 import ssl
+import sys
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cached_property
@@ -18,6 +19,7 @@ from graphtap.protocol.arrays import AnyArray
 from graphtap.protocol.wire import FRAME
 
 MAX_CONNECT_SECONDS = 10.0
+KEEPALIVE_SECONDS = 15
 FIRST_READ = 1 << 16
 CLOSED = ConnectionError, ssl.SSLEOFError, ssl.SSLZeroReturnError
 
@@ -120,6 +122,9 @@ class Transport(httpx.BaseTransport):
             connection = socket.create_connection(address, wait)
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
             connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, True)
+            if sys.platform == "linux":  # By default a dead connection shows only after two hours.
+                for option in (socket.TCP_KEEPIDLE, socket.TCP_KEEPINTVL):
+                    connection.setsockopt(socket.IPPROTO_TCP, option, KEEPALIVE_SECONDS)
             return self._tls.wrap_socket(connection, server_hostname=host) if secure else connection
         except OSError as error:
             raise httpx.ConnectError(str(error)) from error

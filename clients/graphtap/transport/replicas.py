@@ -208,17 +208,23 @@ class Replicas:
     def _change(self, change: calls.Change) -> GraphInfo:
         """Once in each data folder."""
         made: dict[str, GraphInfo] = {}
+        in_doubt: dict[str, Unavailable] = {}
         if change.builds_on_version and len(self._servers) > 1:
             self._describe(change.graph_path)
 
         def apply(connection: Connection) -> None:
+            folder = None
             try:
                 folder = _folder(connection) if len(self._servers) > 1 else ""
+                if folder in in_doubt:  # A second one could undo what others have done since.
+                    raise in_doubt[folder]
                 if folder not in made:
                     made[folder] = _info(
                         connection, change.method, change.path, change.body, "change"
                     )
             except GraphtapError as error:
+                if folder and isinstance(error, Unavailable) and not isinstance(error, NotSent):
+                    in_doubt[folder] = error
                 if not made or isinstance(error, Unavailable | NotFound):
                     raise
                 raise GraphtapError(

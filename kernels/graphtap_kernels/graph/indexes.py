@@ -43,9 +43,8 @@ class Indexed:
     ) -> Index:
         """Only those who need this very index wait for it. It goes with any of `also_from`."""
         if key not in self._indexes:
-            stopping.current.watch.step_aside()
             lock = self._building.setdefault(key, threading.Lock())
-            with stopping.holding(lock), stopping.to_the_end(), charging(self.device.index_memory):
+            with stopping.indexing(lock), charging(self.device.index_memory):
                 if key not in self._indexes:
                     built = build(*arguments)
                     self.device.finish()

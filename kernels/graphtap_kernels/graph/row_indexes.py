@@ -123,7 +123,7 @@ class Lazy(NamedTuple):
         if not len(behind := self._behind(rows)):
             return
         rows, first = np.unique(rows[behind], return_index=True)
-        with stopping.holding(state.lock), stopping.to_the_end(), charging(device.index_memory):
+        with stopping.indexing(state.lock), charging(device.index_memory):
             if len(left := self._behind(rows)):  # Another reader may have been first.
                 given = _loose(adjacency.rows.part(rows[left]), types[behind[first[left]]])
                 redone = state.index.rows.edited(rows[left], ALL, self.derive(given).rows)

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 POLL_SECONDS = 0.05  # While it waits for something else.
 
@@ -14,11 +14,17 @@ class Stopped(Exception):
 class Watch:
     """Whoever runs the work overrides these."""
 
+    is_stopped = False  # For other threads to read.
+
     def check(self) -> None:
         """It may raise `Stopped`, or wait while others have their turn."""
 
     def step_aside(self) -> None:
-        """The work is about to build an index, or to wait for one."""
+        """The work is about to wait for another thread. It may raise `Stopped`."""
+
+    def indexing(self) -> AbstractContextManager[None]:
+        """Surrounds the building of an index, which later requests will need too."""
+        return nullcontext()
 
 
 class _Current(threading.local):
@@ -41,18 +47,15 @@ def heeding(watch: Watch) -> Iterator[None]:
         current.watch = before
 
 
-def to_the_end() -> AbstractContextManager[None]:
-    """For an index. Were it given up, requests with short deadlines might never get one."""
-    return heeding(_Current.watch)
-
-
 @contextmanager
-def holding(lock: threading.Lock) -> Iterator[None]:
-    """The wait for it can be stopped."""
+def indexing(lock: threading.Lock) -> Iterator[None]:
+    """With the index's lock, the wait for which can be stopped."""
+    watch = current.watch
+    watch.step_aside()
     while not lock.acquire(timeout=POLL_SECONDS):
-        check()
-        current.watch.step_aside()
+        watch.step_aside()
     try:
-        yield
+        with watch.indexing():
+            yield
     finally:
         lock.release()

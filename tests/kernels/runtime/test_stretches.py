@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from graphtap_kernels.arrays.ragged import offsets_of
-from graphtap_kernels.graph.indexes import Indexed
 from graphtap_kernels.runtime import stopping
 from graphtap_kernels.runtime.devices import cpu
 
@@ -41,17 +40,3 @@ def test_a_large_product_is_made_in_parts(small):
     (device, watch), (a, b) = small, np.random.default_rng(0).random((2, 100, 100))
     assert np.allclose(device.matmul(a, b, transpose_a=True), a.T @ b)
     assert watch.checks > 5
-
-
-def test_an_index_is_finished_for_the_next_request():
-    class Gone(stopping.Watch):
-        def check(self):
-            raise stopping.Stopped
-
-    device, keys = cpu.CpuDevice(), np.array([2, 1])
-    with stopping.heeding(Gone()):
-        assert Indexed(device).index(
-            "order", device.sort_rows, np.array([0, 2]), keys
-        ).tolist() == [1, 0]
-        with pytest.raises(stopping.Stopped):
-            device.sort_rows(np.array([0, 2]), keys)

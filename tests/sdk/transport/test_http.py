@@ -161,6 +161,17 @@ def test_no_change_is_made_twice_when_its_reply_is_lost(cpu, proxy):
         assert len(proxy.requests) == 1
 
 
+def test_nor_by_way_of_another_replica_on_the_same_folder(cpu, proxy):
+    def change_and_hang_up(*_):
+        cpu.graph(name).add_edges([0], [0])
+        return [None]
+
+    name, proxy.tricks[:] = fresh_name(), [whole, change_and_hang_up]
+    with pytest.raises(graphtap.Unavailable):
+        graphtap.connect([proxy.url, cpu.url]).create_graph(name, [0], [1])
+    assert cpu.graph(name).num_edges == 2
+
+
 def test_an_upload_is_waited_for_while_the_server_lives(proxy, monkeypatch):
     def after_two_probes(*reply):
         eventually(lambda: proxy.requests.count([b"GET", b"/healthz"]) >= 2)

@@ -1,6 +1,9 @@
 """Work that nobody waits for stops. Left alone, each request here would take minutes."""
 
 import signal
+import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import httpx
 import numpy as np
@@ -9,6 +12,8 @@ import pytest
 
 import graphtap
 from benchmarks.metrics import metric
+from graphtap_kernels.runtime import stopping
+from graphtap_server.execution.reply_pool import ReplyPool
 from support import servers
 from support.graphs import ENDLESS, loops
 from support.servers import begin, eventually, serving
@@ -89,3 +94,27 @@ def test_sigterm_ends_long_work_with_an_error_that_is_retried():
         assert all(b" 503 " in connection.recv(99) for connection in (waiting, stalled))
         assert server.wait(20) == 0
         assert "Traceback" not in server.stderr.read()
+
+
+def test_the_wait_for_a_reply_buffer_can_be_stopped():
+    class Gone(stopping.Watch):
+        def check(self):
+            raise stopping.Stopped
+
+    pool = ReplyPool(1 << 20, 60, lambda _: None)
+    loan = pool.borrow(1 << 20)
+    with stopping.heeding(Gone()), pytest.raises(stopping.Stopped):
+        pool.borrow(1 << 20)
+    del loan
+    assert len(pool.borrow(1 << 20).frame) == 1 << 20
+
+
+def test_a_csv_body_is_read_beside_other_graphs_changes(client):
+    body = "src,dst,what\n" + "".join(f'n{i},n{i + 1},5" disk\n' for i in range(300_000))
+    headers, other = {"content-type": "text/csv"}, client.create_graph("other", [0], [0])
+    put = partial(httpx.put, content=body, headers=headers, timeout=120, trust_env=False)
+    with ThreadPoolExecutor() as threads:
+        upload = threads.submit(put, f"{client.url}/v1/graphs/csv")
+        while not upload.done():
+            other = other.with_node_data({"x": [time.time()]})
+    assert upload.result().json()["num_edges"] == 300_000
