@@ -26,15 +26,16 @@ def _workloads(nodes: int) -> dict[str, Work]:
         "LABOR at a hub": lambda c: c.servers.call("/v1/graphs/star/sample", labor),
         "`sample_links`": lambda c: c.graph("g").sample_links(many, [5], negatives=3),
         "`subgraph`": lambda c: c.graph("g").subgraph(np.arange(nodes)),
-        "node2vec": lambda c: c.graph("g").random_walk(many[:500_000], 80, p=0.1, q=10),
+        "node2vec": lambda c: c.graph("g").random_walk(many[:300_000], 80, p=0.1, q=10),
         "`top_neighbors`, one start": lambda c: c.graph("g").top_neighbors(
-            [1], 9, num_walks=10**6, length=40
+            [1], 9, num_walks=700_000, length=40
         ),
         "`negatives`": lambda c: c.graph("g").negatives(many, 5),
         "`segment_reduce`": lambda c: c.graph("g").segment_reduce(
             "x", np.tile(many, 10), np.zeros(3 * 10**7, np.int8), "sum"
         ),
         "`split_edges`": lambda c: c.graph("g").split_edges([0.9, 0.1]),
+        "`view`": lambda c: c.graph("g").view(exclude_edges=rng.permutation(many)),
         "A large product": lambda c: c.ops.attention_aggregate(
             square, w=square[None], a_row=square[:1], a_col=square[:1], bias_mat=square
         ),

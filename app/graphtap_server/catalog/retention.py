@@ -61,7 +61,9 @@ class Retention:
             os.utime(self._folder.of(name) / commit.version)
             os.utime(self._folder.log_of(name, commit))
 
-    def note_deletion(self, receipt: Path) -> None:
+    def note_deletion(self, graph: Path, receipt: Path) -> None:
+        """Before it is made. The mark in the graph tells it from a later one of its name."""
+        (graph / receipt.name).touch()
         receipt.parent.mkdir(exist_ok=True)
         for old in receipt.parent.iterdir():
             if time.time() - old.stat().st_mtime > RECEIPT_SECONDS:

@@ -177,16 +177,18 @@ class GraphStore:
 
     def delete(self, name: str, change_id: str | None = None) -> None:
         with self.changing():
-            receipt = change_id and self._folder.deletion_receipt(name, change_id)
+            receipt = self._folder.deletion_receipt(name, change_id) if change_id else None
+            graph = self._folder.of(name)
             if receipt and receipt.exists():
-                return
-            if name not in self._seen:
+                if not (graph / receipt.name).exists():  # Or else a kill came before the end.
+                    return
+            elif name not in self._seen:
                 raise errors.NotFound(f"There is no graph {name!r}.")
-            self._folder.discard(self._folder.of(name))
-            self._catch_up()
-            if receipt:
+            elif receipt:
                 with suppress(OSError):  # A full disk must not stand in the way of this.
-                    self._retention.note_deletion(receipt)
+                    self._retention.note_deletion(graph, receipt)
+            self._folder.discard(graph)
+            self._catch_up()
 
     # While `changing`
 

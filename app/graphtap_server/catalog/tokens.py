@@ -56,6 +56,7 @@ def file_of(settings: Settings) -> Path:
 
 class _Stored(BaseModel):
     tokens: dict[str, TokenInfo] = {}  # By the SHA-256 of the secret.
+    revoked: list[TokenInfo] = []
 
 
 class Tokens:
@@ -73,11 +74,11 @@ class Tokens:
         self.are_needed, self._is_unread = bool(self._given), False
         self._refresh()
 
-    def _read(self) -> dict[str, TokenInfo]:
+    def _read(self) -> _Stored:
         try:
-            return _Stored.model_validate_json(self._path.read_bytes()).tokens
+            return _Stored.model_validate_json(self._path.read_bytes())
         except FileNotFoundError:
-            return {}
+            return _Stored()
         except (OSError, ValueError):
             raise Damaged(
                 "The data folder's tokens.json cannot be read. Put it back, or delete it and make "
@@ -90,7 +91,7 @@ class Tokens:
             stamp = (found := self._path.stat()).st_ino, found.st_ctime_ns
         if stamp != self._stamp or self._is_unread:
             try:
-                stored, self._is_unread = self._read(), False
+                stored, self._is_unread = self._read().tokens, False
             except Damaged as error:  # Perhaps only for now, as when no file can be opened.
                 if not self._is_unread:
                     log.error("%s", error)
@@ -109,10 +110,12 @@ class Tokens:
         return self._callers.get(key)
 
     def listing(self, by: Caller) -> list[TokenInfo]:
-        return sorted(filter(by.manages, self._read().values()), key=lambda token: token.name)
+        return sorted(
+            filter(by.manages, self._read().tokens.values()), key=lambda token: token.name
+        )
 
-    def _store(self, tokens: dict[str, TokenInfo]) -> None:
-        self._write(self._path, _Stored(tokens=tokens).model_dump_json())
+    def _store(self, stored: _Stored) -> None:
+        self._write(self._path, stored.model_dump_json())
         self._checked = 0.0
 
     def create(self, token: TokenInfo, key: str, by: Caller) -> TokenInfo:
@@ -122,23 +125,25 @@ class Tokens:
             )
         for pattern in token.graphs:
             by.check("admin", pattern)
-        stored, asked = self._read(), {"name", "role", "graphs"}
+        stored, asked = (known := self._read()).tokens, {"name", "role", "graphs"}
         if key in stored and stored[key].model_dump(include=asked) == token.model_dump(
             include=asked
         ):
             return stored[key]  # A retry, or by way of another server on this folder.
-        if token.name in {"admin", "reader", *(each.name for each in stored.values())}:
-            raise AlreadyExists(f"The name {token.name!r} is taken. Revoke it, or choose another.")
+        # So that a name in the history or the metrics is never two teams'.
+        earlier = [each for each in known.revoked if each.name == token.name]
+        taken = {"admin", "reader", *(each.name.lower() for each in stored.values())}
+        if token.name.lower() in taken or not all(map(by.manages, earlier)):
+            raise AlreadyExists(f"The name {token.name!r} is taken, for the whole server.")
         if key in stored or key in self._given:
             raise AlreadyExists("Another token has that secret.")
-        self._store(stored | {key: token})
+        self._store(_Stored(tokens=stored | {key: token}, revoked=known.revoked))
         return token
 
     def revoke(self, name: str, by: Caller) -> None:
         stored = self._read()
-        kept = {
-            key: each for key, each in stored.items() if each.name != name or not by.manages(each)
-        }
-        if len(kept) == len(stored):
-            raise NotFound(f"There is no token {name!r}.")
-        self._store(kept)
+        for key, token in stored.tokens.items():
+            if token.name == name and by.manages(token):
+                stored.revoked.append(stored.tokens.pop(key))
+                return self._store(stored)
+        raise NotFound(f"There is no token {name!r} among those that this one manages.")

@@ -22,6 +22,7 @@ import numpy as np
 from graphtap.protocol.errors import Overloaded, TooLarge
 from graphtap.protocol.schema import PoolStatus
 from graphtap.protocol.wire import Lease
+from graphtap_kernels.arrays.ragged import pieces
 from graphtap_kernels.runtime import stopping
 from graphtap_kernels.runtime.portable import HostArray
 
@@ -31,6 +32,7 @@ Pin = Callable[[HostArray], Callable[[], None] | None]
 LEASED_SHARE = 0.875  # The rest of the budget keeps socket replies moving.
 STALE_SECONDS = 10.0  # When room is short, a lease this old is abandoned early.
 MAX_WAIT_SECONDS = 10.0
+PIECE_BYTES = 128 << 20
 MAX_BUFFERS = 256  # Each costs two file descriptors.
 
 
@@ -53,7 +55,11 @@ class Buffer:
         fd = os.memfd_create(f"graphtap-{self.name}", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
         weakref.finalize(self, os.close, fd).atexit = False
         os.fchmod(fd, 0o600)
-        os.posix_fallocate(fd, 0, self.size)  # Fails here, rather than with SIGBUS in a kernel.
+        for piece in pieces(self.size, PIECE_BYTES):  # Fresh pages take long, so it may be stopped.
+            size = piece.stop - piece.start
+            os.posix_fallocate(fd, piece.start, size)  # Fails here, not with SIGBUS in a kernel.
+            if piece.stop < self.size:
+                mmap.mmap(fd, size, mmap.MAP_SHARED | mmap.MAP_POPULATE, offset=piece.start).close()
         fcntl.fcntl(fd, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW)
         memory = mmap.mmap(fd, self.size, mmap.MAP_SHARED | mmap.MAP_POPULATE)
         self.fd = fd
@@ -108,9 +114,11 @@ class ReplyPool:
         if buffer is True:
             try:
                 buffer = Buffer(capacity, self._pin)
-            except OSError as error:
+            except (OSError, stopping.Stopped) as error:
                 with self._changed:
                     self._held -= capacity
+                if isinstance(error, stopping.Stopped):
+                    raise
                 raise Overloaded(f"There is no memory for a reply of {size:,} bytes.") from error
         frame = np.frombuffer(buffer.memory, np.uint8, size)
         return Loan(frame, buffer, weakref.finalize(frame, self._give_back, buffer))

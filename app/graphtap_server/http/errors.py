@@ -23,10 +23,10 @@ from graphtap_server.http.access import caller_of
 
 log = logging.getLogger("graphtap")
 
+CLIENT_HAS_GONE = 499  # As nginx has it. Only the log and the metrics see it.
 _KINDS: dict[type[Exception], type[GraphtapError]] = {
     InvalidInput: InvalidRequest,
     RequestValidationError: InvalidRequest,
-    ClientDisconnect: InvalidRequest,
     LimitExceeded: TooLarge,
     MemoryBusy: Overloaded,
 }
@@ -38,6 +38,8 @@ async def _error_reply(request: Request, error: Exception) -> Response:
         code, headers = error.status_code, dict(error.headers or {})
         kind = NotFound if code == 404 else InvalidRequest
         error = kind(f"{error.detail}: {request.method} {request.scope['path']}. See /docs.")
+    elif isinstance(error, ClientDisconnect):
+        return Response(status_code=CLIENT_HAS_GONE)
     elif isinstance(error, NoSuchGraph):
         others = ", ".join(list(filter(caller_of(request).sees, error.others))[:20])
         error = NotFound(f"{error} Available: {others or 'none'}.")
@@ -61,5 +63,13 @@ async def _error_reply(request: Request, error: Exception) -> Response:
 
 
 def add_handlers(app: FastAPI) -> None:
-    for kind in (GraphtapError, HTTPException, MemoryError, OSError, *_KINDS, Exception):
+    for kind in (
+        GraphtapError,
+        HTTPException,
+        ClientDisconnect,
+        MemoryError,
+        OSError,
+        *_KINDS,
+        Exception,
+    ):
         app.add_exception_handler(kind, _error_reply)

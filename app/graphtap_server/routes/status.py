@@ -29,7 +29,7 @@ def add_routes(router: APIRouter, service: Service) -> None:
         return {"status": "ready"}
 
     @router.get("/v1/status", openapi_extra=needs("read"))
-    async def status() -> Status:
+    async def status(request: Request) -> Status:
         """The server's device, threads and reply buffers."""
         return Status(
             version=VERSION,
@@ -38,6 +38,7 @@ def add_routes(router: APIRouter, service: Service) -> None:
             threads=service.settings.threads,
             folder=service.folder.identity,
             warm=service.warm,
+            role=caller_of(request).role,
             reply_pool=service.pool.status(),
         )
 

@@ -98,6 +98,7 @@ class Status(Reply):
     folder: str = ""  # Equal on servers that share a data folder.
     warm: bool  # Every usual kernel is compiled, not only those of plain sampling.
     reply_pool: PoolStatus
+    role: str = "admin"  # The caller's.
 
 
 class Error(Reply):

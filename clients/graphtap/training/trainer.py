@@ -15,7 +15,7 @@ import graphtap
 from graphtap.client import Client
 from graphtap.display import console, printable
 from graphtap.epochs import from_every_rank, process_group
-from graphtap.protocol.errors import InvalidRequest
+from graphtap.protocol.errors import InvalidRequest, Unauthorized
 from graphtap.training.config import Config
 from graphtap.training.inference import embed, store
 from graphtap.training.model import Model, Stores
@@ -40,7 +40,9 @@ class Trainer:
             torch.distributed.init_process_group("nccl" if self.device.type == "cuda" else "gloo")
         self.config, self.rank = config, int(os.environ.get("RANK", 0))
         self._quiet = quiet or self.rank > 0
-        self.graph = graphtap.connect(config.url).graph(config.graph)
+        self.graph = (client := graphtap.connect(config.url)).graph(config.graph)
+        if config.embeddings and client.status().role == "read":
+            raise Unauthorized("This token is read-only, so it could not store --embeddings.")
         is_plain_sage = config.task == "node" and config.model == "sage"
         if config.pre_aggregate and (self.graph.info.typed or not is_plain_sage):
             raise InvalidRequest("--pre-aggregate is for sage on the nodes of an ordinary graph.")

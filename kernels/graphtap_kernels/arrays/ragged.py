@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from graphtap_kernels.arrays.gather import pending_take
+from graphtap_kernels.runtime import stopping
 from graphtap_kernels.runtime.device import Device
 from graphtap_kernels.runtime.intrinsics import (
     column_step,
@@ -40,7 +41,9 @@ def spans(offsets: HostArray, chosen: HostArray) -> tuple[HostArray, HostArray]:
 
 def pieces(count: int, size: int = PIECE_ITEMS) -> Iterator[slice]:
     """For a pass over an array that is too large to have temporaries of its own size."""
-    return (slice(at, min(at + size, count)) for at in range(0, count, size))
+    for at in range(0, count, size):
+        stopping.check()
+        yield slice(at, min(at + size, count))
 
 
 @kernel

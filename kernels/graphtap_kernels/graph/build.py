@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 
 from graphtap_kernels.arrays.checks import check_ids, check_integers, check_same_length, check_sizes
+from graphtap_kernels.arrays.gather import take
+from graphtap_kernels.arrays.ragged import pieces
 from graphtap_kernels.graph.columns import Column, LocalColumn, Table
 from graphtap_kernels.graph.grouping import EdgeList, group_edges
 from graphtap_kernels.graph.reverses import check_declared
@@ -122,13 +124,20 @@ def _as(ids: HostArray, dtype: np.dtype[Any]) -> HostArray:
     return out
 
 
-def _first_of_each_pair(src: HostArray, dst: HostArray, undirected: bool) -> HostArray:
+def _first_of_each_pair(
+    device: Device, src: HostArray, dst: HostArray, undirected: bool, count: int
+) -> HostArray:
+    """`count` is of the nodes that `dst` is among."""
     if undirected:
         src, dst = np.minimum(src, dst), np.maximum(src, dst)
-    order = np.lexsort((src, dst))
-    first = np.ones(len(order), bool)
-    first[1:] = (np.diff(src[order]) != 0) | (np.diff(dst[order]) != 0)
-    return np.sort(order[first])
+    offsets, order = device.group(device.upload(dst), count)
+    order = take(device, order, device.sort_rows(offsets, take(device, device.upload(src), order)))
+    src, order = device.download(take(device, device.upload(src), order)), device.download(order)
+    is_first, is_kept = np.ones(len(order) + 1, bool), np.zeros(len(order), bool)
+    is_first[1:-1], is_first[device.download(offsets)] = src[1:] != src[:-1], True
+    for piece in pieces(len(order)):
+        is_kept[order[piece]] = is_first[piece]
+    return np.flatnonzero(is_kept)
 
 
 def _member_offsets(lists: EdgeLists, num_nodes: int) -> HostArray | None:
@@ -183,7 +192,9 @@ def build_graph(
             raise InvalidInput(
                 f"{edge_type} joins two node types, so undirected needs add_reverse."
             )
-        kept = _first_of_each_pair(src, dst, undirected) if lists.coalesce else None
+        kept = None
+        if lists.coalesce:
+            kept = _first_of_each_pair(device, src, dst, undirected, counts[edge_type.dst])
         columns = lists.edge_data.get(edge_type, {})
         tables[edge_type] = _table(device, name, columns, len(src), "edges", kept)
         src, dst = (device.upload(ids if kept is None else ids[kept]) for ids in (src, dst))

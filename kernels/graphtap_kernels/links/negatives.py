@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from graphtap_kernels.arrays.ragged import places_in
+from graphtap_kernels.arrays.ragged import pieces, places_in
 from graphtap_kernels.graph import times
 from graphtap_kernels.graph.lookups import edge_ids
 from graphtap_kernels.graph.schema import EdgeType
@@ -152,8 +152,9 @@ class _Search:
         # A target that no source has fitted by the last round is given up.
         targets = np.full_like(self._targets, ANY) if tries == ROUNDS[-1] else self._targets
         given = np.stack([self.sources, targets])
-        which = np.flatnonzero((self.pairs[1] < 0) & ((given != ANY) | (self.limits > 0)).all(0))
-        if len(which):
+        left = np.flatnonzero((self.pairs[1] < 0) & ((given != ANY) | (self.limits > 0)).all(0))
+        for piece in pieces(len(left), (1 << 20) // len(tries)):
+            which = left[piece]
             ranks, own = self._ranks(which, self.limits[:, which], tries), given[:, which, None]
             src, dst = (np.where(own[s] == ANY, self._nodes(s, ranks[s]), own[s]) for s in range(2))
             free = self._may_take(which[:, None], src, dst)

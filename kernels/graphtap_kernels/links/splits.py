@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from graphtap_kernels.arrays.ragged import pieces
 from graphtap_kernels.graph import times
 from graphtap_kernels.graph.lookups import visible_edges
 from graphtap_kernels.graph.schema import EdgeType
@@ -42,5 +43,10 @@ def split_edges(
         are_all = len(ids) == graph.schema.count(edge_type)
         keys = times.of(graph, edge_type, by, slice(0, len(ids)) if are_all else ids)
     cuts = [cut for cut in np.rint(np.cumsum(shares[:-1]) * len(ids)).astype(int) if cut < len(ids)]
-    sets = np.searchsorted(np.partition(keys, cuts)[cuts] if cuts else [], keys, side="right")
-    return [ids[sets == number] for number in range(len(shares))]
+    limits = np.partition(keys, cuts)[cuts] if cuts else keys[:0]
+    sets = [[ids[:0]] for _ in shares]
+    for piece in pieces(len(ids), (1 << 22) // len(shares) + 1):
+        numbers = np.searchsorted(limits, keys[piece], side="right")
+        for number, own in enumerate(sets):
+            own.append(ids[piece][numbers == number])
+    return list(map(np.concatenate, sets))

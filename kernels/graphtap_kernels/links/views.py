@@ -4,27 +4,52 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from graphtap_kernels.arrays.ragged import offsets_of, places_in
+from graphtap_kernels.arrays.ragged import offsets_of, pieces, places_in
 from graphtap_kernels.graph import reverses
 from graphtap_kernels.graph.lookups import visible_edges
 from graphtap_kernels.graph.schema import EdgeType
 from graphtap_kernels.graph.snapshot import HoldOut, Snapshot
+from graphtap_kernels.runtime import stopping
 from graphtap_kernels.runtime.errors import InvalidInput
+from graphtap_kernels.runtime.hashing import GOLDEN
 from graphtap_kernels.runtime.portable import HostArray
 
 
-def _pair_keys(graph: Snapshot, edge_type: EdgeType, backwards: bool, unordered: bool) -> HostArray:
-    src, dst = map(graph.device.download, graph.topology.ends(edge_type)[:: -1 if backwards else 1])
+def _pair_keys(graph: Snapshot, src: HostArray, dst: HostArray, unordered: bool) -> HostArray:
     if unordered:
         src, dst = np.minimum(src, dst), np.maximum(src, dst)
-    keys = src.astype(np.int64) * max(graph.schema.nodes.values()) + dst
-    if (removed := graph.topology.removed(edge_type)).size:
-        keys[removed.has(np.arange(len(keys)))] = -1
-    return np.asarray(keys)
+    return np.asarray(src.astype(np.int64) * max(graph.schema.nodes.values()) + dst)
+
+
+def _slots(keys: HostArray, bits: int) -> HostArray:
+    return np.asarray(keys.view(np.uint64) * np.uint64(int(GOLDEN)) >> np.uint64(64 - bits))
+
+
+def _among(
+    graph: Snapshot, edge_type: EdgeType, ends: list[HostArray], unordered: bool, wanted: HostArray
+) -> tuple[HostArray, HostArray]:
+    """The edges whose pairs have one of some sorted keys, and their keys.
+
+    A table of marks by hash turns most away, so that few are searched for.
+    """
+    bits, found = (16 * len(wanted)).bit_length() + 1, [np.zeros(0, np.int64)]
+    marks = np.zeros(1 << bits, bool)
+    for piece in pieces(len(wanted)):
+        marks[_slots(wanted[piece], bits)] = True
+    for piece in pieces(len(ends[0])):
+        keys = _pair_keys(graph, ends[0][piece], ends[1][piece], unordered)
+        likely = np.flatnonzero(marks[_slots(keys, bits)])
+        likely = likely[np.argsort(keys[likely])]
+        is_wanted = wanted[np.searchsorted(wanted, keys[likely], "right") - 1] == keys[likely]
+        found.append(np.sort(likely[is_wanted]) + piece.start)
+    ids = np.concatenate(found)
+    ids = ids[~graph.topology.removed(edge_type).has(ids)]
+    return ids, _pair_keys(graph, ends[0][ids], ends[1][ids], unordered)
 
 
 def _numbered(rows: HostArray) -> HostArray:
     """Equal numbers for rows of equal bytes."""
+    stopping.check()
     if rows.dtype != np.int64 or rows.ndim > 1:
         rows = rows.reshape(len(rows), -1).view(f"V{rows[0].nbytes}").ravel()
     return np.unique(rows, return_inverse=True)[1]
@@ -38,13 +63,14 @@ def _twins(graph: Snapshot, edge_type: EdgeType, ids: HostArray, reverse: EdgeTy
     """
     sets = graph.columns[edge_type], graph.columns[reverse]
     unordered = any(graph.schema.edges[t].undirected for t in (edge_type, reverse))
-    keys = (
-        _pair_keys(graph, edge_type, False, unordered),
-        _pair_keys(graph, reverse, True, unordered),
-    )
-    ours, theirs = (np.flatnonzero(np.isin(each, keys[0][ids])) for each in keys)
-    is_held, cut = np.isin(ours, ids), len(ours)
-    groups = pairs = _numbered(np.concatenate([keys[0][ours], keys[1][theirs]]))
+    ends = {
+        t: list(map(graph.device.download, graph.topology.ends(t))) for t in {edge_type, reverse}
+    }
+    wanted = np.sort(_pair_keys(graph, ends[edge_type][0][ids], ends[edge_type][1][ids], unordered))
+    ours, our_keys = _among(graph, edge_type, ends[edge_type], unordered, wanted)
+    theirs, their_keys = _among(graph, reverse, ends[reverse][::-1], unordered, wanted)
+    is_held, cut = np.isin(ours, ids, kind="table"), len(ours)
+    groups = pairs = _numbered(np.concatenate([our_keys, their_keys]))
     unmatched = set(sets[1].data)
 
     def are_mixed() -> bool:
@@ -70,11 +96,13 @@ def _twins(graph: Snapshot, edge_type: EdgeType, ids: HostArray, reverse: EdgeTy
         np.bincount(each, minlength=len(groups))
         for each in (groups[:cut], groups[cut:], groups[:cut][~is_held])
     )
+    stopping.check()
     order = np.argsort(groups[cut:], kind="stable")
     group, place = groups[cut:][order], places_in(offsets_of(their_sizes))
     # Where a group's two sides differ in number, as many stay as have a reason to.
     goes = (place >= kept[group]) & (kept[group] < sizes[group])
     even = (sizes == their_sizes)[group]
+    stopping.check()
     held_in_order = is_held[np.argsort(groups[:cut], kind="stable")]
     goes[even] = held_in_order[(offsets_of(sizes)[group] + place)[even]]
     goes |= ~np.isin(pairs[cut:][order], pairs[:cut][~is_held])

@@ -19,6 +19,18 @@ from graphtap_kernels.runtime.offsets import first_above, segment_of
 from graphtap_kernels.runtime.portable import Array, HostArray, helper, kernel
 from graphtap_kernels.sampling.rows import Rows
 
+MAX_SORTED_AT_ONCE = 1 << 20
+
+
+def _lexsort(host: Device, *keys: HostArray) -> HostArray:
+    """NumPy's is quicker, but cannot be stopped."""
+    if (count := len(keys[0])) <= MAX_SORTED_AT_ONCE:
+        return np.lexsort(keys)
+    order = np.arange(count)
+    for key in keys:
+        order = order[host.sort_rows(np.array([0, count]), key[order])]
+    return order
+
 
 class Hidden(NamedTuple):
     """In each batch, sorted pairs: a row's key, and a neighbour to hide from it, or -1 for all."""
@@ -38,7 +50,7 @@ class Hidden(NamedTuple):
         others: HostArray,
         times: HostArray | None,
     ) -> "Hidden":
-        order = np.lexsort((others, keys, batch))
+        order = _lexsort(device.host, others, keys, batch)
         offsets = offsets_of(np.bincount(batch, minlength=batches))
         times = keys[:0] if times is None else times[order]
         return cls(*map(device.upload, (offsets, keys[order], others[order], times)))

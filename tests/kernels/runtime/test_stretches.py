@@ -1,11 +1,15 @@
 """Long calls are cut so that they can be stopped, and come to the same."""
 
+from contextlib import suppress
+
 import numpy as np
 import pytest
 
 from graphtap_kernels.arrays.ragged import offsets_of
 from graphtap_kernels.runtime import stopping
-from graphtap_kernels.runtime.devices import cpu
+from graphtap_kernels.runtime.devices import cpu, cpu_id_map
+from graphtap_kernels.runtime.records import Ragged
+from graphtap_kernels.sampling import hiding
 
 
 class Counting(stopping.Watch):
@@ -40,3 +44,37 @@ def test_a_large_product_is_made_in_parts(small):
     (device, watch), (a, b) = small, np.random.default_rng(0).random((2, 100, 100))
     assert np.allclose(device.matmul(a, b, transpose_a=True), a.T @ b)
     assert watch.checks > 5
+
+
+@pytest.mark.parametrize("bound", [30, None], ids=["dense", "hashed"])
+@pytest.mark.parametrize("steps", [1, 7, 1000])
+def test_the_id_map_goes_on_where_it_was_also_after_a_stop(monkeypatch, bound, steps):
+    class Impatient(Counting):
+        def check(self):
+            super().check()
+            if self.checks > 3:
+                raise stopping.Stopped
+
+    monkeypatch.setattr(cpu_id_map, "STEPS_PER_CHECK", steps)
+    device, rng = cpu.CpuDevice(), np.random.default_rng(0)
+    known = [rng.permutation(30)[:size] for size in (3, 0, 0, 20, 5)]
+    found = [rng.integers(0, 30, size) for size in (50, 0, 9, 40, 0)]
+    given = [
+        Ragged(np.concatenate(own), offsets_of(np.array(list(map(len, own)))))
+        for own in (known, found)
+    ]
+    positions = np.empty(99, np.int32)
+    with suppress(stopping.Stopped), stopping.heeding(Impatient()):
+        device.merge(*given, bound, positions)
+    merged = device.merge(*given, bound, positions)
+    keys = [list(dict.fromkeys([*one, *other])) for one, other in zip(known, found, strict=True)]
+    assert [own.tolist() for own in np.split(merged.values, merged.offsets[1:-1])] == keys
+    assert positions.tolist() == [
+        own.index(k) for own, new in zip(keys, found, strict=True) for k in new
+    ]
+
+
+def test_many_hidden_pairs_are_sorted_as_few_are(small, monkeypatch):
+    monkeypatch.setattr(hiding, "MAX_SORTED_AT_ONCE", 10)
+    keys = np.random.default_rng(0).integers(-1, 5, (3, 1000))
+    assert np.array_equal(hiding._lexsort(small[0], *keys), np.lexsort(keys))

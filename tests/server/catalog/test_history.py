@@ -2,9 +2,12 @@
 
 import fcntl
 import json
+import shutil
 import time
 from datetime import UTC, datetime
+from functools import partial
 
+import httpx
 import numpy as np
 import psutil
 import pytest
@@ -242,3 +245,17 @@ def test_a_damaged_graph_can_go_back_to_an_earlier_version(tmp_path):
         assert versions(client)[1] == first.version
         assert value_of(client.restore("g", first.version)) == 1
         assert client.damaged_graphs() == {}
+
+
+def test_a_delete_that_a_kill_interrupted_is_ended_by_its_retry(tmp_path):
+    with servers.start(data_dir=tmp_path) as client:
+        delete = partial(httpx.delete, f"{client.url}/v1/graphs/g?change_id=one", trust_env=False)
+        upload(client, "g", 1)
+        (folder,) = tmp_path.glob("graphs/*")
+        copied = shutil.copytree(folder, tmp_path / "copy")
+        assert delete().status_code == 204
+        (receipt,) = tmp_path.glob("deleted/*")
+        (copied / receipt.name).touch()
+        copied.rename(folder)  # As if the last step had not been taken.
+        assert value_of(client.graph("g")) == 1
+        assert (delete().status_code, client.graphs()) == (204, [])

@@ -88,7 +88,10 @@ def test_an_admin_manages_only_tokens_within_its_own_graphs(root):
     assert [(each.name, each.who) for each in lead.tokens()] == [("eu", "lead"), ("lead", "admin")]
     with pytest.raises(graphtap.NotFound):
         lead.revoke_token("theirs")
-    for name in ("eu", "admin"):
+    root.revoke_token("theirs")
+    lead.revoke_token("eu")
+    lead.create_token("eu", graphs="shop-eu-*")
+    for name in ("eu", "Admin", "theirs"):
         with pytest.raises(graphtap.AlreadyExists):
             lead.create_token(name, graphs="shop-x")
     with pytest.raises(graphtap.InvalidRequest, match="graphs"):

@@ -165,7 +165,6 @@ class CpuDevice(Device):
         return out
 
     def merge(self, known: Ragged, found: Ragged, bound: int | None, positions: Array) -> Padded:
-        stopping.check()
         return self._id_map.merge(known, found, bound, positions)
 
     def take(self, table: Array, index: Array, out: Array) -> None:

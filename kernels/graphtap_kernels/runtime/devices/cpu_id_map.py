@@ -1,10 +1,12 @@
 """The CPU's id map: one pass per segment, through a hash table or a dense one."""
 
 import threading
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from graphtap_kernels.runtime import stopping
 from graphtap_kernels.runtime.hashing import slot_of
 from graphtap_kernels.runtime.intrinsics import AHEAD, i64, prefetch, u64
 from graphtap_kernels.runtime.memory import allocate
@@ -15,6 +17,8 @@ from graphtap_kernels.runtime.records import Padded, Ragged
 # follows the batch and not the graph.
 DENSE_ENTRIES_PER_KEY = 32
 CACHED_SLOTS = 1 << 16  # A hash table up to this size stays in the core's own cache.
+STEPS_PER_CHECK = 1 << 21
+SEGMENT, DONE, COUNT = range(3)  # How far a merge is: the steps and the keys of that segment.
 
 
 class IdMap(threading.local):
@@ -28,15 +32,43 @@ class IdMap(threading.local):
         total = len(known.values) + len(found.values)
         keys = allocate(np.empty, total, known.values.dtype)
         offsets = np.empty(len(known.offsets), np.int64)
-        arrays = (*known, *found, keys, offsets, positions)
+        arrays, at, offsets[0] = (
+            (*known, *found, keys, offsets, positions),
+            np.zeros(3, np.int64),
+            0,
+        )
         if bound is not None and bound * (len(offsets) - 1) <= DENSE_ENTRIES_PER_KEY * total:
             if len(self.table) < bound or self.floor + total >= 2**32:
                 self.table, self.floor = np.zeros(bound, np.uint32), 1
-            self.floor = _merge_dense(*arrays, self.table, self.floor)
+            go_on = partial(_merge_dense, *arrays, self.table, self.floor)
+            self.floor += total  # Now, in case it is stopped.
         else:
             table = allocate(np.empty, _largest_table(known.offsets, found.offsets), np.int32)
-            _merge_hashed(*arrays, table)
+            go_on = partial(_merge_hashed, *arrays, table)
+        while at[SEGMENT] < len(offsets) - 1:
+            stopping.check()
+            go_on(at, STEPS_PER_CHECK)
         return Padded(keys[: offsets[-1]], offsets)
+
+
+@helper
+def _due(offsets: Array, segment: int, before: int, done: int, until: int) -> Any:
+    """Those of a segment's keys whose turn lies between two steps. Their first is step `before`."""
+    first, last = offsets[segment], offsets[segment + 1]
+    return range(first + max(done - before, 0), min(first + until - before, last))
+
+
+@helper
+def _size(offsets: Array, segment: int) -> Any:
+    return offsets[segment + 1] - offsets[segment]
+
+
+@helper
+def _note(at: Array, offsets: Array, done: int, steps: int, count: int) -> None:
+    at[DONE], at[COUNT] = done, count
+    if done == steps:
+        offsets[at[SEGMENT] + 1] = offsets[at[SEGMENT]] + count
+        at[SEGMENT], at[DONE], at[COUNT] = at[SEGMENT] + 1, 0, 0
 
 
 @cpu_function
@@ -49,17 +81,21 @@ def _merge_dense(
     offsets: Array,
     positions: Array,
     table: Array,
-    floor: int,
-) -> int:
-    offsets[0] = 0
-    for segment in range(len(offsets) - 1):
-        first, count = offsets[segment], 0
-        for i in range(known_offsets[segment], known_offsets[segment + 1]):
+    lowest: int,
+    at: Array,
+    budget: int,
+) -> None:
+    while at[SEGMENT] < len(offsets) - 1 and budget > 0:
+        segment, done, count = at[SEGMENT], at[DONE], at[COUNT]
+        first, old = offsets[segment], _size(known_offsets, segment)
+        steps, floor = old + _size(found_offsets, segment), lowest + first
+        until = min(steps, done + budget)
+        for i in _due(known_offsets, segment, 0, done, until):
             prefetch(table, known[u64(min(i + AHEAD, len(known) - 1))])
             key = keys[u64(first + count)] = known[u64(i)]
             table[u64(key)] = floor + count
             count += 1
-        for i in range(found_offsets[segment], found_offsets[segment + 1]):
+        for i in _due(found_offsets, segment, old, done, until):
             prefetch(table, found[u64(min(i + AHEAD, len(found) - 1))])
             key = keys[u64(first + count)] = found[u64(i)]
             # A stale entry wraps round to a huge number, so this needs no branch.
@@ -67,9 +103,8 @@ def _merge_dense(
             table[u64(key)] = floor + position
             positions[u64(i)] = position
             count += position == count
-        offsets[segment + 1] = first + count
-        floor += count
-    return floor
+        _note(at, offsets, until, steps, count)
+        budget -= until - done
 
 
 @helper
@@ -110,22 +145,25 @@ def _merge_hashed(
     offsets: Array,
     positions: Array,
     table: Array,
+    at: Array,
+    budget: int,
 ) -> None:
-    offsets[0] = 0
-    for segment in range(len(offsets) - 1):
-        known_rows = range(known_offsets[segment], known_offsets[segment + 1])
-        found_rows = range(found_offsets[segment], found_offsets[segment + 1])
-        first, count = offsets[segment], 0
-        slots = _slots_for(len(known_rows) + len(found_rows))
-        for slot in range(slots):
-            table[slot] = -1
-        for i in known_rows:
+    while at[SEGMENT] < len(offsets) - 1 and budget > 0:
+        segment, done, count = at[SEGMENT], at[DONE], at[COUNT]
+        first, old = offsets[segment], _size(known_offsets, segment)
+        size = old + _size(found_offsets, segment)
+        slots = _slots_for(size)
+        until = min(slots + size, done + budget)
+        for slot in range(done, min(until, slots)):
+            table[u64(slot)] = -1
+        for i in _due(known_offsets, segment, slots, done, until):
             _insert(table, slots, keys, first, count, known[u64(i)])
             count += 1
-        for i in found_rows:
+        for i in _due(found_offsets, segment, slots + old, done, until):
             if slots > CACHED_SLOTS:
                 prefetch(table, slot_of(found[u64(min(i + AHEAD, len(found) - 1))], slots))
             position = _insert(table, slots, keys, first, count, found[u64(i)])
             positions[u64(i)] = position
             count += position == count
-        offsets[segment + 1] = first + count
+        _note(at, offsets, until, slots + size, count)
+        budget -= until - done
