@@ -7,6 +7,7 @@ Readers and writers are two teams, with a token each. In every other span of fiv
 writers' team also sends heavy requests and abandons them, while a reader times short ones.
 """
 
+import logging
 import multiprocessing
 import os
 import random
@@ -105,10 +106,13 @@ def _abandoner(url: str, token: str, abandoned: Any) -> None:
             time.sleep(0.05)
             continue
         timeout = {"graphtap-timeout": str(patience / 2)} if random.random() < 0.5 else {}
-        with suppress(httpx.TransportError), httpx.Client(verify=False, trust_env=False) as http:
+        path = f"{url}/v1/graphs/loops/top_neighbors"
+        try:
+            with suppress(httpx.ReadTimeout), httpx.Client(verify=False, trust_env=False) as http:
+                http.post(path, json=HEAVY, headers=headers | timeout, timeout=patience)
             abandoned.value += 1
-            path = f"{url}/v1/graphs/loops/top_neighbors"
-            http.post(path, json=HEAVY, headers=headers | timeout, timeout=patience)
+        except httpx.TransportError:  # The server is being restarted.
+            time.sleep(0.5)
 
 
 def _time_short_requests(url: str, token: str, seconds: float, results: Any) -> None:
@@ -138,6 +142,9 @@ def _start(url: str, folder: str) -> subprocess.Popen[bytes]:
 
 
 def run(bench: Bench) -> None:
+    logging.getLogger("graphtap").setLevel(
+        logging.ERROR
+    )  # Every client would tell of each restart.
     with socket.create_server(("127.0.0.1", 0)) as probe:
         url = f"http://127.0.0.1:{probe.getsockname()[1]}"
     right, wrong = (FORK.Array("q", CLIENTS, lock=False) for _ in range(2))

@@ -10,6 +10,7 @@ from graphtap_kernels.graph import reverses
 from graphtap_kernels.graph.schema import ID_BITS, EdgeType
 from graphtap_kernels.graph.snapshot import Snapshot
 from graphtap_kernels.links.negatives import ANY, Wanted, negatives
+from graphtap_kernels.runtime import stopping
 from graphtap_kernels.runtime.device import Device
 from graphtap_kernels.runtime.hashing import ENDS, below, branch
 from graphtap_kernels.runtime.intrinsics import first_row, row_step
@@ -57,6 +58,7 @@ def _join(parts: list[tuple[HostArray, HostArray]]) -> tuple[HostArray, HostArra
     starts, places = offsets[:-1], []
     for values, cuts in parts:
         places.append(places_in(cuts) + np.repeat(starts, np.diff(cuts)))
+        stopping.check()
         joined[places[-1]], starts = values, starts + np.diff(cuts)
     return joined, offsets, places
 
@@ -97,10 +99,12 @@ class LinkBatches:
         )
         turn = places_in(extra)
         own = turn % sizes.repeat(counts) if self._binary else turn // max(int(amount), 1)
+        stopping.check()
         positive = own + cuts[:-1].repeat(counts)  # The positive that each negative goes with.
         times = None if targets.times is None else targets.times[positive]
         pairs = np.empty((2, 0), np.int64)
         if len(positive):
+            stopping.check()
             links = targets.src[positive], targets.dst[positive]
             sources = np.full(len(positive), ANY) if self._binary else links[0]
             wanted = Wanted(sources, extra, links, targets.time_column, times, filtered)
@@ -109,6 +113,7 @@ class LinkBatches:
                 pairs = np.where((pairs[0] < pairs[1]) == (links[0] < links[1]), pairs, pairs[::-1])
 
         # Each end is a row of (id, owner): sources, then destinations.
+        stopping.check()
         owners = places_in(cuts)
         self.owner_offsets, self.owner_times = cuts, targets.times
         if self._binary:
@@ -128,6 +133,7 @@ class LinkBatches:
                 for side, ids, of, offsets in self._ends
                 if targets.edge_type[side] == node_type
             ]
+            stopping.check()
             rows, offsets, self._places[node_type] = _join(parts)
             self.seeds[node_type] = Seeds(rows[:, 0], offsets, rows[:, 1])
 

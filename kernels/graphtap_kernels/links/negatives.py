@@ -79,6 +79,7 @@ class _Search:
         self._edge_type, self.sources = edge_type, wanted.sources.astype(np.int64)
         self._seeds = np.repeat(random_seeds.astype(np.uint64), np.diff(wanted.offsets))
         self._places = places_in(wanted.offsets)
+        stopping.check()  # With millions of negatives, every few of these arrays take a second.
         self._links = [] if wanted.links is None else [wanted.links]
         if wanted.links is not None and graph.schema.edges[edge_type].undirected:
             self._links.append(wanted.links[::-1])
@@ -86,6 +87,7 @@ class _Search:
         self.orders: list[HostArray | None] = [None, None]
         counts = [[graph.schema.nodes[node_type]] for node_type in edge_type[::2]]
         self.limits = np.repeat(counts, len(self.sources), 1)
+        stopping.check()
         self.pairs = np.full((2, len(self.sources)), -1)
         are_events = graph.has(edge_type, wanted.time_column)
         self._avoids_edges = np.full(len(self.sources), not are_events)
@@ -151,11 +153,13 @@ class _Search:
         """Each negative that is still missing takes the first of these tries that is free."""
         # A target that no source has fitted by the last round is given up.
         targets = np.full_like(self._targets, ANY) if tries == ROUNDS[-1] else self._targets
-        given = np.stack([self.sources, targets])
-        left = np.flatnonzero((self.pairs[1] < 0) & ((given != ANY) | (self.limits > 0)).all(0))
-        for piece in pieces(len(left), (1 << 20) // len(tries)):
-            which = left[piece]
-            ranks, own = self._ranks(which, self.limits[:, which], tries), given[:, which, None]
+        for piece in pieces(len(targets), (1 << 20) // len(tries)):
+            given = np.stack([self.sources[piece], targets[piece]])
+            can_draw = ((given != ANY) | (self.limits[:, piece] > 0)).all(0)
+            if not len(left := np.flatnonzero((self.pairs[1, piece] < 0) & can_draw)):
+                continue
+            which, own = left + piece.start, given[:, left, None]
+            ranks = self._ranks(which, self.limits[:, which], tries)
             src, dst = (np.where(own[s] == ANY, self._nodes(s, ranks[s]), own[s]) for s in range(2))
             free = self._may_take(which[:, None], src, dst)
             rows = np.flatnonzero(free.any(1))
