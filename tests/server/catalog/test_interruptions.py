@@ -52,7 +52,7 @@ def changes(store):
 
 def contents(store):
     """Each graph's history, and every array that it is served from."""
-    assert not store.listing().damaged
+    assert not store.damaged()
     found = {}
     for info in store.infos():
         graph = store.get(info.name).graph
@@ -97,7 +97,7 @@ ERRORS = pytest.mark.parametrize("error", [Killed(), OSError(errno.ENOSPC, "Full
 
 def upload(store, value):
     lists = EdgeLists({EDGE: (np.zeros(1, int),) * 2}, {}, {NODE: {"x": np.full(3, value)}})
-    changes(store).create("g", lists, "replace", np.empty)
+    changes(store).create("g", changes(store).built(lists, np.empty), "replace", np.empty)
 
 
 def add_column(store, value):
