@@ -1,6 +1,6 @@
 """`graphtap token`."""
 
-from typing import Annotated
+from typing import Annotated, cast
 
 import typer
 from pydantic_core import to_json
@@ -18,11 +18,11 @@ Name = Annotated[str, typer.Argument(help="The token's name, for the history and
 def create(
     name: Name,
     graphs: Annotated[list[str], typer.Option(help="A pattern such as 'fraud-*'; repeatable.")],
-    role: Annotated[Role, typer.Option(help="write also changes graphs; admin, tokens.")] = "read",
+    role: Annotated[str, typer.Option(help="read, write or admin.")] = "read",
     url: Url = None,
 ) -> None:
     """Make a token, and print its secret alone. It cannot be shown again."""
-    print(connect(url).create_token(name, graphs=",".join(graphs), role=role))
+    print(connect(url).create_token(name, graphs=",".join(graphs), role=cast(Role, role)))
 
 
 @app.command("list")
