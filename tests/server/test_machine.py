@@ -105,17 +105,20 @@ def test_an_upload_that_runs_out_of_descriptors_leaves_the_earlier_version():
         limits = resource.prlimit(pid, resource.RLIMIT_NOFILE)
         taken = [int(fd.name) for fd in Path(f"/proc/{pid}/fd").iterdir()]
         free = [n for n in range(len(taken) + 12) if n not in taken]
+        said = set()
         for limit in free:  # So that it fails at one step after another.
             resource.prlimit(pid, resource.RLIMIT_NOFILE, (limit, limits[1]))
             try:
                 client.create_graph("g", [2], [0])
                 break
             except graphtap.GraphtapError as error:
-                assert "too many open files" in str(error)  # noqa: PT017
+                if not isinstance(error, graphtap.Unavailable):  # Its connection takes one too.
+                    said.add(str(error))
                 resource.prlimit(pid, resource.RLIMIT_NOFILE, limits)
                 assert client.graph("g").version == version
                 assert client.graph("g").sample([0], [-1]).n_id.tolist() == [0, 1]
-        assert free[0] < limit < free[-1]
+        assert limit < free[-1]
+        assert said == {"The server has too many open files. Raise its `ulimit -n`."}
 
 
 @pytest.fixture
