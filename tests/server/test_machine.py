@@ -7,10 +7,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import httpx
 import numpy as np
 import pytest
 
-import graphtap
 from graphtap_server import machine
 from graphtap_server.settings import Settings
 from support import servers
@@ -102,23 +102,22 @@ def test_an_upload_that_runs_out_of_descriptors_leaves_the_earlier_version():
     with servers.start(memory_bytes=1) as client:
         eventually(lambda: client.status().warm, 600)
         version, pid = client.create_graph("g", [1], [0]).version, client.status().pid
+        # On a kept connection, since the SDK's uploads open one, which takes a descriptor too.
+        http = httpx.Client(base_url=client.url, timeout=30, trust_env=False)
+        http.put("/v1/graphs/other", json={"src": [0], "dst": [0]}).raise_for_status()
         limits = resource.prlimit(pid, resource.RLIMIT_NOFILE)
         taken = [int(fd.name) for fd in Path(f"/proc/{pid}/fd").iterdir()]
         free = [n for n in range(len(taken) + 12) if n not in taken]
-        said = set()
         for limit in free:  # So that it fails at one step after another.
             resource.prlimit(pid, resource.RLIMIT_NOFILE, (limit, limits[1]))
-            try:
-                client.create_graph("g", [2], [0])
+            reply = http.put("/v1/graphs/g", json={"src": [2], "dst": [0]})
+            resource.prlimit(pid, resource.RLIMIT_NOFILE, limits)
+            if reply.is_success:
                 break
-            except graphtap.GraphtapError as error:
-                if not isinstance(error, graphtap.Unavailable):  # Its connection takes one too.
-                    said.add(str(error))
-                resource.prlimit(pid, resource.RLIMIT_NOFILE, limits)
-                assert client.graph("g").version == version
-                assert client.graph("g").sample([0], [-1]).n_id.tolist() == [0, 1]
-        assert limit < free[-1]
-        assert said == {"The server has too many open files. Raise its `ulimit -n`."}
+            assert "too many open files" in reply.text
+            assert client.graph("g").version == version
+            assert client.graph("g").sample([0], [-1]).n_id.tolist() == [0, 1]
+        assert free[0] < limit < free[-1]
 
 
 @pytest.fixture

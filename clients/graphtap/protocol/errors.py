@@ -80,4 +80,4 @@ class DeadlineExceeded(GraphtapError):
 
 
 BY_CODE = {error.code: error for error in GraphtapError.__subclasses__()}
-BY_CODE[AlreadyExists.code] = AlreadyExists
+BY_CODE |= {error.code: error for error in (GraphtapError, AlreadyExists)}

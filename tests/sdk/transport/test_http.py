@@ -125,6 +125,14 @@ def test_a_proxys_page_becomes_one_line(proxy, status, kind, hint):
         graphtap.connect(proxy.url, retry_seconds=0).graphs()
 
 
+def test_the_servers_own_failure_is_not_taken_for_a_proxys(proxy):
+    text = b'{"code": "internal_error", "message": "It failed."}'
+    head = b"HTTP/1.1 500 X\r\ncontent-length: %d\r\n" % len(text)
+    proxy.tricks.append(lambda *_: whole(head, text))
+    with pytest.raises(graphtap.GraphtapError, match=r"^It failed\.$"):
+        graphtap.connect(proxy.url).graphs()
+
+
 def test_questions_are_retried(cpu, proxy):
     client, name = graphtap.connect(proxy.url), create(cpu, [0], [0]).name
     for call in (client.graph, client.history, lambda _: client.status()):
