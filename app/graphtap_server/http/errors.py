@@ -32,6 +32,19 @@ _KINDS: dict[type[Exception], type[GraphtapError]] = {
 }
 
 
+def reply_of(
+    error: GraphtapError, status: int | None = None, headers: dict[str, str] | None = None
+) -> Response:
+    headers = dict(headers or {})
+    if isinstance(error, Overloaded):
+        headers["retry-after"] = "1"
+    if isinstance(error, Unauthorized):
+        headers["www-authenticate"] = "Bearer"
+    return JSONResponse(
+        {"code": error.code, "message": str(error)}, status or error.status, headers
+    )
+
+
 async def _error_reply(request: Request, error: Exception) -> Response:
     code, headers = None, {}
     if isinstance(error, HTTPException):
@@ -55,11 +68,7 @@ async def _error_reply(request: Request, error: Exception) -> Response:
         if isinstance(error, OSError):  # uvicorn logs the others.
             log.error("A request failed.", exc_info=error)
         error = GraphtapError("The server failed on this request; its log has the details.")
-    if isinstance(error, Overloaded):
-        headers["retry-after"] = "1"
-    if isinstance(error, Unauthorized):
-        headers["www-authenticate"] = "Bearer"
-    return JSONResponse({"code": error.code, "message": str(error)}, code or error.status, headers)
+    return reply_of(error, code, headers)
 
 
 def add_handlers(app: FastAPI) -> None:

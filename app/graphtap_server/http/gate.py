@@ -8,13 +8,13 @@ import time
 from functools import lru_cache
 from urllib.parse import urlsplit
 
-from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from graphtap.protocol.errors import GraphtapError, Unauthorized, Unavailable
+from graphtap.protocol.errors import Unauthorized, Unavailable
 from graphtap.protocol.wire import CALL_HEADER, RELEASE_HEADER
 from graphtap_server.catalog.tokens import ANYONE, Caller
 from graphtap_server.execution.service import Service
+from graphtap_server.http.errors import reply_of
 
 log = logging.getLogger("graphtap")
 
@@ -36,11 +36,6 @@ def _is_local(host: bytes, origin: bytes | None) -> bool:
     except ValueError:
         return False
     return is_loopback(name) and origin in (None, b"http://" + host, b"https://" + host)
-
-
-def _refusal(error: GraphtapError) -> JSONResponse:
-    headers = {"www-authenticate": "Bearer"} if isinstance(error, Unauthorized) else None
-    return JSONResponse({"code": error.code, "message": str(error)}, error.status, headers)
 
 
 class Gate:
@@ -77,7 +72,7 @@ class Gate:
                 if released := headers.get(RELEASE_HEADER.encode()):
                     self._service.pool.release(released.decode("latin-1").split(","))
             except Unauthorized as error:
-                app = _refusal(error)
+                app = reply_of(error)
 
         async def send_with_id(message: Message) -> None:
             nonlocal status
@@ -90,7 +85,7 @@ class Gate:
         except asyncio.CancelledError:  # By a shutdown. uvicorn would answer 500.
             if status is None:
                 stopping = Unavailable("The server is stopping, and could not finish this in time.")
-                await _refusal(stopping)(scope, receive, send_with_id)
+                await reply_of(stopping)(scope, receive, send_with_id)
         finally:
             self._record(scope, request_id, status or 500, time.perf_counter() - started)
 
