@@ -1,18 +1,16 @@
 """Routes about the server itself."""
 
 import os
-from importlib.metadata import version
 
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from graphtap.protocol.errors import Unavailable
+from graphtap.protocol.release import VERSION
 from graphtap.protocol.schema import Status
 from graphtap_server.execution.service import Service
 from graphtap_server.http.access import caller_of, needs
-
-VERSION = version("graphtap")
 
 
 def add_routes(router: APIRouter, service: Service) -> None:

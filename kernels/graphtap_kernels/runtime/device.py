@@ -22,6 +22,7 @@ def index_dtype(count: int) -> np.dtype[Any]:
 
 class Device(ABC):
     name: str
+    fault: str | None = None  # Why it will never work again.
     slab_items = 1 << 20  # Of a temporary array that is made and used up piece by piece.
 
     def __init__(self) -> None:

@@ -11,3 +11,7 @@ class LimitExceeded(Exception):
 
 class MemoryBusy(Exception):
     """Other requests hold the memory that this one needs. It may fit later."""
+
+
+class DeviceFault(Exception):
+    """The device has stopped working for this process."""

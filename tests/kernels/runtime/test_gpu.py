@@ -188,7 +188,11 @@ def test_the_model_of_cupy_has_only_what_cupy_has():
     model = EmulatedDevice()
     compare(model._cupy, cupy)
     for own, real, names in [
-        (model._streams.kernels, cupy.cuda.Stream, ["done", "record", "wait_event", "synchronize"]),
+        (
+            model._cupy.cuda.Stream(True),
+            cupy.cuda.Stream,
+            ["done", "record", "wait_event", "synchronize"],
+        ),
         (
             model._cupy.get_default_memory_pool(),
             cupy.cuda.MemoryPool,

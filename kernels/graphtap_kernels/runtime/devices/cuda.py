@@ -1,6 +1,6 @@
-"""The CUDA device: CuPy arrays and `cupyx.jit`. Keep it small: it needs a GPU to run.
+"""The CUDA device: CuPy arrays, and kernels from `cupyx.jit`.
 
-Each thread has a stream for its kernels and another for copies to the host, so a result travels
+A request has a stream for its kernels and another for copies to the host, so a result travels
 while the next is computed. Only `download`, `fetch` and `finish` wait.
 """
 
@@ -15,10 +15,12 @@ from numpy.typing import DTypeLike
 
 from graphtap_kernels.runtime import stopping
 from graphtap_kernels.runtime.device import Device, index_dtype
-from graphtap_kernels.runtime.devices import cuda_id_map
+from graphtap_kernels.runtime.devices import cuda_compiler, cuda_id_map
+from graphtap_kernels.runtime.devices.cuda_compiler import Signature, signature_of
+from graphtap_kernels.runtime.errors import DeviceFault
 from graphtap_kernels.runtime.memory import allocate
 from graphtap_kernels.runtime.offsets import number_rows
-from graphtap_kernels.runtime.portable import Array, HostArray, Kernel, for_gpu
+from graphtap_kernels.runtime.portable import Array, HostArray, Kernel
 from graphtap_kernels.runtime.records import Padded, Pending, Ragged
 
 log = logging.getLogger("graphtap")
@@ -33,11 +35,14 @@ OUT_OF_MEMORY = 2  # The status of both the runtime and the driver.
 PORTABLE = 1  # cudaHostRegisterPortable
 
 
-class _Streams(threading.local):
-    def __init__(self, cuda: Any, card: int) -> None:
-        with cuda.Device(card):
-            self.kernels, self.copies = (cuda.Stream(non_blocking=True) for _ in range(2))
+class _Streams:
+    def __init__(self, cuda: Any) -> None:
+        self.kernels, self.copies = (cuda.Stream(non_blocking=True) for _ in range(2))
         self.travelling: list[tuple[Array, HostArray]] = []  # Neither end may be reused yet.
+
+
+class _Current(threading.local):
+    streams: Any = None
 
 
 class CudaDevice(Device):
@@ -48,27 +53,57 @@ class CudaDevice(Device):
         self.name, self._cupy, self._card = name, cupy, int(name.partition(":")[2] or 0)
         if self._card >= (cards := cupy.cuda.runtime.getDeviceCount()):
             raise RuntimeError(f"there is no {name}, as this process sees {cards} GPUs")
-        self._streams = _Streams(cupy.cuda, self._card)
+        self._functions: dict[tuple[Kernel, Signature], Any] = {}
+        # CuPy keeps freed memory for the stream that used it, so streams outlive their threads.
+        self._current, self._spare_streams = _Current(), list[_Streams]()
 
     @contextmanager
     def working(self) -> Iterator[None]:
-        with self._cupy.cuda.Device(self._card), self._streams.kernels:
-            try:
+        try:
+            with self._cupy.cuda.Device(self._card), self._borrowed_streams():
                 yield
-            except RuntimeError as error:
-                if getattr(error, "status", None) == OUT_OF_MEMORY:  # In loading a kernel, say.
-                    raise MemoryError from error
+        except RuntimeError as error:
+            if not hasattr(error, "status"):
                 raise
-            finally:
+            if error.status == OUT_OF_MEMORY:  # In loading a kernel, say.
+                raise MemoryError from error
+            self._check_health()
+            raise
+
+    @contextmanager
+    def _borrowed_streams(self) -> Iterator[None]:
+        outer = self._current.streams
+        try:
+            own = self._current.streams = outer or self._spare_streams.pop()
+        except IndexError:
+            own = self._current.streams = _Streams(self._cupy.cuda)
+        try:
+            with own.kernels:
+                yield
+        finally:
+            try:
                 self.finish()
+            finally:
+                self._current.streams = outer
+                if not outer:
+                    self._spare_streams.append(own)
+
+    def _check_health(self) -> None:
+        """After some errors every call fails, until the process ends."""
+        try:
+            with self._cupy.cuda.Device(self._card) as card:
+                card.synchronize()
+        except RuntimeError as error:
+            self.fault = f"The GPU has failed, and only a restart brings it back: {error}"
+            raise DeviceFault(self.fault) from error
 
     def finish(self) -> None:
-        own = self._streams
-        if own.travelling:
-            own.copies.synchronize()
-            own.travelling.clear()
-        if not own.kernels.done:
-            own.kernels.synchronize()
+        if own := self._current.streams:
+            if own.travelling:
+                own.copies.synchronize()
+                own.travelling.clear()
+            if not own.kernels.done:
+                own.kernels.synchronize()
 
     def free_bytes(self) -> int:
         with self._cupy.cuda.Device(self._card) as card:
@@ -122,7 +157,7 @@ class CudaDevice(Device):
 
     def _deliver(self, pending: Pending, out: HostArray) -> None:
         if out.size:
-            own, result = self._streams, self.compute(pending)
+            own, result = self._current.streams, self.compute(pending)
             own.copies.wait_event(own.kernels.record())
             own.travelling.append((result, out))
             result.get(stream=own.copies, out=out, blocking=False)
@@ -141,12 +176,14 @@ class CudaDevice(Device):
             lanes = min(1 << (max(columns, 1) - 1).bit_length(), WARP)
             block = (lanes, THREADS_PER_BLOCK // lanes)
             blocks = min(-(-rows // block[1]), MAX_BLOCKS)
-            self._run(kernel, blocks, block, (0, int(rows), *kernel.cast(arguments)))
+            values = 0, int(rows), *kernel.cast(arguments)
+            key = kernel, signature_of(values)
+            if not (function := self._functions.get(key)):
+                function = self._functions[key] = self._load(*key)
+            function((blocks,), block, values)
 
-    def _run(
-        self, kernel: Kernel, blocks: int, block: tuple[int, int], arguments: tuple[Any, ...]
-    ) -> None:
-        for_gpu(kernel.source)((blocks,), block, arguments)
+    def _load(self, kernel: Kernel, signature: Signature) -> Any:
+        return cuda_compiler.load(kernel, signature)
 
     def prefix_sum(self, counts: Array) -> Array:
         offsets = self.zeros(len(counts) + 1, np.int64)
