@@ -46,8 +46,8 @@ class Bench:
             subprocess.run([sys.executable, PEERS / "make_graph.py", path.name, path], check=True)
         return Graph(path)
 
-    def server(self, warm: bool = True, **settings: Any) -> graphtap.Client:
-        client = graphtap.local(device="cpu", threads=self.threads, **settings)
+    def server(self, warm: bool = True, device: str = "cpu", **settings: Any) -> graphtap.Client:
+        client = graphtap.local(device=device, threads=self.threads, **settings)
         while warm and not client.status().warm:
             time.sleep(0.1)
         return client
@@ -122,6 +122,14 @@ def sizes_of(batch: graphtap.Batch) -> tuple[int, int]:
         return len(batch.n_id), batch.edge_index.shape[1]
     nodes = sum(len(batch[each].n_id) for each in batch.node_types)
     return nodes, sum(batch[each].edge_index.shape[1] for each in batch.edge_types)
+
+
+def result_bytes(result: Any) -> int:
+    if isinstance(result, graphtap.Batch):
+        result = result.to_dict()
+    if isinstance(result, dict | list | tuple):
+        return sum(map(result_bytes, result.values() if isinstance(result, dict) else result))
+    return getattr(result, "nbytes", 0)
 
 
 def report(title: str, ours: Timing, theirs: Timing | None) -> None:

@@ -16,22 +16,14 @@ from typing import Any
 import numpy as np
 
 import graphtap
-from benchmarks.harness import Bench, compare
+from benchmarks.harness import Bench, compare, result_bytes
 from benchmarks.sampling import upload
 
 RNG = np.random.default_rng(0)
 Cases = Iterator[tuple[str, Callable[[], Any]]]
 
 
-def _bytes(result: Any) -> int:
-    if isinstance(result, graphtap.Batch):
-        result = result.to_dict()
-    if isinstance(result, dict | list | tuple):
-        return sum(map(_bytes, result.values() if isinstance(result, dict) else result))
-    return getattr(result, "nbytes", 0)
-
-
-def _milliseconds(bench: Bench, call: Callable[[], Any]) -> float:
+def milliseconds(bench: Bench, call: Callable[[], Any]) -> float:
     """The median, after a call that builds indexes and two that touch buffers."""
     for _ in range(3):
         call()
@@ -67,7 +59,7 @@ def _large(bench: Bench, client: graphtap.Client) -> Cases:
     yield "`dense`: 1,024 seeds, [25, 10], features", _drawn(graph, 1024, [25, 10], node_data=["x"])
 
 
-def _star(bench: Bench, client: graphtap.Client) -> Cases:
+def star(bench: Bench, client: graphtap.Client) -> Cases:
     leaves = 1 + np.arange(10**7)
     columns = {"w": RNG.random(len(leaves), np.float32), "t": leaves}
     graph = client.create_graph("star", leaves, leaves * 0, edge_data=columns, undirected=True)
@@ -94,7 +86,7 @@ def _star(bench: Bench, client: graphtap.Client) -> Cases:
     )
 
 
-def _others(bench: Bench, client: graphtap.Client) -> Cases:
+def others(bench: Bench, client: graphtap.Client) -> Cases:
     cells = np.arange(2000**2).reshape(2000, 2000)
     ends = (np.append(a, b) for a, b in ((cells[1:], cells[:, 1:]), (cells[:-1], cells[:, :-1])))
     graph = client.create_graph("grid", *ends, undirected=True)
@@ -144,7 +136,7 @@ def _interfaces(bench: Bench, client: graphtap.Client) -> None:
             client.url,
         ]
         command += ["--seeds", ",".join(map(str, seeds[:count]))]
-        sdk = _milliseconds(bench, partial(graph.sample, seeds[:count], fanouts))
+        sdk = milliseconds(bench, partial(graph.sample, seeds[:count], fanouts))
         for title, batches, call in [
             ("a loader", 64, partial(list, graph.loader(seeds, fanouts, batch_size=count))),
             (
@@ -155,7 +147,7 @@ def _interfaces(bench: Bench, client: graphtap.Client) -> None:
             ("JSON, by curl", 1, partial(subprocess.check_output, curl)),
             ("the command line", 1, partial(subprocess.check_output, command)),
         ]:
-            ours = _milliseconds(bench, call) / batches
+            ours = milliseconds(bench, call) / batches
             compare(
                 f"`small`: batches of {count:,}, [10, 10], through {title}",
                 ours,
@@ -167,22 +159,22 @@ def _interfaces(bench: Bench, client: graphtap.Client) -> None:
 
 def run(bench: Bench) -> None:
     one, other = np.ones((2, 1 << 28), np.uint8)
-    per_byte = _milliseconds(bench, partial(np.copyto, one, other)) / len(one)
+    per_byte = milliseconds(bench, partial(np.copyto, one, other)) / len(one)
     with bench.server() as client:
         tiny = client.create_graph("tiny", *RNG.integers(0, 200, (2, 10_000)))
-        trip = _milliseconds(bench, partial(tiny.degrees, [0]))
+        trip = milliseconds(bench, partial(tiny.degrees, [0]))
         compare(
             "200 nodes: 1 seed, [10, 10]",
-            _milliseconds(bench, _drawn(tiny, 1, [10, 10])),
+            milliseconds(bench, _drawn(tiny, 1, [10, 10])),
             "floor",
             trip,
             "ms",
         )
-        for cases in (_large, _star, _others):
+        for cases in (_large, star, others):
             for title, call in cases(bench, client):
                 try:
-                    floor = trip + _bytes(call()) * per_byte
-                    compare(title, _milliseconds(bench, call), "floor", floor, "ms")
+                    floor = trip + result_bytes(call()) * per_byte
+                    compare(title, milliseconds(bench, call), "floor", floor, "ms")
                 except graphtap.TooLarge:
                     print(f"| {title} | refused as too large | | |", flush=True)
             for graph in client.graphs():

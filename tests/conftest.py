@@ -22,7 +22,13 @@ NO_GPU = "no GPU: pass --gpu to run on one"
 
 def pytest_addoption(parser):
     parser.addoption("--gpu", action="store_true", help="also run on a real GPU")
+    parser.addoption("--no-gpu-pool", action="store_true", help="so that a sanitizer sees arrays")
     parser.addoption("--no-skips", action="store_true", help="fail on any skip but for no GPU")
+
+
+def pytest_configure(config):
+    if config.getoption("no_gpu_pool"):
+        os.environ["NO_GPU_POOL"] = "1"  # For the servers.
 
 
 @pytest.hookimpl(wrapper=True)
@@ -52,7 +58,7 @@ def server(request):
     running = {}
 
     def get(variant):
-        if variant == "cuda" and not request.config.getoption("gpu"):
+        if "cuda" in variant and not request.config.getoption("gpu"):
             pytest.skip(NO_GPU)
         if variant not in running:
             running[variant] = servers.start(variant, threads=2)
@@ -78,6 +84,14 @@ def client(server, device):
 @pytest.fixture
 def cpu(server):
     return server("cpu")
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def torch_device(request):
+    """Where a trainer is."""
+    if request.param == "cuda" and not request.config.getoption("gpu"):
+        pytest.skip(NO_GPU)
+    return request.param
 
 
 @pytest.fixture(scope="session")

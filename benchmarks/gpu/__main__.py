@@ -1,29 +1,89 @@
-"""Test and time graphtap on a GPU. It downloads nothing, and needs the extras test and torch."""
+"""Test and time graphtap on a GPU, from a bare checkout and with no network.
+
+Each part is a process of its own with a time limit, and its output is saved as it comes. This file
+needs only the standard library, since it may have to install the rest.
+"""
 
 import argparse
 import os
+import shutil
+import signal
 import subprocess
 import sys
+import tempfile
+import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
-from benchmarks.gpu import timings
-from benchmarks.harness import FOLDER, Bench
-from benchmarks.peers.make_graph import SHAPES
+from benchmarks.gpu import wheels
 
-parser = argparse.ArgumentParser("python -m benchmarks.gpu", description=__doc__)
-parser.add_argument("--device", default="cuda", help="cuda or cuda:N; cpu only rehearses the run")
-parser.add_argument("--graph", choices=SHAPES, default="large")
-parser.add_argument("--folder", type=Path, default=FOLDER)
-parser.add_argument("--seconds", type=float, default=2, help="for each measurement")
-parser.add_argument("--no-tests", action="store_true")
-arguments = parser.parse_args()
+ROOT = Path(__file__).parents[2]
+SOURCES = [ROOT / "clients", ROOT / "app", ROOT / "kernels", ROOT]
+CHECKS = {"tests": 200, "sanitizer": 200}  # The most seconds for each. These run side by side.
+TIMINGS = {"ceilings": 30, "training": 70, "operations": 80, "shapes": 100}
+TESTED = ["kernels", "leaks", "changes", "sdk/pyg", "sdk/training", "server/catalog"]
+SANITIZED = ["kernels/runtime", "kernels/segments", "kernels/aggregators", "kernels/walks"]
 
-cores = len(os.sched_getaffinity(0))
-bench = Bench(arguments.folder, arguments.graph, arguments.seconds, cores, with_peers=False)
-with ThreadPoolExecutor() as threads:
-    threads.submit(bench.data)  # Making the graph takes one core, while the tests take the rest.
-    tests = [sys.executable, "-m", "pytest", "-q", "--gpu", "-k", "cuda", "--numprocesses=4"]
-    if not arguments.no_tests and subprocess.run(tests, cwd=Path(__file__).parents[2]).returncode:
-        sys.exit("Tests fail on this GPU, so its timings would mean nothing.")
-timings.run(bench, arguments.device)
+
+def _pytest(folders: list[str], *options: str) -> list[str]:
+    chosen = ["--gpu", "-k", "cuda and not emulated", *(f"tests/{each}" for each in folders)]
+    return [sys.executable, "-m", "pytest", "-q", "--tb=short", *chosen, *options]
+
+
+def _command(part: str, passed_on: list[str]) -> list[str]:
+    processes = f"--numprocesses={max(len(os.sched_getaffinity(0)) // 3, 1)}"
+    if part == "tests":
+        return _pytest(TESTED, processes)
+    if part == "sanitizer":
+        sanitizer = ["compute-sanitizer", "--target-processes=all", "--error-exitcode=1"]
+        return [*sanitizer, "--padding=256", *_pytest(SANITIZED, processes, "--no-gpu-pool")]
+    return [sys.executable, "-m", "benchmarks.gpu.timings", part, *passed_on]
+
+
+def _run(part: str, command: list[str], report: Path) -> bool:
+    started, limit = time.monotonic(), (CHECKS | TIMINGS)[part]
+    with (path := report / f"{part}.txt").open("w") as output:
+        if not shutil.which(command[0]):
+            print(f"{part}: not run, as {command[0]} is not installed", file=output)
+            return True
+        process = subprocess.Popen(command, stdout=output, stderr=output, cwd=ROOT, process_group=0)
+        try:
+            outcome = "failed" if process.wait(limit) else "passed"
+        except subprocess.TimeoutExpired:
+            outcome = "ran out of time"
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+        print(f"\n{part}: {outcome} after {time.monotonic() - started:.0f} s", file=output)
+    print(*path.read_text().splitlines()[-60 if part in TIMINGS else -12 :], sep="\n", flush=True)
+    return outcome == "passed"
+
+
+def main() -> None:
+    about = "Other options go to `python -m benchmarks.gpu.timings`."
+    parser = argparse.ArgumentParser("python -m benchmarks.gpu", description=__doc__, epilog=about)
+    parser.add_argument("--parts", nargs="+", choices=[*CHECKS, *TIMINGS], help="default: all")
+    parser.add_argument("--wheels", type=Path, help="from `python -m benchmarks.gpu.wheels`")
+    parser.add_argument("--report", type=Path, default=Path("gpu-report"), help="a folder")
+    arguments, passed_on = parser.parse_known_args()
+    parts = arguments.parts or [*CHECKS, *TIMINGS]
+    arguments.report.mkdir(parents=True, exist_ok=True)
+
+    def run(part: str) -> bool:
+        return _run(part, _command(part, passed_on), arguments.report)
+
+    with tempfile.TemporaryDirectory() as packages:
+        if arguments.wheels:
+            wheels.install(arguments.wheels, packages)
+        os.environ["PYTHONPATH"] = os.pathsep.join([*map(str, SOURCES), packages])
+        os.environ["PYTHONUNBUFFERED"] = "1"
+        with ThreadPoolExecutor(len(CHECKS) + 1) as threads:
+            if TIMINGS.keys() & parts:
+                threads.submit(subprocess.run, _command("prepare", passed_on), cwd=ROOT)
+            passed = list(threads.map(run, [part for part in parts if part in CHECKS]))
+        passed += [run(part) for part in parts if part in TIMINGS]
+    sys.exit(not all(passed))
+
+
+main()

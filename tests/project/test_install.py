@@ -28,7 +28,7 @@ def test_the_sdk_alone_is_a_part_of_the_whole():
         assert next(b.version for b in needed[own.name] if b.operator == ">=") in own.specifier
     del sdk["optional-dependencies"]["numpy1"]  # The server needs NumPy 2.
     assert sdk["optional-dependencies"].items() <= whole["optional-dependencies"].items()
-    assert all(sdk[key] == whole[key] for key in ("version", "requires-python", "scripts"))
+    assert all(sdk[key] == whole[key] for key in ("dynamic", "requires-python", "scripts"))
 
 
 def test_the_sdk_alone_says_that_it_has_no_server(monkeypatch):

@@ -1,6 +1,7 @@
 """The server, altered as only a test would: `serve.py VARIANT [OPTION ...]`."""
 
 import errno
+import os
 import sys
 from pathlib import Path
 
@@ -20,6 +21,10 @@ if "emulated" in variant:
     devices._open_cuda = lambda name: EmulatedDevice(
         name, (64 if "small" in variant else 8192) << 20
     )
+if "cuda" in variant and "NO_GPU_POOL" in os.environ:
+    import cupy
+
+    cupy.cuda.set_allocator(None)
 if "shards" in variant:  # Each on an emulated GPU, and called directly in place of Ray.
     from support.local_cluster import LocalCluster
 

@@ -44,7 +44,7 @@ def batches(client):
     return [*found, graphtap.Batch({"walks": walks})]
 
 
-@pytest.mark.parametrize("variant", ["cpu-wide", "emulated", "emulated-wide", "cuda"])
+@pytest.mark.parametrize("variant", ["cpu-wide", "emulated", "emulated-wide", "cuda", "cuda-wide"])
 def test_devices_agree(cpu, server, variant):
     for expected, got in zip(batches(cpu), batches(server(variant)), strict=True):
         assert_same(expected, got)

@@ -314,7 +314,7 @@ def test_the_benchmarks_plain_sampler_does_the_same_work():
         torch.tensor(np.append(0, degrees.cumsum())), torch.tensor(src[dst.argsort()])
     )
     for _ in range(2):
-        n_id, edge_index = (each.numpy() for each in sampler.sample(torch.arange(9), [12, 12]))
+        n_id, edge_index = (each.numpy() for each in sampler.sample(torch.arange(9), [12, 12])[:2])
         pairs = list(zip(*n_id[edge_index].tolist(), strict=True))
         assert set(pairs) <= set(zip(src.tolist(), dst.tolist(), strict=True))
         assert (len(set(pairs)), len(set(n_id))) == (len(pairs), len(n_id))

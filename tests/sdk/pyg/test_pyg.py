@@ -51,6 +51,20 @@ def test_trimmed_layers_give_the_whole_graphs_output(graph):
         torch.testing.assert_close(out, whole[data.n_id[: data.batch_size]])
 
 
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_batches_reach_the_trainers_device_whole_and_can_be_kept(client, torch_device, dtype):
+    graph = create(client, SRC, DST, node_data={"x": X})
+    options = {"batch_size": 10, "random_seed": 0, "node_data": ["x"], "return_e_id": True}
+    loader = graph.loader(None, [9, 9], output="pyg", device=torch_device, dtype=dtype, **options)
+    kept, x = [*loader, *loader], torch.from_numpy(X).to(getattr(torch, dtype))
+    for data in kept:
+        assert data.x.device.type == data.edge_index.device.type == torch_device
+        n_id, e_id = data.n_id.cpu(), data.e_id.cpu().numpy()
+        assert torch.equal(data.x.cpu(), x[n_id])
+        np.testing.assert_array_equal(n_id[data.edge_index.cpu()], [SRC[e_id], DST[e_id]])
+    assert len(kept) == 60
+
+
 def test_features_are_not_copied_and_outlive_their_batch(graph):
     batch = graph.sample(None, [1], node_data=["x"])
     x = batch.to_pyg().x

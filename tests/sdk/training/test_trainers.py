@@ -40,20 +40,19 @@ def graph(cpu, monkeypatch):
 
 @pytest.mark.parametrize("model", ["sage", "gat", "gin"])
 @pytest.mark.parametrize("typed", [False, True])
-def test_nodes_are_learned_and_embeddings_equal_the_models_own(graph, model, typed):
+def test_nodes_are_learned_and_embeddings_equal_the_models_own(graph, model, typed, torch_device):
     if typed:
         edges = {("n", "near", "n"): (SRC, DST), ("tag", "on", "n"): (Y % 2, np.arange(1600))}
         graph = create(graph.client, edges=edges, node_data={"n": {"x": X, "y": Y}})
     kind = "n" if typed else None
-    trainer = Trainer(
-        Config(graph=graph.name, model=model, type=kind, epochs=4, batch_size=128, embeddings="h")
-    )
+    options = {"epochs": 4, "batch_size": 128, "embeddings": "h", "device": torch_device}
+    trainer = Trainer(Config(graph=graph.name, model=model, type=kind, **options))
     assert trainer.run() > 0.6
-    data = graph.sample((kind or "node", [5, 900]), [-1, -1], node_data=["x"]).to_pyg()
+    data = graph.sample((kind or "node", [5, 900]), [-1, -1], node_data=["x"]).to_pyg(torch_device)
     trainer.model.head = None if trainer.model.head is None else torch.nn.Identity()
     stored = graph.client.graph(graph.name).take("h", [5, 900], type=kind)
     np.testing.assert_allclose(
-        stored, trainer.model(data, trainer.task.read).detach(), rtol=1e-3, atol=1e-3
+        stored, trainer.model(data, trainer.task.read).detach().cpu(), rtol=1e-3, atol=1e-3
     )
 
 
