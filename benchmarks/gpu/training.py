@@ -62,7 +62,7 @@ def run(bench: Bench, card: torch.device) -> None:
     theirs = seconds(bench, partial(model.train, plain), wait)
     ready = [next(iter(plain))] * len(data.ids("sample"))
     alone = seconds(bench, partial(model.train, ready), wait)
-    with bench.server(device=str(card), warm=False) as client:
+    with bench.server(device=str(card)) as client:
         graph = upload(client, data)
         loader = partial(graph.loader, data.ids("sample").ravel(), FANOUTS, batch_size=SIZE)
         for title, options in (("ids", {}), ("features", FEATURES)):

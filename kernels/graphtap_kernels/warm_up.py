@@ -29,9 +29,10 @@ from graphtap_kernels.sampling.assemble import SampledEdges, node_fields, seed_f
 from graphtap_kernels.sampling.hops import Sample, Seeds
 from graphtap_kernels.sampling.plan import Fanouts, Plan
 from graphtap_kernels.sampling.temporal import TimeSpans
+from graphtap_kernels.segments.chunks import CHUNK_ROWS
 from graphtap_kernels.segments.softmax import softmax_segments
 from graphtap_kernels.segments.sparse import reduce_sparse
-from graphtap_kernels.segments.topk import MIN_CHUNK, topk_segments
+from graphtap_kernels.segments.topk import topk_segments
 from graphtap_kernels.walks.steps import MAX_WEIGHED
 from graphtap_kernels.walks.walk import Walks
 
@@ -152,7 +153,7 @@ def _gather(device: Device, id_dtype: type, dtypes: list[type]) -> None:
     for index_dtype in {id_dtype, np.int64}:
         index = device.upload(np.zeros(2, index_dtype))
         for dtype in dtypes:
-            for width in (1, 2, 1 << 18):
+            for width in (1, 2, 3, 1 << 18):
                 rows = take(device, device.upload(np.zeros((1, width), dtype)), index)
             put(device, rows[:1], device.upload(np.zeros(1, np.int64)), rows)
 
@@ -171,7 +172,7 @@ def _look_up(graph: Snapshot) -> None:
 
 
 def _segments(device: Device, id_dtype: type, floats: type) -> None:
-    rows = MIN_CHUNK + 1
+    rows = max(device.grain, CHUNK_ROWS) + 1
     column, offsets = LocalColumn(device, np.zeros((rows, 1), floats)), np.array([0, rows])
     for ids in (np.zeros(rows, id_dtype), np.zeros(rows, np.int64)):
         _finish(device, reduce_sparse(column, ids, ids, "mean", None))

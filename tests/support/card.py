@@ -46,6 +46,7 @@ class DeviceArray:
         self.host, self.block = host, block
         self.shape, self.dtype, self.ndim = host.shape, host.dtype, host.ndim
         self.size, self.nbytes = host.size, host.nbytes
+        self.data = SimpleNamespace(ptr=host.ctypes.data)
         self._c_contiguous = host.flags.c_contiguous
 
     def __array__(self, *args, **kwargs):

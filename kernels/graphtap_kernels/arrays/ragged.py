@@ -8,13 +8,11 @@ from graphtap_kernels.arrays.gather import pending_take
 from graphtap_kernels.runtime import stopping
 from graphtap_kernels.runtime.device import Device
 from graphtap_kernels.runtime.intrinsics import (
-    column_step,
-    first_column,
     first_row,
     row_step,
     u64,
 )
-from graphtap_kernels.runtime.offsets import number_rows
+from graphtap_kernels.runtime.offsets import next_run, number_rows
 from graphtap_kernels.runtime.portable import Array, HostArray, kernel
 from graphtap_kernels.runtime.records import Pending
 
@@ -56,18 +54,19 @@ def subtract_items(start: int, stop: int, values: Array, amounts: Array, out: Ar
 def pack_segments(
     start: int, stop: int, values: Array, starts: Array, offsets: Array, out: Array
 ) -> None:
-    for s in range(start + first_row(), stop, row_step()):
-        shift = starts[s] - offsets[s]
-        for i in range(offsets[s] + first_column(), offsets[s + 1], column_step()):
+    segment, at = -1, start + first_row()
+    while at < stop:
+        segment, end = next_run(offsets, at, stop, segment)
+        shift = starts[u64(segment)] - offsets[u64(segment)]
+        for i in range(at, end):
             out[u64(i)] = values[u64(i + shift)]
+        at = end - 1 + row_step()
 
 
 def pack(device: Device, values: Array, starts: Array, offsets: Array, total: int) -> Array:
     """Segments that begin at `starts`, laid end to end as `offsets` cuts them."""
-    out, count = device.empty(total, values.dtype), len(offsets) - 1
-    device.launch(
-        pack_segments, count, values, starts, offsets, out, columns=total // max(count, 1)
-    )
+    out = device.empty(total, values.dtype)
+    device.launch(pack_segments, total, values, starts, offsets, out)
     return out
 
 

@@ -24,6 +24,7 @@ class Device(ABC):
     name: str
     fault: str | None = None  # Why it will never work again.
     slab_items = 1 << 20  # Of a temporary array that is made and used up piece by piece.
+    grain = 8192  # Where a thread takes its items in turn, long rows are cut into this many.
 
     def __init__(self) -> None:
         self.index_memory = MemoryAccount()  # What graphs build on first use, or as they change.

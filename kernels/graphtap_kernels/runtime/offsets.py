@@ -5,15 +5,12 @@ from typing import Any
 
 from graphtap_kernels.runtime.device import Device
 from graphtap_kernels.runtime.intrinsics import (
-    column_step,
-    first_column,
     first_row,
     i64,
     row_step,
-    tile_rows,
     u64,
 )
-from graphtap_kernels.runtime.portable import Array, HostArray, helper, kernel
+from graphtap_kernels.runtime.portable import Array, HostArray, helper, kernel, on_gpu
 from graphtap_kernels.runtime.records import Ragged
 
 
@@ -44,20 +41,33 @@ def padded_segment_of(offsets: Array, position: Any, earlier: Any) -> Any:
     return min(segment_of(offsets, position, earlier), i64(len(offsets)) - 2)
 
 
+def _gpu_next_run(offsets: Array, at: Any, stop: int, earlier: Any) -> Any:
+    return segment_of(offsets, at, max(i64(earlier), i64(0))), i64(at) + 1
+
+
+@on_gpu(_gpu_next_run)
+@helper
+def next_run(offsets: Array, at: Any, stop: int, earlier: Any) -> Any:
+    """For a kernel that is launched over the entries of segments, so that no thread owns a long
+    one: the segment of entry `at`, and where this thread leaves it. `earlier` starts at -1.
+    """
+    segment = segment_of(offsets, at, 0) if earlier < 0 else i64(earlier)
+    while offsets[u64(segment + 1)] <= at:
+        segment += 1
+    return segment, min(i64(offsets[u64(segment + 1)]), stop)
+
+
 @kernel
 def move_segments(
     start: int, stop: int, values: Array, offsets: Array, destinations: Array, out: Array
 ) -> None:
-    segment = 0
-    for tile in range(start + first_row() * tile_rows(), stop, row_step() * tile_rows()):
-        begin = tile
-        while begin < min(tile + tile_rows(), stop):
-            segment = segment_of(offsets, begin, segment)
-            end = min(min(tile + tile_rows(), stop), offsets[u64(segment + 1)])
-            shift = destinations[u64(segment)] - offsets[u64(segment)]
-            for i in range(begin, end):
-                out[u64(i + shift)] = values[u64(i)]
-            begin = end
+    segment, at = -1, start + first_row()
+    while at < stop:
+        segment, end = next_run(offsets, at, stop, segment)
+        shift = destinations[u64(segment)] - offsets[u64(segment)]
+        for i in range(at, end):
+            out[u64(i + shift)] = values[u64(i)]
+        at = end - 1 + row_step()
 
 
 def place(device: Device, part: Ragged, destinations: HostArray, out: Array) -> None:
@@ -81,12 +91,14 @@ def interleave(device: Device, parts: Sequence[Ragged]) -> tuple[Ragged, list[Ho
 
 @kernel
 def write_segment_numbers(start: int, stop: int, offsets: Array, out: Array) -> None:
-    for s in range(start + first_row(), stop, row_step()):
-        for i in range(offsets[s] + first_column(), offsets[s + 1], column_step()):
-            out[u64(i)] = s
+    segment, at = -1, start + first_row()
+    while at < stop:
+        segment, end = next_run(offsets, at, stop, segment)
+        for i in range(at, end):
+            out[u64(i)] = segment
+        at = end - 1 + row_step()
 
 
 def number_rows(device: Device, offsets: Array, out: Array) -> None:
     """Write each row's segment."""
-    count = len(offsets) - 1
-    device.launch(write_segment_numbers, count, offsets, out, columns=len(out) // max(count, 1))
+    device.launch(write_segment_numbers, len(out), offsets, out)

@@ -13,7 +13,7 @@ from graphtap_kernels.runtime.intrinsics import (
     u64,
     width_of,
 )
-from graphtap_kernels.runtime.portable import Array, helper, kernel
+from graphtap_kernels.runtime.portable import Array, helper, kernel, on_gpu
 
 ROWS_AHEAD = 24
 
@@ -25,6 +25,11 @@ def take_items(start: int, stop: int, table: Array, index: Array, out: Array) ->
         out[u64(i)] = table[u64(index[u64(i)])]
 
 
+def _gpu_prefetch_row(table: Array, row: Any, itemsize: int) -> None:
+    pass
+
+
+@on_gpu(_gpu_prefetch_row)
 @helper
 def prefetch_row(table: Array, row: Any, itemsize: int) -> None:
     """Start loading a row's first kilobyte; past that the processor keeps ahead by itself."""

@@ -11,13 +11,27 @@ import numpy as np
 from graphtap_kernels.graph.adjacency import Adjacency
 from graphtap_kernels.runtime.hashing import LAYER, branch
 from graphtap_kernels.runtime.intrinsics import first_row, i64, prefetch, row_step, u64
-from graphtap_kernels.runtime.offsets import segment_of
+from graphtap_kernels.runtime.offsets import next_run, segment_of
 from graphtap_kernels.runtime.portable import Array, helper, kernel
 from graphtap_kernels.sampling.rows import Rows
 
 PLACE_BITS = 32  # A ticket is a neighbour's random number, above the edge's place in its row.
 PLACE_MASK = (1 << PLACE_BITS) - 1
 NO_LIMIT = 2**63 - 1
+
+
+@helper
+def _first_with(neighbors: Array, order: Array, begin: Any, last: Any, neighbor: Any) -> Any:
+    """The first place in `order` that leads to the neighbour, as `last` does."""
+    low = i64(begin)
+    high = i64(last)
+    while low < high:
+        middle = (low + high) >> 1
+        if neighbors[u64(order[u64(middle)])] < neighbor:
+            low = middle + 1
+        else:
+            high = middle
+    return low
 
 
 @kernel
@@ -30,18 +44,18 @@ def name_parallels(
     names: Array,
     found: Array,
 ) -> None:
-    for row in range(start + first_row(), stop, row_step()):
-        previous = -1
-        repeat = 0
-        for i in range(offsets[row], offsets[row + 1]):
+    row, at = -1, start + first_row()
+    while at < stop:
+        row, end = next_run(offsets, at, stop, row)
+        for i in range(at, end):
             entry = u64(order[u64(i)])
             neighbor = i64(neighbors[entry])
-            repeat = repeat + 1 if neighbor == previous else 0
-            previous = neighbor
             names[entry] = neighbor
-            if repeat:
+            if i > offsets[u64(row)] and neighbors[u64(order[u64(i - 1)])] == neighbor:
+                repeat = i - _first_with(neighbors, order, offsets[u64(row)], i, neighbor)
                 names[entry] = -1 - i64(branch(branch(0, neighbor), repeat) >> u64(33))
                 found[0] = 1
+        at = end - 1 + row_step()
 
 
 def name_entries(adjacency: Adjacency) -> Adjacency:
@@ -51,9 +65,8 @@ def name_entries(adjacency: Adjacency) -> Adjacency:
     """
     device, offsets, neighbors = adjacency.device, adjacency.offsets, adjacency.neighbors
     names, repeats = device.empty(len(neighbors), neighbors.dtype), device.zeros(1, np.int8)
-    rows, order = len(offsets) - 1, adjacency.neighbor_order()
-    arguments = offsets, neighbors, order, names, repeats
-    device.launch(name_parallels, rows, *arguments, cost=len(order) // max(rows, 1))
+    order = adjacency.neighbor_order()
+    device.launch(name_parallels, len(order), offsets, neighbors, order, names, repeats, cost=2)
     return adjacency.with_arrays(names=names if device.download(repeats)[0] else neighbors)
 
 

@@ -23,7 +23,6 @@ from graphtap_kernels.runtime.records import Pending
 from graphtap_kernels.runtime.row_copy import prefetch_row
 from graphtap_kernels.segments.chunks import cut, mean_size
 
-MIN_CHUNK = 8192
 MAX_COUNTED = 96  # Up to here, counting each key's rank beats a heap's mispredicted branches.
 
 
@@ -102,7 +101,7 @@ def _take_or(device: Device, table: Array, index: Array, padding: int) -> Array:
 
 def smallest(device: Device, keys: Array, offsets: HostArray, k: int) -> Array:
     """Flat [segments, k] positions in `keys`."""
-    if chunks := cut(offsets, max(MIN_CHUNK, 8 * k)):
+    if chunks := cut(offsets, max(device.grain, 8 * k)):
         finalists = smallest(device, keys, chunks[0], k)
         winners = smallest(device, _take_or(device, keys, finalists, HIGHEST), chunks[1] * k, k)
         return _take_or(device, finalists, winners, -1)

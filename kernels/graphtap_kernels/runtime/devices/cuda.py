@@ -28,6 +28,8 @@ log = logging.getLogger("graphtap")
 THREADS_PER_BLOCK = 256
 MAX_BLOCKS = 1 << 16  # Kernels stride over whatever rows are left.
 WARP = 32
+WIDE_ROW = 1024  # From here on, a row has a block to itself.
+WORDS = [np.dtype(name) for name in ("c16", "i8", "i4", "i2", "i1")]
 MAX_STAGED_BYTES = 4 << 20
 MAX_WORTHWHILE_BYTES = 512 << 20
 SHARES_OF_FREE_MEMORY = 32  # Some four requests at once, each with eight times its reply.
@@ -47,6 +49,7 @@ class _Current(threading.local):
 
 class CudaDevice(Device):
     slab_items = 1 << 26  # Launches cost more here than the cache saves.
+    grain = 256
 
     def __init__(self, name: str, cupy: Any) -> None:
         super().__init__()
@@ -173,7 +176,8 @@ class CudaDevice(Device):
     ) -> None:
         stopping.check()
         if rows:
-            lanes = min(1 << (max(columns, 1) - 1).bit_length(), WARP)
+            most = THREADS_PER_BLOCK if columns >= WIDE_ROW else WARP
+            lanes = min(1 << (max(columns, 1) - 1).bit_length(), most)
             block = (lanes, THREADS_PER_BLOCK // lanes)
             blocks = min(-(-rows // block[1]), MAX_BLOCKS)
             values = 0, int(rows), *kernel.cast(arguments)
@@ -211,6 +215,12 @@ class CudaDevice(Device):
     ) -> Array:
         product = self._cupy.matmul(a.T if transpose_a else a, b.T if transpose_b else b)
         return self._cupy.ascontiguousarray(product)
+
+    def take(self, table: Array, index: Array, out: Array) -> None:
+        """In the widest words that the rows allow: the card is then kept busier by each thread."""
+        places = out.shape[1] * out.dtype.itemsize | table.data.ptr | out.data.ptr
+        word = next(word for word in WORDS if not places % word.itemsize)
+        super().take(table.view(word), index, out.view(word))
 
     def merge(self, known: Ragged, found: Ragged, bound: int | None, positions: Array) -> Padded:
         return cuda_id_map.merge(self, known, found, positions)

@@ -14,6 +14,10 @@ template <int I, class A, class B> __device__ auto get(pair<A, B> p) {
 }
 }
 
+namespace thrust {
+template <class T> struct alignas(16) complex { T halves[2]; };  // Only ever copied.
+}
+
 // A contiguous array, laid out as CuPy passes one. Its indices have 64 bits at any size.
 template <class T, int N, bool, bool> struct CArray {
   T* data;
