@@ -1,5 +1,6 @@
 """Real uvicorn processes on loopback."""
 
+import importlib.util
 import itertools
 import json
 import re
@@ -21,13 +22,19 @@ from support.cli import GRAPHTAP
 _numbers = itertools.count()
 
 
+def needs_cupy():
+    """Without importing it, which the emulator has to do."""
+    if not importlib.util.find_spec("cupy"):
+        pytest.skip("the emulated GPU needs the test-cuda extra")
+
+
 def start(variant="cpu", **settings):
     """A local server. The variant is `cpu`, `cuda` or `emulated`.
 
     `-wide` gives it 64-bit ids, and `-small` an emulated GPU of 64 MiB.
     """
     if "emulated" in variant:
-        pytest.importorskip("cupy", reason="the emulated GPU needs the test-cuda extra")
+        needs_cupy()
     command = (sys.executable, "-P", str(Path(__file__).with_name("serve.py")), variant)
     with mock.patch("graphtap.embedded.SERVER_COMMAND", command):
         return graphtap.local(**{"device": "cpu" if "cpu" in variant else "cuda"} | settings)

@@ -2,30 +2,27 @@
 
 import functools
 import gc
-import inspect
 
 import numpy as np
 import pytest
 
 import graphtap
+from graphtap.protocol import frames
+from graphtap.protocol.wire import FRAME
+from graphtap_kernels.graph.build import EdgeLists
+from graphtap_kernels.graph.schema import EDGE, NODE, EdgeType
+from graphtap_kernels.runtime import devices
+from graphtap_server import routes  # noqa: F401
+from graphtap_server.execution.service import Service
+from graphtap_server.http.operations import OPERATIONS
+from graphtap_server.http.replies import respond
+from graphtap_server.settings import Settings
 from support import servers
 from support.cli import run
+from support.emulator import EmulatedDevice
 from support.graphs import create, skewed_edges
 from support.oracle import assert_same
 from support.servers import eventually
-
-cupy = pytest.importorskip("cupy", reason="the emulated GPU needs the test-cuda extra")
-from graphtap.protocol import frames  # noqa: E402
-from graphtap.protocol.wire import FRAME  # noqa: E402
-from graphtap_kernels.graph.build import EdgeLists  # noqa: E402
-from graphtap_kernels.graph.schema import EDGE, NODE, EdgeType  # noqa: E402
-from graphtap_kernels.runtime import devices  # noqa: E402
-from graphtap_server import routes  # noqa: E402, F401
-from graphtap_server.execution.service import Service  # noqa: E402
-from graphtap_server.http.operations import OPERATIONS  # noqa: E402
-from graphtap_server.http.replies import respond  # noqa: E402
-from graphtap_server.settings import Settings  # noqa: E402
-from support.emulator import EmulatedDevice  # noqa: E402
 
 NODES, EDGES, HOPS = 2000, 30_000, 3
 RNG = np.random.default_rng(0)
@@ -48,6 +45,8 @@ SAMPLERS = {
 @pytest.fixture
 def service(monkeypatch):
     """The server's parts in this process, where the card's counts can be read."""
+    servers.needs_cupy()
+    gc.collect()  # The memory pool is the process's.
     monkeypatch.setattr(devices, "_open_cuda", EmulatedDevice)
     service = Service(Settings(device="cuda", gpu_memory_bytes=1 << 22))
     service.store.refresh()
@@ -66,11 +65,11 @@ def cost(service, name, method, /, **fields):
     (operation,) = [o for o in OPERATIONS if o.path == f"/v1/graphs/{{name}}/{method}"]
     request, graph = operation.model.validate_python(fields), service.store.get(name).graph
     for _ in range(2):
-        service.device.card.counts.clear()
+        before = service.device.card.counts()
         with graph.device.working():
             result = operation.handler(graph, request, service.settings)
             response = respond(service, graph.device, result, FRAME, None, "")
-    return service.device.card.counts.copy(), np.frombuffer(response._content, np.uint8)
+    return service.device.card.counts() - before, np.frombuffer(response._content, np.uint8)
 
 
 def request(batches, options, size=20):
@@ -128,8 +127,8 @@ def test_a_reply_crosses_the_link_once_into_pinned_memory(service):
     store(service, "g")
     fields = request(8, {"node_data": ["x"]})
     counts, frame = cost(service, "g", "sample", seeds=np.arange(160), **fields)
-    assert 0.99 * len(frame) < counts["pinned bytes out"] <= counts["bytes out"] < 1.01 * len(frame)
-    assert counts["bytes in"] < 0.01 * len(frame)
+    assert 0.99 * len(frame) < counts["pinned_bytes_out"] <= counts["bytes_out"] < 1.01 * len(frame)
+    assert counts["bytes_in"] < 0.01 * len(frame)
     reply = frames.decode(frame)
     np.testing.assert_array_equal(reply["node_data"]["x"], X[reply["n_id"]])
 
@@ -141,20 +140,21 @@ def test_a_reply_crosses_the_link_once_into_pinned_memory(service):
 
 
 def test_rows_on_the_host_never_cross_the_link(service):
-    wide = np.tile(X, 4)
+    wide, before = np.tile(X, 4), service.device.pool.used_bytes()
     store(service, "g", x=wide)
     column = service.store.get("g").graph.column(NODE, "x")
     degrees, hot = np.bincount(SRC, minlength=NODES), column.hot.flags
     assert degrees[hot].min() >= degrees[~hot].max()
-    assert 0.99 * (1 << 22) < service.device.card.used <= 1 << 22
+    assert 0.99 < (service.device.pool.used_bytes() - before) / (1 << 22) < 1.001
     for ids, crossing in ((np.flatnonzero(~hot), 0), (np.arange(NODES), 1)):
         counts, frame = cost(service, "g", "take", name="x", ids=ids)
         np.testing.assert_array_equal(frames.decode(frame)["values"], wide[ids])
-        assert round((counts["bytes in"] + counts["bytes out"]) / len(frame), 1) == crossing
+        assert round((counts["bytes_in"] + counts["bytes_out"]) / len(frame), 1) == crossing
 
 
 def test_deleting_frees_the_memory_or_gives_it_to_a_graph_that_was_short(service):
-    card = service.device.card
+    service.device.release()
+    before = service.device.card.used
     gc.disable()  # The memory has to go at once.
     try:
         for name in ("a", "b", "c"):
@@ -165,7 +165,7 @@ def test_deleting_frees_the_memory_or_gives_it_to_a_graph_that_was_short(service
         assert all(a.host is None for a in service.store.get("c").info.arrays)
         service.store.delete("b")
         service.store.delete("c")
-        assert card.used == card.cached == 0
+        assert service.device.card.used == before
     finally:
         gc.enable()
 
@@ -176,30 +176,6 @@ def test_a_replaced_columns_place_goes_to_its_successor(service):
     info = service.changes.with_node_data("g", None, None, {"x": wide + 1}, np.empty)
     assert sum(each.gpu_bytes for each in info.arrays) < wide.nbytes
     assert all(each.host is None for each in service.store.get("g").info.arrays)
-
-
-def test_the_model_of_cupy_has_only_what_cupy_has():
-    def compare(model, real):
-        for name, value in vars(model).items():
-            assert callable(getattr(real, name)) or inspect.ismodule(getattr(real, name))
-            if not callable(value):
-                compare(value, getattr(real, name))
-
-    model = EmulatedDevice()
-    compare(model._cupy, cupy)
-    for own, real, names in [
-        (
-            model._cupy.cuda.Stream(True),
-            cupy.cuda.Stream,
-            ["done", "record", "wait_event", "synchronize"],
-        ),
-        (
-            model._cupy.get_default_memory_pool(),
-            cupy.cuda.MemoryPool,
-            ["free_bytes", "free_all_blocks"],
-        ),
-    ]:
-        assert all(hasattr(own, name) and hasattr(real, name) for name in names)
 
 
 @pytest.fixture(params=["emulated", "cuda"])

@@ -8,16 +8,16 @@ import re
 import numpy as np
 import pytest
 
-pytest.importorskip("cupy", reason="compiling for the GPU needs the test-cuda extra")
 import graphtap_kernels
 from graphtap.protocol.arrays import DTYPE_NAMES, dtype_of
 from graphtap_kernels import warm_up
-from graphtap_kernels.arrays.floats import convert
+from graphtap_kernels.arrays.floats import cast_rows, convert
 from graphtap_kernels.runtime.devices import cuda, cuda_compiler
 from graphtap_kernels.runtime.portable import KERNELS
 from graphtap_kernels.segments.reduce import reduce_segments
 from graphtap_kernels.segments.topk import topk_segments
 from support.emulator import EmulatedDevice
+from support.servers import needs_cupy
 
 
 def _use_column(device, dtype):
@@ -33,6 +33,7 @@ def _use_column(device, dtype):
 
 @pytest.fixture(scope="module")
 def launched():
+    needs_cupy()
     device = EmulatedDevice()
     with pytest.MonkeyPatch.context() as patch, device.working():
         for edge_dtype in (np.int32, np.int64):
@@ -60,3 +61,13 @@ def test_every_kernel_compiles_without_spills(launched):
         cubin = cuda_compiler.machine_code(source, "90", "--ptxas-options=-v", log=log)
         assert kernel.name.encode() in cubin
         assert set(re.findall(r"(\d+) bytes spill", log.getvalue())) == {"0"}, kernel.name
+
+
+def test_subnormals_are_not_flushed_to_zero(launched):
+    narrowing = next(s for k, s in launched if k.name == "cast_rows" and s[2][0] == np.float64)
+    source = cuda_compiler.cuda_source(cast_rows, narrowing)
+    own, kept, flushed = (
+        cuda_compiler.machine_code(source, "90", *options)
+        for options in ([], ["--ftz=false"], ["--ftz=true"])
+    )
+    assert own == kept != flushed

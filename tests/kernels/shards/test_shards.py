@@ -126,7 +126,6 @@ def test_two_shards_give_the_single_servers_results(two, expected):
 
 
 def test_shards_on_a_gpu_give_them_too(expected, tmp_path):
-    pytest.importorskip("cupy")
     with servers.start("cpu-emulated-shards", ray="in this process", shards=2) as client:
         for one, other in zip(expected, results(client), strict=True):
             assert_same(one, other)

@@ -26,7 +26,6 @@ from graphtap_kernels.runtime.records import Padded, Pending, Ragged
 log = logging.getLogger("graphtap")
 
 THREADS_PER_BLOCK = 256
-MAX_BLOCKS = 1 << 16  # Kernels stride over whatever rows are left.
 WARP = 32
 WIDE_ROW = 1024  # From here on, a row has a block to itself.
 WORDS = [np.dtype(name) for name in ("c16", "i8", "i4", "i2", "i1")]
@@ -50,6 +49,7 @@ class _Current(threading.local):
 class CudaDevice(Device):
     slab_items = 1 << 26  # Launches cost more here than the cache saves.
     grain = 256
+    max_blocks = 1 << 16  # Kernels stride over whatever rows are left.
 
     def __init__(self, name: str, cupy: Any) -> None:
         super().__init__()
@@ -179,7 +179,7 @@ class CudaDevice(Device):
             most = THREADS_PER_BLOCK if columns >= WIDE_ROW else WARP
             lanes = min(1 << (max(columns, 1) - 1).bit_length(), most)
             block = (lanes, THREADS_PER_BLOCK // lanes)
-            blocks = min(-(-rows // block[1]), MAX_BLOCKS)
+            blocks = min(-(-rows // block[1]), self.max_blocks)
             values = 0, int(rows), *kernel.cast(arguments)
             key = kernel, signature_of(values)
             if not (function := self._functions.get(key)):
