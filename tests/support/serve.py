@@ -19,7 +19,7 @@ if "emulated" in variant:
     from support.emulator import EmulatedDevice
 
     devices._open_cuda = lambda name: EmulatedDevice(
-        name, (64 if "small" in variant else 8192) << 20
+        name, (64 if "small" in variant else 8192) << 20, os.environ.get("LONGEST_THREADS")
     )
 if "cuda" in variant and "NO_GPU_POOL" in os.environ:
     import cupy

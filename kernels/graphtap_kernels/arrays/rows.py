@@ -17,14 +17,14 @@ from graphtap_kernels.arrays.ragged import offsets_of
 from graphtap_kernels.runtime.device import Device, index_dtype
 from graphtap_kernels.runtime.intrinsics import (
     AHEAD,
-    column_step,
-    first_column,
     first_row,
     i64,
     prefetch,
     row_step,
     u64,
+    width_of,
 )
+from graphtap_kernels.runtime.offsets import next_run
 from graphtap_kernels.runtime.portable import Array, HostArray, helper, kernel
 
 KEY_BITS = 39  # A key may keep more above the number that finds its row.
@@ -75,16 +75,21 @@ def find_rows(
 
 
 @kernel
-def copy_spans(start: int, stop: int, values: Array, spans: Array, out: Array) -> None:
-    """`spans` has three rows: each span's source, its size and its target."""
-    for s in range(start + first_row(), stop, row_step()):
-        soon = min(s + 16, stop - 1)
+def copy_spans(
+    start: int, stop: int, values: Array, offsets: Array, spans: Array, out: Array
+) -> None:
+    """`offsets` cuts the items into spans. `spans` has two rows: their sources and targets."""
+    span, at = -1, start + first_row()
+    while at < stop:
+        span, end = next_run(offsets, at, stop, span)
+        soon = min(span + 16, width_of(spans) - 1)
         prefetch(values, spans[0, soon])
-        prefetch(out, spans[2, soon])
-        source = spans[0, s]
-        target = spans[2, s]
-        for i in range(first_column(), spans[1, s], column_step()):
+        prefetch(out, spans[1, soon])
+        source = spans[0, span] - offsets[span]
+        target = spans[1, span] - offsets[span]
+        for i in range(at, end):
             out[u64(target + i)] = values[u64(source + i)]
+        at = end - 1 + row_step()
 
 
 class _Arena:
@@ -167,13 +172,13 @@ class RaggedRows:
         if not (total := int(sizes.sum())):
             return
         device = self.device
-        spans = device.upload(np.stack([sources, sizes, targets]))
+        spans = [*map(device.upload, (offsets_of(sizes), np.stack([sources, targets])))]
         for name, target in out.items():
             if (values := self.arrays[name]).dtype != target.dtype:
                 values = device.compute(pending_ids(device, values, target.dtype))
             words = f"i{target.dtype.itemsize}"
-            arguments = values.view(words), spans, target.view(words)
-            device.launch(copy_spans, len(sizes), *arguments, columns=total // len(sizes) + 1)
+            arguments = values.view(words), *spans, target.view(words)
+            device.launch(copy_spans, total, *arguments)
 
     def _empty(self, size: int, also_for: "RaggedRows") -> dict[str, Array]:
         return {

@@ -15,7 +15,7 @@ from graphtap_kernels.graph.adjacency import Adjacency, as_shifts
 from graphtap_kernels.graph.row_indexes import Lazy
 from graphtap_kernels.runtime.device import Device
 from graphtap_kernels.runtime.intrinsics import first_row, i64, row_step, u64
-from graphtap_kernels.runtime.offsets import first_above, segment_of
+from graphtap_kernels.runtime.offsets import first_above, next_run, segment_of
 from graphtap_kernels.runtime.portable import Array, HostArray, helper, kernel
 from graphtap_kernels.sampling.rows import Rows
 
@@ -96,7 +96,8 @@ class Holes:
         found = device.empty(count, rows.begins.dtype)
         device.launch(find_holes, len(rows.begins), *self._arguments, holes, found, cost=30)
         found = take(device, found, device.sort_rows(holes, found))
-        device.launch(step_over_holes, len(rows.begins), holes, found, offsets, picks, cost=4)
+        device.launch(close_up_holes, count, holes, found)
+        device.launch(step_over_holes, len(picks), holes, found, offsets, picks)
 
 
 @helper
@@ -171,13 +172,25 @@ def find_holes(
 
 
 @kernel
+def close_up_holes(start: int, stop: int, places: Array, holes: Array) -> None:
+    """Each becomes the first pick that lies past it."""
+    row, at = -1, start + first_row()
+    while at < stop:
+        row, end = next_run(places, at, stop, row)
+        for hole in range(at, end):
+            holes[hole] -= hole - places[row]
+        at = end - 1 + row_step()
+
+
+@kernel
 def step_over_holes(
     start: int, stop: int, places: Array, holes: Array, offsets: Array, picks: Array
 ) -> None:
-    for row in range(start + first_row(), stop, row_step()):
-        first = places[row]
-        if places[row + 1] > first:
-            for hole in range(first, places[row + 1]):
-                holes[hole] -= hole - first  # Now the first pick that lies past it.
-            for i in range(offsets[row], offsets[row + 1]):
+    row, at = -1, start + first_row()
+    while at < stop:
+        row, end = next_run(offsets, at, stop, row)
+        first = places[u64(row)]
+        if places[u64(row + 1)] > first:
+            for i in range(at, end):
                 picks[i] += first_above(holes, first, places[row + 1], picks[i]) - first
+        at = end - 1 + row_step()

@@ -6,7 +6,9 @@ proves nothing about races, speed, CUB, Thrust or cuBLAS.
 """
 
 import ctypes
+import json
 from collections import Counter
+from pathlib import Path
 
 from graphtap_kernels.runtime.devices.cuda import CudaDevice
 from graphtap_kernels.runtime.devices.cuda_compiler import cuda_source
@@ -31,8 +33,11 @@ class Card:
 class EmulatedDevice(CudaDevice):
     max_blocks = 3  # So that threads have to stride.
 
-    def __init__(self, name="cuda", memory=8 << 30):
-        self.card, self.longest_threads = Card(), Counter()
+    def __init__(self, name="cuda", memory=8 << 30, threads_log=None):
+        """`threads_log` is a file for each launch's kernel, and the steps of its longest thread."""
+        self.card, self._threads_log = Card(), threads_log
+        if threads_log:
+            self.max_blocks = CudaDevice.max_blocks
         self.card.capacity = memory
         super().__init__(name, host_cupy.load())
         self.pool = self._cupy.get_default_memory_pool()
@@ -53,6 +58,8 @@ class EmulatedDevice(CudaDevice):
             except RuntimeError as error:
                 error.add_note(f"In {kernel.name}; status 700 is an index out of bounds.")
                 raise
-            self.longest_threads |= Counter({kernel.name: self.card.longest_thread})
+            if self._threads_log:
+                with Path(self._threads_log).open("a") as log:
+                    print(json.dumps([kernel.name, self.card.longest_thread]), file=log)
 
         return launch

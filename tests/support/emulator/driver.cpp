@@ -56,8 +56,9 @@ long launches, waits, bytes_in, bytes_out, pinned_bytes_out, longest_thread;
 int absent() { return ABSENT; }
 int nothing() { return OK; }
 const char* cudaGetErrorName(int status) {
-  static thread_local std::string name;
-  return (name = "emulated status " + std::to_string(status)).c_str();
+  static auto& names = *new std::map<int, std::string>;
+  LOCKED;
+  return names.emplace(status, "emulated status " + std::to_string(status)).first->second.c_str();
 }
 int cuGetErrorName(int status, const char** out) { return give(out, cudaGetErrorName(status)); }
 
