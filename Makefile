@@ -3,7 +3,7 @@ EXTRAS ?= test
 BIN := .venv/bin
 OLDEST := .venv/oldest
 
-.PHONY: demo test test-oldest lint bench
+.PHONY: demo test test-oldest rehearse-gpu lint bench
 
 demo: .venv/has-base
 	$(BIN)/graphtap demo
@@ -21,6 +21,10 @@ test-oldest: .venv/has-$(EXTRAS) $(OLDEST)/has-sdk
 		tests/sdk/cli tests/sdk/ingest tests/sdk/protocol tests/sdk/test_loader.py \
 		tests/sdk/test_options.py tests/changes/test_append.py tests/changes/test_changes.py \
 		tests/kernels/links
+
+# The GPU report, with the emulator as its card. It needs the extras test-cuda and torch.
+rehearse-gpu: .venv/has-$(EXTRAS)
+	$(BIN)/python -P tests/support/rehearse_gpu.py
 
 lint: .venv/has-lint,$(EXTRAS)
 	$(BIN)/ruff check .

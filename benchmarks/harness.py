@@ -46,6 +46,10 @@ class Bench:
             subprocess.run([sys.executable, PEERS / "make_graph.py", path.name, path], check=True)
         return Graph(path)
 
+    def scaled(self, count: int) -> int:
+        """A size of input that does not come from the graph. A rehearsal gets a fraction."""
+        return max(count // 1000, 10) if self.graph_name == "tiny" else count
+
     def server(self, warm: bool = True, device: str = "cpu", **settings: Any) -> graphtap.Client:
         client = graphtap.local(device=device, threads=self.threads, **settings)
         while warm and not client.status().warm:

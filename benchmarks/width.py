@@ -60,50 +60,48 @@ def _large(bench: Bench, client: graphtap.Client) -> Cases:
 
 
 def star(bench: Bench, client: graphtap.Client) -> Cases:
-    leaves = 1 + np.arange(10**7)
+    leaves, seeds = 1 + np.arange(bench.scaled(10**7)), bench.scaled(1024)
     columns = {"w": RNG.random(len(leaves), np.float32), "t": leaves}
     graph = client.create_graph("star", leaves, leaves * 0, edge_data=columns, undirected=True)
-    timed = {"time_attr": "t", "seed_time": np.full(1024, 10**7)}
+    timed = {"time_attr": "t", "seed_time": np.full(seeds, len(leaves))}
     yield "Star: the hub, [10]", partial(graph.sample, [0], [10])
     yield "Star: the hub, [1000]", partial(graph.sample, [0], [1000])
     yield "Star: the hub, [-1]", partial(graph.sample, [0], [-1])
-    yield "Star: 1,024 leaves, [10, 10], weighted", _drawn(graph, 1024, [10, 10], weight_attr="w")
-    yield "Star: the same, temporal", _drawn(graph, 1024, [10, 10], **timed)
+    yield "Star: 1,024 leaves, [10, 10], weighted", _drawn(graph, seeds, [10, 10], weight_attr="w")
+    yield "Star: the same, temporal", _drawn(graph, seeds, [10, 10], **timed)
     yield (
         "Star: the same, weighted and temporal",
-        _drawn(graph, 1024, [10, 10], weight_attr="w", **timed),
+        _drawn(graph, seeds, [10, 10], weight_attr="w", **timed),
     )
-    yield "Star: the same, LABOR", _drawn(graph, 1024, [10, 10], strategy="labor")
-    yield "Star: 1,024 links, [10, 10]", partial(graph.sample_links, leaves[:1024], [10, 10])
+    yield "Star: the same, LABOR", _drawn(graph, seeds, [10, 10], strategy="labor")
+    yield "Star: 1,024 links, [10, 10]", partial(graph.sample_links, leaves[:seeds], [10, 10])
     yield (
         "Star: the same, disjoint",
-        partial(graph.sample_links, leaves[:1024], [10, 10], disjoint=True),
+        partial(graph.sample_links, leaves[:seeds], [10, 10], disjoint=True),
     )
     yield "Star: a subgraph of the hub and 99 leaves", partial(graph.subgraph, range(100))
     yield (
         "Star: 1,024 node2vec walks of 20",
-        partial(graph.random_walk, leaves[:1024], 20, p=0.5, q=2),
+        partial(graph.random_walk, leaves[:seeds], 20, p=0.5, q=2),
     )
 
 
 def others(bench: Bench, client: graphtap.Client) -> Cases:
-    cells = np.arange(2000**2).reshape(2000, 2000)
+    cells = np.arange(bench.scaled(2000) ** 2).reshape(-1, bench.scaled(2000))
     ends = (np.append(a, b) for a, b in ((cells[1:], cells[:, 1:]), (cells[:-1], cells[:, :-1])))
     graph = client.create_graph("grid", *ends, undirected=True)
     yield "Grid: 1,024 seeds, 10 hops of [-1]", _drawn(graph, 1024, [-1] * 10)
 
-    columns = {
-        "thin": np.ones((50_000, 1), np.float32),
-        "wide": np.ones((50_000, 4096), np.float32),
-    }
-    graph = client.create_graph("widths", *RNG.integers(0, 50_000, (2, 10**6)), node_data=columns)
+    count = bench.scaled(50_000)
+    columns = {"thin": np.ones((count, 1), np.float32), "wide": np.ones((count, 4096), np.float32)}
+    ends = RNG.integers(0, count, (2, 20 * count))
+    graph = client.create_graph("widths", *ends, node_data=columns)
     yield "Features 1 wide: 100 seeds, [10, 10]", _drawn(graph, 100, [10, 10], node_data=["thin"])
     yield "Features 4,096 wide: the same", _drawn(graph, 100, [10, 10], node_data=["wide"])
 
     kinds = [(f"n{i % 5}", f"r{i}", f"n{i // 5 % 5}") for i in range(200)]
-    graph = client.create_graph(
-        "types", edges={k: RNG.integers(0, 20_000, (2, 50_000)) for k in kinds}
-    )
+    edges = {kind: RNG.integers(0, 20_000, (2, count)) for kind in kinds}
+    graph = client.create_graph("types", edges=edges)
     yield "200 edge types: 1 seed, [2, 2]", partial(graph.sample, ("n0", [0]), [2, 2])
     yield "200 edge types: 256 seeds, [2, 2]", partial(graph.sample, ("n0", range(256)), [2, 2])
 

@@ -26,26 +26,31 @@ TESTED = ["kernels", "leaks", "changes", "sdk/pyg", "sdk/training", "server/cata
 SANITIZED = ["kernels/runtime", "kernels/segments", "kernels/aggregators", "kernels/walks"]
 
 
-def _pytest(folders: list[str], *options: str) -> list[str]:
-    chosen = ["--gpu", "-k", "cuda and not emulated", *(f"tests/{each}" for each in folders)]
+def _pytest(paths: list[str], *options: str) -> list[str]:
+    chosen = ["--gpu", "-k", "cuda and not emulated", *(f"tests/{each}" for each in paths)]
     return [sys.executable, "-m", "pytest", "-q", "--tb=short", *chosen, *options]
 
 
-def _command(part: str, passed_on: list[str]) -> list[str]:
+def _command(part: str, tests: list[str] | None, passed_on: list[str]) -> list[str]:
     processes = f"--numprocesses={max(len(os.sched_getaffinity(0)) // 3, 1)}"
     if part == "tests":
-        return _pytest(TESTED, processes)
+        return _pytest(tests or TESTED, processes)
     if part == "sanitizer":
         sanitizer = ["compute-sanitizer", "--target-processes=all", "--error-exitcode=1"]
-        return [*sanitizer, "--padding=256", *_pytest(SANITIZED, processes, "--no-gpu-pool")]
+        return [
+            *sanitizer,
+            "--padding=256",
+            *_pytest(tests or SANITIZED, processes, "--no-gpu-pool"),
+        ]
     return [sys.executable, "-m", "benchmarks.gpu.timings", part, *passed_on]
 
 
-def _run(part: str, command: list[str], report: Path) -> bool:
-    started, limit = time.monotonic(), (CHECKS | TIMINGS)[part]
+def _run(part: str, command: list[str], report: Path, patience: float) -> bool:
+    started, limit = time.monotonic(), patience * (CHECKS | TIMINGS)[part]
     with (path := report / f"{part}.txt").open("w") as output:
         if not shutil.which(command[0]):
-            print(f"{part}: not run, as {command[0]} is not installed", file=output)
+            for each in (output, sys.stdout):
+                print(f"{part}: not run, as {command[0]} is not installed", file=each)
             return True
         process = subprocess.Popen(command, stdout=output, stderr=output, cwd=ROOT, process_group=0)
         try:
@@ -64,6 +69,8 @@ def main() -> None:
     about = "Other options go to `python -m benchmarks.gpu.timings`."
     parser = argparse.ArgumentParser("python -m benchmarks.gpu", description=__doc__, epilog=about)
     parser.add_argument("--parts", nargs="+", choices=[*CHECKS, *TIMINGS], help="default: all")
+    parser.add_argument("--tests", nargs="+", help="only these files or folders of tests/")
+    parser.add_argument("--patience", type=float, default=1, help="a factor for the time limits")
     parser.add_argument("--wheels", type=Path, help="from `python -m benchmarks.gpu.wheels`")
     parser.add_argument("--report", type=Path, default=Path("gpu-report"), help="a folder")
     arguments, passed_on = parser.parse_known_args()
@@ -71,7 +78,9 @@ def main() -> None:
     arguments.report.mkdir(parents=True, exist_ok=True)
 
     def run(part: str) -> bool:
-        return _run(part, _command(part, passed_on), arguments.report)
+        return _run(
+            part, _command(part, arguments.tests, passed_on), arguments.report, arguments.patience
+        )
 
     with tempfile.TemporaryDirectory() as packages:
         if arguments.wheels:
@@ -80,7 +89,7 @@ def main() -> None:
         os.environ["PYTHONUNBUFFERED"] = "1"
         with ThreadPoolExecutor(len(CHECKS) + 1) as threads:
             if TIMINGS.keys() & parts:
-                threads.submit(subprocess.run, _command("prepare", passed_on), cwd=ROOT)
+                threads.submit(subprocess.run, _command("prepare", None, passed_on), cwd=ROOT)
             passed = list(threads.map(run, [part for part in parts if part in CHECKS]))
         passed += [run(part) for part in parts if part in TIMINGS]
     sys.exit(not all(passed))

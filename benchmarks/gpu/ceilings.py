@@ -48,13 +48,13 @@ def profile(work: Callable[[], Any], card: torch.device) -> None:
         print(f"{each.device_time_total / 1e3:8.2f} ms {each.count:5} x {each.key[:60]}")
 
 
-def run(bench: Bench, card: torch.device) -> None:
+def run(bench: Bench, name: str, card: torch.device) -> None:
     data, wait = bench.data(), waiting_for(card)
     seeds, copy, plain = data.ids("sample"), copy_bandwidth(bench, card), Sampler.of(data, card)
     turns = itertools.cycle(torch.from_numpy(seeds).to(card))
     theirs = seconds(bench, lambda: [plain.sample(next(turns), FANOUTS) for _ in seeds], wait)
 
-    with (device := open_device(str(card), bench.threads)).working():
+    with (device := open_device(name, bench.threads)).working():
         batches = np.gcd(batches_a_launch(device), len(seeds))
         launch = sampling(graph_on(bench, device, {}), seeds, batches)
 
@@ -73,6 +73,6 @@ def run(bench: Bench, card: torch.device) -> None:
         ids = device.upload(np.random.default_rng(0).integers(0, data.n, data.n))
         moved = rate(bench, lambda: 2 * gather.take(device, x, ids).nbytes, wait)
         compare("Gathering features", moved, "a copy", copy, "GB/s")
+        _launches(bench, device)
         if card.type == "cuda":
-            _launches(bench, device)
             profile(epoch, card)

@@ -76,17 +76,22 @@ def _time_device(bench: Bench, device: Device, batches: int) -> dict[tuple[str, 
     edges["temporal"] = sampling(graph, seeds, batches, timed=True)
     edges["sample, a batch a launch"] = sampling(graph, seeds, 1)
 
-    starts = device.upload(rng.integers(0, data.n, 10_000 * batches))
+    starts = device.upload(rng.integers(0, data.n, bench.scaled(10_000 * batches)))
     walks = device.empty((len(starts), WALK_LENGTH + 1), np.int64)
     edges["walk"] = lambda: Walks(graph, [EDGE], WALK_LENGTH, 0).run(starts, walks) or walks.size
-    found, centres = rng.integers(0, data.n, 10**6), np.arange(1000)
-    renumber = partial(reindex.reindex, device, centres, [found], [np.full(1000, 1000)])
+    centres = np.arange(bench.scaled(1000))
+    found = rng.integers(0, data.n, 1000 * len(centres))
+    renumber = partial(reindex.reindex, device, centres, [found], [np.full(len(centres), 1000)])
     edges["reindex"] = lambda: max(len(device.compute(each)) for each in renumber())
 
     ids = device.upload(rng.integers(0, data.n, data.n))
     moves = {"gather": _moving(device, x.nbytes, lambda: [gather.pending_take(device, x, ids)])}
     for suffix in ("", "_big"):
         rows, offsets = pooling_input(suffix)
+        rows, offsets = (
+            rows[: bench.scaled(len(rows))],
+            np.minimum(offsets, bench.scaled(len(rows))),
+        )
         given = device, device.upload(rows), offsets
         for name, make in {
             "segment_sum": lambda given=given: [reduce_segments(*given, "sum")],
@@ -101,11 +106,15 @@ def _time_device(bench: Bench, device: Device, batches: int) -> dict[tuple[str, 
     }
 
 
-def run(bench: Bench, card: torch.device) -> None:
+def run(bench: Bench, name: str, card: torch.device) -> None:
     copy, found = copy_bandwidth(bench, card), []
-    for name in (str(card), "cpu"):
-        with (device := open_device(name, bench.threads)).working():
-            found.append(_time_device(bench, device, batches_a_launch(device)))
+    for each in (name, "cpu"):
+        with (device := open_device(each, bench.threads)).working():
+            found.append(
+                _time_device(
+                    bench, device, min(batches_a_launch(device), len(bench.data().ids("sample")))
+                )
+            )
     for (title, unit), ours in found[0].items():
         compare(title, ours, "our CPU device", found[1][title, unit], unit)
         if unit == "GB/s":

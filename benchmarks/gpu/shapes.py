@@ -17,8 +17,8 @@ def _first_and_usual(bench: Bench, call: Callable[[], Any]) -> tuple[float, floa
     return time.perf_counter() - started, width.milliseconds(bench, call)
 
 
-def run(bench: Bench, card: torch.device) -> None:
-    with bench.server(device=str(card)) as ours, bench.server() as theirs:
+def run(bench: Bench, name: str, card: torch.device) -> None:
+    with bench.server(device=name) as ours, bench.server() as theirs:
         for cases in (width.star, width.others):
             for (title, call), (_, other) in zip(
                 cases(bench, ours), cases(bench, theirs), strict=True

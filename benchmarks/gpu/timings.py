@@ -16,7 +16,7 @@ PARTS = {
 
 parser = argparse.ArgumentParser("python -m benchmarks.gpu.timings", description=__doc__)
 parser.add_argument("part", choices=["prepare", *PARTS])
-parser.add_argument("--device", default="cuda", help="cuda or cuda:N; cpu only rehearses the run")
+parser.add_argument("--device", default="cuda", help="or cuda:N")
 parser.add_argument("--graph", choices=SHAPES, default="large")
 parser.add_argument("--folder", type=Path, default=FOLDER)
 parser.add_argument("--seconds", type=float, default=0.5, help="for each measurement")
@@ -27,8 +27,9 @@ bench = Bench(arguments.folder, arguments.graph, arguments.seconds, cores, with_
 if arguments.part == "prepare":
     bench.data()
 else:
-    card = torch.device(arguments.device)
-    label = torch.cuda.get_device_name(card) if card.type == "cuda" else "the CPU, as a rehearsal"
+    has_card = torch.cuda.is_available()
+    card = torch.device(arguments.device if has_card else "cpu")  # PyTorch's.
+    label = torch.cuda.get_device_name(card) if has_card else "the CPU, as a rehearsal"
     print(f"\n`{bench.graph_name}` on {label}, with {cores} cores\n")
     print("| Workload | Ours | Against | Ratio |\n|---|---|---|--:|")
-    PARTS[arguments.part].run(bench, card)
+    PARTS[arguments.part].run(bench, arguments.device, card)

@@ -56,13 +56,13 @@ class Sage:
             self._optimizer.step()
 
 
-def run(bench: Bench, card: torch.device) -> None:
+def run(bench: Bench, name: str, card: torch.device) -> None:
     data, wait, link = bench.data(), waiting_for(card), link_bandwidth(bench, card)
     model, plain = Sage(data, card), PlainLoader(data, card)
     theirs = seconds(bench, partial(model.train, plain), wait)
     ready = [next(iter(plain))] * len(data.ids("sample"))
     alone = seconds(bench, partial(model.train, ready), wait)
-    with bench.server(device=str(card)) as client:
+    with bench.server(device=name) as client:
         graph = upload(client, data)
         loader = partial(graph.loader, data.ids("sample").ravel(), FANOUTS, batch_size=SIZE)
         for title, options in (("ids", {}), ("features", FEATURES)):
