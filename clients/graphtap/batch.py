@@ -52,6 +52,13 @@ class Batch:
 
     n_id: Index
     """Global ids: the distinct seeds first, then the other nodes in order of discovery."""
+    keys: AnyArray
+    """With `return_keys`: for each of `n_id`, its key. Text comes as an array of objects."""
+    found: NDArray[np.bool_]
+    """With `on_missing="skip"`: for each seed as given, whether the graph has it.
+
+    Whatever else is for each seed covers only those that were found.
+    """
     batch_size: int
     """How many of `n_id` are seeds."""
     seed_index: Index

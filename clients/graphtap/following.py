@@ -9,7 +9,7 @@ import numpy as np
 
 from graphtap.batch import Batch
 from graphtap.changes import Changes, gives_ids
-from graphtap.graph import Graph
+from graphtap.graph import NOT_GIVEN, Graph
 from graphtap.loader import Loader, Source
 from graphtap.protocol import calls, inputs
 from graphtap.protocol.calls import Call
@@ -64,12 +64,11 @@ class Following:
     def _call(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
         return getattr(self._newest(), name)(*args, **kwargs)
 
-    def sample(self, seeds: inputs.Nodes, *args: Any, **kwargs: Any) -> Batch:
+    def sample(self, seeds: inputs.Nodes = NOT_GIVEN, *args: Any, **kwargs: Any) -> Batch:
         """In one round trip, unless it takes the number of nodes to tell what the seeds are."""
         ids = inputs.split_type(seeds)[1]
-        are_ids = ids is not None and inputs.as_array("seeds", ids).dtype not in (
-            np.bool_,
-            np.uint8,
+        are_ids = ids is NOT_GIVEN or (
+            ids is not None and inputs.as_array("seeds", ids).dtype not in (np.bool_, np.uint8)
         )
         graph = _Newest(self.client, self._last.info) if are_ids else self._newest()
         return graph.sample(seeds, *args, **kwargs)

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, Literal, Self, Unpack, overl
 
 import numpy as np
 from numpy.typing import ArrayLike
+from pydantic_core import to_json
 
 from graphtap.batch import Batch, Index
 from graphtap.changes import Changes, gives_ids
@@ -56,7 +57,8 @@ if TYPE_CHECKING:
     import scipy.sparse
 
 VIEW_RESENDS = 8  # Requests that carry a lost view whole. Each may go to another replica.
-ID_FIELDS = "seeds", "edges", "src", "dst", "ids"  # What a loader cuts into batches.
+NOT_GIVEN: Any = ...  # None would mean every node.
+ID_FIELDS = "seeds", "keys", "edges", "src", "dst", "ids"  # What a loader cuts into batches.
 On = Literal["nodes", "edges"]
 Pooling = Literal["sum", "mean", "max", "min", "softmax"]
 Selected = tuple[Message, inputs.Selection]  # A request's fields, and the inputs that it is for.
@@ -74,6 +76,10 @@ def _alone(
 
     vars(make)["__signature__"] = inspect.signature(change).replace(return_annotation=Call["Graph"])
     return blocking(make)
+
+
+def _content(values: AnyArray) -> bytes:
+    return to_json(values.tolist()) if values.dtype == object else values.tobytes()
 
 
 class Graph:
@@ -114,9 +120,10 @@ class Graph:
     @blocking
     def sample(
         self,
-        seeds: Nodes,
-        num_neighbors: Fanouts,
+        seeds: Nodes = NOT_GIVEN,
+        num_neighbors: Fanouts = NOT_GIVEN,
         *,
+        keys: inputs.Keys | None = None,
         random_seed: int | None = None,
         **options: Unpack[SampleOptions],
     ) -> Call[Batch]:
@@ -124,10 +131,10 @@ class Graph:
 
         By default each node that is new to the batch draws up to that many of its incoming edges,
         uniformly and without replacement; -1 takes them all. The same request with the same
-        `random_seed` gives the same batch, on any device.
+        `random_seed` gives the same batch, on any device. `keys` names the seeds by key instead.
         """
         fields = request_fields(options, SampleOptions) | {"random_seed": random_seed}
-        fields, _ = yield from self._with_seeds(seeds, num_neighbors, fields)
+        fields, _ = yield from self._with_seeds(seeds, keys, num_neighbors, fields)
         return (yield from self._batch("sample", fields))
 
     @blocking
@@ -178,17 +185,25 @@ class Graph:
 
     @overload
     def loader(
-        self, seeds: Nodes, num_neighbors: Fanouts, **options: Unpack[NodeLoaderOptions]
+        self, seeds: Nodes = ..., num_neighbors: Fanouts = ..., **options: Unpack[NodeLoaderOptions]
     ) -> Loader[Batch]: ...
     @overload
     def loader(
-        self, seeds: Nodes, num_neighbors: Fanouts, **options: Unpack[NodeOutputOptions[Item]]
+        self,
+        seeds: Nodes = ...,
+        num_neighbors: Fanouts = ...,
+        **options: Unpack[NodeOutputOptions[Item]],
     ) -> Loader[Item]: ...
     @blocking
-    def loader(self, seeds: Nodes, num_neighbors: Fanouts, **options: object) -> Call[Loader]:
-        """Batches of `sample` over all of `seeds`, an epoch for each pass."""
+    def loader(
+        self, seeds: Nodes = NOT_GIVEN, num_neighbors: Fanouts = NOT_GIVEN, **options: object
+    ) -> Call[Loader]:
+        """Batches of `sample` over all of `seeds` or `keys`, an epoch for each pass."""
         fields = request_fields(options, NodeOutputOptions)
-        return self._loader("sample", *(yield from self._with_seeds(seeds, num_neighbors, fields)))
+        selected = yield from self._with_seeds(
+            seeds, fields.pop("keys", None), num_neighbors, fields
+        )
+        return self._loader("sample", *selected)
 
     @overload
     def link_loader(
@@ -553,6 +568,8 @@ class Graph:
         return results(self._send(method, fields))
 
     def _batches(self, method: str, fields: Message) -> Call[tuple[list[Batch], float]]:
+        if "keys" in fields:
+            fields = fields | {"keys": text.to_message(fields["keys"])}
         reply = yield from self._send(
             method, fields | {"packed": True} if self.info.typed else fields
         )
@@ -592,11 +609,21 @@ class Graph:
         chosen = yield from self._select("starts", ids, "nodes", split_edge_type(metapath[0])[0])
         return fields | {"starts": chosen.ids, "node_type": node_type, "metapath": metapath}
 
-    def _with_seeds(self, seeds: Nodes, fanouts: Fanouts, fields: Message) -> Call[Selected]:
-        node_type, ids = inputs.split_type(seeds)
-        chosen = yield from self._select("seeds", ids, "nodes", node_type)
+    def _with_seeds(
+        self, seeds: Nodes, keys: inputs.Keys | None, fanouts: Fanouts, fields: Message
+    ) -> Call[Selected]:
+        if (seeds is NOT_GIVEN) == (keys is None):
+            raise InvalidRequest("Give either seeds or keys, and with keys name num_neighbors.")
+        if fanouts is NOT_GIVEN:
+            raise InvalidRequest("Give num_neighbors: a fan-out for each hop, such as [10, 10].")
+        if keys is None:
+            node_type, ids = inputs.split_type(seeds)
+            chosen = yield from self._select("seeds", ids, "nodes", node_type)
+        else:
+            node_type, given = (None, keys) if isinstance(keys, str) else inputs.split_type(keys)
+            chosen = inputs.Selection(uploads.key_array("keys", given))
         fields |= {"node_type": node_type, "num_neighbors": inputs.as_lists(fanouts)}
-        return chosen.align(fields) | {"seeds": chosen.ids}, chosen
+        return chosen.align(fields) | {"seeds" if keys is None else "keys": chosen.ids}, chosen
 
     def _with_links(self, edges: Ids, fanouts: Fanouts, fields: Message) -> Call[Selected]:
         kind = self.full_type("edges", fields.get("edge_type"))
@@ -627,7 +654,7 @@ class Graph:
         own.setdefault("prefetch", PREFETCH * len(self.client.urls))
         if own.get("output") == "pyg":
             fields.setdefault("return_e_id", method != "members")
-        checksum = zlib.crc32(b"".join(each.tobytes() for each in numbers.values()))
+        checksum = zlib.crc32(b"".join(map(_content, numbers.values())))
         places = None if chosen.among is None else chosen.ids
         fetch = partial(self._fetch, method, fields, given)
         return Loader(Source(fetch, shape[0], checksum, places, self.version), **own)

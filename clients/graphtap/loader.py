@@ -14,6 +14,7 @@ from typing_extensions import TypeVar
 from graphtap.batch import Batch, Device, Index
 from graphtap.epochs import Even, Plan, Schedule, at_least, from_every_rank
 from graphtap.protocol.errors import DeadlineExceeded, GraphtapError, InvalidRequest, TooLarge
+from graphtap.protocol.inputs import Keys
 from graphtap.protocol.options import LinkOptions, MemberOptions, SampleOptions
 
 # Given input positions, the batch size and each batch's random seed: batches, and how
@@ -55,11 +56,15 @@ class OutputOptions(LoaderOptions, Generic[Item], total=False):
     transform: Callable[[Any], Item] | None
 
 
+class ByKey(TypedDict, total=False):
+    keys: Keys | None
+
+
 # fmt: off
-class NodeLoaderOptions(SampleOptions, LoaderOptions): ...
+class NodeLoaderOptions(SampleOptions, ByKey, LoaderOptions): ...
 class LinkLoaderOptions(LinkOptions, LoaderOptions): ...
 class MemberLoaderOptions(MemberOptions, LoaderOptions): ...
-class NodeOutputOptions(SampleOptions, OutputOptions[Item]): ...
+class NodeOutputOptions(SampleOptions, ByKey, OutputOptions[Item]): ...
 class LinkOutputOptions(LinkOptions, OutputOptions[Item]): ...
 class MemberOutputOptions(MemberOptions, OutputOptions[Item]): ...
 # fmt: on
@@ -182,7 +187,8 @@ class Loader(Generic[Item]):
         for number, batch in enumerate(batches, begin):
             own = slice(number * size, (number + 1) * size)
             ids = order[own].copy() if source.input_ids is None else source.input_ids[order[own]]
-            batch.input_id, batch.is_padding = ids, padding[own]
+            found = vars(batch).get("found", slice(None))
+            batch.input_id, batch.is_padding = ids[found], padding[own][found]
         # Grow by steps: a few batches say little about the size of the rest.
         fitting = min(int(len(batches) / fullness), 16 * len(batches))
         if len(batches) >= self._batches_per_request or fitting < len(batches):

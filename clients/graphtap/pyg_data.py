@@ -44,6 +44,8 @@ def batch_vector(part: Mapping[str, Any], top: Mapping[str, Any]) -> AnyArray | 
 def _put_nodes(store: Any, part: dict[str, Any], top: dict[str, Any]) -> None:
     _put(store, part | {"batch": batch_vector(part, top)}, NODE_FIELDS)
     store.num_nodes = len(part["n_id"])
+    if (keys := part.get("keys")) is not None:  # In PyG, `keys` is a method.
+        _put(store, {"n_key": keys.tolist() if keys.dtype == object else keys}, ["n_key"])
     _put(store, part["node_data"], part["node_data"])
     _put(store, part.get("member_data", {}), part.get("member_data", ()))
     if "seed_index" in part:
@@ -53,6 +55,7 @@ def _put_nodes(store: Any, part: dict[str, Any], top: dict[str, Any]) -> None:
         names = [name for name in ("input_id", "is_padding", "seed_time") if name in top]
         _put(store, {name: top[name][first] for name in names}, names)
         _put(store, part, ["seed_index"])
+        _put(store, top, ["found"])
 
 
 def _put_edges(store: Any, part: dict[str, Any]) -> None:

@@ -11,6 +11,7 @@ from graphtap.protocol import batches, requests, text
 from graphtap.protocol.frames import Message
 from graphtap_kernels.arrays.gather import pending_ids
 from graphtap_kernels.graph.adjacency import MAX_FEW_TYPES
+from graphtap_kernels.graph.keys import keys_of
 from graphtap_kernels.graph.schema import EdgeType, Owner, by_type
 from graphtap_kernels.graph.snapshot import Snapshot
 from graphtap_kernels.runtime.portable import Array, HostArray
@@ -65,6 +66,14 @@ class BatchReply:
     def fill(self, drawn: Sample) -> None:
         self.nodes = {t: node_fields(drawn, t, self._node_data.get(t, ())) for t in drawn.keys}
         self._edges = SampledEdges(drawn)
+        for node_type, fields in self.nodes.items() if self._request.return_keys else ():
+            fields["keys"] = self._keys(node_type, fields["n_id"])
+
+    def _keys(self, node_type: str, n_id: Pending) -> Any:
+        """A row for each of `n_id`. Text is one JSON list for all the batches."""
+        device = self._graph.device
+        ids = device.download(device.compute(n_id))
+        return text.to_message(keys_of(self._graph, node_type, ids))
 
     def _of_type(self, edge_type: EdgeType, edge_index: Pending) -> Message:
         edges, number = self._edges, self._graph.schema.edges[edge_type].number

@@ -39,7 +39,7 @@ def keys(graph: Snapshot, request: requests.Keys, settings: Settings) -> Message
     found = own.keys.names(found) if own.keys else found
     if is_gone.any():
         found = np.where(is_gone, np.array(None), found)
-    return {"values": text.pack(found.tolist()) if found.dtype == object else found}
+    return {"values": text.to_message(found)}
 
 
 @operation({"name": "split"}, _as_lists)

@@ -1,7 +1,7 @@
 """Neighbour sampling."""
 
 import secrets
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,7 +9,9 @@ from graphtap.protocol import requests
 from graphtap.protocol.errors import InvalidRequest
 from graphtap.protocol.frames import Message
 from graphtap.protocol.options import DrawOptions
-from graphtap_kernels.graph.keys import ids_of
+from graphtap_kernels.arrays.checks import check_integers
+from graphtap_kernels.arrays.ragged import offsets_of
+from graphtap_kernels.graph.keys import find_ids, find_stored, ids_of
 from graphtap_kernels.graph.schema import MEMBERS, EdgeType
 from graphtap_kernels.graph.snapshot import Snapshot
 from graphtap_kernels.runtime.portable import HostArray
@@ -81,19 +83,41 @@ def fill_reply(reply: BatchReply, drawn: Sample, request: requests.Sampling) -> 
     return {} if request.max_nodes is None else {"truncated": drawn.truncated}
 
 
+class GivenSeeds(NamedTuple):
+    """One request's seeds, checked. Batches are cut from those given, before any is skipped."""
+
+    seeds: Seeds
+    times: HostArray | None
+    fields: Message  # For the reply: `found`, and `num_given`, which cuts that into batches.
+
+
+def seeds_of(graph: Snapshot, seed_type: str, request: requests.Sample) -> GivenSeeds:
+    if (request.seeds is None) == (request.keys is None):
+        raise InvalidRequest("Give either seeds or keys.")
+    given: Any = request.seeds
+    if request.on_missing == "error":
+        given = given if request.keys is None else ids_of(graph, seed_type, request.keys)
+        ids = graph.check_ids("seeds", given, seed_type)
+        when = seed_times_of(graph, request, len(ids), seed_type, ids)
+        return GivenSeeds(Seeds(ids, batch_offsets(len(ids), request.batch_size)), when, {})
+    if request.keys is None:
+        ids = find_ids(graph, seed_type, check_integers("seeds", given))
+    else:
+        ids = find_stored(graph, seed_type, request.keys)
+    found, cuts = ids >= 0, batch_offsets(len(ids), request.batch_size)
+    seeds = Seeds(ids[found], offsets_of(found)[cuts])
+    when = seed_times_of(graph, request, len(ids), seed_type, seeds.ids, found)
+    return GivenSeeds(seeds, when, {"found": found, "num_given": cuts[1:] - cuts[:-1]})
+
+
 @operation({"seeds": [0], "num_neighbors": [2], "random_seed": 7}, as_json)
 def sample(graph: Snapshot, request: requests.Sample, settings: Settings) -> Message:
     """Sample the seeds' neighbourhoods: one batch, or one for every `batch_size` seeds."""
     seed_type, reply = graph.schema.node_type(request.node_type), BatchReply(graph, request)
-    if (request.seeds is None) == (request.keys is None):
-        raise InvalidRequest("Give either seeds or keys.")
-    given: Any = request.seeds if request.keys is None else ids_of(graph, seed_type, request.keys)
-    ids = graph.check_ids("seeds", given, seed_type)
+    seeds, when, found = seeds_of(graph, seed_type, request)
     for name in request.seed_data:
         graph.column(seed_type, name)
-    seeds = Seeds(ids, batch_offsets(len(ids), request.batch_size))
     random_seeds = random_seeds_of(request.random_seed, len(seeds.offsets) - 1)
-    when = seed_times_of(graph, request, len(ids), seed_type, ids)
     time = time_spans_of(graph, request, when, seeds.offsets)
     drawn = Sample(
         graph, plan_of(graph, request, reply, settings, time, {}), {seed_type: seeds}, random_seeds
@@ -101,4 +125,4 @@ def sample(graph: Snapshot, request: requests.Sample, settings: Settings) -> Mes
 
     fields = fill_reply(reply, drawn, request) | ({} if when is None else {"seed_time": when})
     reply.nodes[seed_type] |= seed_fields(drawn, seed_type, request.seed_data)
-    return reply.message(seeds.offsets, random_seed=random_seeds, **fields)
+    return reply.message(seeds.offsets, random_seed=random_seeds, **fields, **found)

@@ -18,8 +18,9 @@ def seed_times_of(
     count: int,
     own: Owner | None = None,
     ids: HostArray | None = None,
+    found: HostArray | None = None,
 ) -> HostArray | None:
-    """As given, else the seeds' own times."""
+    """As given, else the seeds' own times. Of the `count` given, `ids` are those `found`."""
     given, column = request.seed_time, request.time_attr
     if column is None:
         if given is not None or request.static or getattr(request, "time_window", None) is not None:
@@ -31,7 +32,7 @@ def seed_times_of(
         if len(when) != count:
             raise InvalidRequest(f"seed_time has {len(when)} times for {count} seeds.")
         times.check_unit(graph, column, "seed_time", when, isinstance(given, dict))
-        return when
+        return when if found is None else when[found]
     if own is None or ids is None or not graph.has(own, column):
         raise InvalidRequest(f"The seeds have no time {column!r} of their own: give seed_time.")
     when = times.of(graph, own, column, ids)

@@ -56,6 +56,16 @@ def names_message(name: str, value: Any) -> Any:
     return value if is_huge else as_array(name, value)
 
 
+def key_array(name: str, value: Any) -> AnyArray:
+    """Integers, or text as objects."""
+    keys = names_message(name, [value] if isinstance(value, int | np.integer) else value)
+    if not isinstance(keys, list):
+        return text.to_array(keys)
+    if not all(isinstance(key, int | np.integer) and 0 <= key < 2**64 for key in keys):
+        raise InvalidRequest(f"{name} must be all text, or all integers that fit in 64 bits.")
+    return np.array(keys, np.uint64)
+
+
 def _is_plain(value: Any) -> bool:
     """Whether NumPy reads it exactly. Arrow, which is slow to import, reads the rest."""
     if hasattr(value, "detach"):

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from pydantic_core import from_json
 
+from graphtap.protocol import text
 from graphtap.protocol.arrays import AnyArray
 from graphtap.protocol.frames import Message
 from graphtap.protocol.inputs import split_edge_type
@@ -17,12 +18,14 @@ MAX_PINNED_RATIO = 32  # An array that is kept holds on to at most this many tim
 # What each field has a row for. Any other array has one row a batch.
 ROWS = {
     "n_id": "nodes",
+    "keys": "nodes",
     "batch": "nodes",
     "node_data": "nodes",
     "neighbor_data": "nodes",
     "e_id": "edges",
     "edge_data": "edges",
     "seed_data": "distinct seeds",
+    "found": "given",
     "seed_index": "seeds",
     "member_data": "seeds",
     "seed_time": "seeds",
@@ -48,8 +51,8 @@ class EdgeTypes(NamedTuple):
 
 
 @lru_cache(16)
-def edge_types(text: bytes) -> EdgeTypes:
-    names = from_json(text)
+def edge_types(listed: bytes) -> EdgeTypes:
+    names = from_json(listed)
     triples, numbers = list(map(split_edge_type, names)), {}
     for number, (name, triple) in enumerate(zip(names, triples, strict=True)):
         for key in (name, triple[1]):
@@ -117,6 +120,8 @@ def split(reply: Message, size: int = 0) -> list[Message]:
     sizes = {"seeds": num_seeds}
     if "num_links" in reply:
         sizes["links"] = reply.pop("num_links").tolist()
+    if "num_given" in reply:
+        sizes["given"] = reply.pop("num_given").tolist()
     if "ptr" in reply:
         sizes["seeds and one"] = [count + 1 for count in num_seeds]
     if "nodes" not in reply:
@@ -168,6 +173,8 @@ def _split_edges(edges: Message, node_sizes: dict[str, Any], size: int) -> list[
 def _split_part(part: Message, sizes: dict[str, list[int]], size: int) -> list[Message]:
     """Also adds the part's own row counts to `sizes`."""
     fields: dict[str, list[Any]] = {}
+    if "keys" in part:
+        part["keys"] = text.to_array(part["keys"])
     if "num_sampled_nodes" in part:
         counts = fields["num_sampled_nodes"] = part.pop("num_sampled_nodes").tolist()
         sizes["nodes"] = list(map(sum, counts))

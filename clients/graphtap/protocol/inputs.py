@@ -33,6 +33,7 @@ EdgeType: TypeAlias = str | tuple[str, str, str]  # A relation's name is enough 
 ByType: TypeAlias = Mapping[Any, T]  # Not by EdgeType, or a dict by str alone would not be one.
 Ids: TypeAlias = ArrayLike | None
 Nodes: TypeAlias = Ids | tuple[str, Ids]
+Keys: TypeAlias = ArrayLike | tuple[str, ArrayLike]
 Fanouts: TypeAlias = Sequence[int] | AnyArray | ByType[Sequence[int]]
 Columns: TypeAlias = ByType[object] | Frame
 Times: TypeAlias = ArrayLike | date | timedelta | Sequence[date | timedelta]

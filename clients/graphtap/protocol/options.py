@@ -40,6 +40,7 @@ class Seeded(TypedDict, total=False):
 
 class ColumnOptions(TypedDict, total=False):
     return_e_id: Annotated[bool, Option("Give the edges' ids.", False)]
+    return_keys: Annotated[bool, Option("Give the nodes' keys.", False)]
     node_data: Annotated[ColumnNames, _names_by_type("Node columns to give, or those by type.")]
     edge_data: Annotated[ColumnNames, _names_by_type("Edge columns to give, or those by type.")]
 
@@ -96,6 +97,10 @@ class SamplingOptions(ColumnOptions, TimeOptions, DrawOptions, total=False):
 
 class SampleOptions(SamplingOptions, total=False):
     seed_data: Annotated[Sequence[str], _names("Node columns to give for the seeds alone.")]
+    on_missing: Annotated[
+        Literal["error", "skip"],
+        Option("`skip` leaves out unknown and removed seeds, and gives `found`.", "error"),
+    ]
 
 
 class LinkTypeOptions(TypedDict, total=False):

@@ -35,6 +35,18 @@ def pack(texts: list[str]) -> dict[str, AnyArray]:
     return {"json": np.frombuffer(to_json(texts), np.uint8)}
 
 
+def to_message(names: AnyArray) -> AnyArray | dict[str, AnyArray]:
+    """From integers, or from text as objects."""
+    return pack(names.tolist()) if names.dtype == object else names
+
+
+def to_array(names: AnyArray | dict[str, AnyArray]) -> AnyArray:
+    """The reverse of `to_message`."""
+    if isinstance(names, dict):
+        return np.array(from_json(names["json"].tobytes()), object)
+    return names
+
+
 def from_reply(reply: dict[str, Any]) -> list[Any]:
     names = reply["values"]
     return list(from_json(names["json"].tobytes()) if isinstance(names, dict) else names.tolist())

@@ -11,12 +11,17 @@ from graphtap_kernels.runtime.portable import HostArray
 def find_keys(graph: Snapshot, node_type: str, keys: HostArray) -> HostArray:
     """Each key's node, or -1. Text is given as objects."""
     if own := graph.columns[node_type].keys:
-        found = own.find(keys)
-    elif keys.dtype == object:
-        found = np.full(len(keys), -1)
-    else:
-        is_id = (keys >= 0) & (keys < graph.schema.nodes[node_type])
-        found = np.where(is_id, keys.astype(np.int64), -1)
+        return _unless_removed(graph, node_type, own.find(keys))
+    return np.full(len(keys), -1) if keys.dtype == object else find_ids(graph, node_type, keys)
+
+
+def find_ids(graph: Snapshot, node_type: str, ids: HostArray) -> HostArray:
+    """Each id, or -1 if no node has it."""
+    is_id = (ids >= 0) & (ids < graph.schema.nodes[node_type])
+    return _unless_removed(graph, node_type, np.where(is_id, ids.astype(np.int64), -1))
+
+
+def _unless_removed(graph: Snapshot, node_type: str, found: HostArray) -> HostArray:
     if (removed := graph.topology.removed(node_type)).size:
         found[removed.has(found)] = -1
     return found
@@ -29,6 +34,21 @@ def no_such_key(graph: Snapshot, node_type: str, keys: HostArray, found: HostArr
     kind = "text" if own and own.is_text else "integers"
     hint = f" Its keys are {kind}." * (isinstance(first, str) != (kind == "text"))
     return InvalidInput(f"There is no {of}key {first!r}{others}.{hint}")
+
+
+def find_stored(graph: Snapshot, node_type: str, stored: HostArray) -> HostArray:
+    """As `find_keys`, from their stored form. Keys of the wrong kind are a mistake, not missing."""
+    keys, own = Vocabulary(stored).values, graph.columns[node_type].keys
+    found = find_keys(graph, node_type, keys)
+    if len(keys) and (keys.dtype == object) != bool(own and own.is_text):
+        raise no_such_key(graph, node_type, keys, found)
+    return found
+
+
+def keys_of(graph: Snapshot, node_type: str, ids: HostArray) -> HostArray:
+    """Text comes as objects."""
+    own = graph.columns[node_type].keys
+    return own.names(ids) if own else ids
 
 
 def ids_of(graph: Snapshot, node_type: str, stored: HostArray) -> HostArray:

@@ -77,9 +77,10 @@ class Vocabulary:
 
     def find(self, names: HostArray) -> HostArray:
         """Each name's number, or -1."""
-        if not self.is_text and names.dtype == self.dtype and len(self._own):
-            found = self._order[np.searchsorted(self._own, names, "right", self._order) - 1]
-            found[self._own[found] != names] = -1
+        if not self.is_text and names.dtype.kind in "iu" and len(self._own):
+            alike = names.astype(self.dtype, copy=False)
+            found = self._order[np.searchsorted(self._own, alike, "right", self._order) - 1]
+            found[(self._own[found] != alike) | ((alike < 0) != (names < 0))] = -1
         else:
             found = np.array([self._numbers.get(name, -1) for name in names.tolist()], np.int64)
         if self._earlier:
