@@ -3,6 +3,7 @@
 import inspect
 
 from fastapi import FastAPI
+from starlette.types import ASGIApp
 
 from graphtap.protocol.schema import Error
 from graphtap_server.execution.service import Service
@@ -10,10 +11,11 @@ from graphtap_server.http import errors, openapi
 from graphtap_server.http.access import DirectRoute, GuardedRoute, needs
 from graphtap_server.http.gate import Gate
 from graphtap_server.http.operations import OPERATIONS
+from graphtap_server.http.shortcut import Shortcut
 from graphtap_server.routes import changes, graphs, history, pages, status, tokens
 
 
-def create_app(service: Service) -> FastAPI:
+def create_app(service: Service) -> ASGIApp:
     app = FastAPI(
         title="graphtap",
         summary=f"Create the example graph {openapi.EXAMPLE_NAME!r} first; the others use it.",
@@ -27,7 +29,6 @@ def create_app(service: Service) -> FastAPI:
     )
     app.router.route_class = GuardedRoute
     errors.add_handlers(app)
-    app.add_middleware(Gate, service)
     app.include_router(graphs.routes(service))
     app.include_router(history.routes(service))
     app.include_router(tokens.routes(service))
@@ -45,4 +46,4 @@ def create_app(service: Service) -> FastAPI:
         )
     status.add_routes(app.router, service)
     pages.add_routes(app.router)
-    return app
+    return Gate(Shortcut(app), service)

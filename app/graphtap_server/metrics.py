@@ -49,6 +49,8 @@ class Metrics:
         edges = Counter("graphtap_edges", "Edges served in batches", ["token"], registry=own)
         sent = Counter("graphtap_reply_bytes", "Bytes served", ["token", "transport"], registry=own)
         self.dropped = Counter("graphtap_dropped", "Requests that were stopped early", registry=own)
+        self._merged = Counter("graphtap_merged_requests", "That shared a call", registry=own)
+        self._merged_calls = Counter("graphtap_merged_calls", "Those calls", registry=own)
         self.failed_checkpoints = Counter("graphtap_failed_checkpoints", "Attempts", registry=own)
         self._shard_messages = Counter("graphtap_shard_messages", "Calls to shards", registry=own)
         self._shard_bytes = Counter("graphtap_shard_bytes", "Their arrays", ["way"], registry=own)
@@ -66,6 +68,10 @@ class Metrics:
         count, latency = self._of_route(route, status, token)
         count.inc()
         latency.observe(seconds)
+
+    def count_merged(self, requests: int) -> None:
+        self._merged.inc(requests)
+        self._merged_calls.inc()
 
     def count_shard_messages(self, messages: int, sent: int, received: int) -> None:
         self._shard_messages.inc(messages)

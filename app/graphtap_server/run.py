@@ -1,6 +1,5 @@
 """Running the app under uvicorn."""
 
-import asyncio
 import gc
 import logging
 import os
@@ -11,54 +10,17 @@ import threading
 import time
 
 import uvicorn
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from graphtap_kernels.runtime.devices import DeviceUnavailable
 from graphtap_server.allocator import reuse_freed_memory
 from graphtap_server.app import create_app
 from graphtap_server.catalog import tokens
-from graphtap_server.execution.admission import Lane
 from graphtap_server.execution.service import Service
+from graphtap_server.http.connection import protocol
 from graphtap_server.http.gate import is_loopback
 from graphtap_server.settings import Settings
 
 log = logging.getLogger("graphtap")
-
-
-def _protocol(stall_seconds: float) -> type[HttpToolsProtocol]:
-    class Protocol(HttpToolsProtocol):
-        """Shows a request its connection, and cuts off a reader that stalls."""
-
-        _stall: asyncio.TimerHandle | None = None
-
-        def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-            super().connection_made(transport)
-            self._lane = Lane()
-            transport.set_write_buffer_limits(1, 0)  # Pause as soon as anything is left unsent.
-
-        def connection_lost(self, error: Exception | None) -> None:
-            super().connection_lost(error)
-            self._lane.lose()
-
-        def on_message_begin(self) -> None:
-            super().on_message_begin()
-            self.scope["state"]["lane"] = self._lane
-
-        def on_message_complete(self) -> None:
-            super().on_message_complete()
-            if not self.pipeline:
-                self.flow.resume_reading()  # Or a client that hangs up would go unnoticed.
-
-        def pause_writing(self) -> None:
-            super().pause_writing()
-            self._stall = self.loop.call_later(stall_seconds, self.transport.abort)
-
-        def resume_writing(self) -> None:
-            super().resume_writing()
-            if self._stall:
-                self._stall.cancel()
-
-    return Protocol
 
 
 def _listen(settings: Settings) -> socket.socket:
@@ -98,7 +60,7 @@ def run(settings: Settings) -> None:
     )
     config = uvicorn.Config(
         create_app(service),
-        http=_protocol(settings.stall_seconds),
+        http=protocol(settings.stall_seconds),
         ws="none",
         log_config=None,
         access_log=False,

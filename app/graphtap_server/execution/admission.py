@@ -2,8 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
+from dataclasses import dataclass
 
 from graphtap.protocol.errors import Overloaded
 from graphtap_server.execution.workers import SHORT_SECONDS
@@ -46,8 +45,7 @@ class Admission:
     def waiting_bytes(self) -> int:
         return self._bytes.total()
 
-    @contextmanager
-    def admit(self, body_bytes: int, express: bool, team: str) -> Iterator[None]:
+    def admit(self, body_bytes: int, express: bool, team: str) -> "_Place":
         """From before the body is read until the reply is made. Each lane has its own count."""
         most, room = self._settings.max_queued_requests, self._settings.max_queued_bytes
         if _is_over(lane := self._requests[express], team, 1, most):
@@ -58,10 +56,20 @@ class Admission:
             raise Overloaded(
                 f"Waiting requests would pass {room:,} bytes (the setting max_queued_bytes)."
             )
-        lane[team] += 1
-        self._bytes[team] += body_bytes
-        try:
-            yield
-        finally:
-            lane[team] -= 1
-            self._bytes[team] -= body_bytes
+        return _Place(lane, self._bytes, team, body_bytes)
+
+
+@dataclass(slots=True)
+class _Place:
+    requests: Counter[str]
+    bytes: Counter[str]
+    team: str
+    body_bytes: int
+
+    def __enter__(self) -> None:
+        self.requests[self.team] += 1
+        self.bytes[self.team] += self.body_bytes
+
+    def __exit__(self, *_: object) -> None:
+        self.requests[self.team] -= 1
+        self.bytes[self.team] -= self.body_bytes

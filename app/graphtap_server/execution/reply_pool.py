@@ -105,6 +105,7 @@ class ReplyPool:
                 f"The reply would take {size:,} bytes, but the limit is {self._budget:,} (the "
                 "setting reply_pool_bytes). Ask for less in one request."
             )
+        stopping.may_take_long()
         capacity = min(size + size // 8, self._budget)  # The next batch may be a little larger.
         deadline = time.monotonic() + MAX_WAIT_SECONDS
         while not (buffer := self._reuse_or_reserve(size, capacity)):

@@ -22,6 +22,7 @@ from graphtap_server.catalog.placement import Cluster, Placement
 from graphtap_server.catalog.store import GraphStore, NotOpen
 from graphtap_server.catalog.tokens import Tokens
 from graphtap_server.execution.admission import Admission
+from graphtap_server.execution.merging import Merger
 from graphtap_server.execution.reply_pool import ReplyPool
 from graphtap_server.execution.workers import Workers
 from graphtap_server.execution.writer import Writer
@@ -62,6 +63,9 @@ class Service:
         self.express = Workers(
             settings.threads, "graphtap-express", for_long=self.workers, for_indexes=indexes
         )
+        # A GPU or a shard would keep the event loop waiting.
+        is_local = self.device.host is self.device and not self.cluster
+        self.merger = Merger(self.express, is_local, self.metrics)
         self.metrics.watch("queued_requests", "Waiting or running", self.admission.waiting)
         self.metrics.watch("queued_bytes", "Their bodies", self.admission.waiting_bytes)
         self.metrics.watch(

@@ -21,11 +21,17 @@ SPARE_THREADS = 2
 _may_finish_an_index = threading.Semaphore(1)
 
 
+class Outgrown(stopping.Stopped):
+    """It was to be given up, and not moved to another lane, if it turned out to be long."""
+
+
 class _Job(stopping.Watch):
     """It runs only while it has a place in its `lane`, or has just begun an index."""
 
-    def __init__(self, lane: "Workers", work: Callable[[], Any], team: str) -> None:
-        self.lane, self.work, self.team = lane, work, team
+    def __init__(
+        self, lane: "Workers", work: Callable[[], Any], team: str, gives_up: Callable[[], bool]
+    ) -> None:
+        self.lane, self.work, self.team, self._gives_up = lane, work, team, gives_up
         self.future = asyncio.get_running_loop().create_future()
         self.has_place = self.starts_again = self._is_indexing = self._finishes_index = False
         self.since = self.cpu_since = self._unplaced_until = 0.0
@@ -73,6 +79,8 @@ class _Job(stopping.Watch):
         elif time.thread_time() - self.cpu_since > SHORT_SECONDS or (
             held > HELD_UP_SECONDS and not lane.has_room()
         ):
+            if self._gives_up():
+                raise Outgrown
             lane.leave(self)
             self.lane = lane.for_long
             if not self.lane.has_room():  # Many could be waiting there, each with its memory.
@@ -124,8 +132,11 @@ class Workers:
         self._least_used = 0.0  # Where a team starts, so that an idle one saves nothing up.
         self._asleep: list[_Thread] = []  # The last is woken first, as its caches are still warm.
 
-    async def run(self, work: Callable[[], Result], team: str = "") -> Result:
-        self.queue(job := _Job(self, work, team))
+    async def run(
+        self, work: Callable[[], Result], team: str = "", gives_up: Callable[[], bool] = bool
+    ) -> Result:
+        """Work that `gives_up` raises `Outgrown` where it would have moved to `for_long`."""
+        self.queue(job := _Job(self, work, team, gives_up))
         try:
             result: Result = await job.future
         except asyncio.CancelledError:

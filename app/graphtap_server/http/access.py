@@ -23,6 +23,12 @@ def caller_of(request: Request) -> Caller:
     return caller
 
 
+def header_of(request: Request, name: str) -> str | None:
+    """By its name in lower case. `request.headers` would search them all each time."""
+    value: bytes | None = request.scope["state"]["headers"].get(name.encode())
+    return None if value is None else value.decode("latin-1")
+
+
 class GuardedRoute(APIRoute):
     """One that declares no role cannot be added."""
 

@@ -14,27 +14,52 @@ from graphtap.protocol import frames
 from graphtap.protocol.errors import InvalidRequest
 from graphtap.protocol.fields import KEYED, PLAIN
 from graphtap.protocol.wire import FRAME, JSON
+from graphtap_server.http.access import header_of
 from graphtap_server.settings import Settings
 
 Body = TypeVar("Body")
 
 
+class _JsonReader:
+    def __init__(self, limit: int) -> None:
+        self._limit, self._text = limit, bytearray()
+
+    def feed(self, chunk: bytes) -> None:
+        self._text += chunk
+        if len(self._text) > self._limit:
+            raise frames.body_too_large(self._limit, "max_json_bytes")
+
+    def finish(self) -> Any:
+        try:
+            return from_json(self._text.decode().removeprefix("\ufeff"))
+        except ValueError as error:
+            raise InvalidRequest(f"The body is not valid JSON: {error}.") from None
+
+
 def media_type(request: Request) -> str:
-    return request.headers.get("content-type", "").partition(";")[0].strip().lower()
+    return (header_of(request, "content-type") or "").partition(";")[0].strip().lower()
 
 
-async def chunks(request: Request, settings: Settings) -> AsyncIterator[bytes]:
-    """The body's pieces. A sender that stalls would otherwise keep its place in the queue."""
-    message: Any = {"more_body": True}
-    while message.get("more_body"):
+async def _next_chunk(request: Request, settings: Settings) -> tuple[bytes, bool]:
+    """Also whether more will come. A sender that stalls must not keep its place in the queue."""
+    if "has_arrived" in request.scope["state"]:
+        message = await request.receive()
+    else:
         try:
             async with asyncio.timeout(settings.stall_seconds):
                 message = await request.receive()
         except TimeoutError:
             raise InvalidRequest("The body stopped arriving (the setting stall_seconds).") from None
-        if message["type"] == "http.disconnect":
-            raise ClientDisconnect
-        yield message.get("body", b"")
+    if message["type"] == "http.disconnect":
+        raise ClientDisconnect
+    return message.get("body", b""), message.get("more_body", False)
+
+
+async def chunks(request: Request, settings: Settings) -> AsyncIterator[bytes]:
+    has_more = True
+    while has_more:
+        chunk, has_more = await _next_chunk(request, settings)
+        yield chunk
 
 
 async def receive(
@@ -47,34 +72,24 @@ async def receive(
             f"Content-Type must be {JSON} or {FRAME}, got {kind!r}. With curl, use --json."
         )
     setting = frame_limit if kind == FRAME else "max_json_bytes"
-    limit, declared = getattr(settings, setting), request.headers.get("content-length")
+    limit, declared = getattr(settings, setting), header_of(request, "content-length")
     length = None if declared is None else int(declared)
     if length and length > limit:
         raise frames.body_too_large(limit, setting)
-    if kind == FRAME:
-        reader = frames.Reader(limit, setting, length, allocate)
-        async for chunk in chunks(request, settings):
-            reader.feed(chunk)
-        return reader.finish
-    text = bytearray()
-    async for chunk in chunks(request, settings):
-        text += chunk
-        if len(text) > limit:
-            raise frames.body_too_large(limit, setting)
-    return lambda: _parse_json(text)
+    reader = (
+        frames.Reader(limit, setting, length, allocate) if kind == FRAME else _JsonReader(limit)
+    )
+    has_more = True
+    while has_more:  # Not by `chunks`: the event loop keeps track of each generator, at a cost.
+        chunk, has_more = await _next_chunk(request, settings)
+        reader.feed(chunk)
+    return reader.finish
 
 
 async def small(request: Request, settings: Settings, model: TypeAdapter[Body]) -> Body:
     """A body that has no arrays."""
     message = await receive(request, settings, "max_json_bytes")
     return await asyncio.to_thread(lambda: validate(model, message()))
-
-
-def _parse_json(text: bytearray) -> Any:
-    try:
-        return from_json(text.decode("utf-8-sig"))
-    except ValueError as error:
-        raise InvalidRequest(f"The body is not valid JSON: {error}.") from None
 
 
 def validate(model: TypeAdapter[Body], message: Any) -> Body:

@@ -10,13 +10,14 @@ from starlette.requests import ClientDisconnect
 
 from graphtap.protocol.errors import DeadlineExceeded, InvalidRequest
 from graphtap.protocol.wire import TIMEOUT_HEADER
+from graphtap_server.http.access import header_of
 from graphtap_server.metrics import Metrics
 
 Result = TypeVar("Result")
 
 
 def timeout_of(request: Request) -> float | None:
-    if (given := request.headers.get(TIMEOUT_HEADER)) is None:
+    if (given := header_of(request, TIMEOUT_HEADER)) is None:
         return None
     try:
         if 0 < (seconds := float(given)) < math.inf:

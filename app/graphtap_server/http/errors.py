@@ -30,6 +30,7 @@ _KINDS: dict[type[Exception], type[GraphtapError]] = {
     LimitExceeded: TooLarge,
     MemoryBusy: Overloaded,
 }
+EXPECTED = GraphtapError, HTTPException, ClientDisconnect, MemoryError, OSError, *_KINDS
 
 
 def reply_of(
@@ -45,7 +46,7 @@ def reply_of(
     )
 
 
-async def _error_reply(request: Request, error: Exception) -> Response:
+async def error_reply(request: Request, error: Exception) -> Response:
     code, headers = None, {}
     if isinstance(error, HTTPException):
         code, headers = error.status_code, dict(error.headers or {})
@@ -72,13 +73,5 @@ async def _error_reply(request: Request, error: Exception) -> Response:
 
 
 def add_handlers(app: FastAPI) -> None:
-    for kind in (
-        GraphtapError,
-        HTTPException,
-        ClientDisconnect,
-        MemoryError,
-        OSError,
-        *_KINDS,
-        Exception,
-    ):
-        app.add_exception_handler(kind, _error_reply)
+    for kind in (*EXPECTED, Exception):
+        app.add_exception_handler(kind, error_reply)

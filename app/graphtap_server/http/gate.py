@@ -62,6 +62,7 @@ class Gate:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
         app, headers, started = self._app, dict(scope["headers"]), time.perf_counter()
+        scope["state"]["headers"] = headers
         request_id, status = f"{random.getrandbits(64):016x}", None
         added = [(b"x-request-id", request_id.encode())]
         if (call := headers.get(CALL_HEADER.encode(), b"")).isalnum():

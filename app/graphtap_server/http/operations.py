@@ -1,85 +1,135 @@
 """Declaring an operation. Its body, reply, limits and documentation all come from here."""
 
 import time
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeVar, get_type_hints
+from typing import Any, NamedTuple, TypeVar, get_type_hints
 
 from fastapi import Request, Response
 from pydantic import TypeAdapter
 
+from graphtap.protocol import batches
 from graphtap.protocol.frames import Message
 from graphtap.protocol.requests import WithColumns
 from graphtap.protocol.wire import ADVICE_HEADER, BULK_HEADER, FRAME, VERSION_HEADER
+from graphtap_kernels.runtime import stopping
 from graphtap_server.execution.service import Behind, Service
 from graphtap_server.http import bodies
-from graphtap_server.http.access import caller_of
+from graphtap_server.http.access import caller_of, header_of
 from graphtap_server.http.deadlines import timeout_of, while_wanted
-from graphtap_server.http.replies import respond
-from graphtap_server.settings import Settings
+from graphtap_server.http.joining import Joining
+from graphtap_server.http.replies import respond, respond_to_each
 
-Handler = TypeVar("Handler", bound=Callable[[Any, Any, Settings], Message])
+Handler = TypeVar("Handler", bound=Callable[..., Message])
+TINY_BODY = 16 << 10  # The event loop parses it in less time than a thread takes to wake.
 
 
-@dataclass(frozen=True)
+class Context(NamedTuple):
+    """What an answer depends on, besides the body."""
+
+    graph_name: str | None
+    accept: str
+    is_bulk: bool
+    team: str
+
+
+def _check_reached(service: Service, request: Request, body: Any) -> None:
+    """Only once: the version may be of another folder, or of a graph that was deleted."""
+    name, state = request.path_params.get("name"), request.scope["state"]
+    after = name and body.version is None and "waited" not in state and body.after
+    if name and after and not service.store.has_reached(name, after):
+        state["waited"] = True
+        raise Behind
+
+
+@dataclass(frozen=True, eq=False)
 class Operation:
     path: str
-    handler: Callable[[Any, Any, Settings], Message]
+    handler: Callable[..., Message]
     model: TypeAdapter[Any]
     example: Message
     for_json: Callable[[Any, Message], Any]
+    joining: Joining | None
 
-    def _answer(self, service: Service, request: Request, message: Message) -> Response:
-        """On a worker thread."""
-        body, name = bodies.validate(self.model, message), request.path_params.get("name")
-        after = (
-            name and body.version is None and not hasattr(request.state, "waited") and body.after
-        )
-        if name and after and not service.store.has_reached(name, after):
-            request.state.waited = True
-            raise Behind
-        pins = BULK_HEADER in request.headers
-        served = service.store.get(name, body.version, pins) if name else None
-        device, headers = served.graph.device if served else service.device, request.headers
+    def _answer(self, service: Service, context: Context, given: list[Any]) -> list[Response]:
+        """For one body, or for many that `joining` finds to be of one kind."""
+        name, accept, is_bulk, team = context
+        body, *cuts = self.joining.join(given) if self.joining and given[1:] else given
+        served = service.store.get(name, body.version, is_bulk) if name else None
+        device, added = served.graph.device if served else service.device, []
+        if served and served.mapped:  # Its pages may be on disk.
+            stopping.may_take_long()
         if isinstance(body, WithColumns):  # JSON is cut from that form.
-            body.packed |= FRAME not in headers.get("accept", "")
+            body.packed |= FRAME not in accept
         with service.memory.request(), device.working():
             target: Any = device
             if served:
                 body.view, target = served.snapshot_for(body)
-            result = self.handler(target, body, service.settings)
+                added.append((VERSION_HEADER.encode(), served.info.version.encode()))
+            result = self.handler(target, body, service.settings, *cuts)
             if served and (body.after or isinstance(body, WithColumns)):  # Each batch says so.
                 result = result | {"version": served.info.version}
-            accept, for_json = headers.get("accept", ""), partial(self.for_json, body)
-            response = respond(service, device, result, accept, for_json, caller_of(request).name)
-        if served:
-            response.headers[VERSION_HEADER] = served.info.version
-        if BULK_HEADER in headers:
-            response.headers[ADVICE_HEADER] = str(service.advice(device))
-        return response
+            if cuts:
+                responses = respond_to_each(service, device, result, accept, each_as_json, team)
+            else:
+                for_json = partial(self.for_json, body)
+                responses = [respond(service, device, result, accept, for_json, team)]
+        if is_bulk:
+            added.append((ADVICE_HEADER.encode(), b"%d" % service.advice(device)))
+        for response in responses:
+            response.raw_headers += added
+        return responses
+
+    def _alone(
+        self, service: Service, request: Request, context: Context, message: Callable[[], Any]
+    ) -> Response:
+        """On a worker thread."""
+        started = time.thread_time()
+        try:
+            _check_reached(service, request, body := bodies.validate(self.model, message()))
+            return self._answer(service, context, [body])[0]
+        finally:
+            request.scope["state"]["lane"].last_seconds = time.thread_time() - started
+
+    def _merged(
+        self, service: Service, request: Request, context: Context, message: Message
+    ) -> Callable[[], Awaitable[Response]] | None:
+        """How to have it answered with others of its kind, if it is of any."""
+        assert self.joining
+        body, lane = bodies.validate(self.model, message), request.scope["state"]["lane"]
+        if (kind := self.joining.kind_of(message, body)) is None:
+            return None
+
+        def attempt() -> Awaitable[Response]:
+            _check_reached(service, request, body)
+            answer = partial(self._answer, service, context)
+            return service.merger.join((self, context, kind), answer, body, context.team, lane)
+
+        return attempt
 
     def endpoint(self, service: Service) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         settings = service.settings
 
         async def run(request: Request) -> Response:
-            headers, lane = request.headers, request.scope["state"]["lane"]
-            team, seconds = caller_of(request).name, timeout_of(request)
-
-            def work() -> Response:
-                started = time.thread_time()
-                try:
-                    return self._answer(service, request, message())
-                finally:
-                    lane.last_seconds = time.thread_time() - started
-
-            most = settings.max_body_bytes
-            size = min(int(headers.get("content-length", most)), most)
-            express = lane.is_express(size) and BULK_HEADER not in headers
-            with service.admission.admit(size, express, team):
+            context = Context(
+                request.path_params.get("name"),
+                header_of(request, "accept") or "",
+                header_of(request, BULK_HEADER) is not None,
+                caller_of(request).name,
+            )
+            most, seconds, attempt = settings.max_body_bytes, timeout_of(request), None
+            size = min(int(header_of(request, "content-length") or most), most)
+            express = request.scope["state"]["lane"].is_express(size) and not context.is_bulk
+            with service.admission.admit(size, express, context.team):
                 message = await bodies.receive(request, settings, "max_body_bytes")
-                workers = service.express if express else service.workers
-                attempts = partial(service.finding, partial(workers.run, work, team))
+                if self.joining and express and size <= TINY_BODY:
+                    attempt = self._merged(service, request, context, message())
+                if not attempt:
+                    workers = service.express if express else service.workers
+                    work = partial(self._alone, service, request, context, message)
+                    attempt = partial(workers.run, work, context.team)
+                attempts = partial(service.finding, attempt)
                 return await while_wanted(request, service.metrics, attempts, seconds)
 
         return run
@@ -88,21 +138,29 @@ class Operation:
 OPERATIONS: list[Operation] = []
 
 
+def each_as_json(reply: Message) -> list[Message]:
+    return [batches.with_every_type(each) for each in batches.split(reply)]
+
+
 def operation(
     example: Message,
     for_json: Callable[[Any, Message], Any] = lambda _, reply: reply,
+    rows: tuple[str, ...] = (),
 ) -> Callable[[Handler], Handler]:
     """Serve `handler(graph, request, settings)` at `/v1/graphs/{name}/<its name>`.
 
     A handler that takes a `device` in place of the graph is served at `/v1/ops/<its name>`.
+
+    One that gives batches may name the fields that have `rows` for its seeds. Waiting requests are
+    then joined, and it also gets the offsets that cut those rows into a batch for each.
     """
 
     def register(handler: Handler) -> Handler:
         hints = get_type_hints(handler)
         prefix = "/v1/graphs/{name}" if "graph" in hints else "/v1/ops"
-        model = TypeAdapter[Any](hints["request"])
+        model, joining = TypeAdapter[Any](hints["request"]), Joining(rows) if rows else None
         OPERATIONS.append(
-            Operation(f"{prefix}/{handler.__name__}", handler, model, example, for_json)
+            Operation(f"{prefix}/{handler.__name__}", handler, model, example, for_json, joining)
         )
         return handler
 

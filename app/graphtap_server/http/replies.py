@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,22 +10,30 @@ from pydantic_core import to_json
 from starlette.types import Receive, Scope, Send
 
 from graphtap.protocol import frames
-from graphtap.protocol.arrays import to_lists
 from graphtap.protocol.errors import TooLarge
 from graphtap.protocol.frames import Layout, Message
 from graphtap.protocol.wire import FRAME, JSON, LARGE_REPLY, LEASE
+from graphtap_kernels.runtime import stopping
 from graphtap_kernels.runtime.device import Device
+from graphtap_kernels.runtime.memory import reserve
 from graphtap_kernels.runtime.portable import HostArray
 from graphtap_kernels.runtime.records import Pending
 from graphtap_server.execution.service import Service
+from graphtap_server.execution.workers import Outgrown
+from graphtap_server.http import json_text, parting
+
+MAX_QUICK_JSON = 256 << 10  # Bytes of arrays. More floats than that take milliseconds to write.
 
 
 class BufferResponse(Response):
     """Sends views of a buffer. With the length declared, uvicorn does not copy them."""
 
-    def __init__(self, content: memoryview, media_type: str) -> None:
-        super().__init__(None, headers={"content-length": str(len(content))}, media_type=media_type)
-        self._content = content
+    def __init__(self, content: bytes | memoryview, media_type: str) -> None:
+        self._content = memoryview(content)
+        self.raw_headers = [
+            (b"content-length", b"%d" % len(content)),
+            (b"content-type", media_type.encode()),
+        ]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
@@ -37,6 +44,65 @@ class BufferResponse(Response):
                 more = {"body": content[begin:end], "more_body": end < len(content)}
                 await send({"type": "http.response.body", **more})
                 del more
+
+
+class _Arrays:
+    """A copy of a message's dicts and lists, and where in them its arrays are."""
+
+    def __init__(self, message: Message) -> None:
+        self._places: list[tuple[Any, Any, Any]] = []
+        self.bytes = self.edges = self.empty_lists = 0
+        self.message: Message = self._copy(message)
+
+    def _copy(self, given: Any) -> Any:
+        copy = given.copy()
+        for key, item in given.items() if isinstance(given, dict) else enumerate(given):
+            if isinstance(item, np.ndarray | Pending):
+                self._note(copy, key, item)
+            elif isinstance(item, dict | list):
+                copy[key] = self._copy(item)
+            elif isinstance(item, np.generic | float):
+                self._note(copy, key, np.asarray(item))
+        return copy
+
+    def _note(self, holder: Any, key: Any, array: HostArray | Pending) -> None:
+        self._places.append((holder, key, array))
+        self.bytes += (items := math.prod(array.shape)) * array.dtype.itemsize
+        if key == "edge_index":
+            self.edges += items // 2
+        if not items and array.shape[0]:  # An empty array's other axes still become lists.
+            self.empty_lists += math.prod(n or 1 for n in array.shape)
+
+    def computed(self, device: Device, convert: Callable[[HostArray], Any]) -> Message:
+        """The message, with each array on the host and converted."""
+        arrays = []
+        for *_, array in self._places:
+            if isinstance(array, Pending):
+                device.deliver(array, array := np.empty(array.shape, array.dtype))
+            arrays.append(array)
+        device.finish()
+        for (holder, key, _), array in zip(self._places, arrays, strict=True):
+            holder[key] = convert(array)
+        return self.message
+
+
+def _for_text(service: Service, device: Device, arrays: _Arrays) -> Message:
+    """Ready for `json_text.dumps`."""
+    limit = service.settings.max_json_bytes
+    if (size := arrays.bytes + 8 * arrays.empty_lists) > limit:
+        raise TooLarge(
+            f"The reply holds {arrays.bytes:,} bytes of arrays, past the limit of {limit:,} "
+            f"for JSON (the setting max_json_bytes). Ask for a frame: Accept: {FRAME}."
+        )
+    if size > MAX_QUICK_JSON:
+        stopping.may_take_long()
+    return arrays.computed(device, json_text.writable)
+
+
+def _count(service: Service, who: str, transport: str, size: int, edges: int) -> None:
+    service.metrics.bytes(who, transport).inc(size)
+    if edges:
+        service.metrics.edges(who).inc(edges)
 
 
 def _write(device: Device, layout: Layout, frame: HostArray) -> HostArray:
@@ -58,35 +124,41 @@ def respond(
     for_json: Callable[[Message], Any],
     who: str,
 ) -> Response:
-    layout, sent = Layout(result), partial(service.metrics.bytes, who)
-    for entry, _ in layout.arrays:
-        if entry.name.rpartition("/")[2] == "edge_index":
-            service.metrics.edges(who).inc(math.prod(entry.shape) // 2)
     if FRAME not in accept:
-        limit = service.settings.max_json_bytes
-        # An empty array's other axes still become lists.
-        lists = sum(
-            math.prod(n or 1 for n in e.shape)
-            for e, _ in layout.arrays
-            if 0 in e.shape[1:] and e.shape[0]
-        )
-        if layout.size + 8 * lists > limit:
-            raise TooLarge(
-                f"The reply holds {layout.size:,} bytes of arrays, past the limit of {limit:,} "
-                f"for JSON (the setting max_json_bytes). Ask for a frame: Accept: {FRAME}."
-            )
-        message = frames.decode(_write(device, layout, np.empty(layout.size, np.uint8)))
-        text = to_json(for_json(message), fallback=to_lists, inf_nan_mode="strings")
-        sent("json").inc(len(text))
-        return BufferResponse(memoryview(text), JSON)
-    if layout.size < LARGE_REPLY:
-        frame = _write(device, layout, np.empty(layout.size, np.uint8))
-        sent("socket").inc(layout.size)
-        return BufferResponse(frame.data, FRAME)
-    loan = service.pool.borrow(layout.size)
-    _write(device, layout, loan.frame)
-    if LEASE in accept and (lease := service.pool.lease(loan)):
-        sent("shared_memory").inc(layout.size)
-        return Response(to_json(lease._asdict()), media_type=LEASE)
-    sent("socket").inc(layout.size)
-    return BufferResponse(loan.frame.data, FRAME)
+        arrays = _Arrays(result)
+        text = json_text.dumps(for_json(_for_text(service, device, arrays)))
+        _count(service, who, "json", len(text), arrays.edges)
+        return BufferResponse(text, JSON)
+    layout = Layout(result)
+    loan = None if layout.size < LARGE_REPLY else service.pool.borrow(layout.size)
+    frame = _write(device, layout, loan.frame if loan else np.empty(layout.size, np.uint8))
+    lease = loan and LEASE in accept and service.pool.lease(loan)
+    pairs = (e.shape for e, _ in layout.arrays if e.name.rpartition("/")[2] == "edge_index")
+    edges = sum(map(math.prod, pairs)) // 2
+    _count(service, who, "shared_memory" if lease else "socket", layout.size, edges)
+    if lease:
+        return BufferResponse(to_json(lease._asdict()), LEASE)
+    return BufferResponse(frame.data, FRAME)
+
+
+def respond_to_each(
+    service: Service,
+    device: Device,
+    result: Message,
+    accept: str,
+    for_json: Callable[[Message], list[Message]],
+    who: str,
+) -> list[Response]:
+    """For each of the result's batches, the bytes that `respond` would give for it alone."""
+    arrays = _Arrays(result)
+    if is_json := FRAME not in accept:
+        contents = list(map(json_text.dumps, for_json(_for_text(service, device, arrays))))
+    else:
+        reserve(2 * arrays.bytes)
+        parts = parting.replies_in(arrays.computed(device, np.ascontiguousarray))
+        layouts = list(map(Layout, parts))
+        if any(each.size >= LARGE_REPLY for each in layouts):  # It belongs in the pool.
+            raise Outgrown
+        contents = [b"".join([each.header, *(a for _, a in each.arrays)]) for each in layouts]
+    _count(service, who, "json" if is_json else "socket", sum(map(len, contents)), arrays.edges)
+    return [BufferResponse(each, JSON if is_json else FRAME) for each in contents]

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from graphtap.protocol import batches, requests, text
+from graphtap.protocol import requests, text
 from graphtap.protocol.frames import Message
 from graphtap_kernels.arrays.gather import pending_ids
 from graphtap_kernels.graph.adjacency import MAX_FEW_TYPES
@@ -18,6 +18,7 @@ from graphtap_kernels.runtime.portable import Array, HostArray
 from graphtap_kernels.runtime.records import Pending
 from graphtap_kernels.sampling.assemble import SampledEdges, node_fields
 from graphtap_kernels.sampling.hops import Sample
+from graphtap_server.http.operations import each_as_json
 
 Wanted = list[str] | dict[str, list[str]]
 
@@ -129,13 +130,16 @@ class BatchReply:
         return fields | nodes | self._of_type(edge_type, self._edges.edge_index())
 
 
-def batch_offsets(count: int, batch_size: int | None) -> HostArray:
+def batch_offsets(count: int, batch_size: int | None, cuts: HostArray | None = None) -> HostArray:
+    """A request that was joined from many comes with its `cuts`."""
+    if cuts is not None:
+        return cuts
     if batch_size is None:
         return np.array([0, count])
     return np.append(np.arange(0, max(count, 1), batch_size), count)
 
 
 def as_json(request: Any, reply: Message) -> Message:
-    parts = [batches.with_every_type(each) for each in batches.split(reply)]
+    parts = each_as_json(reply)
     cut_by = request.sizes if isinstance(request, requests.Subgraph) else request.batch_size
     return parts[0] if cut_by is None else {"batches": parts}

@@ -70,8 +70,17 @@ def _own_times(
     return None if ids is None else times.of(graph, edge_type, request.time_attr, ids)
 
 
-@operation({"edges": [0], "num_neighbors": [2], "negatives": 1, "random_seed": 7}, as_json)
-def sample_links(graph: Snapshot, request: requests.SampleLinks, settings: Settings) -> Message:
+@operation(
+    {"edges": [0], "num_neighbors": [2], "negatives": 1, "random_seed": 7},
+    as_json,
+    rows=("edges", "src", "dst", "labels", "seed_time"),
+)
+def sample_links(
+    graph: Snapshot,
+    request: requests.SampleLinks,
+    settings: Settings,
+    cuts: HostArray | None = None,
+) -> Message:
     """Sample around links and their negatives, with the links themselves hidden."""
     edge_type, reply = graph.schema.edge_type(request.edge_type), BatchReply(graph, request)
     src, dst, edge_ids = _ends(graph, edge_type, request)
@@ -84,9 +93,9 @@ def sample_links(graph: Snapshot, request: requests.SampleLinks, settings: Setti
     if request.labels is not None:
         check_same_length(links=src, labels=request.labels)
         requests.check_labels(request.labels, request.negatives)
-    offsets = batch_offsets(len(src), request.batch_size)
+    offsets = batch_offsets(len(src), request.batch_size, cuts)
     random_seeds = random_seeds_of(request.random_seed, len(offsets) - 1)
-    when = seed_times_of(graph, request, len(src), edge_type, edge_ids)
+    when = seed_times_of(graph, request, len(src), edge_type, edge_ids, cuts=cuts)
     if request.negatives:
         _check_dated(graph, edge_type, request)
     own_times = _own_times(graph, request, edge_type, edge_ids)

@@ -91,30 +91,38 @@ class GivenSeeds(NamedTuple):
     fields: Message  # For the reply: `found`, and `num_given`, which cuts that into batches.
 
 
-def seeds_of(graph: Snapshot, seed_type: str, request: requests.Sample) -> GivenSeeds:
+def seeds_of(
+    graph: Snapshot, seed_type: str, request: requests.Sample, joined: HostArray | None
+) -> GivenSeeds:
     if (request.seeds is None) == (request.keys is None):
         raise InvalidRequest("Give either seeds or keys.")
     given: Any = request.seeds
     if request.on_missing == "error":
         given = given if request.keys is None else ids_of(graph, seed_type, request.keys)
         ids = graph.check_ids("seeds", given, seed_type)
-        when = seed_times_of(graph, request, len(ids), seed_type, ids)
-        return GivenSeeds(Seeds(ids, batch_offsets(len(ids), request.batch_size)), when, {})
+        when = seed_times_of(graph, request, len(ids), seed_type, ids, cuts=joined)
+        return GivenSeeds(Seeds(ids, batch_offsets(len(ids), request.batch_size, joined)), when, {})
     if request.keys is None:
         ids = find_ids(graph, seed_type, check_integers("seeds", given))
     else:
         ids = find_stored(graph, seed_type, request.keys)
-    found, cuts = ids >= 0, batch_offsets(len(ids), request.batch_size)
+    found, cuts = ids >= 0, batch_offsets(len(ids), request.batch_size, joined)
     seeds = Seeds(ids[found], offsets_of(found)[cuts])
-    when = seed_times_of(graph, request, len(ids), seed_type, seeds.ids, found)
+    when = seed_times_of(graph, request, len(ids), seed_type, seeds.ids, found, joined)
     return GivenSeeds(seeds, when, {"found": found, "num_given": cuts[1:] - cuts[:-1]})
 
 
-@operation({"seeds": [0], "num_neighbors": [2], "random_seed": 7}, as_json)
-def sample(graph: Snapshot, request: requests.Sample, settings: Settings) -> Message:
+@operation(
+    {"seeds": [0], "num_neighbors": [2], "random_seed": 7},
+    as_json,
+    rows=("seeds", "keys", "seed_time"),
+)
+def sample(
+    graph: Snapshot, request: requests.Sample, settings: Settings, cuts: HostArray | None = None
+) -> Message:
     """Sample the seeds' neighbourhoods: one batch, or one for every `batch_size` seeds."""
     seed_type, reply = graph.schema.node_type(request.node_type), BatchReply(graph, request)
-    seeds, when, found = seeds_of(graph, seed_type, request)
+    seeds, when, found = seeds_of(graph, seed_type, request, cuts)
     for name in request.seed_data:
         graph.column(seed_type, name)
     random_seeds = random_seeds_of(request.random_seed, len(seeds.offsets) - 1)

@@ -164,10 +164,13 @@ def keys(times: HostArray, as_floats: bool) -> HostArray:
     return np.where(bits < 0, -(bits & HIGHEST), bits)
 
 
-def window_start(times: HostArray, window: float) -> HostArray:
+def window_starts(times: HostArray, window: float, as_floats: bool) -> HostArray:
+    """As keys. Each follows from its own time alone."""
     if times.dtype.kind == "f":
-        return times - window
+        return keys(times - window, as_floats)
     whole = min(int(window), HIGHEST)
-    if window != whole and np.abs(times).max(initial=0) < 2**52:
-        return times - window
-    return np.asarray(np.maximum(times, LOWEST + whole) - whole)
+    starts = keys(np.maximum(times, LOWEST + whole) - whole, as_floats)
+    if window == whole:
+        return starts
+    is_exact = (times > -(2**52)) & (times < 2**52)  # As a float, with room for a fraction.
+    return np.where(is_exact, keys(times - window, as_floats), starts)

@@ -7,8 +7,11 @@ from typing import Any, cast
 
 import numpy as np
 
+from graphtap_kernels.runtime import stopping
 from graphtap_kernels.runtime.errors import InvalidInput
 from graphtap_kernels.runtime.portable import HostArray
+
+MAX_QUICK_BYTES = 1 << 16
 
 
 class Vocabulary:
@@ -47,15 +50,24 @@ class Vocabulary:
 
     @cached_property
     def _values(self) -> HostArray:
-        return np.array(json.loads(self._own.tobytes()), object) if self.is_text else self._own
+        if not self.is_text:
+            return self._own
+        self._before_a_pass()
+        return np.array(json.loads(self._own.tobytes()), object)
 
     @cached_property
     def _numbers(self) -> dict[Any, int]:
+        self._before_a_pass()
         return {name: number for number, name in enumerate(self._values.tolist())}
 
     @cached_property
     def _order(self) -> HostArray:
+        self._before_a_pass()
         return np.argsort(self._own, kind="stable")
+
+    def _before_a_pass(self) -> None:
+        if self._own.nbytes > MAX_QUICK_BYTES:
+            stopping.may_take_long()
 
     def extended(self, added: HostArray) -> "Vocabulary":
         """With more names, in the stored form. Parts of like size are joined, so they stay few."""

@@ -186,6 +186,7 @@ class _Search:
         left, last_try = np.flatnonzero(self.pairs[1] < 0), range(64, 65)
         if not len(left):
             return None
+        stopping.may_take_long()
         free_ranks = lru_cache(8)(partial(self._free_ranks, limit=self.limits[1, left].max()))
         limits = np.array([self.limits[0, left], np.full(len(left), 2**62)])
         turns, chances = (ranks[:, 0].tolist() for ranks in self._ranks(left, limits, last_try))

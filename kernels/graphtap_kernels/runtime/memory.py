@@ -10,9 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from graphtap_kernels.runtime import stopping
 from graphtap_kernels.runtime.errors import LimitExceeded, MemoryBusy
 
 MIN_COUNTED_BYTES = 1 << 16
+MIN_SLOW_BYTES = 4 << 20  # To fill so many takes milliseconds.
 Allocator = Callable[[Any, DTypeLike], Any]
 
 
@@ -79,6 +81,8 @@ class MemoryBudget:
 def reserve(size: float) -> None:
     """Call before a host allocation that a small request could make huge."""
     _current.account.check(size)
+    if size >= MIN_SLOW_BYTES:
+        stopping.may_take_long()
     if _current.budget and size >= MIN_COUNTED_BYTES:
         _current.budget.check(size)
     _current.account.charge(size)

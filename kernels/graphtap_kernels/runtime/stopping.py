@@ -22,6 +22,9 @@ class Watch:
     def step_aside(self) -> None:
         """The work is about to wait for another thread. It may raise `Stopped`."""
 
+    def may_take_long(self) -> None:
+        """What comes next may be long, with no check in it. It may raise `Stopped`."""
+
     def indexing(self) -> AbstractContextManager[None]:
         """Surrounds the building of an index, which later requests will need too."""
         return nullcontext()
@@ -36,6 +39,10 @@ current = _Current()
 
 def check() -> None:
     current.watch.check()
+
+
+def may_take_long() -> None:
+    current.watch.may_take_long()
 
 
 @contextmanager

@@ -99,7 +99,7 @@ class TimeSpans:
         self.ends = graph.device.upload(ends)
         self.starts = None
         if window is not None:
-            starts = times.keys(times.window_start(seed_times, window), self.as_floats)
+            starts = times.window_starts(seed_times, window, self.as_floats)
             self.starts = graph.device.upload(starts)
 
     def moved(self, move: Callable[[Array], Array]) -> "TimeSpans":

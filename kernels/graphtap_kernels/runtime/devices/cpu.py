@@ -8,6 +8,7 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from numba.core import event
 from numpy.typing import DTypeLike
 
 from graphtap_kernels.runtime import stopping
@@ -21,8 +22,22 @@ from graphtap_kernels.runtime.records import Padded, Pending, Ragged
 STEPS_PER_PIECE = 400_000  # Less than this is over before another thread has woken.
 PIECES_PER_THREAD = 4  # Evens out rows of unequal cost.
 STEPS_PER_CHECK = 1 << 22  # On each thread, between two looks at whether to stop.
+MAX_SHORT_STEPS = 1 << 20
 PRODUCTS_PER_CHECK = 1 << 32
 LONG_ROW = 1 << 18  # A longer one is sorted in parts.
+
+
+class _BeforeCompiling(event.Listener):
+    """Numba compiles, or loads from its cache, within the first call with new types."""
+
+    def on_start(self, _: Any) -> None:
+        stopping.may_take_long()
+
+    def on_end(self, _: Any) -> None:
+        return
+
+
+event.register("numba:compiler_lock", _BeforeCompiling())
 
 
 class CpuDevice(Device):
@@ -70,7 +85,11 @@ class CpuDevice(Device):
         cost: int = 1,
         scans: Array | None = None,
     ) -> None:
-        self._split(kernel.cpu, rows, columns * cost, kernel.cast(arguments), scans)
+        if scans is None and rows * columns * cost < STEPS_PER_PIECE:
+            stopping.current.watch.check()
+            kernel.cpu(0, rows, *kernel.cast(arguments))
+        else:
+            self._split(kernel.cpu, rows, columns * cost, kernel.cast(arguments), scans)
 
     def _split(
         self,
@@ -83,7 +102,10 @@ class CpuDevice(Device):
         """In stretches that are soon over, whatever the call's size."""
         start, cost = 0, max(cost, 1)
         totals = None
-        if scans is not None and scans.sum(dtype=np.int64) > STEPS_PER_CHECK:
+        scanned = 0 if scans is None else scans.sum(dtype=np.int64)
+        if rows * cost + scanned > MAX_SHORT_STEPS:
+            stopping.may_take_long()
+        if scans is not None and scanned > STEPS_PER_CHECK:
             totals = self.prefix_sum(scans + np.int64(cost))
         while True:
             stopping.check()
