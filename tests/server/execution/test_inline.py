@@ -1,0 +1,118 @@
+"""What the event loop's thread gives up, so that it is never kept from its sockets."""
+
+import asyncio
+import threading
+
+import numpy as np
+import pytest
+
+from graphtap_kernels.arrays.gather import copy_items
+from graphtap_kernels.graph.indexes import Indexed
+from graphtap_kernels.graph.vocabulary import Vocabulary
+from graphtap_kernels.runtime import stopping
+from graphtap_kernels.runtime.devices.cpu import CpuDevice
+from graphtap_server.execution import inline
+from graphtap_server.execution.admission import Lane
+from graphtap_server.execution.merging import Merger
+from graphtap_server.execution.reply_pool import ReplyPool
+from graphtap_server.execution.workers import Workers
+from graphtap_server.metrics import Metrics
+
+DEVICE = CpuDevice()
+
+
+def copy(count, dtype=np.int64):
+    out = np.zeros(count, dtype)
+    DEVICE.launch(copy_items, count, np.ones(count, dtype), out)
+    return out[-1]
+
+
+def spin():
+    while True:
+        stopping.check()
+
+
+LONG = {
+    "an index": lambda: Indexed(DEVICE).index("any", int),
+    "a long launch": lambda: copy(2_000_000),
+    "a compilation": lambda: copy(1, np.complex64),
+    "a large array": lambda: DEVICE.empty(10**7, np.int8),
+    "a table of keys": lambda: Vocabulary(np.arange(100_000)).find(np.arange(1)),
+    "a reply buffer": lambda: ReplyPool(1 << 20, 60, lambda _: None).borrow(1 << 20),
+    "many short steps": spin,
+}
+
+
+@pytest.mark.parametrize("kind", LONG)
+def test_long_work_is_given_up(kind):
+    assert copy(1) == inline.run(lambda: copy(1)) == 1
+    with pytest.raises(inline.NeedsThread):
+        inline.run(LONG[kind])
+    if kind != "many short steps":
+        LONG[kind]()  # It has left nothing locked.
+
+
+def run(scenario, may_inline=True):
+    workers = Workers(1, "short", for_long=Workers(1, "long"))
+    merger = Merger(workers, may_inline, Metrics(list))
+    return asyncio.run(asyncio.wait_for(scenario(merger), 60))
+
+
+@pytest.mark.parametrize(
+    ("may_inline", "first", "is_on_loop"),
+    [(True, int, True), (True, stopping.may_take_long, False), (False, int, False)],
+    ids=["short", "long", "on a GPU"],
+)
+def test_which_thread_answers(may_inline, first, is_on_loop):
+    def answer(items):
+        first()
+        return [(len(items), threading.current_thread() is threading.main_thread())] * len(items)
+
+    async def scenario(merger):
+        return await asyncio.gather(*(merger.join("key", answer, 0, "", Lane()) for _ in range(3)))
+
+    assert run(scenario, may_inline) == [(3, is_on_loop)] * 3
+
+
+def test_a_team_does_not_wait_for_anothers_groups():
+    order = []
+
+    def answer(teams):
+        order.extend(teams)
+        return teams
+
+    async def scenario(merger):
+        teams = enumerate("a" * 50 + "b")
+        await asyncio.gather(*(merger.join(key, answer, t, t, Lane()) for key, t in teams))
+
+    run(scenario)
+    assert order.index("b") == 1
+
+
+def test_a_group_goes_on_for_those_who_stay_and_stops_when_the_last_has_gone():
+    begun, may_end, stopped = threading.Semaphore(0), threading.Event(), threading.Event()
+
+    def answer(items):
+        begun.release()
+        try:
+            while not may_end.wait(0.005):
+                stopping.check()
+        except stopping.Stopped:
+            stopped.set()
+            raise
+        return items
+
+    async def scenario(merger):
+        gone = [merger.join("key", answer, n, "", Lane()) for n in range(2)]
+        await asyncio.to_thread(begun.acquire)
+        for future in gone:
+            future.cancel()
+        assert await asyncio.to_thread(stopped.wait, 20)
+        leaves, stays = (merger.join("key", answer, n, "", Lane()) for n in range(2))
+        await asyncio.to_thread(begun.acquire)
+        leaves.cancel()
+        await asyncio.sleep(0)
+        may_end.set()
+        return await stays
+
+    assert run(scenario, may_inline=False) == 1
