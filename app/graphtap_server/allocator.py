@@ -1,9 +1,13 @@
-"""The C allocator's settings, for a process that makes the same large arrays again and again."""
+"""Settings of the C allocator and of Python's collector, for a process that repeats itself."""
 
 import ctypes
+import gc
 import platform
 
 IS_GLIBC = platform.libc_ver()[0] == "glibc"
+YOUNG_OBJECTS = (
+    50_000  # More than a full queue of requests holds, so that they start no collection.
+)
 
 
 def reuse_freed_memory() -> None:
@@ -14,6 +18,12 @@ def reuse_freed_memory() -> None:
         mallopt(mmap_threshold, 32 << 20)
         mallopt(trim_threshold, 128 << 20)
         mallopt(arena_max, 1)  # A thread's own arena is unmapped whenever it empties.
+
+
+def collect_less() -> None:
+    """Else each full collection walks all of Numba and FastAPI, holding the GIL."""
+    gc.freeze()
+    gc.set_threshold(YOUNG_OBJECTS)
 
 
 def return_freed_memory() -> None:

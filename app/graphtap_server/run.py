@@ -1,6 +1,5 @@
 """Running the app under uvicorn."""
 
-import gc
 import logging
 import os
 import signal
@@ -8,15 +7,16 @@ import socket
 import sys
 import threading
 import time
+from functools import partial
 
 import uvicorn
 
 from graphtap_kernels.runtime.devices import DeviceUnavailable
-from graphtap_server.allocator import reuse_freed_memory
+from graphtap_server.allocator import collect_less, reuse_freed_memory
 from graphtap_server.app import create_app
 from graphtap_server.catalog import tokens
 from graphtap_server.execution.service import Service
-from graphtap_server.http.connection import protocol
+from graphtap_server.http.connection import Connection
 from graphtap_server.http.gate import is_loopback
 from graphtap_server.settings import Settings
 
@@ -60,7 +60,7 @@ def run(settings: Settings) -> None:
     )
     config = uvicorn.Config(
         create_app(service),
-        http=protocol(settings.stall_seconds),
+        http=partial(Connection, settings.stall_seconds),  # type: ignore[arg-type]
         ws="none",
         log_config=None,
         access_log=False,
@@ -71,7 +71,7 @@ def run(settings: Settings) -> None:
         ssl_certfile=settings.tls_cert,
         ssl_keyfile=settings.tls_key,
     )
-    gc.freeze()  # Else each full collection walks all of Numba and FastAPI, holding the GIL.
+    collect_less()
     for stop in (signal.SIGINT, signal.SIGTERM):  # uvicorn raises the signal again once it is done.
         signal.signal(stop, lambda *_: os._exit(0))  # A compiler thread may still be running.
     uvicorn.Server(config).run([listener])

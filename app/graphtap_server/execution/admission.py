@@ -3,6 +3,7 @@
 import asyncio
 from collections import Counter
 from dataclasses import dataclass
+from typing import Any
 
 from graphtap.protocol.errors import Overloaded
 from graphtap_server.execution.workers import SHORT_SECONDS
@@ -16,15 +17,19 @@ class Lane:
 
     def __init__(self) -> None:
         self.last_seconds, self.is_lost = 0.0, False
-        self.limit: asyncio.Timeout | None = None  # Of the request that is being worked on.
+        self.task: asyncio.Task[Any] | None = None  # Of the request that is being worked on.
 
     def is_express(self, body_bytes: int) -> bool:
         return body_bytes <= SMALL_BODY and self.last_seconds < SHORT_SECONDS
 
     def lose(self) -> None:
         self.is_lost = True
-        if self.limit and not self.limit.expired():
-            self.limit.reschedule(0)
+        self.interrupt()
+
+    def interrupt(self) -> None:
+        if task := self.task:
+            self.task = None  # Which tells the task why it was cancelled.
+            task.cancel()
 
 
 def _is_over(held: Counter[str], team: str, more: int, most: int) -> bool:

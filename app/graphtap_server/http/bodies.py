@@ -15,6 +15,7 @@ from graphtap.protocol.errors import InvalidRequest
 from graphtap.protocol.fields import KEYED, PLAIN
 from graphtap.protocol.wire import FRAME, JSON
 from graphtap_server.http.access import header_of
+from graphtap_server.http.connection import connection_of
 from graphtap_server.settings import Settings
 
 Body = TypeVar("Body")
@@ -40,26 +41,18 @@ def media_type(request: Request) -> str:
     return (header_of(request, "content-type") or "").partition(";")[0].strip().lower()
 
 
-async def _next_chunk(request: Request, settings: Settings) -> tuple[bytes, bool]:
-    """Also whether more will come. A sender that stalls must not keep its place in the queue."""
-    if "has_arrived" in request.scope["state"]:
-        message = await request.receive()
-    else:
+async def chunks(request: Request, settings: Settings) -> AsyncIterator[bytes]:
+    """The body's pieces. A sender that stalls would otherwise keep its place in the queue."""
+    message: Any = {"more_body": True}
+    while message.get("more_body"):
         try:
             async with asyncio.timeout(settings.stall_seconds):
                 message = await request.receive()
         except TimeoutError:
             raise InvalidRequest("The body stopped arriving (the setting stall_seconds).") from None
-    if message["type"] == "http.disconnect":
-        raise ClientDisconnect
-    return message.get("body", b""), message.get("more_body", False)
-
-
-async def chunks(request: Request, settings: Settings) -> AsyncIterator[bytes]:
-    has_more = True
-    while has_more:
-        chunk, has_more = await _next_chunk(request, settings)
-        yield chunk
+        if message["type"] == "http.disconnect":
+            raise ClientDisconnect
+        yield message.get("body", b"")
 
 
 async def receive(
@@ -79,10 +72,11 @@ async def receive(
     reader = (
         frames.Reader(limit, setting, length, allocate) if kind == FRAME else _JsonReader(limit)
     )
-    has_more = True
-    while has_more:  # Not by `chunks`: the event loop keeps track of each generator, at a cost.
-        chunk, has_more = await _next_chunk(request, settings)
-        reader.feed(chunk)
+    if (whole := connection_of(request.scope).whole_body()) is not None:
+        reader.feed(whole)
+    else:
+        async for chunk in chunks(request, settings):
+            reader.feed(chunk)
     return reader.finish
 
 

@@ -11,6 +11,7 @@ from starlette.requests import ClientDisconnect
 from graphtap.protocol.errors import DeadlineExceeded, InvalidRequest
 from graphtap.protocol.wire import TIMEOUT_HEADER
 from graphtap_server.http.access import header_of
+from graphtap_server.http.connection import connection_of
 from graphtap_server.metrics import Metrics
 
 Result = TypeVar("Result")
@@ -31,16 +32,19 @@ async def while_wanted(
     request: Request, metrics: Metrics, work: Callable[[], Awaitable[Result]], seconds: float | None
 ) -> Result:
     """`work` is cancelled when the connection is lost, or after so many seconds."""
-    lane, limit = request.scope["state"]["lane"], asyncio.timeout(seconds)
+    lane, loop = connection_of(request.scope).lane, asyncio.get_running_loop()
+    task = lane.task = asyncio.current_task(loop)
+    timer = seconds and loop.call_later(seconds, lane.interrupt)
     try:
         if not lane.is_lost:
-            async with limit as lane.limit:
-                return await work()
-    except TimeoutError:
-        if not limit.expired():
+            return await work()
+    except asyncio.CancelledError:
+        if lane.task or not task or task.uncancel():  # By a shutdown.
             raise
     finally:
-        lane.limit = None
+        lane.task = None
+        if timer:
+            timer.cancel()
     metrics.dropped.inc()
     if lane.is_lost:
         raise ClientDisconnect

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from graphtap.protocol.errors import Unauthorized, Unavailable
+from graphtap.protocol.errors import Overloaded, Unauthorized, Unavailable
 from graphtap.protocol.wire import CALL_HEADER, RELEASE_HEADER
 from graphtap_server.catalog.tokens import ANYONE, Caller
 from graphtap_server.execution.service import Service
@@ -19,6 +19,7 @@ from graphtap_server.http.errors import reply_of
 log = logging.getLogger("graphtap")
 
 OPEN_PATHS = {"/", "/healthz", "/readyz", "/docs", "/openapi.json"}
+_CALL, _RELEASE = CALL_HEADER.encode(), RELEASE_HEADER.encode()
 
 
 def is_loopback(host: str | None) -> bool:
@@ -41,6 +42,7 @@ def _is_local(host: bytes, origin: bytes | None) -> bool:
 class Gate:
     def __init__(self, app: ASGIApp, service: Service) -> None:
         self._app, self._service = app, service
+        self._quiet_until = 0.0
 
     def _caller(self, headers: dict[bytes, bytes]) -> Caller:
         tokens = self._service.tokens
@@ -61,40 +63,49 @@ class Gate:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
-        app, headers, started = self._app, dict(scope["headers"]), time.perf_counter()
-        scope["state"]["headers"] = headers
-        request_id, status = f"{random.getrandbits(64):016x}", None
-        added = [(b"x-request-id", request_id.encode())]
-        if (call := headers.get(CALL_HEADER.encode(), b"")).isalnum():
-            added.append((CALL_HEADER.encode(), call[:64]))
+        app, state, started = self._app, scope["state"], time.perf_counter()
+        headers = state["headers"] = dict(scope["headers"])
+        request_id = b"%016x" % random.getrandbits(64)
+        added = state["added_headers"] = [(b"x-request-id", request_id)]
+        if (call := headers.get(_CALL, b"")).isalnum():
+            added.append((_CALL, call[:64]))
         if scope["path"] not in OPEN_PATHS and not scope["path"].startswith("/console/"):
             try:
-                scope["state"]["caller"] = self._caller(headers)
-                if released := headers.get(RELEASE_HEADER.encode()):
+                state["caller"] = self._caller(headers)
+                if released := headers.get(_RELEASE):
                     self._service.pool.release(released.decode("latin-1").split(","))
             except Unauthorized as error:
                 app = reply_of(error)
 
         async def send_with_id(message: Message) -> None:
-            nonlocal status
             if "status" in message:
-                status, message["headers"] = message["status"], [*message["headers"], *added]
+                state["status"] = message["status"]
+                message["headers"] = [*message["headers"], *added]
             await send(message)
 
         try:
             await app(scope, receive, send_with_id)
         except asyncio.CancelledError:  # By a shutdown. uvicorn would answer 500.
-            if status is None:
+            if "status" not in state:
                 stopping = Unavailable("The server is stopping, and could not finish this in time.")
                 await reply_of(stopping)(scope, receive, send_with_id)
         finally:
-            self._record(scope, request_id, status or 500, time.perf_counter() - started)
+            seconds = time.perf_counter() - started
+            self._record(scope, request_id.decode(), state.get("status", 500), seconds)
+
+    def _is_news(self, status: int) -> bool:
+        """To log each refusal of an overloaded server would cost more than to answer it."""
+        if status != Overloaded.status:
+            return status >= 400
+        if is_due := time.monotonic() > self._quiet_until:
+            self._quiet_until = time.monotonic() + 1
+        return is_due
 
     def _record(self, scope: Scope, request_id: str, status: int, seconds: float) -> None:
         route, state = getattr(scope.get("route"), "path", "other"), scope["state"]
         who = state.get("caller", ANYONE).name
         self._service.metrics.count_request(route, status, seconds, who)
-        is_routine = (status < 400 and not state.get("is_write")) or route == "/readyz"
+        is_routine = not (self._is_news(status) or state.get("is_write")) or route == "/readyz"
         level = logging.DEBUG if is_routine else logging.ERROR if status == 500 else logging.INFO
         if log.isEnabledFor(level):
             said = {"who": who, "graph": scope.get("path_params", {}).get("name", "")[:200]}

@@ -17,6 +17,7 @@ from graphtap_kernels.runtime import stopping
 from graphtap_server.execution.service import Behind, Service
 from graphtap_server.http import bodies
 from graphtap_server.http.access import caller_of, header_of
+from graphtap_server.http.connection import connection_of
 from graphtap_server.http.deadlines import timeout_of, while_wanted
 from graphtap_server.http.joining import Joining
 from graphtap_server.http.replies import respond, respond_to_each
@@ -90,14 +91,14 @@ class Operation:
             _check_reached(service, request, body := bodies.validate(self.model, message()))
             return self._answer(service, context, [body])[0]
         finally:
-            request.scope["state"]["lane"].last_seconds = time.thread_time() - started
+            connection_of(request.scope).lane.last_seconds = time.thread_time() - started
 
     def _merged(
         self, service: Service, request: Request, context: Context, message: Message
     ) -> Callable[[], Awaitable[Response]] | None:
         """How to have it answered with others of its kind, if it is of any."""
         assert self.joining
-        body, lane = bodies.validate(self.model, message), request.scope["state"]["lane"]
+        body, lane = bodies.validate(self.model, message), connection_of(request.scope).lane
         if (kind := self.joining.kind_of(message, body)) is None:
             return None
 
@@ -120,7 +121,7 @@ class Operation:
             )
             most, seconds, attempt = settings.max_body_bytes, timeout_of(request), None
             size = min(int(header_of(request, "content-length") or most), most)
-            express = request.scope["state"]["lane"].is_express(size) and not context.is_bulk
+            express = connection_of(request.scope).lane.is_express(size) and not context.is_bulk
             with service.admission.admit(size, express, context.team):
                 message = await bodies.receive(request, settings, "max_body_bytes")
                 if self.joining and express and size <= TINY_BODY:

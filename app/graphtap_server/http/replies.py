@@ -21,7 +21,9 @@ from graphtap_kernels.runtime.records import Pending
 from graphtap_server.execution.service import Service
 from graphtap_server.execution.workers import Outgrown
 from graphtap_server.http import json_text, parting
+from graphtap_server.http.connection import connection_of
 
+MAX_COPIED = 128 << 10  # To copy a body behind its head costs less than a second write.
 MAX_QUICK_JSON = 256 << 10  # Bytes of arrays. More floats than that take milliseconds to write.
 
 
@@ -36,6 +38,12 @@ class BufferResponse(Response):
         ]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        state, is_small = scope["state"], len(self._content) <= MAX_COPIED
+        if is_small and connection_of(scope).send_whole(
+            self.raw_headers + state["added_headers"], self._content
+        ):
+            state["status"] = 200
+            return
         await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
         with self._content as content:  # An exception's traceback must not keep the buffer.
             # In pieces, so that a slow reader's progress can be told from a stall.
