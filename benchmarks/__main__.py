@@ -18,6 +18,7 @@ SUITES = [
     "training",
     "accuracy",
     "clients",
+    "online",
     "shards",
     "width",
     "relations",

@@ -7,7 +7,7 @@ from typing import TypeVar
 from graphtap_kernels.runtime import stopping
 
 Result = TypeVar("Result")
-MAX_SECONDS = 0.006  # Of CPU time, in which the loop serves nobody else.
+MAX_SECONDS = 0.01  # Of CPU time, in which the loop serves nobody else.
 
 
 class NeedsThread(stopping.Stopped):

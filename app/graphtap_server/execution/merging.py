@@ -21,7 +21,7 @@ Result = TypeVar("Result")
 Answer = Callable[[list[Item]], Sequence[Result]]  # A result for each item.
 
 MAX_MEMBERS = 64
-INLINE_SECONDS = inline.MAX_SECONDS / 4  # A longer request gains from the other cores.
+INLINE_SECONDS = 0.002  # A longer request gains from the other cores.
 
 
 class _Member(NamedTuple):
