@@ -5,7 +5,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 pytest.register_assert_rewrite("support")
-from support import servers  # noqa: E402
+from support import clients, servers  # noqa: E402
 
 settings.register_profile(
     "quick",
@@ -78,6 +78,13 @@ def client(server, device):
 @pytest.fixture
 def cpu(server):
     return server("cpu")
+
+
+@pytest.fixture(params=["sync", "async"])
+def connect(request):
+    """`graphtap.connect`, and then the async client with its calls waited for."""
+    with clients.connector(request.param) as connect:
+        yield connect
 
 
 @pytest.fixture(scope="session")

@@ -2,11 +2,11 @@
 
 from graphtap.batch import Batch, Block
 from graphtap.changes import Changes
-from graphtap.client import Client, connect
+from graphtap.client import AsyncClient, Client, connect, connect_async
 from graphtap.embedded import local
-from graphtap.graph import Graph
+from graphtap.graph import AsyncGraph, Graph
 from graphtap.ingest.declared import Edges, Members, Nodes
-from graphtap.loader import Loader
+from graphtap.loader import AsyncLoader, Loader
 from graphtap.protocol.errors import (
     AlreadyExists,
     Conflict,
@@ -24,6 +24,9 @@ from graphtap.protocol.errors import (
 
 __all__ = [
     "AlreadyExists",
+    "AsyncClient",
+    "AsyncGraph",
+    "AsyncLoader",
     "Batch",
     "Block",
     "Changes",
@@ -45,5 +48,6 @@ __all__ = [
     "Unavailable",
     "VersionGone",
     "connect",
+    "connect_async",
     "local",
 ]

@@ -32,19 +32,32 @@ class Changes(Generic[Handle]):
     def __init__(
         self,
         count: Callable[[Any, Any], int],
-        send: Callable[[list[Message]], Handle] | None = None,
+        send: Callable[[list[Message]], Any] | None = None,
+        is_async: bool = False,
     ) -> None:
-        self._count, self._send = count, send
+        self._count, self._send, self._is_async = count, send, is_async
         self.messages: list[Message] = []
         self._is_over = False
 
     def __enter__(self) -> Self:
+        if self._is_async:
+            raise TypeError("An async client's changes need `async with graph.changes()`.")
         return self
 
     def __exit__(self, kind: object, *_: object) -> None:
         self._is_over = True
         if kind is None and self._send:
             self.graph = self._send(self.messages)
+
+    async def __aenter__(self) -> Self:
+        if not self._is_async:
+            raise TypeError("A blocking client's changes need `with`. Or use connect_async.")
+        return self
+
+    async def __aexit__(self, kind: object, *_: object) -> None:
+        self._is_over = True
+        if kind is None and self._send:
+            self.graph = await self._send(self.messages)
 
     def _add(self, op: str, **fields: Any) -> None:
         if self._is_over:

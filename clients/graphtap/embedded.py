@@ -13,6 +13,7 @@ from typing import Any
 
 from graphtap.client import Client
 from graphtap.protocol.errors import GraphtapError, Unavailable
+from graphtap.transport.network import finish
 
 SERVER_COMMAND = (sys.executable, "-P", "-m", "graphtap_server")
 
@@ -59,7 +60,7 @@ def local(*, shared_memory: bool = True, **settings: Any) -> Client:
     client._on_close = weakref.finalize(client, _stop, server, os.getpid(), settings)
     while server.poll() is None:
         try:
-            client.servers.on_any(lambda connection: connection.send("GET", "/readyz"))
+            finish(client.servers.on_any(lambda connection: connection.send("GET", "/readyz")))
             return client
         except Unavailable:
             time.sleep(0.02)

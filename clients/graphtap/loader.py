@@ -1,25 +1,29 @@
 """Epochs of batches. The server keeps no iterator: shuffling and prefetching happen here."""
 
+import asyncio
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Generator, Iterator
 from concurrent.futures import Future
+from contextlib import aclosing
 from functools import partial
 from types import SimpleNamespace
-from typing import Any, Generic, Literal, NamedTuple, TypedDict
+from typing import Any, ClassVar, Generic, Literal, NamedTuple, TypedDict, cast
 
 from typing_extensions import TypeVar
 
 from graphtap.batch import Batch, Device, Index
 from graphtap.epochs import Even, Plan, Schedule, at_least, from_every_rank
+from graphtap.protocol.calls import Call, LocalWork, within
 from graphtap.protocol.errors import DeadlineExceeded, GraphtapError, InvalidRequest, TooLarge
 from graphtap.protocol.inputs import Keys
+from graphtap.protocol.methods import Later, like, remote, started
 from graphtap.protocol.options import LinkOptions, MemberOptions, SampleOptions
 
 # Given input positions, the batch size and each batch's random seed: batches, and how
 # large their reply was beside the size that the server advises.
-Fetch = Callable[[Index, int, list[int]], tuple[list[Batch], float]]
+Fetch = Callable[[Index, int, list[int]], Call[tuple[list[Batch], float]]]
 Result = TypeVar("Result")
 Item = TypeVar("Item", default=Any)
 
@@ -46,6 +50,7 @@ class LoaderOptions(TypedDict, total=False):
     world_size: int | None
     even: Even
     prefetch: int
+    timeout: float | None
 
 
 class OutputOptions(LoaderOptions, Generic[Item], total=False):
@@ -70,17 +75,14 @@ class MemberOutputOptions(MemberOptions, OutputOptions[Item]): ...
 # fmt: on
 
 
-class Loader(Generic[Item]):
-    """Each pass is a new epoch, and depends only on `random_seed` and the epoch's number.
-
-    `prefetch` is the number of requests kept in flight; 0 fetches each batch when it is due.
-    """
-
+class BaseLoader(Generic[Item]):
     def __init__(
         self,
+        run: Callable[[Call[Any]], Any],
         source: Source,
         *,
         prefetch: int = PREFETCH,
+        timeout: float | None = None,
         output: str = "batch",
         device: Device = None,
         transform: Callable[[Any], Item] | None = None,
@@ -92,9 +94,10 @@ class Loader(Generic[Item]):
             from graphtap.pyg_data import resolve_device
 
             device = None if device is None else resolve_device(device)
+        self._run, self._timeout = run, timeout
         self._source, self._schedule = source, Schedule(source.num_inputs, **schedule)
         # If it follows its graph: the source at a version, or at the newest.
-        self._source_at: Callable[[str | None], Source] | None = None
+        self._source_at: Callable[[str | None], Call[Source]] | None = None
         self._output, self._device, self.transform = output, device, transform
         self.batch_size = self._schedule.batch_size
         self.prefetch = at_least("prefetch", prefetch, 0)
@@ -125,20 +128,21 @@ class Loader(Generic[Item]):
         followed = {"version": self._source.version} if self._source_at else {}
         return self._schedule.shared() | own | followed
 
-    def _follow(self, source_at: Callable[[str | None], Source]) -> None:
-        source = source_at(None)
+    def _follow(self, source_at: Callable[[str | None], Call[Source]]) -> Call[None]:
+        source = yield from source_at(None)
         if (
             self._schedule.spans_the_group
             and (first := from_every_rank(source.version)[0]) != source.version
         ):
-            source = source_at(first)
+            source = yield from source_at(first)
         self._source, self._schedule.num_inputs = source, source.num_inputs
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    @remote
+    def load_state_dict(self, state: dict[str, Any]) -> Call[None]:
         """The next pass goes on where the saved loader was."""
         may_differ = ["random_seed", "world_size", "epoch", "consumed", "version"]
         if self._source_at and state["consumed"]:
-            self._source = self._source_at(state.get("version"))
+            self._source = yield from within(self._timeout, self._source_at(state.get("version")))
             self._schedule.num_inputs = self._source.num_inputs
         elif self._source_at:
             may_differ += ["num_inputs", "inputs"]
@@ -150,13 +154,13 @@ class Loader(Generic[Item]):
         self._schedule.resume(state["random_seed"], state["world_size"])
         self._position = self.epoch, self._skip = state["epoch"], state["consumed"]
 
-    def __iter__(self) -> Iterator[Item]:
+    def _begin_pass(self) -> Call[list[int]]:
         if self._source_at and not self._skip:
-            self._follow(self._source_at)
+            yield from within(self._timeout, self._follow(self._source_at))
         self._schedule.begin_pass(self.epoch, self._source.checksum)
         self._position = self.epoch, self._skip
         self.epoch, self._skip, self._unstarted = self.epoch + 1, 0, list(self._position)
-        return self._batches(self._unstarted)
+        return self._unstarted
 
     @property
     def sampler(self) -> SimpleNamespace:
@@ -170,11 +174,12 @@ class Loader(Generic[Item]):
             self._unstarted[:] = self._position = epoch, 0
             self.epoch = epoch + 1
 
-    def _request(self, source: Source, plan: Plan, begin: int, end: int) -> deque[Any]:
+    def _request(self, source: Source, plan: Plan, begin: int, end: int) -> Call[deque[Any]]:
         (order, padding, random_seeds), size = plan, self.batch_size
         positions = order[begin * size : end * size]
         try:
-            batches, fullness = source.fetch(positions, size, random_seeds[begin:end])
+            fetch = source.fetch(positions, size, random_seeds[begin:end])
+            batches, fullness = yield from within(self._timeout, fetch)
         except (
             TooLarge,
             DeadlineExceeded,
@@ -183,7 +188,7 @@ class Loader(Generic[Item]):
                 raise
             self._max_per_request = min(self._max_per_request, half)
             part = partial(self._request, source, plan)
-            return part(begin, begin + half) + part(begin + half, end)
+            return (yield from part(begin, begin + half)) + (yield from part(begin + half, end))
         for number, batch in enumerate(batches, begin):
             own = slice(number * size, (number + 1) * size)
             ids = order[own].copy() if source.input_ids is None else source.input_ids[order[own]]
@@ -193,40 +198,111 @@ class Loader(Generic[Item]):
         fitting = min(int(len(batches) / fullness), 16 * len(batches))
         if len(batches) >= self._batches_per_request or fitting < len(batches):
             self._batches_per_request = max(fitting, 1)
-        return deque(
-            each.to_pyg(self._device) if self._output == "pyg" else each for each in batches
-        )
+        if self._output == "pyg":
+            batches = yield LocalWork(lambda: [each.to_pyg(self._device) for each in batches])
+        return deque(batches)
 
-    def _batches(self, start: list[int]) -> Iterator[Item]:
-        epoch, consumed = start
+
+class _Pass(Generic[Item]):
+    """One epoch's requests and batches. Its driver waits for each of `requests` in turn."""
+
+    def __init__(
+        self, loader: BaseLoader[Item], start: list[int], launch: Callable[[Call[Any]], Any]
+    ) -> None:
+        self._loader, self._launch, self._source = loader, launch, loader._source
+        self._epoch, self._consumed = start
         start.clear()
-        plan, pid, requested = self._schedule.plan(epoch), os.getpid(), consumed
-        source = self._source
-        in_flight: deque[Future[deque[Any]]] = deque()
+        self._plan, self._requested = loader._schedule.plan(self._epoch), self._consumed
+        self.in_flight: deque[Any] = deque()
 
-        def top_up(count: int) -> None:
-            nonlocal requested
-            while len(in_flight) < count and (left := len(plan[2]) - requested) > 0:
-                # Towards the end requests shrink, so that every worker stays busy to the last.
-                share = -(-left // 2) if self.prefetch else 1
-                begin = requested
-                requested += min(self._batches_per_request, self._max_per_request, share)
-                in_flight.append(_in_background(self._request, source, plan, begin, requested))
+    def _top_up(self, count: int) -> None:
+        loader = self._loader
+        while len(self.in_flight) < count and (left := len(self._plan[2]) - self._requested) > 0:
+            # Towards the end requests shrink, so that every worker stays busy to the last.
+            share, begin = -(-left // 2) if loader.prefetch else 1, self._requested
+            self._requested += min(loader._batches_per_request, loader._max_per_request, share)
+            call = loader._request(self._source, self._plan, begin, self._requested)
+            self.in_flight.append(self._launch(call))
 
-        top_up(max(self.prefetch, 1))
-        while in_flight:
+    def requests(self) -> Iterator[Any]:
+        loader, pid = self._loader, os.getpid()
+        self._top_up(max(loader.prefetch, 1))
+        while self.in_flight:
             if os.getpid() != pid:
                 raise GraphtapError("This pass began before a fork. Iterate over the loader anew.")
-            ready = in_flight.popleft().result()
-            top_up(min(self.prefetch, 1))
-            while ready:
-                consumed += 1
-                self._position = epoch, consumed
-                yield self.transform(ready.popleft()) if self.transform else ready.popleft()
-                # By now the last reply is dropped, so its release travels with this request.
-                top_up(self.prefetch)
-            top_up(1)
-        self._position = self.epoch, self._skip
+            yield self.in_flight.popleft()
+            self._top_up(1)
+        loader._position = loader.epoch, loader._skip
+
+    def hand_out(self, ready: deque[Any]) -> Iterator[Item]:
+        loader = self._loader
+        self._top_up(min(loader.prefetch, 1))
+        while ready:
+            self._consumed += 1
+            loader._position = self._epoch, self._consumed
+            yield loader.transform(ready.popleft()) if loader.transform else ready.popleft()
+            # By now the last reply is dropped, so its release travels with this request.
+            self._top_up(loader.prefetch)
+
+
+class Loader(BaseLoader[Item]):
+    """Each pass is a new epoch, and depends only on `random_seed` and the epoch's number.
+
+    `prefetch` is the number of requests kept in flight; 0 fetches each batch when it is due.
+    """
+
+    def __iter__(self) -> Iterator[Item]:
+        return self._batches(self._run(self._begin_pass()))
+
+    def _batches(self, start: list[int]) -> Iterator[Item]:
+        epoch = _Pass(self, start, partial(_in_background, self._run))
+        for request in epoch.requests():
+            yield from epoch.hand_out(request.result())
+
+
+class AsyncLoader(BaseLoader[Item]):
+    """A `Loader` for `async for`. Leaving a pass cancels the requests that it had in flight."""
+
+    _is_async: ClassVar[Literal[True]] = True
+
+    async def __aiter__(self) -> AsyncIterator[Item]:
+        start = await self._run(self._begin_pass())
+        epoch = _Pass(self, start, lambda call: asyncio.create_task(self._run(call)))
+        try:
+            for request in epoch.requests():
+                for item in epoch.hand_out(await request):
+                    yield item
+                    del item
+        finally:
+            for request in epoch.in_flight:
+                request.cancel()
+            await asyncio.gather(*epoch.in_flight, return_exceptions=True)
+
+
+class NewLoader(Generic[Item]):
+    """Await it for the `AsyncLoader`, or go straight through one epoch with `async for`."""
+
+    def __init__(self, making: Later[AsyncLoader[Item]]) -> None:
+        self._making = making
+
+    def __await__(self) -> Generator[Any, None, AsyncLoader[Item]]:
+        return self._making.__await__()
+
+    async def __aiter__(self) -> AsyncIterator[Item]:
+        async with aclosing(cast(AsyncGenerator[Item, None], aiter(await self))) as items:
+            async for item in items:
+                yield item
+                del item
+
+
+def makes_loader(method: Callable[..., Call[BaseLoader[Any]]]) -> Any:
+    """As `remote_overloads`, but the loader keeps `timeout` for each of its requests."""
+
+    def run(*args: Any, **kwargs: Any) -> Any:
+        made = args[0]._run(within(kwargs.get("timeout"), started(method, args, kwargs)))
+        return NewLoader(made) if args[0]._is_async else made
+
+    return like(method, run)
 
 
 def _in_background(work: Callable[..., Result], *arguments: Any) -> Future[Result]:

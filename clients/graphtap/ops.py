@@ -1,17 +1,18 @@
 """`client.ops`: operations on arrays that travel with the request."""
 
 from collections.abc import Sequence
-from typing import Any, Unpack
+from typing import Any, ClassVar, Literal, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from graphtap.batch import Index
 from graphtap.protocol.arrays import AnyArray
-from graphtap.protocol.calls import Call, Operation, Shell, blocking, results, send
+from graphtap.protocol.calls import Call, Operation, Shell, results, send
 from graphtap.protocol.declaration import request_fields
 from graphtap.protocol.frames import Message
 from graphtap.protocol.inputs import as_array, as_arrays, as_lists
+from graphtap.protocol.methods import remote
 from graphtap.protocol.options import AttentionOptions, MeanOptions, Reduction
 
 Arrays = ArrayLike | Sequence[ArrayLike]
@@ -26,9 +27,9 @@ class Ops:
     def __init__(self, client: Shell) -> None:
         self._run = client._run
 
-    @blocking
+    @remote
     def reindex(
-        self, x: ArrayLike, neighbors: Arrays, count: Arrays
+        self, x: ArrayLike, neighbors: Arrays, count: Arrays, *, timeout: float | None = None
     ) -> Call[tuple[AnyArray, AnyArray, AnyArray]]:
         """`src, dst, nodes`, where `x[i]` has the next `count[i]` of `neighbors`.
 
@@ -41,37 +42,48 @@ class Ops:
             fields[name] = [as_array(name, each) for each in (given if several else [given])]
         return _call("reindex", fields, "src", "dst", "nodes")
 
-    @blocking
+    @remote
     def compact(
-        self, indptr: ArrayLike, indices: ArrayLike, vertices: ArrayLike
+        self,
+        indptr: ArrayLike,
+        indices: ArrayLike,
+        vertices: ArrayLike,
+        *,
+        timeout: float | None = None,
     ) -> Call[tuple[AnyArray, AnyArray]]:
         """The square CSR whose row r is that of `vertices[r]`. Entries keep their order."""
         arrays = as_arrays(indptr=indptr, indices=indices, vertices=vertices)
         return _call("compact", arrays, "indptr", "indices")
 
-    @blocking
+    @remote
     def segment_reduce(
         self,
         values: ArrayLike,
         sizes: ArrayLike,
         reduce: Reduction,
         weights: ArrayLike | None = None,
+        *,
+        timeout: float | None = None,
     ) -> Call[AnyArray]:
         """Reduce consecutive runs of rows. An empty one gives 0."""
         arrays = as_arrays(values=values, sizes=sizes, weights=weights)
         return _call("segment_reduce", arrays | {"reduce": reduce})
 
-    @blocking
-    def segment_softmax(self, values: ArrayLike, sizes: ArrayLike) -> Call[AnyArray]:
+    @remote
+    def segment_softmax(
+        self, values: ArrayLike, sizes: ArrayLike, *, timeout: float | None = None
+    ) -> Call[AnyArray]:
         """Softmax down each column of each run of rows."""
         return _call("segment_softmax", as_arrays(values=values, sizes=sizes))
 
-    @blocking
-    def broadcast(self, values: ArrayLike, sizes: ArrayLike) -> Call[AnyArray]:
+    @remote
+    def broadcast(
+        self, values: ArrayLike, sizes: ArrayLike, *, timeout: float | None = None
+    ) -> Call[AnyArray]:
         """Row i of `values`, `sizes[i]` times."""
         return _call("broadcast", as_arrays(values=values, sizes=sizes))
 
-    @blocking
+    @remote
     def segment_topk(
         self,
         values: ArrayLike,
@@ -79,6 +91,8 @@ class Ops:
         k: int,
         by: int | None = None,
         descending: bool = True,
+        *,
+        timeout: float | None = None,
     ) -> Call[tuple[AnyArray, Index]]:
         """Each run's best k rows by column `by`, or with None each column's best k values.
 
@@ -88,7 +102,7 @@ class Ops:
         fields = as_arrays(values=values, sizes=sizes) | {"k": k, "by": by}
         return _call("segment_topk", fields | {"descending": descending}, "values", "indices")
 
-    @blocking
+    @remote
     def sparse_segment_reduce(
         self,
         data: ArrayLike,
@@ -96,13 +110,15 @@ class Ops:
         segment_ids: ArrayLike,
         reduce: Reduction,
         num_segments: int | None = None,
+        *,
+        timeout: float | None = None,
     ) -> Call[AnyArray]:
         """Reduce the rows `data[indices]` by their sorted `segment_ids`."""
         fields = as_arrays(data=data, indices=indices, segment_ids=segment_ids)
         fields |= {"reduce": reduce, "num_segments": num_segments}
         return _call("sparse_segment_reduce", fields)
 
-    @blocking
+    @remote
     def sparse_segment_shape(
         self,
         data_shape: Sequence[int],
@@ -112,6 +128,7 @@ class Ops:
         indices: ArrayLike | None = None,
         segment_ids: ArrayLike | None = None,
         num_segments: int | None = None,
+        timeout: float | None = None,
     ) -> Call[tuple[tuple[int, ...], bool]]:
         """The result's shape, and whether it is exact: it is, given either of the last two."""
         fields = as_arrays(indices=indices, segment_ids=segment_ids)
@@ -120,31 +137,47 @@ class Ops:
         shape, exact = yield from _call("sparse_segment_shape", fields, "shape", "exact")
         return tuple(shape), exact
 
-    @blocking
-    def mean_aggregate(self, x: ArrayLike, **options: Unpack[MeanOptions]) -> Call[AnyArray]:
+    @remote
+    def mean_aggregate(
+        self, x: ArrayLike, *, timeout: float | None = None, **options: Unpack[MeanOptions]
+    ) -> Call[AnyArray]:
         """For `x` of [N, K, F]: the mean over K of `activation(dropout(x @ w.T + b))`."""
         return _call("mean_aggregate", as_arrays(x=x) | request_fields(options, MeanOptions))
 
-    @blocking
+    @remote
     def mean_aggregate_backward(
-        self, x: ArrayLike, grad_y: ArrayLike, **options: Unpack[MeanOptions]
+        self,
+        x: ArrayLike,
+        grad_y: ArrayLike,
+        *,
+        timeout: float | None = None,
+        **options: Unpack[MeanOptions],
     ) -> Call[Gradients]:
         """The gradient of `sum(y * grad_y)` for each array given, by its name."""
         fields = as_arrays(x=x, grad_y=grad_y) | request_fields(options, MeanOptions)
         return _call("mean_aggregate_backward", fields)
 
-    @blocking
+    @remote
     def attention_aggregate(
-        self, x: ArrayLike, **options: Unpack[AttentionOptions]
+        self, x: ArrayLike, *, timeout: float | None = None, **options: Unpack[AttentionOptions]
     ) -> Call[AnyArray]:
         """A graph attention layer over `edge_index` or a dense `bias_mat`."""
         fields = as_arrays(x=x) | request_fields(options, AttentionOptions)
         return _call("attention_aggregate", fields)
 
-    @blocking
+    @remote
     def attention_aggregate_backward(
-        self, x: ArrayLike, grad_y: ArrayLike, **options: Unpack[AttentionOptions]
+        self,
+        x: ArrayLike,
+        grad_y: ArrayLike,
+        *,
+        timeout: float | None = None,
+        **options: Unpack[AttentionOptions],
     ) -> Call[Gradients]:
         """The gradient of `sum(y * grad_y)` for each float array given, by its name."""
         fields = as_arrays(x=x, grad_y=grad_y) | request_fields(options, AttentionOptions)
         return _call("attention_aggregate_backward", fields)
+
+
+class AsyncOps(Ops):
+    _is_async: ClassVar[Literal[True]] = True

@@ -8,8 +8,9 @@ import pytest
 
 import graphtap
 from graphtap.protocol import calls
-from graphtap.protocol.calls import Reply, call_of
+from graphtap.protocol.calls import Reply
 from graphtap.protocol.errors import ViewGone
+from graphtap.protocol.methods import call_of
 from graphtap.protocol.schema import GraphInfo, TypeSchema
 
 INFO = GraphInfo(
@@ -91,5 +92,5 @@ def test_reuse_uploads_only_what_a_server_lacks(sdk):
 
     assert isinstance((call := started()).send(INFO), calls.IsEverywhere)
     assert result(call, True).version == "v1"
-    change = started().throw(graphtap.NotFound())
+    change = (call := started()).send(call.throw(graphtap.NotFound()).work())
     assert (change.method, change.builds_on_version) == ("PUT", False)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import graphtap
-from graphtap import Batch, Block, Edges, Graph, Loader, Members, Nodes
+from graphtap import AsyncGraph, AsyncLoader, Batch, Block, Edges, Graph, Loader, Members, Nodes
 
 Array = NDArray[Any]
 Index = NDArray[np.int64]
@@ -123,3 +123,32 @@ def changes(graph: Graph, client: graphtap.Client, x: Array) -> None:
     assert_type(client.append("shop", "views.csv", on_missing="skip"), Graph)
     assert_type(client.graph("shop", follow=True), Graph)
     graph.expire(before=5, time="t")  # type: ignore[call-arg]
+
+
+async def serving(x: Array) -> None:
+    async with graphtap.connect_async("localhost:8470", token="t") as client:
+        graph = await client.graph("shop", follow=True, timeout=1)
+        assert_type(graph, AsyncGraph)
+        assert_type(await client.graphs(), list[AsyncGraph])
+        assert_type(await client.load_graph("g", "edges.csv", verbose=True), AsyncGraph)
+        assert_type(await client.ops.segment_topk(x, [2, 1], k=1), tuple[Array, Index])
+    batch = await graph.sample(keys=("customer", ["c42"]), num_neighbors=[5], timeout=0.05)
+    assert_type(batch, Batch)
+    assert_type(batch.found, NDArray[np.bool_])
+    assert_type(await graph.subgraph([[4, 3], [1]]), list[Batch])
+    assert_type(await graph.random_walk([0], 8, return_e_id=True), tuple[Index, Index])
+    assert_type(await graph.readout("x", "mean"), Array)
+    assert_type(await graph.view(exclude_edges=[0]), AsyncGraph)
+    assert_type(await graph.add_edges([0], [1]), AsyncGraph)
+    async with graph.changes(timeout=1) as change:
+        change.remove_nodes([0])
+    assert_type(change.graph, AsyncGraph)
+    loader = await graph.loader(None, [2], transform=count, timeout=5)
+    assert_type(loader, AsyncLoader[int])
+    await loader.load_state_dict(loader.state_dict())
+    async for links in graph.link_loader(None, [2], negatives=1):
+        assert_type(links, Batch)
+    count(graph.sample([0], [2]))  # type: ignore[arg-type]
+    graph.degrees()  # type: ignore[unused-coroutine]
+    list(loader)  # type: ignore[call-overload]
+    await graph.sample([0], [2], on_missing="add")  # type: ignore[arg-type]

@@ -132,6 +132,7 @@ class LoadArguments(LoadOptions):
     _: KW_ONLY
     if_exists: IfExists = "replace"
     verbose: bool = False
+    timeout: float | None = None
 
 
 @dataclass
@@ -142,6 +143,7 @@ class AppendArguments(LoadOptions):
     path: Tables[Edges] | ByType[Tables[Edges]] | None = None
     _: KW_ONLY
     change_id: str | None = None
+    timeout: float | None = None
 
 
 TEXT_OPTIONS = {each.name: each.metadata["text"] for each in fields(LoadOptions) if each.metadata}

@@ -1,6 +1,5 @@
 """PyG's graphs, as the arguments of `create_graph`."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -11,6 +10,7 @@ from torch_geometric.data import Batch, TemporalData
 
 from graphtap.protocol.errors import InvalidRequest
 from graphtap.protocol.inputs import as_array
+from graphtap.protocol.methods import warn_caller
 
 STRUCTURE = {"edge_index", "adj_t", "adj", "num_nodes"}
 LINK_LABELS = "edge_label", "pos_edge_label", "neg_edge_label"
@@ -149,9 +149,8 @@ def from_pyg(data: Any, said: Owners) -> dict[str, Any]:
     graph = (_typed if hasattr(data, "edge_types") else _ordinary)(data, said, left_out)
     if names := sorted(set(left_out)):
         are_links = any(name.removesuffix("_index") in LINK_LABELS for name in names)
-        warnings.warn(
+        warn_caller(
             f"{' and '.join(names)} were left out, as they are no columns of nodes or edges."
             + " Give labelled links to link_loader, as pairs= and labels=." * are_links,
-            stacklevel=3,
         )
     return graph

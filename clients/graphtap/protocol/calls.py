@@ -3,15 +3,19 @@
 A request's error is thrown into it. It does no I/O, so a sync or an async shell can drive it.
 """
 
-import inspect
+import time
 from collections.abc import Callable, Generator
-from functools import wraps
-from typing import Any, NamedTuple, ParamSpec, Protocol, TypeAlias, TypeVar, get_args
+from contextlib import AbstractContextManager
+from numbers import Real
+from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar, cast
 
+from graphtap.protocol.errors import InvalidRequest
 from graphtap.protocol.frames import Layout, Message
 
-P = ParamSpec("P")
 T = TypeVar("T")
+
+MAX_TIMEOUT = 1e6  # Seconds. Any more count as no limit, since sockets cannot wait that long.
+EARLY_TIMER_SECONDS = 0.02  # A timer may fire a tick of the system's clock too soon.
 
 
 class Operation(NamedTuple):
@@ -60,13 +64,44 @@ class Commit(NamedTuple):
     message: Message
 
 
+class LocalWork(NamedTuple):
+    """Gets the result of work that is too slow for an event loop, such as reading files."""
+
+    work: Callable[[], Any]
+
+
+class Deadline(NamedTuple):
+    at: float  # By `time.monotonic`.
+    timeout: float
+
+    @property
+    def left(self) -> float:
+        return self.at - time.monotonic()
+
+    @property
+    def has_passed(self) -> bool:
+        return self.left < EARLY_TIMER_SECONDS
+
+    def __str__(self) -> str:
+        return f"The call took too long for its timeout of {self.timeout:g} s."
+
+
+class Limited(NamedTuple):
+    """Another request, which raises `DeadlineExceeded` unless it is answered in time."""
+
+    request: "Request"
+    deadline: Deadline
+
+
 class Reply(NamedTuple):
     message: Message
     size: int
     advice: int  # The size that the server would like replies to have.
 
 
-Request: TypeAlias = Operation | Describe | IsEverywhere | Broadcast | Change | Commit
+Request: TypeAlias = (
+    Operation | Describe | IsEverywhere | Broadcast | Change | Commit | LocalWork | Limited
+)
 Call: TypeAlias = Generator[Request, Any, T]
 
 
@@ -76,7 +111,11 @@ class Shell(Protocol):
     urls: list[str]
     seen: dict[str, str]  # The latest version of each graph that it has come across.
 
-    def _run(self, call: Call[T]) -> T: ...
+    def _run(self, call: Call[Any]) -> Any:
+        """The call's result, or for an async client a coroutine that gives it."""
+
+    def _blocking(self) -> AbstractContextManager["Shell"]:
+        """A client for `LocalWork` that makes calls of its own."""
 
 
 def send(operation: Operation) -> Call[Reply]:
@@ -90,21 +129,27 @@ def results(call: Call[Reply], *names: str) -> Call[Any]:
     return tuple(message[name] for name in names) if names else message["values"]
 
 
-def blocking(method: Callable[P, Call[T]]) -> Callable[P, T]:
-    """Make a method give its call's result, by way of its owner's `_run`."""
+def within(seconds: float | None, call: Call[T]) -> Call[T]:
+    """The call, with one deadline for all its requests."""
+    if seconds is None or checked_timeout(seconds) is None:
+        return (yield from call)
+    deadline = Deadline(time.monotonic() + seconds, seconds)
+    try:
+        request = next(call)
+        while True:
+            try:
+                answer = yield Limited(request, deadline)
+            except BaseException as error:
+                request = call.throw(error)
+            else:
+                request = call.send(answer)
+    except StopIteration as done:
+        return cast(T, done.value)
 
-    @wraps(method)
-    def run(*args: Any, **kwargs: Any) -> Any:
-        return args[0]._run(method(*args, **kwargs))
 
-    signature = inspect.signature(method)
-    result = get_args(signature.return_annotation)[-1]
-    run.__annotations__ = method.__annotations__ | {"return": result}
-    vars(run)["__signature__"] = signature.replace(return_annotation=result)
-    return run
-
-
-def call_of(method: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Call[T]:
-    """The call that a bound `blocking` method would run, with nothing sent yet."""
-    call: Call[T] = method.__wrapped__(method.__self__, *args, **kwargs)  # type: ignore[attr-defined]
-    return call
+def checked_timeout(seconds: float | None) -> float | None:
+    if seconds is not None and not (isinstance(seconds, Real) and seconds > 0):
+        raise InvalidRequest(
+            f"timeout must be above 0 seconds, or None for no limit; got {seconds!r}."
+        )
+    return None if seconds is None or seconds > MAX_TIMEOUT else float(seconds)

@@ -74,7 +74,7 @@ class Unavailable(GraphtapError):
 
 
 class DeadlineExceeded(GraphtapError):
-    """The operation took longer than its timeout, and the server has stopped it."""
+    """The call took longer than its timeout. The server stops it, unless it is a change."""
 
     code, status = "deadline_exceeded", 504
 

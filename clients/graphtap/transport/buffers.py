@@ -100,6 +100,8 @@ class SharedBuffers:
             _everyone.add(self)
 
     def has_room(self) -> bool:
+        if not (self._held or self._forked):
+            return sys.platform == "linux"
         with _lock:
             held = [mapping.size for mapping in (*self._held.copy().values(), *self._forked)]
         return sys.platform == "linux" and len(held) < MAX_MAPPINGS and sum(held) < MAX_MAPPED_BYTES

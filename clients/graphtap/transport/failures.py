@@ -1,5 +1,6 @@
 """From a request that failed, to an error that says who failed it and what to do."""
 
+import json
 import ssl
 from typing import Any
 
@@ -7,12 +8,14 @@ import httpx
 
 from graphtap.protocol.errors import (
     BY_CODE,
+    DeadlineExceeded,
     GraphtapError,
     Overloaded,
     TooLarge,
     Unauthorized,
     Unavailable,
 )
+from graphtap.transport.http import NoConnection, Response
 
 BY_STATUS: dict[int, tuple[type[GraphtapError], str]] = {
     401: (Unauthorized, "Check what it asks of its callers."),
@@ -34,25 +37,29 @@ class Untrusted(Unavailable):
     """Waiting will not mend a certificate."""
 
 
-def without_reply(url: str, error: httpx.TransportError, silence: float | None) -> Unavailable:
+class Late(DeadlineExceeded):
+    """The server was still silent at the deadline, so the others should go first for a while."""
+
+
+def without_reply(url: str, error: OSError, silence: float | None) -> Unavailable:
     if isinstance(error.__cause__, ssl.SSLCertVerificationError):
         return Untrusted(f"{url} is not trusted ({error}). SSL_CERT_FILE names other authorities.")
-    if isinstance(error, httpx.ReadTimeout) and silence:
+    if isinstance(error, TimeoutError) and silence:
         return Unavailable(f"The request took too long: {url} was silent for {silence:g} s.")
-    kind = NotSent if isinstance(error, httpx.ConnectError) else Unavailable
+    kind = NotSent if isinstance(error, NoConnection) else Unavailable
     return kind(f"No reply from {url} ({error}). Is `graphtap serve` running there?")
 
 
-def error_in(url: str, response: httpx.Response) -> GraphtapError:
+def error_in(url: str, response: Response) -> GraphtapError:
     try:
-        body: Any = response.json()
+        body: Any = json.loads(response.content)
         return BY_CODE[body["code"]](body["message"])
     except (KeyError, TypeError, ValueError):
         return from_another(url, response)
 
 
-def from_another(url: str, response: httpx.Response) -> GraphtapError:
-    status, moved = response.status_code, response.headers.get("location")
+def from_another(url: str, response: Response) -> GraphtapError:
+    status, moved = response.status, response.headers.get(b"location", b"").decode("latin-1")
     hint = f"It points to {moved[:200]!r}." if moved else "Check that the URL leads to graphtap."
     kind, hint = BY_STATUS.get(status, (GraphtapError, hint))
     said = f"{status} {httpx.codes.get_reason_phrase(status)}".strip()

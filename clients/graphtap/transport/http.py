@@ -1,45 +1,61 @@
-"""An httpx transport that reads a large body straight into its buffer.
+"""HTTP/1.1 to one origin, reading a large body straight into its buffer.
 
-httpx's own transport reads 64 KB at a time and copies each piece twice. Here llhttp does the
-framing, by way of httptools, and only a frame of a declared length is read past it.
+httpx reads 64 KB at a time and copies each piece twice, and its requests and responses cost more
+than a small batch. Here llhttp does the framing, by way of httptools, and only a frame of a
+declared length is read past it.
 """
 
-import socket
 import ssl
-import sys
-from collections.abc import Callable, Iterable
-from contextlib import suppress
-from functools import cached_property
-from typing import NamedTuple, cast
+import time
+from collections.abc import Awaitable, Callable, Hashable, Iterable
+from functools import partial
+from typing import NamedTuple
 
 import httptools
 import httpx
 
 from graphtap.protocol.arrays import AnyArray
 from graphtap.protocol.wire import FRAME
+from graphtap.transport.network import Link, Network, Turns
 
 MAX_CONNECT_SECONDS = 10.0
-KEEPALIVE_SECONDS = 15
-FIRST_READ = 1 << 16
 CLOSED = ConnectionError, ssl.SSLEOFError, ssl.SSLZeroReturnError
 
 
-class Handling(NamedTuple):
-    """A request's `extensions["handling"]`."""
+class NoConnection(OSError):
+    """Nothing was sent."""
 
-    silence: float | None  # The seconds after which the server is given up,
-    is_at_work: Callable[[], bool] | None  # unless it shows by this that it is still there.
+
+class BadReply(OSError):
+    pass
+
+
+class Request(NamedTuple):
+    start: bytes  # The head, and a small body.
+    pieces: Iterable[bytes | memoryview] | None  # A large body.
     is_repeatable: bool
+    silence: float | None  # The seconds after which the server is given up,
+    is_at_work: Callable[[], Awaitable[bool]] | None  # unless it shows by this that it is there.
+    deadline: float | None  # By `time.monotonic`.
+
+    def patience(self) -> float | None:
+        if self.deadline is None:
+            return self.silence
+        if (left := self.deadline - time.monotonic()) <= 0:
+            raise TimeoutError("timed out")
+        return min(left, self.silence or left)
 
 
-class _Reply:
-    """Collects the first final response that httptools parses."""
+class Response:
+    """Collects the first final response that httptools parses. A frame is not in `content`."""
+
+    status, media_type, content = 0, "", b""
+    keep_alive = complete = False
+    frame: AnyArray
 
     def __init__(self) -> None:
         self.headers: dict[bytes, bytes] = {}
         self.body: list[bytes] = []
-        self.status = 0
-        self.keep_alive = self.complete = False
         self.parser = httptools.HttpResponseParser(self)
 
     def on_message_begin(self) -> None:
@@ -55,8 +71,10 @@ class _Reply:
             return
         if (status := self.parser.get_status_code()) < 200:  # RFC 9110, 15.2: another follows.
             self.headers = {}
-        else:
-            self.status, self.keep_alive = status, self.parser.should_keep_alive()
+            return
+        self.status, self.keep_alive = status, self.parser.should_keep_alive()
+        media_type = self.headers.get(b"content-type", b"").partition(b";")[0]
+        self.media_type = media_type.strip().lower().decode("latin-1")
 
     def on_body(self, piece: bytes) -> None:
         if not self.complete:
@@ -65,156 +83,135 @@ class _Reply:
     def on_message_complete(self) -> None:
         self.complete = bool(self.status)
 
-    @property
-    def media_type(self) -> str:
-        return (
-            self.headers.get(b"content-type", b"")
-            .partition(b";")[0]
-            .strip()
-            .lower()
-            .decode("latin-1")
-        )
-
-    def read_more(self, connection: socket.socket, is_at_work: Callable[[], bool] | None) -> None:
+    async def read_more(self, link: Link, request: Request) -> None:
         try:
-            data = connection.recv(FIRST_READ)
+            data = await link.receive(request.patience())
         except TimeoutError as error:
-            if error.errno is None and is_at_work and is_at_work():  # Not TCP's own time-out.
+            may_wait = error.errno is None and not self.status  # Not TCP's own time-out.
+            if may_wait and request.is_at_work and await request.is_at_work():
                 return
             raise
         if data:
-            self.parser.feed_data(data)
+            try:
+                self.parser.feed_data(data)
+            except (httptools.HttpParserError, httptools.HttpParserUpgrade) as error:
+                raise BadReply(str(error) or type(error).__name__) from error
         elif self.status and not self.headers.keys() & {b"content-length", b"transfer-encoding"}:
             self.complete = True
         else:
             raise ConnectionResetError("the server closed the connection")
 
 
-def _is_quiet(connection: socket.socket) -> bool:
-    """Whatever came while it was idle, such as a 408, would be taken for the next reply."""
-    connection.settimeout(0)
-    try:
-        connection.recv(1)
-    except (BlockingIOError, ssl.SSLWantReadError):
-        return True
-    except OSError:
-        pass
-    connection.close()
-    return False
+class _Pool(NamedTuple):
+    idle: list[Link]
+    turns: Turns | None
+
+    def kept(self) -> Link | None:
+        try:
+            while not (link := self.idle.pop()).is_quiet():
+                link.close()
+        except IndexError:
+            return None
+        return link
+
+    def close(self) -> None:
+        while link := self.kept():
+            link.close()
 
 
-class Transport(httpx.BaseTransport):
-    """For one origin. A frame comes back as `response.extensions["frame"]`, not as content."""
+class Transport:
+    """Every failure is an `OSError`."""
 
     def __init__(self, url: httpx.URL, allocate: Callable[[int], AnyArray]) -> None:
         self._url, self._allocate = url, allocate
-        self._idle: list[socket.socket] = []
+        self._pools: dict[Hashable, _Pool] = {}
+        self._tls: ssl.SSLContext | None = None
+        self.is_closed = False
 
-    @cached_property
-    def _tls(self) -> ssl.SSLContext:
-        return httpx.create_ssl_context()
-
-    def _connect(self, timeout: float | None) -> socket.socket:
-        secure, host = self._url.scheme == "https", self._url.raw_host.decode()
-        address = host, self._url.port or (443 if secure else 80)
+    async def _connect(self, network: Network, request: Request) -> Link:
+        if self._url.scheme == "https" and not self._tls:
+            self._tls = await network.compute(httpx.create_ssl_context)
+        host, port = self._url.raw_host.decode(), self._url.port or (443 if self._tls else 80)
         try:
-            wait = min(timeout or MAX_CONNECT_SECONDS, MAX_CONNECT_SECONDS)
-            connection = socket.create_connection(address, wait)
-            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
-            connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, True)
-            if sys.platform == "linux":  # By default a dead connection shows only after two hours.
-                for option in (socket.TCP_KEEPIDLE, socket.TCP_KEEPINTVL):
-                    connection.setsockopt(socket.IPPROTO_TCP, option, KEEPALIVE_SECONDS)
-            return self._tls.wrap_socket(connection, server_hostname=host) if secure else connection
+            wait = min(request.patience() or MAX_CONNECT_SECONDS, MAX_CONNECT_SECONDS)
+            return await network.connect(host, port, self._tls, wait)
         except OSError as error:
-            raise httpx.ConnectError(str(error)) from error
+            raise NoConnection(str(error)) from error
 
-    def _kept(self) -> socket.socket | None:
-        with suppress(IndexError):
-            while not _is_quiet(connection := self._idle.pop()):
+    def _pool(self, network: Network) -> _Pool:
+        if pool := self._pools.get(scope := network.scope()):
+            return pool
+        for ended in filter(network.is_over, list(self._pools)):
+            self._pools.pop(ended, None)
+        return self._pools.setdefault(scope, _Pool([], network.turns()))
+
+    def turns(self, network: Network) -> Turns | None:
+        return self._pool(network).turns
+
+    async def send(self, network: Network, request: Request) -> Response:
+        # A kept connection may close at any moment, and then nobody knows what the server did.
+        if request.is_repeatable and (kept := self._pool(network).kept()):
+            try:
+                return await self._exchange(network, kept, request)
+            except CLOSED:
                 pass
-            return connection
-        return None
+        return await self._exchange(network, await self._connect(network, request), request)
 
-    def handle_request(self, request: httpx.Request) -> httpx.Response:
-        handling: Handling = request.extensions["handling"]
+    async def _exchange(self, network: Network, link: Link, request: Request) -> Response:
+        reply, pool = Response(), self._pool(network)
         try:
-            # A kept connection may close at any moment, and then nobody knows what the server did.
-            if handling.is_repeatable and (kept := self._kept()):
-                with suppress(*CLOSED):
-                    return self._exchange(kept, request, handling)
-            return self._exchange(self._connect(handling.silence), request, handling)
-        except TimeoutError as error:
-            raise httpx.ReadTimeout(str(error)) from error
-        except (OSError, httptools.HttpParserError, httptools.HttpParserUpgrade) as error:
-            raise httpx.NetworkError(str(error) or type(error).__name__) from error
-
-    def _exchange(
-        self, connection: socket.socket, request: httpx.Request, handling: Handling
-    ) -> httpx.Response:
-        reply, is_sent = _Reply(), False
-        try:
-            connection.settimeout(handling.silence)
-            with suppress(*CLOSED):  # RFC 9112, 9.5: a refusal may have come before the end.
-                _send(connection, request)
-                is_sent = True
+            is_sent = await _send(network, link, request)
             while not reply.status:
-                reply.read_more(connection, handling.is_at_work)
+                await reply.read_more(link, request)
             is_frame = reply.media_type == FRAME
             length = reply.headers.get(b"content-length") if is_frame else None
             while not (reply.complete or length):
-                reply.read_more(connection, None)
-            content, extensions = (
-                b"".join(reply.body),
-                dict[str, object](media_type=reply.media_type),
-            )
+                await reply.read_more(link, request)
+            content = b"".join(reply.body)
             if is_frame:
-                frame = self._allocate(int(length or len(content)))
-                _fill(frame.data, content, connection)
-                content, extensions["frame"] = b"", frame
-        except BaseException:
-            connection.close()
+                reply.frame = self._allocate(int(length or len(content)))
+                await _fill(reply.frame.data, content, link, request)
+            else:
+                reply.content = content
+        except BaseException:  # Also a cancellation: no reply is left to be read by another call.
+            link.close()
             raise
         finally:
             del reply.parser  # It and the reply refer to each other.
-        if reply.keep_alive and is_sent and handling.is_repeatable:
-            self._idle.append(connection)
+        if reply.keep_alive and is_sent and request.is_repeatable and not self.is_closed:
+            pool.idle.append(link)
         else:
-            connection.close()
-        stream = httpx.ByteStream(content)
-        return httpx.Response(
-            reply.status, headers=reply.headers, stream=stream, extensions=extensions
-        )
+            link.close()
+        return reply
+
+    def drop_idle(self) -> None:
+        for pool in list(self._pools.values()):
+            pool.close()
 
     def close(self) -> None:
-        while self._idle:
-            self._idle.pop().close()
+        self.is_closed = True
+        self.drop_idle()
 
 
-def _send(connection: socket.socket, request: httpx.Request) -> None:
-    lines = [b"%s %s HTTP/1.1" % (request.method.encode(), request.url.raw_path)]
-    lines += [b"%s: %s" % header for header in request.headers.raw]
-    pieces = iter(cast(Iterable[bytes], request.stream))
-    connection.sendall(b"\r\n".join([*lines, b"", next(pieces, b"")]))
-    for piece in pieces:
-        connection.sendall(piece)
+async def _send(network: Network, link: Link, request: Request) -> bool:
+    """Whether all of it went. RFC 9112, 9.5: a refusal may have come before the end."""
+    try:
+        await link.send(request.start, request.patience())
+        if request.pieces is not None:
+            # Making a piece may read files, which the caller removes as soon as this returns.
+            make = partial(next, iter(request.pieces), None)
+            while (piece := await network.compute(make, must_end=True)) is not None:
+                await link.send(piece, request.patience())
+    except CLOSED:
+        return False
+    return True
 
 
-def _fill(target: memoryview, start: bytes, connection: socket.socket) -> None:
+async def _fill(target: memoryview, start: bytes, link: Link, request: Request) -> None:
     filled = len(start)
     target[:filled] = start
     while filled < len(target):
-        # macOS refuses to receive into 2 GiB or more.
-        if not (count := connection.recv_into(target[filled : filled + (1 << 30)])):
+        room = target[filled : filled + (1 << 30)]  # macOS refuses to receive into 2 GiB or more.
+        if not (count := await link.receive_into(room, request.patience())):
             raise ConnectionResetError("the reply was cut off")
         filled += count
-
-
-class CookielessClient(httpx.Client):
-    """The API has no cookies, and looking for them is a tenth of a small request's time."""
-
-    class _NoCookies(httpx.Cookies):
-        def extract_cookies(self, response: httpx.Response) -> None:
-            pass
-
-    cookies = _NoCookies()  # type: ignore[override]

@@ -8,14 +8,15 @@ import random
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
-from typing import cast
+from typing import TypeAlias, cast
 
 from graphtap.protocol import calls
 from graphtap.protocol.calls import Reply, T
 from graphtap.protocol.errors import (
     Damaged,
+    DeadlineExceeded,
     GraphtapError,
     InvalidRequest,
     NotFound,
@@ -25,8 +26,9 @@ from graphtap.protocol.errors import (
 )
 from graphtap.protocol.frames import Layout, Message
 from graphtap.protocol.schema import GraphInfo, Status
-from graphtap.transport.connection import Connection, Kind
-from graphtap.transport.failures import NotSent, Untrusted
+from graphtap.transport.connection import DEADLINE, Connection, Kind
+from graphtap.transport.failures import Late, NotSent, Untrusted
+from graphtap.transport.network import Network, finish
 
 log = logging.getLogger("graphtap")
 
@@ -35,8 +37,11 @@ MIN_BACKOFF, MAX_BACKOFF = 0.05, 2.0
 TELLING_BACKOFF = 32 * MIN_BACKOFF  # It has lasted over a second by then.
 MIN_COOLDOWN, MAX_COOLDOWN = 0.5, 60.0
 Failures = tuple[type[GraphtapError], ...]
+Attempt: TypeAlias = Callable[[Connection], Awaitable[T]]
 TRANSIENT = Overloaded, Unavailable
 MISSING = NotFound, VersionGone, Damaged  # Another server may still have the graph.
+ELSEWHERE = *TRANSIENT, *MISSING
+COOLING = *ELSEWHERE, Late
 
 
 class _Server:
@@ -52,12 +57,12 @@ class _Server:
     def rank(self) -> tuple[bool, int, float]:
         return self.is_cooling_down, self.in_flight, self.last_used
 
-    def run(self, attempt: Callable[[Connection], T], cools_after: Failures) -> T:
+    async def run(self, attempt: Attempt[T], cools_after: Failures) -> T:
         started = time.monotonic()
         try:
-            result = attempt(self.connection)
+            result = await attempt(self.connection)
         except cools_after as error:
-            now, self.is_down = time.monotonic(), isinstance(error, Unavailable)
+            now, self.is_down = time.monotonic(), isinstance(error, Unavailable | Late)
             if not self.is_cooling_down:
                 self._cooldown = min(max(2 * self._cooldown, MIN_COOLDOWN), MAX_COOLDOWN)
             # One that hangs may take a tenth of our time at most.
@@ -68,8 +73,10 @@ class _Server:
 
 
 class Replicas:
-    def __init__(self, connections: Sequence[Connection], retry_seconds: float) -> None:
-        self.pid, self._retry_seconds = os.getpid(), retry_seconds
+    def __init__(
+        self, network: Network, connections: Sequence[Connection], retry_seconds: float
+    ) -> None:
+        self.pid, self._network, self._retry_seconds = os.getpid(), network, retry_seconds
         self._servers = [_Server(each) for each in connections]
         for server in self._servers:  # Or every new process would start with the same one.
             server.last_used = -_jitter.random()
@@ -80,49 +87,59 @@ class Replicas:
     def replies(self) -> Counter[str]:
         return sum((server.connection.replies for server in self._servers), Counter[str]())
 
-    def run(self, call: calls.Call[T]) -> T:
+    async def run(self, call: calls.Call[T]) -> T:
         try:
             request = next(call)
             while True:
                 try:
-                    answer = self._answer(request)
-                except GraphtapError as error:
+                    answer = await self._answer(request)
+                except BaseException as error:
                     request = call.throw(error)
                 else:
                     request = call.send(answer)
         except StopIteration as done:
             return cast(T, done.value)
 
-    def _answer(self, request: calls.Request) -> object:
+    async def _answer(self, request: calls.Request) -> object:
         match request:
             case calls.Operation(path, message):
-                return self.call(path, message)
+                return await self._operate(path, message)
+            case calls.Limited(inner, deadline):
+                earlier = DEADLINE.set(min(deadline, DEADLINE.get() or deadline))
+                try:
+                    return await self._answer(inner)
+                finally:
+                    DEADLINE.reset(earlier)
+            case calls.LocalWork(work):
+                return await self._network.compute(work)
             case calls.Describe(path):
-                return self._persist(partial(self._describe, path))
+                return await self._persist(partial(self._describe, path))
             case calls.IsEverywhere(path):
-                return len(self._servers) == 1 or all(self._on_all(partial(_version, path=path)))
+                return len(self._servers) == 1 or all(
+                    await self._on_all(partial(_version, path=path))
+                )
             case calls.Broadcast():
-                return self._broadcast(request)
+                return await self._broadcast(request)
             case calls.Commit(path, message):
-                return self._commit(path, message)
+                return await self._commit(path, message)
             case calls.Change():
-                return self._persist(partial(self._change, request), (NotSent,))
+                return await self._persist(partial(self._change, request), (NotSent,))
 
-    def _broadcast(self, request: calls.Broadcast) -> list[bytes]:
+    async def _broadcast(self, request: calls.Broadcast) -> list[bytes]:
         method, path, body, must_reach_all, is_repeatable = request
         kind: Kind = "repeatable change" if is_repeatable else "change"
         kind = "question" if method == "GET" else kind
 
-        def attempt(connection: Connection) -> bytes:
-            return connection.send(method, path, body, kind=kind).content
+        async def attempt(connection: Connection) -> bytes:
+            return (await connection.send(method, path, body, kind=kind)).content
 
         on_all = partial(self._on_all, attempt, method != "GET", must_reach_all)
         if must_reach_all and len(self._servers) > 1:  # Waiting would hide that it is half done.
-            return on_all()
-        return self._persist(on_all, (NotSent,) if kind == "change" else TRANSIENT)
+            return await on_all()
+        return await self._persist(on_all, (NotSent,) if kind == "change" else TRANSIENT)
 
-    def _commit(self, path: str, message: Message) -> GraphInfo:
-        if not self._persist(self._share_a_folder):
+    async def _commit(self, path: str, message: Message) -> GraphInfo:
+        if not await self._persist(self._share_a_folder):
             raise InvalidRequest(
                 "Changes need one order, so replicas take them only if they share a data folder. "
                 "These do not: load the graph again instead."
@@ -130,45 +147,60 @@ class Replicas:
         attempt = partial(
             _info, method="POST", path=path, body=Layout(message), kind="repeatable change"
         )
-        return self._persist(partial(self.on_any, attempt))
+        return await self._persist(partial(self.on_any, attempt))
 
-    def _share_a_folder(self) -> bool:
+    async def _share_a_folder(self) -> bool:
         """Those that can be reached."""
         if len(self._servers) > 1 and time.monotonic() > self._shared_until:
-            if len(set(self._on_all(_folder))) > 1:
+            if len(set(await self._on_all(_folder))) > 1:
                 return False
             self._shared_until = time.monotonic() + MAX_COOLDOWN
         return True
 
     def call(self, path: str, message: Message) -> Reply:
-        """Run an operation. It changes nothing on the server, so it can be sent again."""
-        body = Layout(message)
-        return self._persist(lambda: self.on_any(lambda connection: connection.call(path, body)))
+        """Run an operation as it is given, on a blocking client."""
+        return finish(self._operate(path, message))
 
-    def _persist(self, attempt: Callable[[], T], after: Failures = TRANSIENT) -> T:
-        deadline, backoff = None, MIN_BACKOFF
+    async def _operate(self, path: str, message: Message) -> Reply:
+        """It changes nothing on the server, so it can be sent again."""
+        body = Layout(message)
+        return await self._persist(
+            lambda: self.on_any(lambda connection: connection.call(path, body))
+        )
+
+    async def _persist(self, attempt: Callable[[], Awaitable[T]], after: Failures = TRANSIENT) -> T:
+        give_up, backoff = None, MIN_BACKOFF
         while True:
             try:
-                return attempt()
+                return await attempt()
             except after as error:
-                deadline = deadline or time.monotonic() + self._retry_seconds
-                if time.monotonic() + backoff > deadline or isinstance(error, Untrusted):
+                give_up, deadline = (
+                    give_up or time.monotonic() + self._retry_seconds,
+                    DEADLINE.get(),
+                )
+                is_over = time.monotonic() + backoff > give_up or isinstance(error, Untrusted)
+                wait = 0 if is_over else backoff * (0.5 + _jitter.random() / 2)
+                if deadline and deadline.left <= wait:
+                    raise DeadlineExceeded(
+                        f"{deadline} No time was left to try again. {error}"
+                    ) from error
+                if is_over:
                     raise
                 if isinstance(error, Unavailable) and backoff == TELLING_BACKOFF:
                     log.warning("%s Trying again for up to %g s.", error, self._retry_seconds)
-            self._closed.wait(backoff * (0.5 + _jitter.random() / 2))
+            await self._network.pause(wait, self._closed)
             backoff = min(2 * backoff, MAX_BACKOFF)
 
-    def on_any(self, attempt: Callable[[Connection], T]) -> T:
+    async def on_any(self, attempt: Attempt[T]) -> T:
         """Try the least busy server, and then the others."""
         left, errors = list(self._servers), []
         while left:
             with self._lock:
-                left.remove(server := min(left, key=_Server.rank))
+                left.remove(server := min(left, key=_Server.rank) if left[1:] else left[0])
                 server.in_flight, server.last_used = server.in_flight + 1, time.monotonic()
             try:
-                return server.run(attempt, (*TRANSIENT, *MISSING))
-            except (*TRANSIENT, *MISSING) as error:
+                return await server.run(attempt, COOLING)
+            except ELSEWHERE as error:
                 errors.append(error)
             finally:
                 with self._lock:
@@ -176,15 +208,15 @@ class Replicas:
         kind = type(max(errors, key=lambda error: isinstance(error, TRANSIENT)))
         raise errors[0] if len(errors) == 1 else kind(" ".join(dict.fromkeys(map(str, errors))))
 
-    def _on_all(
-        self, attempt: Callable[[Connection], T], writes: bool = False, must_reach_all: bool = False
+    async def _on_all(
+        self, attempt: Attempt[T], writes: bool = False, must_reach_all: bool = False
     ) -> list[T]:
         """The results of the servers that can be reached and have the graph; at least one."""
         present = [s for s in self._servers if writes or not (s.is_down and s.is_cooling_down)]
         results, errors = [], []
         for server in present or self._servers:
             try:
-                results.append(server.run(attempt, (Unavailable,)))
+                results.append(await server.run(attempt, (Unavailable, Late)))
             except (Unavailable, *MISSING) as error:
                 errors.append(error)
         if not results:
@@ -196,30 +228,30 @@ class Replicas:
                 log.warning("A replica was left out. %s", missed)
         return results
 
-    def _describe(self, path: str) -> GraphInfo:
+    async def _describe(self, path: str) -> GraphInfo:
         for _ in range(2):  # A change may have come between two of the questions.
-            infos = self._on_all(lambda connection: _info(connection, "GET", path))
+            infos = await self._on_all(lambda connection: _info(connection, "GET", path))
             if len({info.version for info in infos}) == 1:
                 break
-            if self._share_a_folder():
+            if await self._share_a_folder():
                 return infos[-1]
         return _agreed(infos)
 
-    def _change(self, change: calls.Change) -> GraphInfo:
+    async def _change(self, change: calls.Change) -> GraphInfo:
         """Once in each data folder."""
         made: dict[str, GraphInfo] = {}
         in_doubt: dict[str, Unavailable] = {}
         if change.builds_on_version and len(self._servers) > 1:
-            self._describe(change.graph_path)
+            await self._describe(change.graph_path)
 
-        def apply(connection: Connection) -> None:
+        async def apply(connection: Connection) -> None:
             folder = None
             try:
-                folder = _folder(connection) if len(self._servers) > 1 else ""
+                folder = await _folder(connection) if len(self._servers) > 1 else ""
                 if folder in in_doubt:  # A second one could undo what others have done since.
                     raise in_doubt[folder]
                 if folder not in made:
-                    made[folder] = _info(
+                    made[folder] = await _info(
                         connection, change.method, change.path, change.body, "change"
                     )
             except GraphtapError as error:
@@ -231,13 +263,14 @@ class Replicas:
                     f"The replicas before {connection.url} made the change, but it did not: {error}"
                 ) from error
 
-        self._on_all(apply, writes=True)
+        await self._on_all(apply, writes=True)
         return _agreed(list(made.values()))
 
-    def close(self) -> None:
-        for server in self._servers:
-            server.connection.close()
-        self._closed.set()
+    async def close(self) -> None:
+        async with contextlib.AsyncExitStack() as closing:
+            closing.callback(self._closed.set)
+            for server in self._servers:
+                closing.push_async_callback(server.connection.close)
 
 
 def _agreed(infos: list[GraphInfo]) -> GraphInfo:
@@ -249,21 +282,22 @@ def _agreed(infos: list[GraphInfo]) -> GraphInfo:
     return infos[0]
 
 
-def _folder(connection: Connection) -> str:
-    return Status.model_validate_json(connection.send("GET", "/v1/status").content).folder
+async def _folder(connection: Connection) -> str:
+    return Status.model_validate_json((await connection.send("GET", "/v1/status")).content).folder
 
 
-def _version(connection: Connection, path: str) -> str | None:
+async def _version(connection: Connection, path: str) -> str | None:
     with contextlib.suppress(*MISSING):
-        return _info(connection, "GET", path).version
+        return (await _info(connection, "GET", path)).version
     return None
 
 
-def _info(
+async def _info(
     connection: Connection,
     method: str,
     path: str,
     body: Layout | None = None,
     kind: Kind = "question",
 ) -> GraphInfo:
-    return GraphInfo.model_validate_json(connection.send(method, path, body, kind=kind).content)
+    response = await connection.send(method, path, body, kind=kind)
+    return GraphInfo.model_validate_json(response.content)

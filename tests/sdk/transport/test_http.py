@@ -98,14 +98,14 @@ TRICKS = {
 
 
 @pytest.mark.parametrize("trick", TRICKS)
-def test_each_call_gets_its_own_batch(cpu, proxy, trick):
-    graph = graphtap.connect(proxy.url).graph(create(cpu, [], [], num_nodes=4).name)
+def test_each_call_gets_its_own_batch(connect, cpu, proxy, trick):
+    graph = connect(proxy.url).graph(create(cpu, [], [], num_nodes=4).name)
     proxy.tricks += [TRICKS[trick], whole, TRICKS[trick]]
     assert [graph.sample([seed], [0]).n_id.item() for seed in range(4)] == [0, 1, 2, 3]
 
 
-def test_a_reply_to_another_request_is_not_taken(cpu, proxy):
-    graph, kept = graphtap.connect(proxy.url).graph(create(cpu, [], [], num_nodes=4).name), []
+def test_a_reply_to_another_request_is_not_taken(connect, cpu, proxy):
+    graph, kept = connect(proxy.url).graph(create(cpu, [], [], num_nodes=4).name), []
     proxy.tricks += [lambda *reply: kept.extend(whole(*reply)) or kept, lambda *_: kept]
     assert [graph.sample([seed], [0]).n_id.item() for seed in range(2)] == [0, 1]
 
@@ -119,33 +119,33 @@ def test_a_reply_to_another_request_is_not_taken(cpu, proxy):
         (200, graphtap.GraphtapError, "leads to graphtap"),
     ],
 )
-def test_a_proxys_page_becomes_one_line(proxy, status, kind, hint):
+def test_a_proxys_page_becomes_one_line(connect, proxy, status, kind, hint):
     proxy.tricks.append(page(status))
     with pytest.raises(kind, match=rf"^A proxy [^<\n]* answered {status} [^<\n]*{hint}[^<\n]*$"):
-        graphtap.connect(proxy.url, retry_seconds=0).graphs()
+        connect(proxy.url, retry_seconds=0).graphs()
 
 
-def test_the_servers_own_failure_is_not_taken_for_a_proxys(proxy):
+def test_the_servers_own_failure_is_not_taken_for_a_proxys(connect, proxy):
     text = b'{"code": "internal_error", "message": "It failed."}'
     head = b"HTTP/1.1 500 X\r\ncontent-length: %d\r\n" % len(text)
     proxy.tricks.append(lambda *_: whole(head, text))
     with pytest.raises(graphtap.GraphtapError, match=r"^It failed\.$"):
-        graphtap.connect(proxy.url).graphs()
+        connect(proxy.url).graphs()
 
 
-def test_questions_are_retried(cpu, proxy):
-    client, name = graphtap.connect(proxy.url), create(cpu, [0], [0]).name
+def test_questions_are_retried(connect, cpu, proxy):
+    client, name = connect(proxy.url), create(cpu, [0], [0]).name
     for call in (client.graph, client.history, lambda _: client.status()):
         proxy.tricks.append(page(503))
         assert call(name)
 
 
-def test_a_delete_whose_reply_is_lost_spares_a_later_upload(cpu, proxy):
+def test_a_delete_whose_reply_is_lost_spares_a_later_upload(connect, cpu, proxy):
     def upload_again_and_hang_up(*_):
         cpu.create_graph(name, [0], [0])
         return [None]
 
-    client, name = graphtap.connect(proxy.url), create(cpu, [0], [0]).name
+    client, name = connect(proxy.url), create(cpu, [0], [0]).name
     client.graph(name)
     proxy.tricks.append(upload_again_and_hang_up)
     client.delete_graph(name)
@@ -153,8 +153,8 @@ def test_a_delete_whose_reply_is_lost_spares_a_later_upload(cpu, proxy):
     assert cpu.graph(name).num_edges == 1
 
 
-def test_no_change_is_made_twice_when_its_reply_is_lost(cpu, proxy):
-    client = graphtap.connect(proxy.url)
+def test_no_change_is_made_twice_when_its_reply_is_lost(connect, cpu, proxy):
+    client = connect(proxy.url)
     first = client.graph(create(cpu, [0], [0]).name)
     proxy.tricks.append(lambda *_: [None])
     assert first.add_edges([0], [0]).num_edges == cpu.graph(first.name).num_edges == 2
@@ -169,33 +169,33 @@ def test_no_change_is_made_twice_when_its_reply_is_lost(cpu, proxy):
         assert len(proxy.requests) == 1
 
 
-def test_nor_by_way_of_another_replica_on_the_same_folder(cpu, proxy):
+def test_nor_by_way_of_another_replica_on_the_same_folder(connect, cpu, proxy):
     def change_and_hang_up(*_):
         cpu.graph(name).add_edges([0], [0])
         return [None]
 
     name, proxy.tricks[:] = fresh_name(), [whole, change_and_hang_up]
     with pytest.raises(graphtap.Unavailable):
-        graphtap.connect([proxy.url, cpu.url]).create_graph(name, [0], [1])
+        connect([proxy.url, cpu.url]).create_graph(name, [0], [1])
     assert cpu.graph(name).num_edges == 2
 
 
-def test_an_upload_is_waited_for_while_the_server_lives(proxy, monkeypatch):
+def test_an_upload_is_waited_for_while_the_server_lives(connect, proxy, monkeypatch):
     def after_two_probes(*reply):
         eventually(lambda: proxy.requests.count([b"GET", b"/healthz"]) >= 2)
         return whole(*reply)
 
     monkeypatch.setattr(connection, "MIN_PATIENCE_SECONDS", 0)
     proxy.tricks.append(after_two_probes)
-    assert graphtap.connect(proxy.url, timeout=0.5).create_graph(fresh_name(), [0], [1]).num_edges
+    assert connect(proxy.url, timeout=0.5).create_graph(fresh_name(), [0], [1]).num_edges
     with socket.create_server(("127.0.0.1", 0)) as hung:
-        client = graphtap.connect(f"127.0.0.1:{hung.getsockname()[1]}", timeout=0.1)
+        client = connect(f"127.0.0.1:{hung.getsockname()[1]}", timeout=0.1)
         with pytest.raises(graphtap.Unavailable, match="took too long"):
             client.create_graph("g", [0], [1])
 
 
 @pytest.mark.skipif(not shutil.which("nginx"), reason="nginx is not installed")
-def test_through_nginx_with_tls(tmp_path, monkeypatch):
+def test_through_nginx_with_tls(connect, tmp_path, monkeypatch):
     authority, own = pytest.importorskip("trustme").CA(), tmp_path / "own.pem"
     authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(own)
     authority.cert_pem.write_to_path(tmp_path / "ca.pem")
@@ -209,21 +209,29 @@ def test_through_nginx_with_tls(tmp_path, monkeypatch):
         loops(direct, "loops")
         with servers.behind_nginx(tmp_path, [direct.url], "ssl", more) as port:
             url, once = f"https://127.0.0.1:{port}", {"token": "t", "retry_seconds": 0}
-            graph = graphtap.connect(url, shared_memory=False, **once).create_graph(
+            graph = connect(url, shared_memory=False, **once).create_graph(
                 "g", [], [], node_data={"x": x}
             )
             for size in (30, 1000):
                 batches = graph.loader(None, [], batch_size=size, node_data=["x"])
                 assert np.array_equal(np.concatenate([b.node_data["x"] for b in batches]), x)
             with pytest.raises(graphtap.TooLarge, match="client_max_body_size"):
-                graphtap.connect(f"{url}/small", **once).create_graph(
-                    "g", [], [], node_data={"x": x}
-                )
+                connect(f"{url}/small", **once).create_graph("g", [], [], node_data={"x": x})
             with pytest.raises(graphtap.Unauthorized):
-                graphtap.connect(url).create_graph("g", [], [], node_data={"x": x})
+                connect(url).create_graph("g", [], [], node_data={"x": x})
             with pytest.raises(graphtap.Unavailable, match=r"504.*proxy_read_timeout"):
-                graphtap.connect(f"{url}/hasty", **once).graph("loops").top_neighbors(**ENDLESS)
+                connect(f"{url}/hasty", **once).graph("loops").top_neighbors(**ENDLESS)
             eventually(lambda: metric(direct.url, "dropped_total", secret="t") == 1)
             direct.close()
             with pytest.raises(graphtap.Unavailable, match="502"):
                 graph.client.graphs()
+
+
+def test_a_password_in_the_url_goes_to_the_proxy(connect):
+    with socket.create_server(("127.0.0.1", 0)) as hung:
+        with pytest.raises(graphtap.DeadlineExceeded):
+            connect(f"http://ann:p%40ss@127.0.0.1:{hung.getsockname()[1]}/at").graphs(timeout=1)
+        with hung.accept()[0] as accepted:
+            head = accepted.recv(999)
+    assert head.startswith(b"GET /at/v1/graphs HTTP/1.1")
+    assert b"authorization: Basic YW5uOnBAc3M=" in head

@@ -1,0 +1,45 @@
+"""A handle on one version of a graph. Each method is written once, for both kinds of client."""
+
+from collections.abc import Callable
+from os import PathLike
+from pathlib import Path
+from typing import ClassVar, Literal
+
+from graphtap.graph.derived import Derived
+from graphtap.graph.loaders import Loaders
+from graphtap.graph.queries import Queries
+from graphtap.protocol.calls import Call, LocalWork, T
+from graphtap.protocol.methods import remote
+
+
+class BaseGraph(Loaders, Queries, Derived):
+    @remote
+    def export(self, folder: str | PathLike[str], *, timeout: float | None = None) -> Call[Path]:
+        """Write Parquet tables into a new folder. Returns the `graph.toml` that loads them."""
+
+        def write(graph: Graph) -> Path:
+            from graphtap.ingest.export import export
+
+            return export(graph, Path(folder).expanduser())
+
+        return self._locally(write)
+
+    def _locally(self, work: Callable[["Graph"], T]) -> Call[T]:
+        """Slow work that reads the graph by a blocking handle."""
+        with self.client._blocking() as client:
+            graph = Graph(client, self.info)
+            vars(graph).update(vars(self), client=client, _run=client._run)
+            result: T = yield LocalWork(lambda: work(graph))
+        return result
+
+
+class Graph(BaseGraph):
+    """One version of a graph, or a view of one."""
+
+    _is_async: ClassVar[Literal[False]] = False
+
+
+class AsyncGraph(BaseGraph):
+    """A `Graph` whose methods are awaited."""
+
+    _is_async: ClassVar[Literal[True]] = True

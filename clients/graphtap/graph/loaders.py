@@ -1,0 +1,174 @@
+"""A graph's methods that give loaders."""
+
+import copy
+import zlib
+from functools import partial
+from typing import Unpack, overload
+
+from pydantic_core import to_json
+
+from graphtap.batch import Batch, Index
+from graphtap.graph.sampling import NOT_GIVEN, Sampling
+from graphtap.loader import (
+    PREFETCH,
+    AsyncLoader,
+    BaseLoader,
+    Item,
+    LinkLoaderOptions,
+    LinkOutputOptions,
+    Loader,
+    MemberLoaderOptions,
+    MemberOutputOptions,
+    NewLoader,
+    NodeLoaderOptions,
+    NodeOutputOptions,
+    OutputOptions,
+    Source,
+    makes_loader,
+)
+from graphtap.protocol import inputs
+from graphtap.protocol.arrays import AnyArray
+from graphtap.protocol.calls import Call
+from graphtap.protocol.declaration import request_fields
+from graphtap.protocol.errors import InvalidRequest
+from graphtap.protocol.frames import Message
+from graphtap.protocol.inputs import Fanouts, Ids, Nodes, select
+from graphtap.protocol.link_requests import check_labels
+from graphtap.protocol.methods import (
+    Async,
+    Sync,
+)
+
+ID_FIELDS = "seeds", "keys", "edges", "src", "dst", "ids"  # What a loader cuts into batches.
+
+
+def _content(values: AnyArray) -> bytes:
+    return to_json(values.tolist()) if values.dtype == object else values.tobytes()
+
+
+class Loaders(Sampling):
+    @overload
+    def loader(
+        self: Sync,
+        seeds: Nodes = ...,
+        num_neighbors: Fanouts = ...,
+        **options: Unpack[NodeLoaderOptions],
+    ) -> Loader[Batch]: ...
+    @overload
+    def loader(
+        self: Sync,
+        seeds: Nodes = ...,
+        num_neighbors: Fanouts = ...,
+        **options: Unpack[NodeOutputOptions[Item]],
+    ) -> Loader[Item]: ...
+    @overload
+    def loader(
+        self: Async,
+        seeds: Nodes = ...,
+        num_neighbors: Fanouts = ...,
+        **options: Unpack[NodeLoaderOptions],
+    ) -> NewLoader[Batch]: ...
+    @overload
+    def loader(
+        self: Async,
+        seeds: Nodes = ...,
+        num_neighbors: Fanouts = ...,
+        **options: Unpack[NodeOutputOptions[Item]],
+    ) -> NewLoader[Item]: ...
+    @makes_loader
+    def loader(
+        self, seeds: Nodes = NOT_GIVEN, num_neighbors: Fanouts = NOT_GIVEN, **options: object
+    ) -> Call[BaseLoader]:
+        """Batches of `sample` over all of `seeds` or `keys`, an epoch for each pass."""
+        fields = request_fields(options, NodeOutputOptions)
+        selected = yield from self._with_seeds(
+            seeds, fields.pop("keys", None), num_neighbors, fields
+        )
+        return self._loader("sample", *selected)
+
+    @overload
+    def link_loader(
+        self: Sync,
+        edges: Ids = None,
+        num_neighbors: Fanouts = (),
+        **options: Unpack[LinkLoaderOptions],
+    ) -> Loader[Batch]: ...
+    @overload
+    def link_loader(
+        self: Sync,
+        edges: Ids = None,
+        num_neighbors: Fanouts = (),
+        **options: Unpack[LinkOutputOptions[Item]],
+    ) -> Loader[Item]: ...
+    @overload
+    def link_loader(
+        self: Async,
+        edges: Ids = None,
+        num_neighbors: Fanouts = (),
+        **options: Unpack[LinkLoaderOptions],
+    ) -> NewLoader[Batch]: ...
+    @overload
+    def link_loader(
+        self: Async,
+        edges: Ids = None,
+        num_neighbors: Fanouts = (),
+        **options: Unpack[LinkOutputOptions[Item]],
+    ) -> NewLoader[Item]: ...
+    @makes_loader
+    def link_loader(
+        self, edges: Ids = None, num_neighbors: Fanouts = (), **options: object
+    ) -> Call[BaseLoader]:
+        """Batches of `sample_links` over all the links, an epoch for each pass."""
+        fields = request_fields(options, LinkOutputOptions)
+        fields, chosen = yield from self._with_links(edges, num_neighbors, fields)
+        return self._loader("sample_links", fields, chosen)
+
+    @overload
+    def member_loader(
+        self: Sync, ids: Ids = None, **options: Unpack[MemberLoaderOptions]
+    ) -> Loader[Batch]: ...
+    @overload
+    def member_loader(
+        self: Sync, ids: Ids = None, **options: Unpack[MemberOutputOptions[Item]]
+    ) -> Loader[Item]: ...
+    @overload
+    def member_loader(
+        self: Async, ids: Ids = None, **options: Unpack[MemberLoaderOptions]
+    ) -> NewLoader[Batch]: ...
+    @overload
+    def member_loader(
+        self: Async, ids: Ids = None, **options: Unpack[MemberOutputOptions[Item]]
+    ) -> NewLoader[Item]: ...
+    @makes_loader
+    def member_loader(self, ids: Ids = None, **options: object) -> Call[BaseLoader]:
+        """Batches of `members` over all of `ids`, an epoch for each pass."""
+        chosen = select("ids", ids, self.num_members)
+        fields = request_fields(options, MemberOutputOptions) | {"ids": chosen.ids}
+        yield from ()
+        return self._loader("members", fields, chosen)
+
+    def _loader(self, method: str, fields: Message, chosen: inputs.Selection) -> BaseLoader:
+        names = [name for name in (*ID_FIELDS, *inputs.PER_INPUT) if name in fields]
+        given = {name: copy.deepcopy(fields.pop(name)) for name in names}
+        numbers = {name: inputs.numbers_in(values) for name, values in given.items()}
+        if len({each.shape[:1] for each in numbers.values()}) > 1:
+            raise InvalidRequest(f"{' and '.join(names)} must be equally long.")
+        check_labels(numbers.get("labels"), fields.get("negatives", 0))  # Not in mid-epoch.
+        if len(shape := chosen.ids.shape) != 1:
+            raise InvalidRequest(f"{names[0]} must be a flat array of integers, got shape {shape}.")
+        own = {name: fields.pop(name) for name in OutputOptions.__annotations__ if name in fields}
+        own.setdefault("prefetch", PREFETCH * len(self.client.urls))
+        if own.get("output") == "pyg":
+            fields.setdefault("return_e_id", method != "members")
+        checksum = zlib.crc32(b"".join(map(_content, numbers.values())))
+        places = None if chosen.among is None else chosen.ids
+        fetch = partial(self._fetch, method, fields, given)
+        source = Source(fetch, shape[0], checksum, places, self.version)
+        return (AsyncLoader if self._is_async else Loader)(self._run, source, **own)
+
+    def _fetch(
+        self, method: str, fields: Message, given: Message, rows: Index, size: int, seeds: list[int]
+    ) -> Call[tuple[list[Batch], float]]:
+        chosen = {name: inputs.rows_of(values, rows) for name, values in given.items()}
+        random = {} if method == "members" else {"random_seed": seeds}
+        return self._batches(method, fields | chosen | random | {"batch_size": size})

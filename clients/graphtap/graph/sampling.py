@@ -1,0 +1,170 @@
+"""A graph's methods that give batches."""
+
+from collections.abc import Sequence
+from typing import Any, Unpack, overload
+
+import numpy as np
+
+from graphtap.batch import Batch
+from graphtap.graph.handle import Handle
+from graphtap.ingest import uploads
+from graphtap.protocol import batches, inputs, text
+from graphtap.protocol.arrays import AnyArray
+from graphtap.protocol.calls import Call
+from graphtap.protocol.declaration import request_fields
+from graphtap.protocol.errors import InvalidRequest
+from graphtap.protocol.frames import Message
+from graphtap.protocol.inputs import Fanouts, Ids, Nodes, as_ids, split_edge_type
+from graphtap.protocol.methods import (
+    Async,
+    Later,
+    Sync,
+    remote,
+    remote_overloads,
+)
+from graphtap.protocol.options import (
+    ColumnOptions,
+    LinkOptions,
+    MemberOptions,
+    SampleOptions,
+)
+
+NOT_GIVEN: Any = ...  # None would mean every node.
+Selected = tuple[Message, inputs.Selection]  # A request's fields, and the inputs that it is for.
+
+
+class Sampling(Handle):
+    @remote
+    def sample(
+        self,
+        seeds: Nodes = NOT_GIVEN,
+        num_neighbors: Fanouts = NOT_GIVEN,
+        *,
+        keys: inputs.Keys | None = None,
+        random_seed: int | None = None,
+        timeout: float | None = None,
+        **options: Unpack[SampleOptions],
+    ) -> Call[Batch]:
+        """Sample the seeds' neighbourhoods, with one fan-out for each hop from the seeds outwards.
+
+        By default each node that is new to the batch draws up to that many of its incoming edges,
+        uniformly and without replacement; -1 takes them all. The same request with the same
+        `random_seed` gives the same batch, on any device. `keys` names the seeds by key instead.
+        """
+        fields = request_fields(options, SampleOptions) | {"random_seed": random_seed}
+        fields, _ = yield from self._with_seeds(seeds, keys, num_neighbors, fields)
+        return (yield from self._batch("sample", fields))
+
+    @remote
+    def sample_links(
+        self,
+        edges: Ids = None,
+        num_neighbors: Fanouts = (),
+        *,
+        random_seed: int | None = None,
+        timeout: float | None = None,
+        **options: Unpack[LinkOptions],
+    ) -> Call[Batch]:
+        """Sample around links, given as edge ids or `pairs=`, and around their `negatives`.
+
+        The edges between the ends of each are hidden before the draw, unless `hide_targets` is
+        False. With no links given, they are all the edges that are not held out.
+        """
+        fields = request_fields(options, LinkOptions) | {"random_seed": random_seed}
+        fields, _ = yield from self._with_links(edges, num_neighbors, fields)
+        return (yield from self._batch("sample_links", fields))
+
+    @overload
+    def subgraph(  # type: ignore[overload-overlap]
+        self: Sync,
+        nodes: Sequence[Sequence[int] | AnyArray],
+        *,
+        timeout: float | None = None,
+        **options: Unpack[ColumnOptions],
+    ) -> list[Batch]: ...
+    @overload
+    def subgraph(
+        self: Sync, nodes: Nodes, *, timeout: float | None = None, **options: Unpack[ColumnOptions]
+    ) -> Batch: ...
+    @overload
+    def subgraph(  # type: ignore[overload-overlap]
+        self: Async,
+        nodes: Sequence[Sequence[int] | AnyArray],
+        *,
+        timeout: float | None = None,
+        **options: Unpack[ColumnOptions],
+    ) -> Later[list[Batch]]: ...
+    @overload
+    def subgraph(
+        self: Async, nodes: Nodes, *, timeout: float | None = None, **options: Unpack[ColumnOptions]
+    ) -> Later[Batch]: ...
+    @remote_overloads
+    def subgraph(
+        self, nodes: Any, *, timeout: float | None = None, **options: Unpack[ColumnOptions]
+    ) -> Call[Batch | list[Batch]]:
+        """The subgraph induced on distinct nodes, in the order given. Many lists give many."""
+        node_type, given = inputs.split_type(nodes)
+        many = isinstance(given, list | tuple) and len(given) > 0 and np.ndim(given[0]) > 0
+        sets = []
+        for each in given if many else [given]:
+            sets.append((yield from self._select("nodes", each, "nodes", node_type)).ids)
+        joined = np.concatenate([ids for ids in sets if ids.size] or sets)
+        fields = {"nodes": joined, "node_type": node_type, "sizes": np.array(list(map(len, sets)))}
+        fields |= request_fields(options, ColumnOptions)
+        found, _ = yield from self._batches("subgraph", fields)
+        return found if many else found[0]
+
+    @remote
+    def members(
+        self, ids: Ids = None, *, timeout: float | None = None, **options: Unpack[MemberOptions]
+    ) -> Call[Batch]:
+        """Members of a collection as one graph, with `batch` and `ptr` to tell them apart."""
+        chosen = as_ids("ids", ids, self.num_members)
+        return self._batch("members", request_fields(options, MemberOptions) | {"ids": chosen})
+
+    def _batches(self, method: str, fields: Message) -> Call[tuple[list[Batch], float]]:
+        if "keys" in fields:
+            fields = fields | {"keys": text.to_message(fields["keys"])}
+        reply = yield from self._send(
+            method, fields | {"packed": True} if self.info.typed else fields
+        )
+        expand = fields.get("expand", "new")
+        found = [Batch(one, expand) for one in batches.split(reply.message, reply.size)]
+        for batch in found if "edge_type" in fields else ():
+            batch.edge_type = split_edge_type(fields["edge_type"])
+        return found, reply.size / reply.advice
+
+    def _batch(self, method: str, fields: Message) -> Call[Batch]:
+        return (yield from self._batches(method, fields))[0][0]
+
+    def _with_seeds(
+        self, seeds: Nodes, keys: inputs.Keys | None, fanouts: Fanouts, fields: Message
+    ) -> Call[Selected]:
+        if (seeds is NOT_GIVEN) == (keys is None):
+            raise InvalidRequest("Give either seeds or keys, and with keys name num_neighbors.")
+        if fanouts is NOT_GIVEN:
+            raise InvalidRequest("Give num_neighbors: a fan-out for each hop, such as [10, 10].")
+        if keys is None:
+            node_type, ids = inputs.split_type(seeds)
+            chosen = yield from self._select("seeds", ids, "nodes", node_type)
+        else:
+            node_type, given = (None, keys) if isinstance(keys, str) else inputs.split_type(keys)
+            chosen = inputs.Selection(uploads.key_array("keys", given))
+        fields |= {"node_type": node_type, "num_neighbors": inputs.as_lists(fanouts)}
+        return chosen.align(fields) | {"seeds" if keys is None else "keys": chosen.ids}, chosen
+
+    def _with_links(self, edges: Ids, fanouts: Fanouts, fields: Message) -> Call[Selected]:
+        kind = self.full_type("edges", fields.get("edge_type"))
+        fields |= {"edge_type": kind, "num_neighbors": inputs.as_lists(fanouts)}
+        pairs, count = fields.pop("pairs", None), self._count("edges", kind)
+        if pairs is not None:
+            if edges is not None or len(pairs) != 2:
+                raise InvalidRequest("Give edge ids, or pairs of shape [2, N], but not both.")
+            src, dst = (inputs.as_array("pairs", pairs[side]) for side in range(2))
+            chosen = inputs.Selection(src)
+            return chosen.align(fields) | {"src": src, "dst": dst}, chosen
+        if edges is None and self._view is not None:
+            chosen = inputs.Selection((yield from self._values("edges", edge_type=kind)), count)
+        else:
+            chosen = yield from self._select("edges", edges, "edges", kind)
+        return chosen.align(fields) | {"edges": chosen.ids}, chosen
