@@ -40,6 +40,8 @@ class Chosen:
 
 def _columns(graph: Snapshot, wanted: Wanted, kind: str) -> Chosen:
     """By the types that give any. A plain list names columns in whichever types have them."""
+    if not wanted:
+        return graph.schema.remember("no columns", Chosen, {}, graph)
     lists = wanted.items() if isinstance(wanted, dict) else [(None, wanted)]
     distinct = {of: tuple(dict.fromkeys(names)) for of, names in lists}
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -85,7 +85,8 @@ class Memo:
 
     def __call__(self, key: Hashable, derive: Callable[..., Value], *arguments: Any) -> Value:
         try:
-            return cast(Value, self._found[key])
+            found: Value = self._found[key]
+            return found
         except KeyError:
             if len(self._found) >= MAX_REMEMBERED:
                 self._found.clear()

@@ -57,25 +57,33 @@ class MemoryBudget:
     """The requests that are running. Each has a limit, and together they have twice that."""
 
     def __init__(self, each: float) -> None:
-        self._each = each
-        self._accounts: set[MemoryAccount] = set()
+        self.each = each
+        self.accounts: set[MemoryAccount] = set()
 
     def check(self, size: float) -> None:
-        if sum(account.used for account in self._accounts.copy()) + size > 2 * self._each:
+        if sum(account.used for account in self.accounts.copy()) + size > 2 * self.each:
             raise MemoryBusy("Other requests are using the working memory (max_request_bytes).")
 
-    @contextmanager
-    def request(self) -> Iterator[None]:
-        self._accounts.add(account := MemoryAccount(self._each))
-        try:
-            with charging(account, self):
-                yield
-        except MemoryError as error:
-            if len(self._accounts) > 1:
-                raise MemoryBusy("Other requests are using the device's memory.") from error
-            raise
-        finally:
-            self._accounts.remove(account)
+    def request(self) -> "_Request":
+        return _Request(self, MemoryAccount(self.each))
+
+
+class _Request:
+    """As `charging`, and it counts among its budget's accounts meanwhile."""
+
+    def __init__(self, budget: MemoryBudget, account: MemoryAccount) -> None:
+        self._budget, self._account = budget, account
+
+    def __enter__(self) -> None:
+        self._before = _current.account, _current.budget
+        _current.account, _current.budget = self._account, self._budget
+        self._budget.accounts.add(self._account)
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        _current.account, _current.budget = self._before
+        self._budget.accounts.remove(self._account)
+        if isinstance(error, MemoryError) and self._budget.accounts:
+            raise MemoryBusy("Other requests are using the device's memory.") from error
 
 
 def reserve(size: float) -> None:

@@ -34,4 +34,4 @@ class Padded(NamedTuple):
     offsets: Array
 
     def settled(self, offsets: HostArray) -> Ragged:
-        return Ragged(self.values[: int(offsets[-1])], offsets)
+        return Ragged(self.values[: offsets.item(-1)], offsets)

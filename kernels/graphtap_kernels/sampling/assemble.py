@@ -55,29 +55,31 @@ class SampledEdges:
         self._sample, self._device = sample, sample.device
         shape = sample.batches, len(sample.graph.schema.edges), sample.plan.kept_hops
         self.counts = np.zeros(shape, np.int64)
-        for draw in sample.draws:
-            self.counts[:, draw.group.numbers, draw.frontier.hop] = draw.sizes
-        self.sizes = self.counts.sum(2)
+        self._drawn = [draw.sizes for draw in sample.draws]
+        for draw, sizes in zip(sample.draws, self._drawn, strict=True):
+            self.counts[:, draw.group.columns, draw.frontier.hop] = sizes
+        self.sizes = np.add.reduce(self.counts, 2)
         offsets = offsets_of(self.sizes.ravel())
-        self._starts, self.total = offsets[:-1].reshape(shape[:2]), int(offsets[-1])
+        self._starts, self.total = offsets[:-1].reshape(shape[:2]), offsets.item(-1)
         self.ids: Array = self._ids() if sample.plan.edge_ids else None
 
     def _destinations(self, width: int) -> Iterator[tuple[Draw, HostArray]]:
         """Where each draw's segments go, if each batch's part of each type is `width` rows."""
         cursor = width * self._starts
-        for draw in self._sample.draws:
-            yield draw, (own := cursor[:, draw.group.numbers])
-            cursor[:, draw.group.numbers] = own + draw.sizes
+        for draw, sizes in zip(self._sample.draws, self._drawn, strict=True):
+            yield draw, (own := cursor[:, draw.group.columns].copy())
+            cursor[:, draw.group.columns] = own + sizes
 
     def edge_index(self) -> Pending:
         """A flat [2, E] block for each batch and type."""
 
         def fill(out: Array) -> None:
             for (group, frontier, picks, positions, starts), own in self._destinations(2):
-                shifts = np.empty((4, *own.shape), np.int64)
-                shifts[:3] = starts.reshape(own.shape), own, own + self.sizes[:, group.numbers]
-                shifts[:3] -= picks.offsets[:-1].reshape(own.shape)
-                shifts[3] = (frontier.first_position - frontier.offsets[:-1])[:, None]
+                first, width = picks.offsets[:-1], own.shape[1]
+                to_neighbor = own.ravel() - first
+                to_owner = to_neighbor + self.sizes[:, group.columns].ravel()
+                owner = (frontier.first_position - frontier.offsets[:-1]).repeat(width)
+                shifts = np.concatenate((starts - first, to_neighbor, to_owner, owner))
                 rows = len(picks.row_offsets) - 1
                 arguments = picks.segments, picks.places, picks.row_offsets, positions
                 written = self._device.upload(shifts.reshape(4, -1)), out
@@ -152,10 +154,10 @@ def _ids_and_owners(sample: Sample, keys: Array) -> tuple[Array, Array | None]:
 
 def node_fields(sample: Sample, node_type: str, columns: Sequence[str]) -> dict[str, Any]:
     ids, owners = _ids_and_owners(sample, sample.keys[node_type].values)
-    totals = sample.totals[node_type]
+    added = sample.before[node_type][1:] - sample.before[node_type][:-1]
     fields = {
         "n_id": pending_ids(sample.device, ids),
-        "num_sampled_nodes": (totals[1:] - totals[:-1]).T,
+        "num_sampled_nodes": (added[:, 1:] - added[:, :-1]).T,
         "node_data": _rows(sample, node_type, columns, ids),
     }
     if owners is not None:

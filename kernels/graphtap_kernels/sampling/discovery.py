@@ -29,7 +29,8 @@ class Draw(NamedTuple):
     def sizes(self) -> HostArray:
         """[batches, the group's types]"""
         offsets = self.picks.offsets
-        return np.asarray(offsets[1:] - offsets[:-1]).reshape(-1, len(self.group.numbers))
+        sizes: HostArray = offsets[1:] - offsets[:-1]
+        return sizes.reshape(-1, len(self.group.numbers))
 
 
 def types_from(schema: Schema) -> dict[str, HostArray]:
@@ -50,13 +51,15 @@ def in_order(
     """The draws' keys by node type, cut into batches. Also where each draw's segments start, if
     the node types are laid end to end.
     """
+    if len(draws) == len(draws[0].group.sources) == 1:
+        (source,), offsets = draws[0].group.sources, draws[0].picks.offsets
+        width = len(draws[0].group.numbers)
+        by_batch = offsets if width == 1 else offsets[::width].copy()
+        return {source: Ragged(keys[0], by_batch)}, [offsets[:-1]]
     sources = {node_type for draw in draws for node_type in draw.group.sources}
-    if len(draws) == len(sources) == 1:
-        offsets, width = draws[0].picks.offsets, len(draws[0].group.numbers)
-        return {sources.pop(): Ragged(keys[0], offsets[::width].copy())}, [offsets[:-1]]
     sizes = np.zeros((len(draws[0].sizes), len(schema.edges)), np.int64)
     for draw in draws:
-        sizes[:, draw.group.numbers] = draw.sizes
+        sizes[:, draw.group.columns] = draw.sizes
     first = np.empty_like(sizes)
     joined, found, base = device.empty(sum(map(len, keys)), keys[0].dtype), {}, 0
     for node_type in sorted(sources):
@@ -65,7 +68,7 @@ def in_order(
         first[:, numbers] = (base + offsets[:-1]).reshape(len(sizes), -1)
         end = base + int(offsets[-1])
         found[node_type], base = Ragged(joined[base:end], offsets[:: len(numbers)].copy()), end
-    starts = [first[:, draw.group.numbers].ravel() for draw in draws]
+    starts = [first[:, draw.group.columns].ravel() for draw in draws]
     for draw, own, start in zip(draws, keys, starts, strict=True):
         place(device, Ragged(own, draw.picks.offsets), start, joined)
     return found, starts

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from graphtap_kernels.arrays.ragged import offsets_of, subtract_items
+from graphtap_kernels.arrays.ragged import subtract_items
 from graphtap_kernels.graph.schema import ID_BITS, ID_MASK
 from graphtap_kernels.runtime.device import Device
 from graphtap_kernels.runtime.hashing import NEIGHBORS, branch
@@ -34,8 +34,9 @@ class Frontier:
     offsets: HostArray = field(init=False)  # `batches` on the host, once it is settled
 
     def settle(self, offsets: HostArray) -> None:
-        rows = int(offsets[-1])
-        self.offsets, self.keys, self.streams = offsets, self.keys[:rows], self.streams[:rows]
+        self.offsets, rows = offsets, offsets.item(-1)
+        if rows < len(self.keys):
+            self.keys, self.streams = self.keys[:rows], self.streams[:rows]
 
     def part(self, rows: HostArray) -> "Frontier":
         """Some rows, in rising order, of a frontier on the host."""
@@ -75,13 +76,14 @@ def list_frontier(
 
 
 def open_frontier(
-    device: Device, reached: Padded, first: HostArray, random_seeds: Array, hop: int
+    device: Device, reached: Padded, before: HostArray, random_seeds: Array, hop: int
 ) -> Frontier:
-    """Each batch's nodes from position `first` on."""
-    skipped = offsets_of(first)
-    rows, skipped = len(reached.values) - int(skipped[-1]), device.upload(skipped)
-    batches = device.empty(len(skipped), np.int64)
-    device.launch(subtract_items, len(batches), reached.offsets, skipped, batches)
+    """Each batch's nodes after the first few. `before` are the offsets that cut those."""
+    rows, skipped = len(reached.values) - before.item(-1), device.upload(before)
+    batches, first = reached.offsets, before[1:] - before[:-1]
+    if rows < len(reached.values):
+        batches = device.empty(len(before), np.int64)
+        device.launch(subtract_items, len(batches), reached.offsets, skipped, batches)
     keys, streams = device.empty(rows, np.int64), device.empty(rows, np.uint64)
     arguments = reached.values, skipped, batches, random_seeds, hop
     device.launch(list_frontier, rows, *arguments, keys, streams)

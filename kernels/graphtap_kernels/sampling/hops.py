@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graphtap_kernels.arrays.ragged import offsets_of, places_in
+from graphtap_kernels.arrays.ragged import places_in
 from graphtap_kernels.graph.schema import ID_BITS
 from graphtap_kernels.graph.snapshot import Snapshot
 from graphtap_kernels.runtime.errors import InvalidInput
@@ -46,9 +46,9 @@ class Sample:
         self.draws: list[Draw] = []
         self.outermost: list[Draw] = []  # For pre_aggregate.
         self.truncated = np.zeros(self.batches, bool)
-        # totals[type][h + 1]: each batch's nodes before hop h. Row 0 is zeros.
-        shape = plan.kept_hops + 2, self.batches
-        self.totals = {node_type: np.zeros(shape, np.int64) for node_type in schema.nodes}
+        # before[type][h + 1]: the offsets that cut the nodes before hop h. Row 0 is zeros.
+        shape = plan.kept_hops + 2, self.batches + 1
+        self.before = {node_type: np.zeros(shape, np.int64) for node_type in schema.nodes}
 
         self.seed_positions = {t: self.device.empty(len(s.ids), np.int32) for t, s in seeds.items()}
         for node_type, own in seeds.items():
@@ -62,7 +62,7 @@ class Sample:
                 self.draws += self._admit(draws)
         if not plan.pre_aggregate:
             self._settle()
-            self._record_totals(plan.hops)
+            self._record_offsets(plan.hops)
 
     def _seed_keys(self, seeds: Seeds) -> Ragged:
         keys = seeds.ids.astype(self._key_dtype, copy=False)
@@ -91,9 +91,9 @@ class Sample:
             raise InvalidInput(f"max_nodes is {cap}, but there are {most} seeds.")
         return np.full(self.batches, cap)
 
-    def _record_totals(self, hop: int) -> None:
+    def _record_offsets(self, hop: int) -> None:
         for node_type in self._reached:
-            self.totals[node_type][hop + 1] = self.keys[node_type].sizes
+            self.before[node_type][hop + 1] = self.keys[node_type].offsets
         if hop == 0:
             self.seed_keys = dict(self.keys)
 
@@ -103,31 +103,38 @@ class Sample:
 
     def _pick(self, hop: int, groups: list[Group]) -> list[Draw]:
         """The hop's wait for the device. It also tells how many nodes the last hop added."""
-        since = hop if self.plan.options["expand"] == "new" else 0
-        frontiers = {
-            t: open_frontier(self.device, reached, self.totals[t][since], self._random_seeds, hop)
-            for t, reached in self._reached.items()
-        }
-        groups = [group for group in groups if group.node_type in frontiers]
+        since, frontiers = hop if self.plan.options["expand"] == "new" else 0, {}
+        for node_type, reached in self._reached.items():
+            skipped = self.before[node_type][since]
+            frontiers[node_type] = open_frontier(
+                self.device, reached, skipped, self._random_seeds, hop
+            )
+        if len(frontiers) < len(self.keys):
+            groups = [group for group in groups if group.node_type in frontiers]
         drawn = self.graph.topology.draw(
             Hop(self.graph, self.plan, groups, frontiers, self._budget)
         )
-        pairs = zip(groups, drawn, strict=True)
-        draws = [Draw(group, frontiers[group.node_type], picks) for group, picks in pairs if picks]
-        self._budget = self._budget.less(sum(len(draw.picks.neighbors) for draw in draws))
+        draws, edges = [], 0
+        for group, picks in zip(groups, drawn, strict=True):
+            if picks:
+                draws.append(Draw(group, frontiers[group.node_type], picks))
+                edges += len(picks.neighbors)
+        self._budget = self._budget.less(edges)
         for node_type, frontier in frontiers.items():
-            offsets = frontier.offsets + offsets_of(frontier.first_position)
-            self.keys[node_type] = keys = self._reached[node_type].settled(offsets)
-            self._reached[node_type] = self._reached[node_type]._replace(values=keys.values)
-        self._record_totals(hop)
+            reached = self._reached[node_type]
+            keys = reached.settled(frontier.offsets + self.before[node_type][since])
+            self.keys[node_type], self._reached[node_type] = (
+                keys,
+                Padded(keys.values, reached.offsets),
+            )
+        self._record_offsets(hop)
         return draws
 
     def _admit(self, draws: list[Draw]) -> list[Draw]:
         """One pass of the id map serves all edge types whose neighbours are of one node type."""
-        found, starts = in_order(
-            self.device, self.graph.schema, draws, list(map(self._found, draws))
-        )
-        positions = rest = self.device.empty(sum(len(f.values) for f in found.values()), np.int32)
+        keys_drawn = list(map(self._found, draws))
+        found, starts = in_order(self.device, self.graph.schema, draws, keys_drawn)
+        positions = rest = self.device.empty(sum(map(len, keys_drawn)), np.int32)
         before = dict(self.keys)
         for node_type, keys in found.items():
             self._merge(node_type, keys, rest[: len(keys.values)])

@@ -144,15 +144,20 @@ class Hop(NamedTuple):
     def draw_here(self) -> list[Picks | None]:
         """For each group; None if it has no rows."""
         graph, plan, groups, frontiers, budget = self
-        pickings = [_Picking(graph, plan, each, frontiers[each.node_type]) for each in groups]
-        unsettled = list(dict.fromkeys([*frontiers.values(), *(p.rows.frontier for p in pickings)]))
-        wanted = [frontier.batches for frontier in unsettled]
-        fetched = iter(graph.device.fetch(wanted + [t for p in pickings for t in p.totals]))
-        for frontier in unsettled:
-            frontier.settle(next(fetched))
-        drawn: list[Picks | None] = []
+        pickings, totals = [], []
+        unsettled = dict.fromkeys(frontiers.values())
+        for group in groups:
+            pickings.append(picking := _Picking(graph, plan, group, frontiers[group.node_type]))
+            unsettled[picking.rows.frontier] = None
+            totals += picking.totals
+        fetched = graph.device.fetch([frontier.batches for frontier in unsettled] + totals)
+        for frontier, offsets in zip(unsettled, fetched, strict=False):
+            frontier.settle(offsets)
+        drawn: list[Picks | None]
+        drawn, end = [], len(unsettled)
         for picking in pickings:
-            totals = [next(fetched) for _ in picking.totals]
-            drawn.append(picking.draw(totals, budget) if len(picking.rows.frontier.keys) else None)
-            budget = budget.less(len(picks.neighbors) if (picks := drawn[-1]) else 0)
+            if drawn and drawn[-1]:
+                budget = budget.less(len(drawn[-1].neighbors))
+            own = fetched[end : (end := end + len(picking.totals))]
+            drawn.append(picking.draw(own, budget) if len(picking.rows.frontier.keys) else None)
         return drawn

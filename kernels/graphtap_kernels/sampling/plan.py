@@ -56,9 +56,17 @@ class Group(NamedTuple):
     hidden: EdgeType | None  # A type with hidden edges is a group of its own.
     numbers: HostArray
     sources: frozenset[str]
+    columns: slice | HostArray  # Picks `numbers` from an axis. A slice is far the quicker.
 
 
-@dataclass(frozen=True)
+def _group_of(schema: Schema, traits: tuple[Any, ...], edge_types: list[EdgeType]) -> Group:
+    numbers = [schema.edges[t].number for t in edge_types]
+    is_run = numbers == list(range(numbers[0], numbers[-1] + 1))
+    columns = slice(numbers[0], numbers[-1] + 1) if is_run else np.array(numbers)
+    return Group._make([*traits, np.array(numbers), frozenset(t.src for t in edge_types), columns])
+
+
+@dataclass(slots=True)
 class Plan:
     fanouts: Fanouts
     options: DrawOptions = field(default_factory=lambda: defaults(DrawOptions))
@@ -123,11 +131,7 @@ class Plan:
                 t.dst, fanout, weighted, timed, timed and schema.leads_to_own_links(t), hidden
             ].append(t)
         return [  # A few types are drawn one by one, which is quicker than sorting their rows.
-            Group(
-                *traits,
-                np.array([schema.edges[t].number for t in own]),
-                frozenset(t.src for t in own),
-            )
+            _group_of(schema, traits, own)
             for traits, types in alike.items()
             for own in ([types] if len(types) > MAX_FEW_TYPES else [[t] for t in types])
         ]

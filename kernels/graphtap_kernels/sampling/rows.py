@@ -8,6 +8,7 @@ from graphtap_kernels.runtime.device import Device
 from graphtap_kernels.runtime.errors import LimitExceeded
 from graphtap_kernels.runtime.intrinsics import first_row, row_step, u64
 from graphtap_kernels.runtime.portable import Array, HostArray, kernel
+from graphtap_kernels.runtime.row_copy import take_items
 from graphtap_kernels.sampling.frontier import Frontier
 
 ALL = -1  # As a fan-out: every neighbour.
@@ -24,7 +25,8 @@ class Rows(NamedTuple):
 
     def settled(self) -> "Rows":
         """Without the padding, once the frontier is settled."""
-        count = len(self.frontier.keys)
+        if (count := len(self.frontier.keys)) == len(self.begins):
+            return self
         return Rows(*self[:3], self.begins[:count], self.degrees[:count])
 
 
@@ -76,10 +78,17 @@ def draw_counts(device: Device, degrees: Array, fanout: int, replace: bool) -> A
     return counts
 
 
+def _items(device: Device, ids: Array, entries: Array) -> Array:
+    """As `take`, without what other dtypes and shapes need."""
+    found = device.empty(len(entries), ids.dtype)
+    device.launch(take_items, len(entries), ids, entries, found, cost=2)
+    return found
+
+
 def look_up(rows: Rows, entries: Array, edge_ids: bool) -> tuple[Array, Array | None]:
     """The entries' neighbours, and their edge ids if those are wanted."""
-    ids = take(rows.device, rows.adjacency.edge_ids, entries) if edge_ids else None
-    return take(rows.device, rows.adjacency.neighbors, entries), ids
+    ids = _items(rows.device, rows.adjacency.edge_ids, entries) if edge_ids else None
+    return _items(rows.device, rows.adjacency.neighbors, entries), ids
 
 
 def keep_picks(device: Device, picks: Picks, kept: Array, ranks: Array) -> Picks:

@@ -1,9 +1,8 @@
 """The CPU device: NumPy arrays and Numba."""
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from itertools import pairwise
 from typing import Any
 
@@ -15,7 +14,7 @@ from graphtap_kernels.runtime import stopping
 from graphtap_kernels.runtime.device import Device, index_dtype
 from graphtap_kernels.runtime.devices import cpu_sort, cpu_stream
 from graphtap_kernels.runtime.devices.cpu_id_map import IdMap
-from graphtap_kernels.runtime.memory import allocate
+from graphtap_kernels.runtime.memory import MIN_COUNTED_BYTES, allocate
 from graphtap_kernels.runtime.portable import Array, HostArray, Kernel, cpu_function
 from graphtap_kernels.runtime.records import Padded, Pending, Ragged
 
@@ -25,6 +24,8 @@ STEPS_PER_CHECK = 1 << 22  # On each thread, between two looks at whether to sto
 MAX_SHORT_STEPS = 1 << 20
 PRODUCTS_PER_CHECK = 1 << 32
 LONG_ROW = 1 << 18  # A longer one is sorted in parts.
+MIN_COUNTED_ITEMS = MIN_COUNTED_BYTES // 16  # Of the widest dtype.
+_NO_INDEX = np.empty(0, np.int32)
 
 
 class _BeforeCompiling(event.Listener):
@@ -40,6 +41,16 @@ class _BeforeCompiling(event.Listener):
 event.register("numba:compiler_lock", _BeforeCompiling())
 
 
+class _Working(set[int]):
+    """The threads that are working on a request."""
+
+    def __enter__(self) -> None:
+        self.add(threading.get_ident())
+
+    def __exit__(self, *_: object) -> None:
+        self.discard(threading.get_ident())
+
+
 class CpuDevice(Device):
     name = "cpu"
 
@@ -47,25 +58,24 @@ class CpuDevice(Device):
         super().__init__()
         self._threads = threads
         self._helpers = ThreadPoolExecutor(threads, "graphtap-kernel")
-        self._working: set[int] = set()
+        self._working = _Working()
         self._id_map = IdMap()
 
-    @contextmanager
-    def working(self) -> Iterator[None]:
-        self._working.add(threading.get_ident())
-        try:
-            yield
-        finally:
-            self._working.discard(threading.get_ident())
+    def working(self) -> "_Working":
+        return self._working
 
     def empty(self, shape: int | tuple[int, ...], dtype: DTypeLike) -> Array:
+        if type(shape) is int and shape < MIN_COUNTED_ITEMS:
+            return np.empty(shape, dtype)
         return allocate(np.empty, shape, dtype)
 
     def zeros(self, shape: int | tuple[int, ...], dtype: DTypeLike) -> Array:
         return allocate(np.zeros, shape, dtype)
 
-    def upload(self, array: HostArray) -> Array:
-        return np.ascontiguousarray(array)
+    def or_empty(self, index: Array | None) -> Array:
+        return _NO_INDEX if index is None else index
+
+    upload = staticmethod(np.ascontiguousarray)
 
     def download(self, array: Array) -> HostArray:
         return np.asarray(array)

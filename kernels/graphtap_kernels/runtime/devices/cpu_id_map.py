@@ -1,8 +1,7 @@
 """The CPU's id map: one pass per segment, through a hash table or a dense one."""
 
 import threading
-from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -17,6 +16,8 @@ from graphtap_kernels.runtime.records import Padded, Ragged
 # follows the batch and not the graph.
 DENSE_ENTRIES_PER_KEY = 32
 CACHED_SLOTS = 1 << 16  # A hash table up to this size stays in the core's own cache.
+SLOTS_PER_KEY = 16  # At most.
+MAX_SMALL = 1000  # Keys, whose table is too small to be counted or worth fitting.
 STEPS_PER_CHECK = 1 << 21
 SEGMENT, DONE, COUNT = range(3)  # How far a merge is: the steps and the keys of that segment.
 
@@ -29,26 +30,27 @@ class IdMap(threading.local):
         self.floor = 1
 
     def merge(self, known: Ragged, found: Ragged, bound: int | None, positions: Array) -> Padded:
-        total = len(known.values) + len(found.values)
-        keys = allocate(np.empty, total, known.values.dtype)
-        offsets = np.empty(len(known.offsets), np.int64)
-        arrays, at, offsets[0] = (
-            (*known, *found, keys, offsets, positions),
-            np.zeros(3, np.int64),
-            0,
-        )
-        if bound is not None and bound * (len(offsets) - 1) <= DENSE_ENTRIES_PER_KEY * total:
+        total, segments = len(known.values) + len(found.values), len(known.offsets) - 1
+        is_small = total <= MAX_SMALL
+        dtype = known.values.dtype
+        keys = np.empty(total, dtype) if is_small else allocate(np.empty, total, dtype)
+        offsets, at = np.zeros(segments + 1, np.int64), np.zeros(3, np.int64)
+        tables: tuple[Any, ...]
+        if bound is not None and bound * segments <= DENSE_ENTRIES_PER_KEY * total:
             if len(self.table) < bound or self.floor + total >= 2**32:
                 self.table, self.floor = np.zeros(bound, np.uint32), 1
-            go_on = partial(_merge_dense, *arrays, self.table, self.floor)
+            go_on, tables = cast(Any, _merge_dense), (self.table, self.floor)
             self.floor += total  # Now, in case it is stopped.
+        elif is_small:
+            go_on, tables = _merge_hashed, (np.empty(SLOTS_PER_KEY * total, np.int32),)
         else:
-            table = allocate(np.empty, _largest_table(known.offsets, found.offsets), np.int32)
-            go_on = partial(_merge_hashed, *arrays, table)
-        while at[SEGMENT] < len(offsets) - 1:
-            stopping.check()
-            go_on(at, STEPS_PER_CHECK)
-        return Padded(keys[: offsets[-1]], offsets)
+            slots = _largest_table(known.offsets, found.offsets)
+            go_on, tables = _merge_hashed, (allocate(np.empty, slots, np.int32),)
+        count = -1
+        while count < 0:
+            stopping.current.watch.check()
+            count = go_on(*known, *found, keys, offsets, positions, *tables, at, STEPS_PER_CHECK)
+        return Padded(keys[:count], offsets)
 
 
 @helper
@@ -71,6 +73,12 @@ def _note(at: Array, offsets: Array, done: int, steps: int, count: int) -> None:
         at[SEGMENT], at[DONE], at[COUNT] = at[SEGMENT] + 1, 0, 0
 
 
+@helper
+def _count_if_done(at: Array, offsets: Array) -> Any:
+    """Of the keys in all segments, or -1."""
+    return offsets[at[SEGMENT]] if at[SEGMENT] == len(offsets) - 1 else -1
+
+
 @cpu_function
 def _merge_dense(
     known: Array,
@@ -84,7 +92,7 @@ def _merge_dense(
     lowest: int,
     at: Array,
     budget: int,
-) -> None:
+) -> Any:
     while at[SEGMENT] < len(offsets) - 1 and budget > 0:
         segment, done, count = at[SEGMENT], at[DONE], at[COUNT]
         first, old = offsets[segment], _size(known_offsets, segment)
@@ -105,12 +113,13 @@ def _merge_dense(
             count += position == count
         _note(at, offsets, until, steps, count)
         budget -= until - done
+    return _count_if_done(at, offsets)
 
 
 @helper
 def _slots_for(count: int) -> int:
     """Collisions cost mispredicted branches, so a table is as sparse as the cache allows."""
-    return max(2 * count, min(16 * count, CACHED_SLOTS))
+    return max(2 * count, min(SLOTS_PER_KEY * count, CACHED_SLOTS))
 
 
 @cpu_function
@@ -147,7 +156,7 @@ def _merge_hashed(
     table: Array,
     at: Array,
     budget: int,
-) -> None:
+) -> Any:
     while at[SEGMENT] < len(offsets) - 1 and budget > 0:
         segment, done, count = at[SEGMENT], at[DONE], at[COUNT]
         first, old = offsets[segment], _size(known_offsets, segment)
@@ -167,3 +176,4 @@ def _merge_hashed(
             count += position == count
         _note(at, offsets, until, slots + size, count)
         budget -= until - done
+    return _count_if_done(at, offsets)
