@@ -23,10 +23,10 @@ def caller_of(request: Request) -> Caller:
     return caller
 
 
-def header_of(request: Request, name: str) -> str | None:
-    """By its name in lower case. `request.headers` would search them all each time."""
-    value: bytes | None = request.scope["state"]["headers"].get(name.encode())
-    return None if value is None else value.decode("latin-1")
+def headers_of(request: Request) -> dict[bytes, bytes]:
+    """By their names in lower case. `request.headers` would search them all for each."""
+    headers: dict[bytes, bytes] = request.scope["state"]["headers"]
+    return headers
 
 
 class GuardedRoute(APIRoute):

@@ -14,7 +14,7 @@ from graphtap.protocol import frames
 from graphtap.protocol.errors import InvalidRequest
 from graphtap.protocol.fields import KEYED, PLAIN
 from graphtap.protocol.wire import FRAME, JSON
-from graphtap_server.http.access import header_of
+from graphtap_server.http.access import headers_of
 from graphtap_server.http.connection import connection_of
 from graphtap_server.settings import Settings
 
@@ -38,7 +38,8 @@ class _JsonReader:
 
 
 def media_type(request: Request) -> str:
-    return (header_of(request, "content-type") or "").partition(";")[0].strip().lower()
+    given = headers_of(request).get(b"content-type", b"")
+    return given.partition(b";")[0].decode("latin-1").strip().lower()
 
 
 async def chunks(request: Request, settings: Settings) -> AsyncIterator[bytes]:
@@ -65,7 +66,7 @@ async def receive(
             f"Content-Type must be {JSON} or {FRAME}, got {kind!r}. With curl, use --json."
         )
     setting = frame_limit if kind == FRAME else "max_json_bytes"
-    limit, declared = getattr(settings, setting), header_of(request, "content-length")
+    limit, declared = getattr(settings, setting), headers_of(request).get(b"content-length")
     length = None if declared is None else int(declared)
     if length and length > limit:
         raise frames.body_too_large(limit, setting)

@@ -10,16 +10,18 @@ from starlette.requests import ClientDisconnect
 
 from graphtap.protocol.errors import DeadlineExceeded, InvalidRequest
 from graphtap.protocol.wire import TIMEOUT_HEADER
-from graphtap_server.http.access import header_of
+from graphtap_server.http.access import headers_of
 from graphtap_server.http.connection import connection_of
 from graphtap_server.metrics import Metrics
 
 Result = TypeVar("Result")
+_TIMEOUT = TIMEOUT_HEADER.encode()
 
 
 def timeout_of(request: Request) -> float | None:
-    if (given := header_of(request, TIMEOUT_HEADER)) is None:
+    if (header := headers_of(request).get(_TIMEOUT)) is None:
         return None
+    given = header.decode("latin-1")
     try:
         if 0 < (seconds := float(given)) < math.inf:
             return min(seconds, 1e8)

@@ -16,13 +16,14 @@ from graphtap.protocol.wire import ADVICE_HEADER, BULK_HEADER, FRAME, VERSION_HE
 from graphtap_kernels.runtime import stopping
 from graphtap_server.execution.service import Behind, Service
 from graphtap_server.http import bodies
-from graphtap_server.http.access import caller_of, header_of
+from graphtap_server.http.access import caller_of, headers_of
 from graphtap_server.http.connection import connection_of
 from graphtap_server.http.deadlines import timeout_of, while_wanted
 from graphtap_server.http.joining import Joining
 from graphtap_server.http.replies import respond, respond_to_each
 
 Handler = TypeVar("Handler", bound=Callable[..., Message])
+_BULK = BULK_HEADER.encode()
 TINY_BODY = 16 << 10  # The event loop parses it in less time than a thread takes to wake.
 
 
@@ -110,26 +111,23 @@ class Operation:
         return attempt
 
     def endpoint(self, service: Service) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        settings = service.settings
+        settings, most = service.settings, service.settings.max_body_bytes
 
         async def run(request: Request) -> Response:
-            context = Context(
-                request.path_params.get("name"),
-                header_of(request, "accept") or "",
-                header_of(request, BULK_HEADER) is not None,
-                caller_of(request).name,
-            )
-            most, seconds, attempt = settings.max_body_bytes, timeout_of(request), None
-            size = min(int(header_of(request, "content-length") or most), most)
-            express = connection_of(request.scope).lane.is_express(size) and not context.is_bulk
-            with service.admission.admit(size, express, context.team):
+            headers, lane = headers_of(request), connection_of(request.scope).lane
+            name, team = request.path_params.get("name"), caller_of(request).name
+            accept, seconds = headers.get(b"accept", b"").decode("latin-1"), timeout_of(request)
+            context, attempt = Context(name, accept, _BULK in headers, team), None
+            size = min(int(headers.get(b"content-length", most)), most)
+            express = lane.is_express(size) and not context.is_bulk
+            with service.admission.admit(size, express, team):
                 message = await bodies.receive(request, settings, "max_body_bytes")
                 if self.joining and express and size <= TINY_BODY:
                     attempt = self._merged(service, request, context, message())
                 if not attempt:
                     workers = service.express if express else service.workers
                     work = partial(self._alone, service, request, context, message)
-                    attempt = partial(workers.run, work, context.team)
+                    attempt = partial(workers.run, work, team)
                 attempts = partial(service.finding, attempt)
                 return await while_wanted(request, service.metrics, attempts, seconds)
 
@@ -140,7 +138,11 @@ OPERATIONS: list[Operation] = []
 
 
 def each_as_json(reply: Message) -> list[Message]:
-    return [batches.with_every_type(each) for each in batches.split(reply)]
+    parts = batches.split(reply)
+    for part in parts if "edges" in parts[0] else ():
+        stopping.check()  # There may be hundreds of edge types.
+        batches.with_every_type(part)
+    return parts
 
 
 def operation(

@@ -23,7 +23,7 @@ class Shortcut:
         }
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        parts = scope["path"].rsplit("/", 2) if scope.get("method") == "POST" else ()
+        parts = scope["path"].rsplit("/", 2) if scope.get("method") == "POST" else []
         if not (len(parts) == 3 and parts[1] and (found := self._routes.get((parts[0], parts[2])))):
             return await self._app(scope, receive, send)
         (scope["route"], handler), scope["path_params"] = found, {"name": parts[1]}

@@ -2,8 +2,10 @@
 
 import json
 import operator
-from functools import cached_property
-from typing import Any, cast
+import threading
+from collections.abc import Callable
+from contextlib import nullcontext
+from typing import Any, Generic, TypeVar, cast
 
 import numpy as np
 
@@ -11,7 +13,22 @@ from graphtap_kernels.runtime import stopping
 from graphtap_kernels.runtime.errors import InvalidInput
 from graphtap_kernels.runtime.portable import HostArray
 
+Built = TypeVar("Built")
 MAX_QUICK_BYTES = 1 << 16
+
+
+class _Table(Generic[Built]):
+    """A cached property. A large one is built as an index is, and a small one waits for nobody."""
+
+    def __init__(self, build: Callable[["Vocabulary"], Built]) -> None:
+        self._build, self._name, self._lock = build, build.__name__, threading.Lock()
+
+    def __get__(self, names: "Vocabulary", _: object) -> Built:
+        kept, is_quick = vars(names), names._own.nbytes <= MAX_QUICK_BYTES
+        with nullcontext() if is_quick else stopping.indexing(self._lock):
+            if self._name not in kept:
+                kept[self._name] = self._build(names)
+        return cast(Built, kept[self._name])
 
 
 class Vocabulary:
@@ -23,6 +40,8 @@ class Vocabulary:
         self._own, self._earlier, self.is_text = own, earlier, own.dtype == np.uint8
         self._first: int = earlier.size if earlier else 0
         self.dtype = own.dtype
+        if not self.is_text:
+            self._values = own
 
     @classmethod
     def of(cls, values: HostArray) -> "Vocabulary":
@@ -48,26 +67,17 @@ class Vocabulary:
             np.concatenate([self._earlier.values, self._values]) if self._earlier else self._values
         )
 
-    @cached_property
+    @_Table
     def _values(self) -> HostArray:
-        if not self.is_text:
-            return self._own
-        self._before_a_pass()
         return np.array(json.loads(self._own.tobytes()), object)
 
-    @cached_property
+    @_Table
     def _numbers(self) -> dict[Any, int]:
-        self._before_a_pass()
         return {name: number for number, name in enumerate(self._values.tolist())}
 
-    @cached_property
+    @_Table
     def _order(self) -> HostArray:
-        self._before_a_pass()
         return np.argsort(self._own, kind="stable")
-
-    def _before_a_pass(self) -> None:
-        if self._own.nbytes > MAX_QUICK_BYTES:
-            stopping.may_take_long()
 
     def extended(self, added: HostArray) -> "Vocabulary":
         """With more names, in the stored form. Parts of like size are joined, so they stay few."""

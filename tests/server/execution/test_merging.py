@@ -175,8 +175,8 @@ def test_good_requests_are_all_answered_by_one_call_and_get_random_seeds_of_thei
 def test_limits_hold_for_each_request_and_not_for_their_sum():
     with servers.start(max_sampled_edges=100, max_json_bytes=1500) as client:
         graph = stars(client, 8, 40)
-        crowd = [sample(graph, seeds) for seeds in ([0], [1], [0, 1, 2], [3], [4, 5], [6], [7])]
-        assert_as_alone(client, crowd, [200, 200, 413, 200, 413, 200, 200])
+        crowd = [sample(graph, seeds) for seeds in ([20], [21], [0], [1], [0, 1, 2], [4, 5], [6])]
+        assert_as_alone(client, crowd, [200, 200, 200, 200, 413, 413, 200])
         capped = [sample(graph, seeds, max_nodes=2) for seeds in ([0], [0, 1, 2], [1, 2])]
         assert_as_alone(client, capped, [200, 422, 200])
         assert merged(client)

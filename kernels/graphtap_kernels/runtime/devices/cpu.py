@@ -28,7 +28,7 @@ MIN_COUNTED_ITEMS = MIN_COUNTED_BYTES // 16  # Of the widest dtype.
 _NO_INDEX = np.empty(0, np.int32)
 
 
-class _BeforeCompiling(event.Listener):
+class _BeforeCompiling(event.Listener):  # type: ignore[misc]
     """Numba compiles, or loads from its cache, within the first call with new types."""
 
     def on_start(self, _: Any) -> None:
@@ -75,7 +75,8 @@ class CpuDevice(Device):
     def or_empty(self, index: Array | None) -> Array:
         return _NO_INDEX if index is None else index
 
-    upload = staticmethod(np.ascontiguousarray)
+    def upload(self, array: HostArray) -> Array:
+        return np.ascontiguousarray(array)
 
     def download(self, array: Array) -> HostArray:
         return np.asarray(array)
