@@ -5,7 +5,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 pytest.register_assert_rewrite("support")
-from support import servers  # noqa: E402
+from support import clients, servers  # noqa: E402
 
 settings.register_profile(
     "quick",
@@ -92,6 +92,13 @@ def torch_device(request):
     if request.param == "cuda" and not request.config.getoption("gpu"):
         pytest.skip(NO_GPU)
     return request.param
+
+
+@pytest.fixture(params=["sync", "async"])
+def connect(request):
+    """`graphtap.connect`, and then the async client with its calls waited for."""
+    with clients.connector(request.param) as connect:
+        yield connect
 
 
 @pytest.fixture(scope="session")

@@ -2,8 +2,8 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
 
 from graphtap.protocol.errors import Overloaded
 from graphtap_server.execution.workers import SHORT_SECONDS
@@ -17,15 +17,19 @@ class Lane:
 
     def __init__(self) -> None:
         self.last_seconds, self.is_lost = 0.0, False
-        self.limit: asyncio.Timeout | None = None  # Of the request that is being worked on.
+        self.task: asyncio.Task[Any] | None = None  # Of the request that is being worked on.
 
     def is_express(self, body_bytes: int) -> bool:
         return body_bytes <= SMALL_BODY and self.last_seconds < SHORT_SECONDS
 
     def lose(self) -> None:
         self.is_lost = True
-        if self.limit and not self.limit.expired():
-            self.limit.reschedule(0)
+        self.interrupt()
+
+    def interrupt(self) -> None:
+        if task := self.task:
+            self.task = None  # Which tells the task why it was cancelled.
+            task.cancel()
 
 
 def _is_over(held: Counter[str], team: str, more: int, most: int) -> bool:
@@ -46,8 +50,7 @@ class Admission:
     def waiting_bytes(self) -> int:
         return self._bytes.total()
 
-    @contextmanager
-    def admit(self, body_bytes: int, express: bool, team: str) -> Iterator[None]:
+    def admit(self, body_bytes: int, express: bool, team: str) -> "_Place":
         """From before the body is read until the reply is made. Each lane has its own count."""
         most, room = self._settings.max_queued_requests, self._settings.max_queued_bytes
         if _is_over(lane := self._requests[express], team, 1, most):
@@ -58,10 +61,20 @@ class Admission:
             raise Overloaded(
                 f"Waiting requests would pass {room:,} bytes (the setting max_queued_bytes)."
             )
-        lane[team] += 1
-        self._bytes[team] += body_bytes
-        try:
-            yield
-        finally:
-            lane[team] -= 1
-            self._bytes[team] -= body_bytes
+        return _Place(lane, self._bytes, team, body_bytes)
+
+
+@dataclass(slots=True)
+class _Place:
+    requests: Counter[str]
+    bytes: Counter[str]
+    team: str
+    body_bytes: int
+
+    def __enter__(self) -> None:
+        self.requests[self.team] += 1
+        self.bytes[self.team] += self.body_bytes
+
+    def __exit__(self, *_: object) -> None:
+        self.requests[self.team] -= 1
+        self.bytes[self.team] -= self.body_bytes

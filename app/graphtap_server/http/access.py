@@ -23,6 +23,12 @@ def caller_of(request: Request) -> Caller:
     return caller
 
 
+def headers_of(request: Request) -> dict[bytes, bytes]:
+    """By their names in lower case. `request.headers` would search them all for each."""
+    headers: dict[bytes, bytes] = request.scope["state"]["headers"]
+    return headers
+
+
 class GuardedRoute(APIRoute):
     """One that declares no role cannot be added."""
 

@@ -14,13 +14,32 @@ from graphtap.protocol import frames
 from graphtap.protocol.errors import InvalidRequest
 from graphtap.protocol.fields import KEYED, PLAIN
 from graphtap.protocol.wire import FRAME, JSON
+from graphtap_server.http.access import headers_of
+from graphtap_server.http.connection import connection_of
 from graphtap_server.settings import Settings
 
 Body = TypeVar("Body")
 
 
+class _JsonReader:
+    def __init__(self, limit: int) -> None:
+        self._limit, self._text = limit, bytearray()
+
+    def feed(self, chunk: bytes) -> None:
+        self._text += chunk
+        if len(self._text) > self._limit:
+            raise frames.body_too_large(self._limit, "max_json_bytes")
+
+    def finish(self) -> Any:
+        try:
+            return from_json(self._text.decode().removeprefix("\ufeff"))
+        except ValueError as error:
+            raise InvalidRequest(f"The body is not valid JSON: {error}.") from None
+
+
 def media_type(request: Request) -> str:
-    return request.headers.get("content-type", "").partition(";")[0].strip().lower()
+    given = headers_of(request).get(b"content-type", b"")
+    return given.partition(b";")[0].decode("latin-1").strip().lower()
 
 
 async def chunks(request: Request, settings: Settings) -> AsyncIterator[bytes]:
@@ -47,34 +66,25 @@ async def receive(
             f"Content-Type must be {JSON} or {FRAME}, got {kind!r}. With curl, use --json."
         )
     setting = frame_limit if kind == FRAME else "max_json_bytes"
-    limit, declared = getattr(settings, setting), request.headers.get("content-length")
+    limit, declared = getattr(settings, setting), headers_of(request).get(b"content-length")
     length = None if declared is None else int(declared)
     if length and length > limit:
         raise frames.body_too_large(limit, setting)
-    if kind == FRAME:
-        reader = frames.Reader(limit, setting, length, allocate)
+    reader = (
+        frames.Reader(limit, setting, length, allocate) if kind == FRAME else _JsonReader(limit)
+    )
+    if (whole := connection_of(request.scope).whole_body()) is not None:
+        reader.feed(whole)
+    else:
         async for chunk in chunks(request, settings):
             reader.feed(chunk)
-        return reader.finish
-    text = bytearray()
-    async for chunk in chunks(request, settings):
-        text += chunk
-        if len(text) > limit:
-            raise frames.body_too_large(limit, setting)
-    return lambda: _parse_json(text)
+    return reader.finish
 
 
 async def small(request: Request, settings: Settings, model: TypeAdapter[Body]) -> Body:
     """A body that has no arrays."""
     message = await receive(request, settings, "max_json_bytes")
     return await asyncio.to_thread(lambda: validate(model, message()))
-
-
-def _parse_json(text: bytearray) -> Any:
-    try:
-        return from_json(text.decode("utf-8-sig"))
-    except ValueError as error:
-        raise InvalidRequest(f"The body is not valid JSON: {error}.") from None
 
 
 def validate(model: TypeAdapter[Body], message: Any) -> Body:

@@ -7,16 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from graphtap.protocol import batches, requests, text
+from graphtap.protocol import requests, text
 from graphtap.protocol.frames import Message
 from graphtap_kernels.arrays.gather import pending_ids
 from graphtap_kernels.graph.adjacency import MAX_FEW_TYPES
+from graphtap_kernels.graph.keys import keys_of
 from graphtap_kernels.graph.schema import EdgeType, Owner, by_type
 from graphtap_kernels.graph.snapshot import Snapshot
 from graphtap_kernels.runtime.portable import Array, HostArray
 from graphtap_kernels.runtime.records import Pending
 from graphtap_kernels.sampling.assemble import SampledEdges, node_fields
 from graphtap_kernels.sampling.hops import Sample
+from graphtap_server.http.operations import each_as_json
 
 Wanted = list[str] | dict[str, list[str]]
 
@@ -38,6 +40,8 @@ class Chosen:
 
 def _columns(graph: Snapshot, wanted: Wanted, kind: str) -> Chosen:
     """By the types that give any. A plain list names columns in whichever types have them."""
+    if not wanted:
+        return graph.schema.remember("no columns", Chosen, {}, graph)
     lists = wanted.items() if isinstance(wanted, dict) else [(None, wanted)]
     distinct = {of: tuple(dict.fromkeys(names)) for of, names in lists}
 
@@ -65,6 +69,14 @@ class BatchReply:
     def fill(self, drawn: Sample) -> None:
         self.nodes = {t: node_fields(drawn, t, self._node_data.get(t, ())) for t in drawn.keys}
         self._edges = SampledEdges(drawn)
+        for node_type, fields in self.nodes.items() if self._request.return_keys else ():
+            fields["keys"] = self._keys(node_type, fields["n_id"])
+
+    def _keys(self, node_type: str, n_id: Pending) -> Any:
+        """A row for each of `n_id`. Text is one JSON list for all the batches."""
+        device = self._graph.device
+        ids = device.download(device.compute(n_id))
+        return text.to_message(keys_of(self._graph, node_type, ids))
 
     def _of_type(self, edge_type: EdgeType, edge_index: Pending) -> Message:
         edges, number = self._edges, self._graph.schema.edges[edge_type].number
@@ -120,13 +132,16 @@ class BatchReply:
         return fields | nodes | self._of_type(edge_type, self._edges.edge_index())
 
 
-def batch_offsets(count: int, batch_size: int | None) -> HostArray:
+def batch_offsets(count: int, batch_size: int | None, cuts: HostArray | None = None) -> HostArray:
+    """A request that was joined from many comes with its `cuts`."""
+    if cuts is not None:
+        return cuts
     if batch_size is None:
         return np.array([0, count])
     return np.append(np.arange(0, max(count, 1), batch_size), count)
 
 
 def as_json(request: Any, reply: Message) -> Message:
-    parts = [batches.with_every_type(each) for each in batches.split(reply)]
+    parts = each_as_json(reply)
     cut_by = request.sizes if isinstance(request, requests.Subgraph) else request.batch_size
     return parts[0] if cut_by is None else {"batches": parts}

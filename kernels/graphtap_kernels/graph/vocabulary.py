@@ -2,13 +2,33 @@
 
 import json
 import operator
-from functools import cached_property
-from typing import Any, cast
+import threading
+from collections.abc import Callable
+from contextlib import nullcontext
+from typing import Any, Generic, TypeVar, cast
 
 import numpy as np
 
+from graphtap_kernels.runtime import stopping
 from graphtap_kernels.runtime.errors import InvalidInput
 from graphtap_kernels.runtime.portable import HostArray
+
+Built = TypeVar("Built")
+MAX_QUICK_BYTES = 1 << 16
+
+
+class _Table(Generic[Built]):
+    """A cached property. A large one is built as an index is, and a small one waits for nobody."""
+
+    def __init__(self, build: Callable[["Vocabulary"], Built]) -> None:
+        self._build, self._name, self._lock = build, build.__name__, threading.Lock()
+
+    def __get__(self, names: "Vocabulary", _: object) -> Built:
+        kept, is_quick = vars(names), names._own.nbytes <= MAX_QUICK_BYTES
+        with nullcontext() if is_quick else stopping.indexing(self._lock):
+            if self._name not in kept:
+                kept[self._name] = self._build(names)
+        return cast(Built, kept[self._name])
 
 
 class Vocabulary:
@@ -20,6 +40,8 @@ class Vocabulary:
         self._own, self._earlier, self.is_text = own, earlier, own.dtype == np.uint8
         self._first: int = earlier.size if earlier else 0
         self.dtype = own.dtype
+        if not self.is_text:
+            self._values = own
 
     @classmethod
     def of(cls, values: HostArray) -> "Vocabulary":
@@ -45,15 +67,15 @@ class Vocabulary:
             np.concatenate([self._earlier.values, self._values]) if self._earlier else self._values
         )
 
-    @cached_property
+    @_Table
     def _values(self) -> HostArray:
-        return np.array(json.loads(self._own.tobytes()), object) if self.is_text else self._own
+        return np.array(json.loads(self._own.tobytes()), object)
 
-    @cached_property
+    @_Table
     def _numbers(self) -> dict[Any, int]:
         return {name: number for number, name in enumerate(self._values.tolist())}
 
-    @cached_property
+    @_Table
     def _order(self) -> HostArray:
         return np.argsort(self._own, kind="stable")
 
@@ -77,9 +99,10 @@ class Vocabulary:
 
     def find(self, names: HostArray) -> HostArray:
         """Each name's number, or -1."""
-        if not self.is_text and names.dtype == self.dtype and len(self._own):
-            found = self._order[np.searchsorted(self._own, names, "right", self._order) - 1]
-            found[self._own[found] != names] = -1
+        if not self.is_text and names.dtype.kind in "iu" and len(self._own):
+            alike = names.astype(self.dtype, copy=False)
+            found = self._order[np.searchsorted(self._own, alike, "right", self._order) - 1]
+            found[(self._own[found] != alike) | ((alike < 0) != (names < 0))] = -1
         else:
             found = np.array([self._numbers.get(name, -1) for name in names.tolist()], np.int64)
         if self._earlier:

@@ -1,28 +1,54 @@
 """The CPU device: NumPy arrays and Numba."""
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from numba.core import event
 from numpy.typing import DTypeLike
 
 from graphtap_kernels.runtime import stopping
 from graphtap_kernels.runtime.device import Device, index_dtype
 from graphtap_kernels.runtime.devices import cpu_sort, cpu_stream
 from graphtap_kernels.runtime.devices.cpu_id_map import IdMap
-from graphtap_kernels.runtime.memory import allocate
+from graphtap_kernels.runtime.memory import MIN_COUNTED_BYTES, allocate
 from graphtap_kernels.runtime.portable import Array, HostArray, Kernel, cpu_function
 from graphtap_kernels.runtime.records import Padded, Pending, Ragged
 
 STEPS_PER_PIECE = 400_000  # Less than this is over before another thread has woken.
 PIECES_PER_THREAD = 4  # Evens out rows of unequal cost.
 STEPS_PER_CHECK = 1 << 22  # On each thread, between two looks at whether to stop.
+MAX_SHORT_STEPS = 1 << 20
 PRODUCTS_PER_CHECK = 1 << 32
 LONG_ROW = 1 << 18  # A longer one is sorted in parts.
+MIN_COUNTED_ITEMS = MIN_COUNTED_BYTES // 16  # Of the widest dtype.
+_NO_INDEX = np.empty(0, np.int32)
+
+
+class _BeforeCompiling(event.Listener):  # type: ignore[misc]
+    """Numba compiles, or loads from its cache, within the first call with new types."""
+
+    def on_start(self, _: Any) -> None:
+        stopping.may_take_long()
+
+    def on_end(self, _: Any) -> None:
+        return
+
+
+event.register("numba:compiler_lock", _BeforeCompiling())
+
+
+class _Working(set[int]):
+    """The threads that are working on a request."""
+
+    def __enter__(self) -> None:
+        self.add(threading.get_ident())
+
+    def __exit__(self, *_: object) -> None:
+        self.discard(threading.get_ident())
 
 
 class CpuDevice(Device):
@@ -32,22 +58,22 @@ class CpuDevice(Device):
         super().__init__()
         self._threads = threads
         self._helpers = ThreadPoolExecutor(threads, "graphtap-kernel")
-        self._working: set[int] = set()
+        self._working = _Working()
         self._id_map = IdMap()
 
-    @contextmanager
-    def working(self) -> Iterator[None]:
-        self._working.add(threading.get_ident())
-        try:
-            yield
-        finally:
-            self._working.discard(threading.get_ident())
+    def working(self) -> "_Working":
+        return self._working
 
     def empty(self, shape: int | tuple[int, ...], dtype: DTypeLike) -> Array:
+        if type(shape) is int and shape < MIN_COUNTED_ITEMS:
+            return np.empty(shape, dtype)
         return allocate(np.empty, shape, dtype)
 
     def zeros(self, shape: int | tuple[int, ...], dtype: DTypeLike) -> Array:
         return allocate(np.zeros, shape, dtype)
+
+    def or_empty(self, index: Array | None) -> Array:
+        return _NO_INDEX if index is None else index
 
     def upload(self, array: HostArray) -> Array:
         return np.ascontiguousarray(array)
@@ -70,7 +96,11 @@ class CpuDevice(Device):
         cost: int = 1,
         scans: Array | None = None,
     ) -> None:
-        self._split(kernel.cpu, rows, columns * cost, kernel.cast(arguments), scans)
+        if scans is None and rows * columns * cost < STEPS_PER_PIECE:
+            stopping.current.watch.check()
+            kernel.cpu(0, rows, *kernel.cast(arguments))
+        else:
+            self._split(kernel.cpu, rows, columns * cost, kernel.cast(arguments), scans)
 
     def _split(
         self,
@@ -83,7 +113,10 @@ class CpuDevice(Device):
         """In stretches that are soon over, whatever the call's size."""
         start, cost = 0, max(cost, 1)
         totals = None
-        if scans is not None and scans.sum(dtype=np.int64) > STEPS_PER_CHECK:
+        scanned = 0 if scans is None else scans.sum(dtype=np.int64)
+        if rows * cost + scanned > MAX_SHORT_STEPS:
+            stopping.may_take_long()
+        if scans is not None and scanned > STEPS_PER_CHECK:
             totals = self.prefix_sum(scans + np.int64(cost))
         while True:
             stopping.check()
