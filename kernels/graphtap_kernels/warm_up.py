@@ -27,6 +27,7 @@ from graphtap_kernels.runtime.device import Device
 from graphtap_kernels.runtime.records import Pending
 from graphtap_kernels.sampling.assemble import SampledEdges, node_fields, seed_fields
 from graphtap_kernels.sampling.hops import Sample, Seeds
+from graphtap_kernels.sampling.labor import LONG_ROW
 from graphtap_kernels.sampling.plan import Fanouts, Plan
 from graphtap_kernels.sampling.temporal import TimeSpans
 from graphtap_kernels.segments.chunks import CHUNK_ROWS
@@ -46,6 +47,12 @@ def _graph(device: Device, id_dtype: type) -> Snapshot:
     lists = EdgeLists({EDGE: (ids, ids[::-1])}, {}, {NODE: columns}, {EDGE: columns | {"t": ids}})
     lists.member_offsets = np.array([0, NUM_NODES])
     return build_graph(device, lists, np.dtype(id_dtype))
+
+
+def _loops(like: Snapshot, count: int) -> Snapshot:
+    hub = np.zeros(count, np.int64)
+    lists = EdgeLists({EDGE: (hub, hub)}, edge_data={EDGE: {"w": hub + 1.0}})
+    return build_graph(like.device, lists, like.schema.id_dtype)
 
 
 def _many_types(device: Device, id_dtype: type) -> None:
@@ -79,7 +86,7 @@ def further(device: Device, id_dtype: type = np.int32, floats: type = np.float32
     yield "capped sampling", partial(_sample, graph, 1, max_nodes=1)
     yield "subgraphs", partial(_sample, graph, NUM_NODES, induced=True)
     yield "weighted sampling", partial(_sample, graph, 9, weight_attr="w", node_weight_attr="w")
-    yield "LABOR", partial(_sample, graph, 1, strategy="labor")
+    yield "LABOR", partial(_sample, _loops(graph, LONG_ROW), 1, strategy="labor")
     yield "temporal sampling", partial(_sample_in_time, graph)
     yield "links", partial(_links, graph)
     yield "walks", partial(_walk, graph)
@@ -137,16 +144,10 @@ def _change(graph: Snapshot) -> None:
 def _walk(graph: Snapshot) -> None:
     ids, visits = (graph.device.empty((1, 1), np.int64) for _ in range(2))
     Walks(graph, [EDGE], 2, 0, p=2).most_visited(np.ones(1, np.int64), 1, 1, ids, visits)
-    hub = np.zeros(2 * MAX_WEIGHED, np.int64)  # Every edge leads back, so every proposal falls.
-    lists = EdgeLists({EDGE: (hub, hub)}, edge_data={EDGE: {"w": hub + 1.0}})
-    loops, nodes = (
-        build_graph(graph.device, lists, graph.schema.id_dtype),
-        graph.device.empty((1, 3), np.int64),
-    )
+    loops = _loops(graph, 2 * MAX_WEIGHED)  # Every edge leads back, so every proposal falls.
+    start, nodes = graph.device.zeros(1, np.int64), graph.device.empty((1, 3), np.int64)
     for weight_attr in (None, "w"):
-        Walks(loops, [EDGE], 2, 0, p=1e9, weight_attr=weight_attr).run(
-            graph.device.upload(hub[:1]), nodes
-        )
+        Walks(loops, [EDGE], 2, 0, p=1e9, weight_attr=weight_attr).run(start, nodes)
 
 
 def _gather(device: Device, id_dtype: type, dtypes: list[type]) -> None:

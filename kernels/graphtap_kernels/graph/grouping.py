@@ -69,12 +69,13 @@ def cut_runs(
     """Write where each node's rows begin to `out`; with no `starts`, count them."""
     for node in range(start + first_row(), stop, row_step()):
         count = 0
-        for i in range(nodes[node], nodes[node + 1]):
-            if i == nodes[node] or types[u64(i)] != types[u64(i - 1)]:
-                if len(starts):
-                    out[starts[node] + count] = i
-                    row_types[starts[node] + count] = types[u64(i)]
-                count += 1
+        i = i64(nodes[node])
+        while i < nodes[node + 1]:
+            if len(starts):
+                out[starts[node] + count] = i
+                row_types[starts[node] + count] = types[u64(i)]
+            count += 1
+            i = first_above(types, i + 1, nodes[node + 1], types[u64(i)])
         if not len(starts):
             out[node] = count
         elif count:

@@ -7,18 +7,23 @@ import numpy as np
 from graphtap_kernels.arrays.gather import take
 from graphtap_kernels.graph.topology import Topology
 from graphtap_kernels.runtime.intrinsics import first_row, i64, row_step, u64
+from graphtap_kernels.runtime.offsets import segment_of
 from graphtap_kernels.runtime.portable import Array, HostArray, kernel
 
 
 @kernel
 def count_repeats(
-    start: int, stop: int, offsets: Array, neighbors: Array, order: Array, counts: Array
+    start: int, stop: int, offsets: Array, neighbors: Array, order: Array, grain: int, counts: Array
 ) -> None:
-    for row in range(start + first_row(), stop, row_step()):
+    """For each tile of entries."""
+    row = 0
+    for tile in range(start + first_row(), stop, row_step()):
         repeats = 0
-        for i in range(offsets[row] + 1, offsets[row + 1]):
-            repeats += i64(neighbors[u64(order[u64(i)])] == neighbors[u64(order[u64(i - 1)])])
-        counts[row] = repeats
+        for i in range(max(tile * grain, 1), min((tile + 1) * grain, i64(len(order)))):
+            if neighbors[u64(order[u64(i)])] == neighbors[u64(order[u64(i - 1)])]:
+                row = segment_of(offsets, i, row)
+                repeats += i64(i > offsets[row])
+        counts[tile] = repeats
 
 
 class _Survey(NamedTuple):
@@ -33,9 +38,9 @@ def _survey(topology: Topology) -> _Survey:
     for node_type in topology.incoming:
         adjacency = topology.adjacency(node_type, "in").as_stored(len(topology.span(node_type)))
         offsets, order, runs = adjacency.offsets, adjacency.neighbor_order(), adjacency.runs
-        counts = device.empty(len(offsets) - 1, np.int64)
-        arguments = offsets, adjacency.neighbors, order, counts
-        device.launch(count_repeats, len(counts), *arguments, cost=len(order) // len(offsets))
+        counts = device.empty(-(-len(order) // device.grain), np.int64)
+        arguments = offsets, adjacency.neighbors, order, device.grain, counts
+        device.launch(count_repeats, len(counts), *arguments, cost=device.grain)
         repeats += int(device.download(counts).sum())
         by_node = device.download(take(device, offsets, runs.bounds) if runs else offsets)
         degrees[node_type] = np.diff(by_node if runs else by_node[:: len(adjacency.numbers)])

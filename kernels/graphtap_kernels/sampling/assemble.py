@@ -8,14 +8,12 @@ import numpy as np
 from graphtap_kernels.arrays.gather import pending_ids, pending_take
 from graphtap_kernels.arrays.ragged import offsets_of, pack
 from graphtap_kernels.runtime.intrinsics import (
-    column_step,
-    first_column,
     first_row,
     i64,
     row_step,
     u64,
 )
-from graphtap_kernels.runtime.offsets import place, segment_of
+from graphtap_kernels.runtime.offsets import next_run, place, segment_of
 from graphtap_kernels.runtime.portable import Array, HostArray, kernel
 from graphtap_kernels.runtime.records import Pending, Ragged
 from graphtap_kernels.sampling.discovery import Draw
@@ -36,16 +34,18 @@ def write_edges(
 ) -> None:
     """By segment, `shifts` says how far from a pick its three places lie, and its row's id."""
     segment = 0
-    for row in range(start + first_row(), stop, row_step()):
+    row, at = -1, start + first_row()
+    while at < stop:
+        row, end = next_run(row_offsets, at, stop, row)
         segment = segment_of(segments, row, segment)
         to_position = shifts[0, segment]
         to_neighbor = shifts[1, segment]
         to_owner = shifts[2, segment]
         owner = shifts[3, segment] + (i64(places[u64(row)]) if len(places) else row)
-        first = row_offsets[u64(row)] + first_column()
-        for pick in range(first, row_offsets[u64(row + 1)], column_step()):
+        for pick in range(at, end):
             out[u64(pick + to_neighbor)] = positions[u64(pick + to_position)]
             out[u64(pick + to_owner)] = owner
+        at = end - 1 + row_step()
 
 
 class SampledEdges:
@@ -80,11 +80,9 @@ class SampledEdges:
                 to_owner = to_neighbor + self.sizes[:, group.columns].ravel()
                 owner = (frontier.first_position - frontier.offsets[:-1]).repeat(width)
                 shifts = np.concatenate((starts - first, to_neighbor, to_owner, owner))
-                rows = len(picks.row_offsets) - 1
                 arguments = picks.segments, picks.places, picks.row_offsets, positions
                 written = self._device.upload(shifts.reshape(4, -1)), out
-                columns = len(picks.neighbors) // rows
-                self._device.launch(write_edges, rows, *arguments, *written, columns=columns)
+                self._device.launch(write_edges, len(picks.neighbors), *arguments, *written)
 
         return Pending((2 * self.total,), np.dtype(np.int64), fill)
 

@@ -14,7 +14,7 @@ from graphtap_kernels.graph.schema import ID_BITS, ID_MASK
 from graphtap_kernels.runtime.device import Device
 from graphtap_kernels.runtime.hashing import NEIGHBORS, branch
 from graphtap_kernels.runtime.intrinsics import first_row, i64, row_step, u64
-from graphtap_kernels.runtime.offsets import padded_segment_of
+from graphtap_kernels.runtime.offsets import next_run, padded_segment_of
 from graphtap_kernels.runtime.portable import Array, HostArray, kernel
 from graphtap_kernels.runtime.records import Padded
 
@@ -94,10 +94,13 @@ def open_frontier(
 def add_owners(
     start: int, stop: int, frontier: Array, places: Array, offsets: Array, ids: Array, keys: Array
 ) -> None:
-    for row in range(start + first_row(), stop, row_step()):
+    row, at = -1, start + first_row()
+    while at < stop:
+        row, end = next_run(offsets, at, stop, row)
         owner = frontier[i64(places[row]) if len(places) else row] & ~ID_MASK
-        for i in range(offsets[row], offsets[row + 1]):
+        for i in range(at, end):
             keys[u64(i)] = owner | ids[u64(i)]
+        at = end - 1 + row_step()
 
 
 @kernel

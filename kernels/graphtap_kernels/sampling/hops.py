@@ -159,5 +159,5 @@ class Sample:
             return picks.neighbors
         keys = self.device.empty(len(picks.neighbors), np.int64)
         arguments = draw.frontier.keys, picks.places, picks.row_offsets, picks.neighbors, keys
-        self.device.launch(add_owners, len(picks.row_offsets) - 1, *arguments)
+        self.device.launch(add_owners, len(keys), *arguments)
         return keys

@@ -18,6 +18,8 @@ from graphtap_kernels.sampling.rows import Rows
 PLACE_BITS = 32  # A ticket is a neighbour's random number, above the edge's place in its row.
 PLACE_MASK = (1 << PLACE_BITS) - 1
 NO_LIMIT = 2**63 - 1
+TILE = 128  # Many threads find the lowest ticket in each tile of a long row, to spare it most.
+LONG_ROW = 16 * TILE
 
 
 @helper
@@ -84,6 +86,51 @@ def push(heap: Array, first: int, size: int, ticket: Any) -> None:
     heap[u64(first + slot)] = ticket
 
 
+@helper
+def ticket_of(stream: Any, names: Array, begin: Any, place: Any) -> Any:
+    number = branch(stream, names[u64(begin + place)]) >> u64(PLACE_BITS + 1)
+    return (i64(number) << PLACE_BITS) | place
+
+
+@kernel
+def count_tiles(start: int, stop: int, degrees: Array, counts: Array) -> None:
+    for row in range(start + first_row(), stop, row_step()):
+        degree = i64(degrees[u64(row)])
+        counts[u64(row)] = (degree + TILE - 1) // TILE * i64(degree >= LONG_ROW)
+
+
+def cut_long_rows(rows: Rows) -> Array:
+    """The offsets of each row's tiles."""
+    counts = rows.device.empty(len(rows.degrees), rows.degrees.dtype)
+    rows.device.launch(count_tiles, len(counts), rows.degrees, counts)
+    return rows.device.prefix_sum(counts)
+
+
+@kernel
+def find_lowest(
+    start: int,
+    stop: int,
+    random_seeds: Array,
+    batches: Array,
+    hop: int,
+    names: Array,
+    begins: Array,
+    degrees: Array,
+    tiles: Array,
+    lowest: Array,
+) -> None:
+    row = 0
+    for tile in range(start + first_row(), stop, row_step()):
+        row = segment_of(tiles, tile, row)
+        stream = branch(branch(random_seeds[segment_of(batches, row, 0)], LAYER), hop)
+        begin = i64(begins[row])
+        first = (tile - tiles[row]) * TILE
+        ticket = NO_LIMIT
+        for place in range(first, min(first + TILE, i64(degrees[row]))):
+            ticket = min(ticket, ticket_of(stream, names, begin, place))
+        lowest[tile] = ticket
+
+
 @kernel
 def draw_layer(
     start: int,
@@ -94,6 +141,8 @@ def draw_layer(
     names: Array,
     begins: Array,
     degrees: Array,
+    tiles: Array,
+    lowest: Array,
     offsets: Array,
     heaps: Array,
     picks: Array,
@@ -115,12 +164,14 @@ def draw_layer(
             for slot in range(count):
                 heaps[u64(out + slot)] = limit
             worst = limit
-            for place in range(degree):
-                number = branch(stream, names[u64(begin + place)]) >> u64(PLACE_BITS + 1)
-                ticket = (i64(number) << PLACE_BITS) | place
-                if ticket < worst:
-                    push(heaps, out, count, ticket)
-                    worst = heaps[u64(out)]
+            step = TILE if degree >= LONG_ROW else degree
+            for first in range(0, degree, step):
+                if degree < LONG_ROW or lowest[tiles[row] + first // TILE] < worst:
+                    for place in range(first, min(first + step, degree)):
+                        ticket = ticket_of(stream, names, begin, place)
+                        if ticket < worst:
+                            push(heaps, out, count, ticket)
+                            worst = heaps[u64(out)]
             if worst < limit:
                 break
             expected *= 4
@@ -129,10 +180,23 @@ def draw_layer(
             picks[u64(out + slot)] = begin + place
 
 
-def draw(rows: Rows, offsets: Array, total: int) -> Array:
+def draw(rows: Rows, offsets: Array, total: int, tiles: Array, num_tiles: int) -> Array:
     device, frontier, names = rows.device, rows.frontier, rows.adjacency.rows.arrays["names"]
     heaps, picks = device.empty(total, np.int64), device.empty(total, rows.begins.dtype)
-    streams = frontier.random_seeds, frontier.batches, frontier.hop
-    arguments = names, rows.begins, rows.degrees, offsets, heaps, picks
-    device.launch(draw_layer, len(rows.begins), *streams, *arguments, cost=200, scans=rows.degrees)
+    streams, lowest = (
+        (frontier.random_seeds, frontier.batches, frontier.hop),
+        device.empty(num_tiles, np.int64),
+    )
+    arguments = *streams, names, rows.begins, rows.degrees, tiles, lowest
+    device.launch(find_lowest, num_tiles, *arguments, cost=TILE)
+    device.launch(
+        draw_layer,
+        len(rows.begins),
+        *arguments,
+        offsets,
+        heaps,
+        picks,
+        cost=200,
+        scans=rows.degrees,
+    )
     return picks

@@ -84,6 +84,8 @@ class _Picking:
             self._layouts["holes"] = self._holes.offsets
         if self._is_copied:
             self._layouts["copied"] = device.prefix_sum(self.rows.degrees)
+        if options["strategy"] == "labor":
+            self._layouts["tiles"] = labor.cut_long_rows(self.rows)
         counts = draw_counts(device, self.rows.degrees, group.fanout, self._replace)
         self._layouts["drawn"] = device.prefix_sum(counts)
         self.totals = [offsets[self._segments] for offsets in self._layouts.values()]
@@ -92,7 +94,7 @@ class _Picking:
         rows, edge_ids = self.rows.settled(), self._plan.edge_ids
         sizes = {name: int(each[-1]) for name, each in zip(self._layouts, totals, strict=True)}
         offsets, cuts = self._layouts["drawn"][: len(rows.begins) + 1], totals[-1]
-        budget.check(max(sizes.values()))
+        budget.check(max(size for name, size in sizes.items() if name != "tiles"))
         if self._plan.induced:
             offsets, cuts, entries = induced.pick(
                 self._frontier, rows, self._segments, offsets, sizes["drawn"]
@@ -106,7 +108,7 @@ class _Picking:
         group, strategy, total = self._group, self._plan.options["strategy"], sizes["drawn"]
         if self._is_copied:  # Into an adjacency of their own, for what no stored index can express.
             whole = self._layouts["copied"][: len(offsets)]
-            copied = uniform.draw(rows, 0, whole, sizes["copied"], ALL, replace=False)
+            copied = uniform.in_order(rows, whole, sizes["copied"])
             if self._holes:
                 self._holes.step_over(rows, sizes["holes"], whole, copied)
             copy = Adjacency.of(
@@ -120,9 +122,12 @@ class _Picking:
 
         options = self._salt, offsets, total, group.fanout, self._replace
         if strategy == "last" and group.is_timed:
-            entries = temporal.last(rows, offsets, total)
+            entries = uniform.in_order(rows, offsets, total, backwards=True)
+        elif group.fanout == ALL:
+            entries = uniform.in_order(rows, offsets, total)
         elif strategy == "labor":
-            entries = labor.draw(rows, offsets, total)
+            tiles = self._layouts["tiles"][: len(offsets)]
+            entries = labor.draw(rows, offsets, total, tiles, sizes["tiles"])
         elif self._weights:
             entries = weighted.draw(rows, *options)
         else:

@@ -157,19 +157,3 @@ def owners_values(
         batch = padded_segment_of(batches, row, batch)
         value = values[u64(offsets[batch] + (keys[u64(row)] >> ID_BITS))]
         out[u64(row)] = min(value - less, value)
-
-
-@kernel
-def draw_last(
-    start: int, stop: int, begins: Array, degrees: Array, offsets: Array, picks: Array
-) -> None:
-    """The latest first."""
-    for row in range(start + first_row(), stop, row_step()):
-        for draw in range(offsets[row + 1] - offsets[row]):
-            picks[u64(offsets[row] + draw)] = begins[row] + degrees[row] - 1 - draw
-
-
-def last(rows: Rows, offsets: Array, total: int) -> Array:
-    picks = rows.device.empty(total, rows.begins.dtype)
-    rows.device.launch(draw_last, len(rows.begins), rows.begins, rows.degrees, offsets, picks)
-    return picks

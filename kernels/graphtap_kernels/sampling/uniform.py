@@ -4,6 +4,7 @@ import numpy as np
 
 from graphtap_kernels.runtime.hashing import below, below32, branch
 from graphtap_kernels.runtime.intrinsics import first_row, i32, i64, row_step, tile_rows, u64
+from graphtap_kernels.runtime.offsets import next_run
 from graphtap_kernels.runtime.portable import Array, kernel
 from graphtap_kernels.sampling.drawn import MAX_SCAN, hash_sets, is_drawn, note_drawn, start_row
 from graphtap_kernels.sampling.rows import Rows
@@ -75,6 +76,33 @@ def draw_few(
             begin = begins[u64(row)]
             for draw in range(offsets[u64(row + 1)] - out):
                 picks[u64(out + draw)] = begin + table[u64(draw), u64(row)]
+
+
+@kernel
+def list_entries(
+    start: int,
+    stop: int,
+    begins: Array,
+    degrees: Array,
+    offsets: Array,
+    backwards: bool,
+    picks: Array,
+) -> None:
+    row, at = -1, start + first_row()
+    while at < stop:
+        row, end = next_run(offsets, at, stop, row)
+        first = i64(begins[u64(row)]) + (i64(degrees[u64(row)]) - 1) * i64(backwards)
+        before = offsets[u64(row)]
+        for i in range(at, end):
+            picks[u64(i)] = first - (i - before) if backwards else first + (i - before)
+        at = end - 1 + row_step()
+
+
+def in_order(rows: Rows, offsets: Array, total: int, backwards: bool = False) -> Array:
+    """From each row's start or from its end, as many entries as `offsets` has room for."""
+    picks = rows.device.empty(total, rows.begins.dtype)
+    rows.device.launch(list_entries, total, rows.begins, rows.degrees, offsets, backwards, picks)
+    return picks
 
 
 def draw(rows: Rows, salt: int, offsets: Array, total: int, fanout: int, replace: bool) -> Array:
