@@ -15,6 +15,7 @@ from benchmarks.harness import Bench, compare
 from graphtap_kernels.arrays import gather
 from graphtap_kernels.runtime.device import Device
 from graphtap_kernels.runtime.devices import open_device
+from graphtap_kernels.runtime.row_copy import copy_items
 
 LAUNCHES = 500
 BUSIEST = 14
@@ -26,7 +27,7 @@ def _launches(bench: Bench, device: Device) -> None:
     values, out = (device.zeros(1, np.int64) for _ in range(2))
     bare = RawKernel('extern "C" __global__ void copy(long* a, long* b) { *b = *a; }', "copy")
     calls = (
-        partial(device.launch, gather.copy_items, 1, values, out),
+        partial(device.launch, copy_items, 1, values, out),
         partial(bare.kernel, (1,), (1,), (values, out)),
     )
     ours, theirs = (

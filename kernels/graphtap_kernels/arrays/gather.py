@@ -15,7 +15,7 @@ from graphtap_kernels.runtime.intrinsics import (
 )
 from graphtap_kernels.runtime.portable import Array, kernel
 from graphtap_kernels.runtime.records import Pending
-from graphtap_kernels.runtime.row_copy import row_at
+from graphtap_kernels.runtime.row_copy import copy_items, row_at
 
 
 def as_rows(array: Array) -> Array:
@@ -65,12 +65,6 @@ def put(device: Device, values: Array, places: Array, out: Array) -> None:
             as_words(out),
             columns=words.shape[1],
         )
-
-
-@kernel
-def copy_items(start: int, stop: int, values: Array, out: Array) -> None:
-    for i in range(start + first_row(), stop, row_step()):
-        out[u64(i)] = values[u64(i)]
 
 
 def pending_ids(device: Device, ids: Array, dtype: DTypeLike = np.int64) -> Pending:

@@ -1,4 +1,4 @@
-"""The kernels of `Device.take`, and the prefetching that other gathers share."""
+"""The kernels that devices copy and gather with, and the prefetching that other gathers share."""
 
 from typing import Any
 
@@ -16,6 +16,12 @@ from graphtap_kernels.runtime.intrinsics import (
 from graphtap_kernels.runtime.portable import Array, helper, kernel, on_gpu
 
 ROWS_AHEAD = 24
+
+
+@kernel
+def copy_items(start: int, stop: int, values: Array, out: Array) -> None:
+    for i in range(start + first_row(), stop, row_step()):
+        out[u64(i)] = values[u64(i)]
 
 
 @kernel

@@ -6,8 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from graphtap_kernels.arrays.gather import copy_items, take
+from graphtap_kernels.arrays.gather import take
 from graphtap_kernels.runtime.errors import DeviceFault
+from graphtap_kernels.runtime.row_copy import copy_items
 from support.emulator import EmulatedDevice
 from support.servers import needs_cupy
 

@@ -8,6 +8,7 @@ import logging
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ from graphtap_kernels.runtime.memory import allocate
 from graphtap_kernels.runtime.offsets import number_rows
 from graphtap_kernels.runtime.portable import Array, HostArray, Kernel
 from graphtap_kernels.runtime.records import Padded, Pending, Ragged
+from graphtap_kernels.runtime.row_copy import copy_items
 
 log = logging.getLogger("graphtap")
 
@@ -155,8 +157,13 @@ class CudaDevice(Device):
     def fetch(self, arrays: Sequence[Array]) -> list[HostArray]:
         if not arrays:
             return []
-        ends = np.cumsum([len(array) for array in arrays])
-        return np.split(self.download(self._cupy.concatenate(arrays)), ends[:-1])
+        # CuPy's `concatenate` takes as long to start as ten launches.
+        cuts = [*pairwise([0, *accumulate(map(len, arrays))])]
+        joined = self.empty(cuts[-1][1], np.result_type(*{array.dtype for array in arrays}))
+        for array, (begin, end) in zip(arrays, cuts, strict=True):
+            self.launch(copy_items, end - begin, array, joined[begin:end])
+        fetched = self.download(joined)
+        return [fetched[begin:end] for begin, end in cuts]
 
     def _deliver(self, pending: Pending, out: HostArray) -> None:
         if out.size:
