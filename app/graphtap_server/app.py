@@ -5,6 +5,7 @@ import inspect
 from fastapi import FastAPI
 from starlette.types import ASGIApp
 
+from graphtap.protocol.release import VERSION
 from graphtap.protocol.schema import Error
 from graphtap_server.execution.service import Service
 from graphtap_server.http import errors, openapi
@@ -19,7 +20,7 @@ def create_app(service: Service) -> ASGIApp:
     app = FastAPI(
         title="graphtap",
         summary=f"Create the example graph {openapi.EXAMPLE_NAME!r} first; the others use it.",
-        version=status.VERSION,
+        version=VERSION,
         lifespan=service.lifespan,
         responses={"4XX": {"model": Error}, "5XX": {"model": Error}},
         generate_unique_id_function=lambda route: route.name,
