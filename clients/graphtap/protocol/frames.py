@@ -93,26 +93,34 @@ class Streamed(NamedTuple):
         return self.reader()(self.shape[0])
 
 
+def header_for(
+    fields: str, named: list[tuple[str, Any]]
+) -> tuple[bytes, list[tuple[str, Any, int, int]]]:
+    """For arrays in this order. Also gives each with its begin and end, after the header."""
+    header: dict[str, Any] = {"__metadata__": {"fields": fields}}
+    spans, end = [], 0
+    for name, array in named:
+        shape, dtype = array.shape, array.dtype
+        begin, end = end, end + math.prod(shape) * dtype.itemsize
+        header[name] = {"dtype": code_of(dtype), "shape": shape, "data_offsets": (begin, end)}
+        spans.append((name, array, begin, end))
+    text = to_json(header)
+    text += b" " * (-(LENGTH_BYTES + len(text)) % ALIGNMENT)
+    return len(text).to_bytes(LENGTH_BYTES, "little") + text, spans
+
+
 class Layout:
     """A message's frame, planned. An array is anything with a `shape` and a `dtype`."""
 
     def __init__(self, message: Message, on_progress: Progress | None = None) -> None:
         self._on_progress, self.is_bulk = on_progress, "batch_size" in message
         arrays: dict[str, Any] = {}
-        fields = to_json(_pull_arrays(message, "", arrays)).decode()
-        header: dict[str, Any] = {"__metadata__": {"fields": fields}}
-        spans, end = [], 0
+        self.fields = to_json(_pull_arrays(message, "", arrays)).decode()
         # The format allows no gaps, so falling item sizes are what keeps every array aligned.
-        for name, array in sorted(arrays.items(), key=lambda item: -item[1].dtype.itemsize):
-            begin, end = end, end + math.prod(array.shape) * array.dtype.itemsize
-            code = code_of(array.dtype)
-            header[name] = {"dtype": code, "shape": array.shape, "data_offsets": (begin, end)}
-            spans.append((name, array, begin, end))
-        text = to_json(header)
-        text += b" " * (-(LENGTH_BYTES + len(text)) % ALIGNMENT)
-        self.header = len(text).to_bytes(LENGTH_BYTES, "little") + text
+        named = sorted(arrays.items(), key=lambda item: -item[1].dtype.itemsize)
+        self.header, spans = header_for(self.fields, named)
         start = len(self.header)
-        self.size = start + end
+        self.size = start + (spans[-1][-1] if spans else 0)
         self.arrays = [
             (Entry(name, array.dtype, array.shape, start + begin, start + end), array)
             for name, array, begin, end in spans
