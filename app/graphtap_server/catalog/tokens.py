@@ -19,6 +19,7 @@ from graphtap_server.settings import Settings
 log = logging.getLogger("graphtap")
 
 RECHECK_SECONDS = 0.5
+ROLES = get_args(Role)  # Each may do what those before it may.
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class Caller:
         """The answer is the same whether or not the graph exists."""
         if graph is not None and not self.sees(graph):
             raise Unauthorized(f"This token is only for the graphs {', '.join(self.graphs)}.")
-        if get_args(Role).index(self.role) < get_args(Role).index(role):
+        if ROLES.index(self.role) < ROLES.index(role):
             has = "read-only" if self.role == "read" else "for writing"
             raise Unauthorized(f"This token is {has}, and that needs the role {role!r}.")
 
