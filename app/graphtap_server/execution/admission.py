@@ -13,10 +13,10 @@ SMALL_BODY = 256 << 10
 
 
 class Lane:
-    """One connection's record. A request is expected to take as long as the one before it."""
+    """One connection's record. A request is expected to cost as much as the one before it."""
 
     def __init__(self) -> None:
-        self.last_seconds, self.is_lost = 0.0, False
+        self.last_seconds, self.last_reply_bytes, self.is_lost = 0.0, 0, False
         self.task: asyncio.Task[Any] | None = None  # Of the request that is being worked on.
 
     def is_express(self, body_bytes: int) -> bool:

@@ -11,6 +11,7 @@ from collections import deque
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
+from graphtap_kernels.runtime.memory import MIN_SLOW_BYTES
 from graphtap_server.execution import inline
 from graphtap_server.execution.admission import Lane
 from graphtap_server.execution.workers import SHORT_SECONDS, Outgrown, Workers
@@ -21,6 +22,7 @@ Result = TypeVar("Result")
 Answer = Callable[[list[Item]], Sequence[Result]]  # A result for each item.
 
 MAX_MEMBERS = 64
+MAX_REPLY_BYTES = MIN_SLOW_BYTES * 3 // 4  # Of a group's replies together.
 INLINE_SECONDS = 0.002  # A longer request gains from the other cores.
 
 
@@ -36,19 +38,21 @@ class _Group:
         self.key: Hashable = None  # While it is listed as open.
         self.members: list[_Member] = []
         self.task: asyncio.Task[None] | None = None  # If it has gone to the workers.
-        self.is_open, self._expected_seconds, self._lock = True, 0.0, threading.Lock()
+        self.is_open, self._lock = True, threading.Lock()
+        self._seconds, self._bytes = 0.0, 0  # As expected from its members' last requests.
 
     def takes_in(self, member: _Member) -> bool:
         """Only so many that it can expect to need half of the time that it will get."""
         most = (inline.MAX_SECONDS if self.is_inline else SHORT_SECONDS) / 2
         with self._lock:
-            seconds = self._expected_seconds + member.lane.last_seconds
-            if self.members and (seconds > most or len(self.members) == MAX_MEMBERS):
+            seconds = self._seconds + member.lane.last_seconds
+            size = self._bytes + member.lane.last_reply_bytes
+            is_full = seconds > most or size > MAX_REPLY_BYTES or len(self.members) == MAX_MEMBERS
+            if not self.is_open or (is_full and self.members):
                 return False
-            if self.is_open:
-                self.members.append(member)
-                self._expected_seconds = seconds
-            return self.is_open
+            self.members.append(member)
+            self._seconds, self._bytes = seconds, size
+            return True
 
     def part(self, members: list[_Member]) -> "_Group":
         part = _Group(self.answer, self.team, self.is_inline)

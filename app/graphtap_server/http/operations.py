@@ -20,11 +20,12 @@ from graphtap_server.http.access import caller_of, headers_of
 from graphtap_server.http.connection import connection_of
 from graphtap_server.http.deadlines import timeout_of, while_wanted
 from graphtap_server.http.joining import Joining
-from graphtap_server.http.replies import respond, respond_to_each
+from graphtap_server.http.replies import BufferResponse, respond, respond_to_each
 
 Handler = TypeVar("Handler", bound=Callable[..., Message])
 _BULK = BULK_HEADER.encode()
 TINY_BODY = 16 << 10  # The event loop parses it in less time than a thread takes to wake.
+SMALL_REPLY = 512 << 10  # A larger one is better gathered straight into its own buffer.
 
 
 class Context(NamedTuple):
@@ -54,7 +55,7 @@ class Operation:
     for_json: Callable[[Any, Message], Any]
     joining: Joining | None
 
-    def _answer(self, service: Service, context: Context, given: list[Any]) -> list[Response]:
+    def _answer(self, service: Service, context: Context, given: list[Any]) -> list[BufferResponse]:
         """For one body, or for many that `joining` finds to be of one kind."""
         name, accept, is_bulk, team = context
         body, *cuts = self.joining.join(given) if self.joining and given[1:] else given
@@ -85,7 +86,7 @@ class Operation:
 
     def _alone(
         self, service: Service, request: Request, context: Context, message: Callable[[], Any]
-    ) -> Response:
+    ) -> BufferResponse:
         """On a worker thread."""
         started = time.thread_time()
         try:
@@ -96,14 +97,14 @@ class Operation:
 
     def _merged(
         self, service: Service, request: Request, context: Context, message: Message
-    ) -> Callable[[], Awaitable[Response]] | None:
+    ) -> Callable[[], Awaitable[BufferResponse]] | None:
         """How to have it answered with others of its kind, if it is of any."""
         assert self.joining
         body, lane = bodies.validate(self.model, message), connection_of(request.scope).lane
         if (kind := self.joining.kind_of(message, body)) is None:
             return None
 
-        def attempt() -> Awaitable[Response]:
+        def attempt() -> Awaitable[BufferResponse]:
             _check_reached(service, request, body)
             answer = partial(self._answer, service, context)
             return service.merger.join((self, context, kind), answer, body, context.team, lane)
@@ -122,14 +123,17 @@ class Operation:
             express = lane.is_express(size) and not context.is_bulk
             with service.admission.admit(size, express, team):
                 message = await bodies.receive(request, settings, "max_body_bytes")
-                if self.joining and express and size <= TINY_BODY:
+                is_small = size <= TINY_BODY and lane.last_reply_bytes <= SMALL_REPLY
+                if self.joining and express and is_small:
                     attempt = self._merged(service, request, context, message())
                 if not attempt:
                     workers = service.express if express else service.workers
                     work = partial(self._alone, service, request, context, message)
                     attempt = partial(workers.run, work, team)
                 attempts = partial(service.finding, attempt)
-                return await while_wanted(request, service.metrics, attempts, seconds)
+                response = await while_wanted(request, service.metrics, attempts, seconds)
+            lane.last_reply_bytes = response.size
+            return response
 
         return run
 

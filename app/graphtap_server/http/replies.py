@@ -30,8 +30,8 @@ MAX_QUICK_JSON = 256 << 10  # Bytes of arrays. More floats than that take millis
 class BufferResponse(Response):
     """Sends views of a buffer. With the length declared, uvicorn does not copy them."""
 
-    def __init__(self, content: bytes | memoryview, media_type: str) -> None:
-        self._content = memoryview(content)
+    def __init__(self, content: bytes | memoryview, media_type: str, leased: int = 0) -> None:
+        self._content, self.size = memoryview(content), leased or len(content)
         self.raw_headers = [
             (b"content-length", b"%d" % len(content)),
             (b"content-type", media_type.encode()),
@@ -94,7 +94,7 @@ class _Arrays:
         return self.message
 
 
-def _for_text(service: Service, device: Device, arrays: _Arrays) -> Message:
+def _for_text(service: Service, device: Device, arrays: _Arrays, replies: int = 1) -> Message:
     """Ready for `json_text.dumps`."""
     limit = service.settings.max_json_bytes
     if (size := arrays.bytes + 8 * arrays.empty_lists) > limit:
@@ -102,7 +102,7 @@ def _for_text(service: Service, device: Device, arrays: _Arrays) -> Message:
             f"The reply holds {arrays.bytes:,} bytes of arrays, past the limit of {limit:,} "
             f"for JSON (the setting max_json_bytes). Ask for a frame: Accept: {FRAME}."
         )
-    if size > MAX_QUICK_JSON:
+    if size > min(MAX_QUICK_JSON * replies, LARGE_REPLY):
         stopping.may_take_long()
     return arrays.computed(device, json_text.writable)
 
@@ -131,7 +131,7 @@ def respond(
     accept: str,
     for_json: Callable[[Message], Any],
     who: str,
-) -> Response:
+) -> BufferResponse:
     if FRAME not in accept:
         arrays = _Arrays(result)
         text = json_text.dumps(for_json(_for_text(service, device, arrays)))
@@ -145,7 +145,7 @@ def respond(
     edges = sum(map(math.prod, pairs)) // 2
     _count(service, who, "shared_memory" if lease else "socket", layout.size, edges)
     if lease:
-        return BufferResponse(to_json(lease._asdict()), LEASE)
+        return BufferResponse(to_json(lease._asdict()), LEASE, leased=layout.size)
     return BufferResponse(frame.data, FRAME)
 
 
@@ -156,17 +156,17 @@ def respond_to_each(
     accept: str,
     for_json: Callable[[Message], list[Message]],
     who: str,
-) -> list[Response]:
+) -> list[BufferResponse]:
     """For each of the result's batches, the bytes that `respond` would give for it alone."""
-    arrays = _Arrays(result)
+    arrays, count = _Arrays(result), len(result["num_seeds"])
     if is_json := FRAME not in accept:
-        contents = list(map(json_text.dumps, for_json(_for_text(service, device, arrays))))
+        contents = list(map(json_text.dumps, for_json(_for_text(service, device, arrays, count))))
     else:
-        reserve(2 * arrays.bytes)
-        parts = parting.replies_in(arrays.computed(device, np.ascontiguousarray))
-        layouts = list(map(Layout, parts))
-        if any(each.size >= LARGE_REPLY for each in layouts):  # It belongs in the pool.
+        if arrays.bytes >= LARGE_REPLY * count:
             raise Outgrown
-        contents = [b"".join([each.header, *(a for _, a in each.arrays)]) for each in layouts]
+        reserve(arrays.bytes)
+        contents = parting.frames_in(arrays.computed(device, np.ascontiguousarray))
+        if max(map(len, contents)) >= LARGE_REPLY:  # It belongs in the pool.
+            raise Outgrown
     _count(service, who, "json" if is_json else "socket", sum(map(len, contents)), arrays.edges)
     return [BufferResponse(each, JSON if is_json else FRAME) for each in contents]
