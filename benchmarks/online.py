@@ -152,6 +152,7 @@ def _in_company(bench: Bench, url: str, lone: Load, full: Load) -> None:
         _beside(_add_edges, url, bench.data()) as edges,
         _beside(_train, url, bench.data()) as made,
     ):
+        time.sleep(2 * bench.seconds)  # The loader's reply buffers have to be touched once.
         before, started = np.array([edges.value, made.value]), time.perf_counter()
         busy = _load(bench, url, CONNECTIONS, pause_ms=pause_ms)
         rates = ([edges.value, made.value] - before) / (time.perf_counter() - started)

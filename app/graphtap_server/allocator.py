@@ -6,7 +6,7 @@ import platform
 
 IS_GLIBC = platform.libc_ver()[0] == "glibc"
 YOUNG_OBJECTS = (
-    50_000  # More than a full queue of requests holds, so that they start no collection.
+    10_000  # More than a hundred waiting requests hold, so they start no collection.
 )
 
 

@@ -32,7 +32,7 @@ Pin = Callable[[HostArray], Callable[[], None] | None]
 LEASED_SHARE = 0.875  # The rest of the budget keeps socket replies moving.
 STALE_SECONDS = 10.0  # When room is short, a lease this old is abandoned early.
 MAX_WAIT_SECONDS = 10.0
-PIECE_BYTES = 128 << 20
+PIECE_BYTES = 8 << 20  # While one is touched, no other thread of the process can map memory.
 MAX_BUFFERS = 256  # Each costs two file descriptors.
 
 
