@@ -5,9 +5,7 @@ import gc
 import platform
 
 IS_GLIBC = platform.libc_ver()[0] == "glibc"
-YOUNG_OBJECTS = (
-    10_000  # More than a hundred waiting requests hold, so they start no collection.
-)
+YOUNG_OBJECTS = 10_000  # More than a hundred waiting requests hold, so they start no collection.
 
 
 def reuse_freed_memory() -> None:

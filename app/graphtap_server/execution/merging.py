@@ -85,10 +85,10 @@ class _Group:
 
 
 class Merger:
-    """Only the event loop calls this. Where it `may_inline`, short groups run on that thread."""
+    """Only the event loop calls this. Given a `core` for it, short groups run on that thread."""
 
-    def __init__(self, workers: Workers, may_inline: bool, metrics: Metrics) -> None:
-        self._workers, self._may_inline, self._metrics = workers, may_inline, metrics
+    def __init__(self, workers: Workers, core: inline.OwnCore | None, metrics: Metrics) -> None:
+        self._workers, self._core, self._metrics = workers, core, metrics
         self._open: dict[Hashable, _Group] = {}
         self._turns: dict[str, deque[_Group]] = {}  # For the loop's thread; the next team first.
 
@@ -97,7 +97,7 @@ class Merger:
     ) -> asyncio.Future[Result]:
         """Equal keys promise the same `answer`. Teams stay apart, as each pays for its time."""
         member = _Member(item, lane, asyncio.get_running_loop().create_future())
-        is_inline = self._may_inline and lane.last_seconds < INLINE_SECONDS
+        is_inline = self._core is not None and lane.last_seconds < INLINE_SECONDS
         group = self._open.get(key := (key, team, is_inline))
         if not (group and group.takes_in(member)):
             group = self._open[key] = _Group(answer, team, is_inline)
@@ -122,6 +122,8 @@ class Merger:
 
     def _take_turn(self) -> None:
         """One group, and then the loop looks at its sockets again."""
+        assert self._core
+        self._core.note_work()
         own = self._turns.pop(team := next(iter(self._turns)))
         group = own.popleft()
         if own:

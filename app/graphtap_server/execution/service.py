@@ -14,6 +14,7 @@ from graphtap.protocol.errors import NotFound, Overloaded, VersionGone
 from graphtap_kernels import warm_up
 from graphtap_kernels.runtime.device import Device
 from graphtap_kernels.runtime.devices import DeviceUnavailable, open_device
+from graphtap_kernels.runtime.devices.cpu import CpuDevice
 from graphtap_kernels.runtime.memory import MemoryBudget
 from graphtap_server.catalog.changes import Changes
 from graphtap_server.catalog.checkpoints import Checkpoints
@@ -22,6 +23,7 @@ from graphtap_server.catalog.placement import Cluster, Placement
 from graphtap_server.catalog.store import GraphStore, NotOpen
 from graphtap_server.catalog.tokens import Tokens
 from graphtap_server.execution.admission import Admission
+from graphtap_server.execution.inline import OwnCore
 from graphtap_server.execution.merging import Merger
 from graphtap_server.execution.reply_pool import ReplyPool
 from graphtap_server.execution.workers import Workers
@@ -63,9 +65,10 @@ class Service:
         self.express = Workers(
             settings.threads, "graphtap-express", for_long=self.workers, for_indexes=indexes
         )
-        # A GPU or a shard would keep the event loop waiting.
-        is_local = self.device.host is self.device and not self.cluster
-        self.merger = Merger(self.express, is_local, self.metrics)
+        core = None  # A GPU or a shard would keep the event loop waiting.
+        if isinstance(self.device, CpuDevice) and not self.cluster:
+            core = OwnCore(partial(self._lend_core, self.device))
+        self.merger = Merger(self.express, core, self.metrics)
         self.metrics.watch("queued_requests", "Waiting or running", self.admission.waiting)
         self.metrics.watch("queued_bytes", "Their bodies", self.admission.waiting_bytes)
         self.metrics.watch(
@@ -79,6 +82,10 @@ class Service:
         self.builder = Workers(1, "graphtap-build")  # For uploads, so that no change waits.
         self.writer = Writer(self.store, self.changes, self.checkpoints, self.loader, self.metrics)
         self._watch_health()
+
+    def _lend_core(self, device: CpuDevice, is_lent: bool) -> None:
+        self.workers.lend_place(is_lent)
+        device.lend_core(is_lent)
 
     def _watch_health(self) -> None:
         watch, disk = self.metrics.watch, partial(shutil.disk_usage, self.folder.root)

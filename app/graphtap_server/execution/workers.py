@@ -151,6 +151,13 @@ class Workers:
     def has_room(self) -> bool:
         return self._free > 0
 
+    def lend_place(self, is_lent: bool) -> None:
+        """Do with one place fewer, or take it back. The last is never lent."""
+        if self._count > 1:
+            with self._lock:
+                self._free += -1 if is_lent else 1
+                self._fill_places()
+
     def queue(self, job: _Job) -> None:
         """One that has begun goes before its team's others, so that few hold memory."""
         with self._lock:
@@ -177,14 +184,14 @@ class Workers:
             self._charge(job)
             others = [self._used[team] for team in self._waiting if team != job.team]
             self._least_used = max(self._least_used, min([self._used[job.team], *others]) - 1)
-            return bool(others) and min(others) < self._used[job.team]
+            return self._free < 0 or (bool(others) and min(others) < self._used[job.team])
 
     def _charge(self, job: _Job) -> None:
         since, job.since = job.since, time.monotonic()
         self._used[job.team] += job.since - since
 
     def _fill_places(self) -> None:
-        while self._free and self._waiting:
+        while self._free > 0 and self._waiting:
             team = min(self._waiting, key=self._used.__getitem__)
             job, self._least_used = self._waiting[team].popleft(), self._used[team]
             if not self._waiting[team]:

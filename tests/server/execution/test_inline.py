@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+import time
 
 import numpy as np
 import pytest
@@ -54,7 +55,7 @@ def test_long_work_is_given_up(kind):
 
 def run(scenario, may_inline=True):
     workers = Workers(1, "short", for_long=Workers(1, "long"))
-    merger = Merger(workers, may_inline, Metrics(list))
+    merger = Merger(workers, inline.OwnCore(bool) if may_inline else None, Metrics(list))
     return asyncio.run(asyncio.wait_for(scenario(merger), 60))
 
 
@@ -116,3 +117,42 @@ def test_a_group_goes_on_for_those_who_stay_and_stops_when_the_last_has_gone():
         return await stays
 
     assert run(scenario, may_inline=False) == 1
+
+
+def test_a_busy_loop_takes_a_place_from_long_work_and_gives_it_back():
+    running, is_over, claims = set(), threading.Event(), []
+
+    def job(number):
+        while not is_over.wait(0.002):
+            running.discard(number)
+            stopping.check()  # It waits in here while it has no place.
+            running.add(number)
+
+    async def scenario():
+        def claim(is_busy):
+            claims.append(is_busy)
+            workers.lend_place(is_busy)
+
+        async def until(count, work):
+            seen = []
+            while seen[-30:] != [count] * 30:
+                work()
+                await asyncio.sleep(0.001)
+                seen.append(len(running))
+
+        def keep_busy():
+            core.note_work()
+            stop = time.thread_time() + 0.003
+            while time.thread_time() < stop:
+                pass
+
+        workers, core = Workers(2, "long"), inline.OwnCore(claim)
+        jobs = asyncio.gather(*(workers.run(lambda n=n: job(n)) for n in range(2)))
+        await until(2, int)
+        await until(1, keep_busy)
+        await until(2, int)
+        is_over.set()
+        await jobs
+
+    asyncio.run(asyncio.wait_for(scenario(), 60))
+    assert claims[:2] == [True, False]

@@ -25,6 +25,7 @@ MAX_SHORT_STEPS = 1 << 20
 PRODUCTS_PER_CHECK = 1 << 32
 LONG_ROW = 1 << 18  # A longer one is sorted in parts.
 MIN_COUNTED_ITEMS = MIN_COUNTED_BYTES // 16  # Of the widest dtype.
+NO_THREAD = 0
 _NO_INDEX = np.empty(0, np.int32)
 
 
@@ -63,6 +64,10 @@ class CpuDevice(Device):
 
     def working(self) -> "_Working":
         return self._working
+
+    def lend_core(self, is_lent: bool) -> None:
+        """Count one more core as being in use, or no longer."""
+        self._working.add(NO_THREAD) if is_lent else self._working.discard(NO_THREAD)
 
     def empty(self, shape: int | tuple[int, ...], dtype: DTypeLike) -> Array:
         if type(shape) is int and shape < MIN_COUNTED_ITEMS:
