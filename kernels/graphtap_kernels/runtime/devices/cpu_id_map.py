@@ -44,7 +44,8 @@ class IdMap(threading.local):
         elif is_small:
             go_on, tables = _merge_hashed, (np.empty(SLOTS_PER_KEY * total, np.int32),)
         else:
-            slots = _largest_table(known.offsets, found.offsets)
+            largest = int((known.sizes + found.sizes).max(initial=0))
+            slots = min(SLOTS_PER_KEY * largest, 2 * largest + CACHED_SLOTS)  # Enough for any.
             go_on, tables = _merge_hashed, (allocate(np.empty, slots, np.int32),)
         count = -1
         while count < 0:
@@ -120,15 +121,6 @@ def _merge_dense(
 def _slots_for(count: int) -> int:
     """Collisions cost mispredicted branches, so a table is as sparse as the cache allows."""
     return max(2 * count, min(SLOTS_PER_KEY * count, CACHED_SLOTS))
-
-
-@cpu_function
-def _largest_table(known_offsets: Array, found_offsets: Array) -> int:
-    largest = 0
-    for s in range(len(known_offsets) - 1):
-        count = known_offsets[s + 1] - known_offsets[s] + found_offsets[s + 1] - found_offsets[s]
-        largest = max(largest, count)
-    return _slots_for(largest)
 
 
 @helper
