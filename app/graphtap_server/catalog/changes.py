@@ -166,6 +166,7 @@ class Changes:
                 store.log(name, records)
                 self._checkpoints.make(name)
             store.write_history(name, store.journal(name).history.purged())
+            store.renew_index_record(name)
 
 
 def _label(type_name: str, column: str, typed: bool) -> str:

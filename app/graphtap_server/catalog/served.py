@@ -1,9 +1,10 @@
 """A version while it is served: its snapshot, its views, and what the server says about it."""
 
 import copy
+import logging
 import math
 import time
-from collections.abc import Set
+from collections.abc import Iterable, Set
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,12 +14,15 @@ from graphtap.protocol.requests import OnGraph
 from graphtap.protocol.schema import ArrayPlace, Column, GraphInfo, TypeSchema
 from graphtap_kernels.arrays.checks import check_ids
 from graphtap_kernels.graph import parts, reverses
+from graphtap_kernels.graph.indexes import Use, Uses
 from graphtap_kernels.graph.schema import MEMBERS, Owner, by_type
 from graphtap_kernels.graph.snapshot import RecentViews, Snapshot, commit
 from graphtap_kernels.graph.topology import digest_of
 from graphtap_kernels.links.views import with_reverses
 from graphtap_server.catalog.history import Commit
 from graphtap_server.catalog.manifest import Manifest
+
+log = logging.getLogger("graphtap")
 
 
 class Key(NamedTuple):
@@ -65,10 +69,34 @@ class Served:
 
     def take_over_from(self, current: "Served | None") -> None:
         """Build the indexes that were in use, so that no reader has to wait for them."""
-        if current:
-            uses = self.local.topology.uses = current.local.topology.uses
-            with self.local.device.working():
-                self.local.build_indexes(uses.recent())
+        if not current:
+            return
+        uses = current.uses
+        if lost := _names_in(current.local) - _names_in(self.local):  # No record may keep them.
+            uses = Uses()
+            for use in current.uses.recent():
+                if not _mentions(use.arguments, lost):
+                    uses.note(use)
+        self.local.topology.uses = self.graph.topology.uses = uses
+        with self.local.device.working():
+            self.local.build_indexes(uses.recent())
+
+    def build_recorded(self, uses: Iterable[Use]) -> None:
+        """Likewise, those that were in use before a restart, or are on other replicas."""
+        for use in uses:
+            try:
+                with self.local.device.working():
+                    self.local.build_indexes([use])
+            except Exception as error:  # Another release may have meant something else by it.
+                log.warning(
+                    "An index of graph %r is left to its first use: %r.", self.info.name, error
+                )
+            else:
+                self.uses.note(use)
+
+    @property
+    def uses(self) -> Uses:
+        return self.local.topology.uses
 
     def _describe(self, name: str, version: str) -> None:
         local, arrays = self.local, []
@@ -136,6 +164,16 @@ class Served:
         else:
             raise InvalidRequest("Make a view from the whole graph, with all the edges to exclude.")
         return name, self._views.keep(name, view)
+
+
+def _names_in(graph: Snapshot) -> set[Owner]:
+    """Of its types and its columns."""
+    return {*graph.schema.nodes, *graph.schema.edges, *graph.column_names("node", "edge")}
+
+
+def _mentions(value: object, names: set[Owner]) -> bool:
+    items = value if isinstance(value, tuple) else ()
+    return value in names or any(_mentions(each, names) for each in items)
 
 
 def _type_schema(graph: Snapshot, owner: Owner, **traits: Any) -> TypeSchema:

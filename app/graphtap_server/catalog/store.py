@@ -21,6 +21,7 @@ from graphtap_kernels.graph import parts
 from graphtap_kernels.runtime.memory import Allocator
 from graphtap_server.catalog.files import DISCARDED, DataFolder, State
 from graphtap_server.catalog.history import Commit, History
+from graphtap_server.catalog.index_record import IndexRecord
 from graphtap_server.catalog.journal import Journal, Position
 from graphtap_server.catalog.log import Log, Record
 from graphtap_server.catalog.manifest import (
@@ -68,6 +69,7 @@ class GraphStore:
         self.opened, self._expired_at = threading.Event(), time.monotonic()
         self._seen: dict[str, State] = {}  # The folder, when it was last read.
         self._journals: dict[str, Journal] = {}
+        self._index_records: dict[str, IndexRecord] = {}
         self._damaged: dict[str, tuple[str, Hashable]] = {}  # Why, and its files' stamp.
 
     # Looking up
@@ -335,7 +337,19 @@ class GraphStore:
             if served.last_used > served.use_noted:
                 served.use_noted = served.last_used
                 self._retention.note_use(served.info.name, served.commit)
+        for name, served in self._resident.current.items():
+            self._index_record(name).write(served.uses.recent())
         self._resident.close_idle()
+
+    def _index_record(self, name: str) -> IndexRecord:
+        if record := self._index_records.get(name):
+            return record
+        return self._index_records.setdefault(name, IndexRecord(self._folder.of(name)))
+
+    def renew_index_record(self, name: str) -> None:
+        """A server that has stopped may have left in it the names of columns that are gone."""
+        (record := self._index_record(name)).erase()
+        record.write(self.head(name).uses.recent())
 
     @contextmanager
     def changing(self) -> Iterator[Self]:
@@ -370,7 +384,9 @@ class GraphStore:
                     opened = self._placement.open(
                         name, self.files_of(name, head.commit.version), on_cpu=on_cpu
                     )
-                    self._put(self._opener.replayed(opened, head, 0))
+                    opened = self._opener.replayed(opened, head, 0)
+                    opened.take_over_from(self._resident.current[name])
+                    self._put(opened)
                 del opened
                 self._placement.release()
 
@@ -412,9 +428,9 @@ class GraphStore:
                     self._advance(served, made, old.log)
         served = self._resident.current.get(name)
         made = self._opener.served_at(name, journal.head)
-        if served and not (
-            made.is_changed and made.commit.era == served.commit.era and may_move(served)
-        ):
+        if not served:
+            made.build_recorded(self._index_record(name).read())
+        elif not (made.is_changed and made.commit.era == served.commit.era and may_move(served)):
             made.take_over_from(served)  # Changes hand their indexes on by themselves.
         if (
             served
@@ -456,6 +472,7 @@ class GraphStore:
         self._resident.remove(name)
         self._damaged.pop(name, None)
         self._journals.pop(name, None)
+        self._index_records.pop(name, None)
 
 
 def _gone(name: str, current: str, version: str) -> errors.VersionGone:

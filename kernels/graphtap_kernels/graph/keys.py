@@ -2,15 +2,28 @@
 
 import numpy as np
 
+from graphtap_kernels.graph.indexes import Use
 from graphtap_kernels.graph.snapshot import Snapshot
 from graphtap_kernels.graph.vocabulary import Vocabulary
 from graphtap_kernels.runtime.errors import InvalidInput
 from graphtap_kernels.runtime.portable import HostArray
 
 
+def _prepare(graph: Snapshot, node_type: str, to_find: bool) -> None:
+    if own := graph.columns[node_type].keys:
+        own.prepare(to_find)
+
+
+def _in_use(graph: Snapshot, node_type: str, to_find: bool) -> Vocabulary | None:
+    """The type's keys, whose tables later versions will then have ready. Views share them."""
+    if own := graph.columns[node_type].keys:
+        graph.topology.whole.uses.note(Use(_prepare, (node_type, to_find), takes_snapshot=True))
+    return own
+
+
 def find_keys(graph: Snapshot, node_type: str, keys: HostArray) -> HostArray:
     """Each key's node, or -1. Text is given as objects."""
-    if own := graph.columns[node_type].keys:
+    if own := _in_use(graph, node_type, to_find=True):
         return _unless_removed(graph, node_type, own.find(keys))
     return np.full(len(keys), -1) if keys.dtype == object else find_ids(graph, node_type, keys)
 
@@ -47,7 +60,7 @@ def find_stored(graph: Snapshot, node_type: str, stored: HostArray) -> HostArray
 
 def keys_of(graph: Snapshot, node_type: str, ids: HostArray) -> HostArray:
     """Text comes as objects."""
-    own = graph.columns[node_type].keys
+    own = _in_use(graph, node_type, to_find=False)
     return own.names(ids) if own else ids
 
 

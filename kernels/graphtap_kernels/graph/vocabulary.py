@@ -79,6 +79,12 @@ class Vocabulary:
     def _order(self) -> HostArray:
         return np.argsort(self._own, kind="stable")
 
+    def prepare(self, to_find: bool) -> None:
+        """Build now what the first `names` would, and perhaps the first `find`."""
+        _ = (self._numbers if self.is_text else self._order) if to_find else self._values
+        if self._earlier:
+            self._earlier.prepare(to_find)
+
     def extended(self, added: HostArray) -> "Vocabulary":
         """With more names, in the stored form. Parts of like size are joined, so they stay few."""
         last, earlier = Vocabulary(added), cast(Vocabulary | None, self)
