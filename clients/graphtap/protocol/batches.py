@@ -170,6 +170,21 @@ def _split_edges(edges: Message, node_sizes: dict[str, Any], size: int) -> list[
     ]
 
 
+def _only_batch(part: Message, size: int) -> Message:
+    """A reply of one batch needs no cutting."""
+    batch: Message = {}
+    for name, value in part.items():
+        if name in PAIRS:
+            batch[name] = _keep(value.reshape(2, value.size // 2), size)
+        elif isinstance(value, str):
+            batch[name] = value
+        elif isinstance(value, dict):
+            batch[name] = {key: _keep(array, size) for key, array in value.items()}
+        else:
+            batch[name] = _keep(value, size) if name in ROWS else value.tolist()[0]
+    return batch
+
+
 def _split_part(part: Message, sizes: dict[str, list[int]], size: int) -> list[Message]:
     """Also adds the part's own row counts to `sizes`."""
     fields: dict[str, list[Any]] = {}
@@ -183,6 +198,8 @@ def _split_part(part: Message, sizes: dict[str, list[int]], size: int) -> list[M
     if "num_sampled_edges" in part:
         counts = fields["num_sampled_edges"] = part.pop("num_sampled_edges").tolist()
         sizes["edges"] = list(map(sum, counts))
+    if len(sizes["seeds"]) == 1:
+        return [{name: own for name, (own,) in fields.items()} | _only_batch(part, size)]
     spans = {rows: list(pairwise(accumulate(each, initial=0))) for rows, each in sizes.items()}
 
     def cut(array: AnyArray, rows: str) -> list[AnyArray]:

@@ -5,7 +5,8 @@ message (`node_data/x`); the other fields are JSON text under `__metadata__.fiel
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +25,7 @@ MAX_ARRAYS = 100_000
 MAX_PATH_DEPTH = 8
 PIECE_BYTES = 4 << 20
 _PLAIN = str, int, float, type(None)
+_span = attrgetter("begin", "end")
 
 
 class Entry(NamedTuple):
@@ -126,6 +128,12 @@ class Layout:
             for name, array, begin, end in spans
         ]
 
+    def small_pieces(self) -> Iterable[bytes | memoryview]:
+        """As iterating, but quicker for a frame that may be copied whole."""
+        if self._on_progress or not all(isinstance(each, np.ndarray) for _, each in self.arrays):
+            return self
+        return [self.header, *[each.tobytes() for _, each in self.arrays]]
+
     def __iter__(self) -> Iterator[bytes | memoryview]:
         """The frame's bytes in pieces, so that no array is copied whole."""
         yield self.header
@@ -150,7 +158,10 @@ def _pull_arrays(value: Any, path: str, arrays: dict[str, Any]) -> Any:
                 pulled[key] = _pull_arrays(item, f"{path}{_escape(key)}/", arrays)
         return pulled
     if isinstance(value, list):
-        return [_pull_arrays(item, f"{path}{i}/", arrays) for i, item in enumerate(value)]
+        return [
+            item if isinstance(item, _PLAIN) else _pull_arrays(item, f"{path}{i}/", arrays)
+            for i, item in enumerate(value)
+        ]
     if isinstance(value, _PLAIN):
         return value
     if isinstance(value, np.generic):
@@ -166,6 +177,9 @@ def _escape(key: Any) -> str:
 
 
 def _put(message: Message, name: str, array: AnyArray) -> None:
+    if "/" not in name and "~" not in name and message.get(name) is None:  # As most are.
+        message[name] = array
+        return
     *parents, last = (key.replace("~1", "/").replace("~0", "~") for key in name.split("/"))
     place: Any = message
     try:
@@ -194,15 +208,18 @@ def header_end(start: bytes | bytearray) -> int:
 def _entry(name: str, spec: Any, start: int) -> Entry:
     try:
         dtype, shape, (begin, end) = dtype_of(spec["dtype"]), spec["shape"], spec["data_offsets"]
-        if len(shape) > 64 or any(type(n) is not int or n < 0 for n in (*shape, begin, end)):
+        for number in (*shape, begin, end):
+            if type(number) is not int or number < 0:
+                raise ValueError
+        if len(shape) > 64:
             raise ValueError
-        if math.prod(n or 1 for n in shape) * dtype.itemsize >= 2**62:
+        needed = math.prod(shape) * dtype.itemsize
+        if (needed or math.prod(filter(None, shape)) * dtype.itemsize) >= 2**62:
             raise ValueError
     except (KeyError, TypeError, ValueError):
         raise InvalidRequest(
             f"The frame's array {name!r} needs a known dtype, a shape and two data_offsets."
         ) from None
-    needed = math.prod(shape) * dtype.itemsize
     if end - begin != needed:
         raise InvalidRequest(
             f"The frame gives {end - begin:,} bytes to {name!r}, but {dtype} of shape "
@@ -223,16 +240,12 @@ def parse_header(head: bytes | bytearray) -> tuple[Message, list[Entry], int]:
     if len(header) > MAX_ARRAYS:
         raise TooLarge(f"A frame holds at most {MAX_ARRAYS:,} arrays.")
     size = len(head)
-    entries = sorted((_entry(name, spec, size) for name, spec in header.items()), key=_span)
+    entries = sorted([_entry(name, spec, size) for name, spec in header.items()], key=_span)
     for entry in entries:
         if entry.begin != size:
             raise InvalidRequest(f"The frame's array {entry.name!r} leaves a gap or overlaps.")
         size = entry.end
     return fields, entries, size
-
-
-def _span(entry: Entry) -> tuple[int, int]:
-    return entry.begin, entry.end
 
 
 def _wrong_size(received: int, promised: int) -> InvalidRequest:

@@ -114,7 +114,7 @@ class Connection:
             head += f"{wire.RELEASE_HEADER}: {','.join(released)}\r\n"
         start, pieces = f"{head}\r\n".encode(), body
         if body is not None and body.size < LARGE_REPLY:
-            start, pieces = b"".join([start, *body]), None
+            start, pieces = b"".join([start, *body.small_pieces()]), None
         silence, is_at_work = self._timeout, None
         if (
             silence and kind == "operation"

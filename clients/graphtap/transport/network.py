@@ -4,6 +4,7 @@ The rest of the transport is coroutines over a `Network`. On the blocking one th
 `finish` runs them with no event loop.
 """
 
+import select
 import socket
 import ssl
 import sys
@@ -84,6 +85,9 @@ class _BlockingLink:
         return self._within(seconds).recv_into(target)
 
     def is_quiet(self) -> bool:
+        if sys.platform == "linux" and type(self._socket) is socket.socket:  # One call for three.
+            (poll := select.poll()).register(self._socket, select.POLLIN)
+            return not poll.poll(0)
         try:
             self._within(0).recv(1)
         except OSError as error:
