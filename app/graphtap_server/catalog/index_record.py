@@ -37,7 +37,8 @@ def _collection(plain: dict[str, list[Any]]) -> Any:
 
 def _line_of(use: Use) -> str:
     name = f"{use.function.__module__}:{use.function.__qualname__}"
-    return json.dumps([name, _plain(use.arguments), use.takes_snapshot])
+    # An argument that JSON lacks must not end the sweep. A start then finds no such index.
+    return json.dumps([name, _plain(use.arguments), use.takes_snapshot], default=repr)
 
 
 def _use_in(line: str) -> Use:
