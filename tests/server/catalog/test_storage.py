@@ -16,13 +16,15 @@ from support.graphs import skewed_edges
 from support.oracle import assert_same
 from support.servers import eventually
 
+HINTS = "holds", "indexes.json"  # Files that come and go with readers.
+
 
 def kill(client):
     psutil.Process(client.status().pid).kill()
 
 
 def files(folder):
-    found = (path for path in folder.rglob("*") if path.is_file() and path.name != "holds")
+    found = (path for path in folder.rglob("*") if path.is_file() and path.name not in HINTS)
     return sorted(path.relative_to(folder) for path in found)
 
 
