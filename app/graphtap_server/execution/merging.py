@@ -11,6 +11,7 @@ from collections import deque
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
+from graphtap_kernels.runtime.memory import MIN_SLOW_BYTES
 from graphtap_server.execution import inline
 from graphtap_server.execution.admission import Lane
 from graphtap_server.execution.workers import SHORT_SECONDS, Outgrown, Workers
@@ -21,6 +22,7 @@ Result = TypeVar("Result")
 Answer = Callable[[list[Item]], Sequence[Result]]  # A result for each item.
 
 MAX_MEMBERS = 64
+MAX_REPLY_BYTES = MIN_SLOW_BYTES * 3 // 4  # Of a group's replies together.
 INLINE_SECONDS = 0.002  # A longer request gains from the other cores.
 
 
@@ -36,19 +38,21 @@ class _Group:
         self.key: Hashable = None  # While it is listed as open.
         self.members: list[_Member] = []
         self.task: asyncio.Task[None] | None = None  # If it has gone to the workers.
-        self.is_open, self._expected_seconds, self._lock = True, 0.0, threading.Lock()
+        self.is_open, self._lock = True, threading.Lock()
+        self._seconds, self._bytes = 0.0, 0  # As expected from its members' last requests.
 
     def takes_in(self, member: _Member) -> bool:
         """Only so many that it can expect to need half of the time that it will get."""
         most = (inline.MAX_SECONDS if self.is_inline else SHORT_SECONDS) / 2
         with self._lock:
-            seconds = self._expected_seconds + member.lane.last_seconds
-            if self.members and (seconds > most or len(self.members) == MAX_MEMBERS):
+            seconds = self._seconds + member.lane.last_seconds
+            size = self._bytes + member.lane.last_reply_bytes
+            is_full = seconds > most or size > MAX_REPLY_BYTES or len(self.members) == MAX_MEMBERS
+            if not self.is_open or (is_full and self.members):
                 return False
-            if self.is_open:
-                self.members.append(member)
-                self._expected_seconds = seconds
-            return self.is_open
+            self.members.append(member)
+            self._seconds, self._bytes = seconds, size
+            return True
 
     def part(self, members: list[_Member]) -> "_Group":
         part = _Group(self.answer, self.team, self.is_inline)
@@ -81,10 +85,10 @@ class _Group:
 
 
 class Merger:
-    """Only the event loop calls this. Where it `may_inline`, short groups run on that thread."""
+    """Only the event loop calls this. Given a `core` for it, short groups run on that thread."""
 
-    def __init__(self, workers: Workers, may_inline: bool, metrics: Metrics) -> None:
-        self._workers, self._may_inline, self._metrics = workers, may_inline, metrics
+    def __init__(self, workers: Workers, core: inline.OwnCore | None, metrics: Metrics) -> None:
+        self._workers, self._core, self._metrics = workers, core, metrics
         self._open: dict[Hashable, _Group] = {}
         self._turns: dict[str, deque[_Group]] = {}  # For the loop's thread; the next team first.
 
@@ -93,7 +97,7 @@ class Merger:
     ) -> asyncio.Future[Result]:
         """Equal keys promise the same `answer`. Teams stay apart, as each pays for its time."""
         member = _Member(item, lane, asyncio.get_running_loop().create_future())
-        is_inline = self._may_inline and lane.last_seconds < INLINE_SECONDS
+        is_inline = self._core is not None and lane.last_seconds < INLINE_SECONDS
         group = self._open.get(key := (key, team, is_inline))
         if not (group and group.takes_in(member)):
             group = self._open[key] = _Group(answer, team, is_inline)
@@ -118,6 +122,8 @@ class Merger:
 
     def _take_turn(self) -> None:
         """One group, and then the loop looks at its sockets again."""
+        assert self._core
+        self._core.note_work()
         own = self._turns.pop(team := next(iter(self._turns)))
         group = own.popleft()
         if own:

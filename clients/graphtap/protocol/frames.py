@@ -5,7 +5,8 @@ message (`node_data/x`); the other fields are JSON text under `__metadata__.fiel
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +25,7 @@ MAX_ARRAYS = 100_000
 MAX_PATH_DEPTH = 8
 PIECE_BYTES = 4 << 20
 _PLAIN = str, int, float, type(None)
+_span = attrgetter("begin", "end")
 
 
 class Entry(NamedTuple):
@@ -93,30 +95,44 @@ class Streamed(NamedTuple):
         return self.reader()(self.shape[0])
 
 
+def header_for(
+    fields: str, named: list[tuple[str, Any]]
+) -> tuple[bytes, list[tuple[str, Any, int, int]]]:
+    """For arrays in this order. Also gives each with its begin and end, after the header."""
+    header: dict[str, Any] = {"__metadata__": {"fields": fields}}
+    spans, end = [], 0
+    for name, array in named:
+        shape, dtype = array.shape, array.dtype
+        begin, end = end, end + math.prod(shape) * dtype.itemsize
+        header[name] = {"dtype": code_of(dtype), "shape": shape, "data_offsets": (begin, end)}
+        spans.append((name, array, begin, end))
+    text = to_json(header)
+    text += b" " * (-(LENGTH_BYTES + len(text)) % ALIGNMENT)
+    return len(text).to_bytes(LENGTH_BYTES, "little") + text, spans
+
+
 class Layout:
     """A message's frame, planned. An array is anything with a `shape` and a `dtype`."""
 
     def __init__(self, message: Message, on_progress: Progress | None = None) -> None:
         self._on_progress, self.is_bulk = on_progress, "batch_size" in message
         arrays: dict[str, Any] = {}
-        fields = to_json(_pull_arrays(message, "", arrays)).decode()
-        header: dict[str, Any] = {"__metadata__": {"fields": fields}}
-        spans, end = [], 0
+        self.fields = to_json(_pull_arrays(message, "", arrays)).decode()
         # The format allows no gaps, so falling item sizes are what keeps every array aligned.
-        for name, array in sorted(arrays.items(), key=lambda item: -item[1].dtype.itemsize):
-            begin, end = end, end + math.prod(array.shape) * array.dtype.itemsize
-            code = code_of(array.dtype)
-            header[name] = {"dtype": code, "shape": array.shape, "data_offsets": (begin, end)}
-            spans.append((name, array, begin, end))
-        text = to_json(header)
-        text += b" " * (-(LENGTH_BYTES + len(text)) % ALIGNMENT)
-        self.header = len(text).to_bytes(LENGTH_BYTES, "little") + text
+        named = sorted(arrays.items(), key=lambda item: -item[1].dtype.itemsize)
+        self.header, spans = header_for(self.fields, named)
         start = len(self.header)
-        self.size = start + end
+        self.size = start + (spans[-1][-1] if spans else 0)
         self.arrays = [
             (Entry(name, array.dtype, array.shape, start + begin, start + end), array)
             for name, array, begin, end in spans
         ]
+
+    def small_pieces(self) -> Iterable[bytes | memoryview]:
+        """As iterating, but quicker for a frame that may be copied whole."""
+        if self._on_progress or not all(isinstance(each, np.ndarray) for _, each in self.arrays):
+            return self
+        return [self.header, *[each.tobytes() for _, each in self.arrays]]
 
     def __iter__(self) -> Iterator[bytes | memoryview]:
         """The frame's bytes in pieces, so that no array is copied whole."""
@@ -142,7 +158,10 @@ def _pull_arrays(value: Any, path: str, arrays: dict[str, Any]) -> Any:
                 pulled[key] = _pull_arrays(item, f"{path}{_escape(key)}/", arrays)
         return pulled
     if isinstance(value, list):
-        return [_pull_arrays(item, f"{path}{i}/", arrays) for i, item in enumerate(value)]
+        return [
+            item if isinstance(item, _PLAIN) else _pull_arrays(item, f"{path}{i}/", arrays)
+            for i, item in enumerate(value)
+        ]
     if isinstance(value, _PLAIN):
         return value
     if isinstance(value, np.generic):
@@ -158,6 +177,9 @@ def _escape(key: Any) -> str:
 
 
 def _put(message: Message, name: str, array: AnyArray) -> None:
+    if "/" not in name and "~" not in name and message.get(name) is None:  # As most are.
+        message[name] = array
+        return
     *parents, last = (key.replace("~1", "/").replace("~0", "~") for key in name.split("/"))
     place: Any = message
     try:
@@ -186,15 +208,18 @@ def header_end(start: bytes | bytearray) -> int:
 def _entry(name: str, spec: Any, start: int) -> Entry:
     try:
         dtype, shape, (begin, end) = dtype_of(spec["dtype"]), spec["shape"], spec["data_offsets"]
-        if len(shape) > 64 or any(type(n) is not int or n < 0 for n in (*shape, begin, end)):
+        for number in (*shape, begin, end):
+            if type(number) is not int or number < 0:
+                raise ValueError
+        if len(shape) > 64:
             raise ValueError
-        if math.prod(n or 1 for n in shape) * dtype.itemsize >= 2**62:
+        needed = math.prod(shape) * dtype.itemsize
+        if (needed or math.prod(filter(None, shape)) * dtype.itemsize) >= 2**62:
             raise ValueError
     except (KeyError, TypeError, ValueError):
         raise InvalidRequest(
             f"The frame's array {name!r} needs a known dtype, a shape and two data_offsets."
         ) from None
-    needed = math.prod(shape) * dtype.itemsize
     if end - begin != needed:
         raise InvalidRequest(
             f"The frame gives {end - begin:,} bytes to {name!r}, but {dtype} of shape "
@@ -215,16 +240,12 @@ def parse_header(head: bytes | bytearray) -> tuple[Message, list[Entry], int]:
     if len(header) > MAX_ARRAYS:
         raise TooLarge(f"A frame holds at most {MAX_ARRAYS:,} arrays.")
     size = len(head)
-    entries = sorted((_entry(name, spec, size) for name, spec in header.items()), key=_span)
+    entries = sorted([_entry(name, spec, size) for name, spec in header.items()], key=_span)
     for entry in entries:
         if entry.begin != size:
             raise InvalidRequest(f"The frame's array {entry.name!r} leaves a gap or overlaps.")
         size = entry.end
     return fields, entries, size
-
-
-def _span(entry: Entry) -> tuple[int, int]:
-    return entry.begin, entry.end
 
 
 def _wrong_size(received: int, promised: int) -> InvalidRequest:
