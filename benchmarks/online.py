@@ -66,7 +66,7 @@ def _peer(bench: Bench, workers: int) -> Iterator[str]:
 
 
 def _against_the_peer(bench: Bench, lone: Load, full: Load) -> None:
-    """Each of its two figures is at the number of workers that suits it best."""
+    """Each of its figures is at the number of workers that suits it best."""
     loads = {}
     for workers in sorted({1, max(bench.threads // 2, 1), bench.threads, bench.threads + 1}):
         with _peer(bench, workers) as url:
@@ -74,6 +74,8 @@ def _against_the_peer(bench: Bench, lone: Load, full: Load) -> None:
     workers = max(loads, key=lambda count: loads[count][1].per_second)
     who, best = f"pyg-lib, workers: {workers}", loads[workers][1]
     compare("Requests at 64 connections (target 2x)", full.per_second, who, best.per_second, "/s")
+    workers = min(loads, key=lambda count: loads[count][1].p99_ms)
+    who, best = f"pyg-lib, workers: {workers}", loads[workers][1]
     compare("Their p99 (at most 1x)", full.p99_ms, who, best.p99_ms, "ms")
     workers = min(loads, key=lambda count: loads[count][0].median_ms)
     who, best = f"pyg-lib, workers: {workers}", loads[workers][0]

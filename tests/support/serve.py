@@ -2,6 +2,7 @@
 
 import errno
 import os
+import signal
 import sys
 from pathlib import Path
 
@@ -21,6 +22,10 @@ if "emulated" in variant:
     devices._open_cuda = lambda name: EmulatedDevice(
         name, (64 if "small" in variant else 8192) << 20, os.environ.get("LONGEST_THREADS")
     )
+if "failing" in variant:  # The card fails for good once it is told to, by a signal.
+    from support.emulator import Card
+
+    signal.signal(signal.SIGUSR1, lambda *_: setattr(Card(), "sticky", 700))
 if "cuda" in variant and "NO_GPU_POOL" in os.environ:
     import cupy
 

@@ -95,6 +95,10 @@ class GraphStore:
             folder=self._folder.identity,
         )
 
+    def has_readers(self) -> bool:
+        """Whether any graph has been read of late, also before a restart or on another replica."""
+        return any(served.uses.recent() for served in self._resident.current.copy().values())
+
     def has(self, name: str) -> bool:
         return name in self._seen
 

@@ -42,6 +42,7 @@ class Admission:
         self._settings = settings
         self._requests = {True: Counter[str](), False: Counter[str]()}  # By lane, and by team.
         self._bytes = Counter[str]()
+        self.is_starting = True
 
     def waiting(self) -> int:
         """Requests that wait or run, in both lanes."""
@@ -56,6 +57,7 @@ class Admission:
         if _is_over(lane := self._requests[express], team, 1, most):
             raise Overloaded(
                 f"{most} requests are waiting already (the setting max_queued_requests)."
+                + " The server is still starting." * self.is_starting
             )
         if not express and lane[team] and _is_over(self._bytes, team, body_bytes, room):
             raise Overloaded(

@@ -33,6 +33,7 @@ class _Impatient(stopping.Watch):
 
 def run(work: Callable[[], Result]) -> Result:
     """Raises `NeedsThread` before anything long or any wait, and once its time is up."""
+    # As `stopping.heeding`, whose generator would cost each request microseconds.
     before, stopping.current.watch = stopping.current.watch, _Impatient()
     try:
         return work()

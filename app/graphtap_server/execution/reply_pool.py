@@ -80,6 +80,8 @@ class ReplyPool:
         self._changed = threading.Condition()  # Re-entrant, as finalizers need.
         self._idle: list[Buffer] = []  # Oldest first, like the leases.
         self._leases: dict[str, Buffer] = {}
+        # Unpinning and unmapping take long, so those let go of under the lock die outside it.
+        self._dropped: list[Buffer] = []
         self._held = self._leased = self._refused = 0
 
     def status(self) -> PoolStatus:
@@ -113,6 +115,7 @@ class ReplyPool:
             if time.monotonic() > deadline:
                 raise Overloaded("Every reply buffer is taken by a slow reader.")
         if buffer is True:
+            self._dropped.clear()
             try:
                 buffer = Buffer(capacity, self._pin)
             except (OSError, stopping.Stopped) as error:
@@ -134,7 +137,7 @@ class ReplyPool:
                         return buffer
                 crowded = len(self._idle) + len(self._leases) >= MAX_BUFFERS
                 if self._idle and (crowded or self._held + capacity > self._budget):
-                    self._held -= self._idle.pop(0).size
+                    self._drop(self._idle.pop(0))
                 elif self._held + capacity <= self._budget:
                     self._held += capacity
                     return True
@@ -155,10 +158,13 @@ class ReplyPool:
         lease_id = next(iter(self._leases), None)
         if lease_id is None or time.monotonic() - self._leases[lease_id].since < age:
             return False
-        size = self._leases.pop(lease_id).size
-        self._held -= size
-        self._leased -= size
+        self._leased -= self._leases[lease_id].size
+        self._drop(self._leases.pop(lease_id))
         return True
+
+    def _drop(self, buffer: Buffer) -> None:
+        self._held -= buffer.size
+        self._dropped.append(buffer)
 
     def lease(self, loan: Loan) -> Lease | None:
         """Hand a finished reply to its client, or None if it has to go through the socket."""
@@ -201,5 +207,6 @@ class ReplyPool:
             while self._abandon(self._lease_seconds):
                 pass
             while self._idle and time.monotonic() - self._idle[0].since > self._lease_seconds:
-                self._held -= self._idle.pop(0).size
+                self._drop(self._idle.pop(0))
             self._changed.notify_all()
+        self._dropped.clear()

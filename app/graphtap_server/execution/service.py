@@ -135,18 +135,24 @@ class Service:
                 step()
                 notice.cancel()
 
+    def _become_ready(self) -> None:
+        self.ready, self.admission.is_starting = True, False
+        log.info("Ready on %s.", self.device.name)
+
     def _warm_up(self) -> None:
         try:
             self._compile(self.device, warm_up.essential)
             if self.cluster:
                 self.cluster.warm_up()
             self.store.opened.wait()
-            self.ready = True
-            log.info("Ready on %s.", self.device.name)
+            if not self.store.has_readers():  # Any are about to come back, and may not wait.
+                self._become_ready()
             self._compile(self.device, warm_up.further)
             if self.placement.host is not self.device:  # For what does not fit on the GPU.
                 self._compile(self.placement.host, warm_up.essential)
             self.warm = True
+            if not self.ready:
+                self._become_ready()
         except Exception:
             log.exception("The kernels do not run on this device, or a shard cannot start.")
             os._exit(1)
@@ -161,6 +167,9 @@ class Service:
             await asyncio.sleep(
                 min(self.settings.lease_seconds, self.settings.replaced_seconds, 4) / 4
             )
+            if self.device.fault:  # Whatever it has acknowledged is on disk.
+                log.critical("%s", self.device.fault)
+                os._exit(1)
             await asyncio.to_thread(self.pool.sweep)
             await asyncio.to_thread(self.store.sweep)
 

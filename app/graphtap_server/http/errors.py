@@ -16,8 +16,9 @@ from graphtap.protocol.errors import (
     Overloaded,
     TooLarge,
     Unauthorized,
+    Unavailable,
 )
-from graphtap_kernels.runtime.errors import InvalidInput, LimitExceeded, MemoryBusy
+from graphtap_kernels.runtime.errors import DeviceFault, InvalidInput, LimitExceeded, MemoryBusy
 from graphtap_server.catalog.store import NoSuchGraph
 from graphtap_server.http.access import caller_of
 
@@ -29,6 +30,7 @@ _KINDS: dict[type[Exception], type[GraphtapError]] = {
     RequestValidationError: InvalidRequest,
     LimitExceeded: TooLarge,
     MemoryBusy: Overloaded,
+    DeviceFault: Unavailable,
 }
 EXPECTED = GraphtapError, HTTPException, ClientDisconnect, MemoryError, OSError, *_KINDS
 

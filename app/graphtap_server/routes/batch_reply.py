@@ -14,12 +14,14 @@ from graphtap_kernels.graph.adjacency import MAX_FEW_TYPES
 from graphtap_kernels.graph.keys import keys_of
 from graphtap_kernels.graph.schema import EdgeType, Owner, by_type
 from graphtap_kernels.graph.snapshot import Snapshot
+from graphtap_kernels.runtime.memory import reserve
 from graphtap_kernels.runtime.portable import Array, HostArray
 from graphtap_kernels.runtime.records import Pending
 from graphtap_kernels.sampling.assemble import SampledEdges, node_fields
 from graphtap_kernels.sampling.hops import Sample
 from graphtap_server.http.operations import each_as_json
 
+BYTES_A_KEY = 200  # Roughly, while they are Python's objects.
 Wanted = list[str] | dict[str, list[str]]
 
 
@@ -75,6 +77,7 @@ class BatchReply:
     def _keys(self, node_type: str, n_id: Pending) -> Any:
         """A row for each of `n_id`. Text is one JSON list for all the batches."""
         device = self._graph.device
+        reserve(BYTES_A_KEY * n_id.shape[0])
         ids = device.download(device.compute(n_id))
         return text.to_message(keys_of(self._graph, node_type, ids))
 

@@ -21,7 +21,9 @@ def add_routes(router: APIRouter, service: Service) -> None:
 
     @router.get("/readyz", openapi_extra=needs("none"))
     async def readyz() -> dict[str, str]:
-        """Answers 200 once the kernels are compiled, and 503 until then."""
+        """Answers 200 once the kernels are compiled; 503 until then, or if the GPU has failed."""
+        if service.device.fault:
+            raise Unavailable(service.device.fault)
         if not service.ready:
             raise Unavailable("The server is compiling its kernels.")
         return {"status": "ready"}

@@ -37,11 +37,21 @@ def code_of(dtype: Any) -> str | None:
     return _BY_NAME.get(dtype.name) if isinstance(dtype, np.dtype) and dtype.isnative else None
 
 
+def _texts(items: list[Any]) -> set[str]:
+    kinds = set(map(type, items))
+    found = {each for each in items if type(each) is str} if str in kinds else set()
+    for row in items if list in kinds else ():
+        found |= _texts(row) if type(row) is list else set()
+    return found
+
+
 def _numbers(lists: Any) -> AnyArray:
+    # NumPy would give every item the room of the longest text.
+    if (texts := _texts([lists])) - {"NaN", "Infinity", "-Infinity"}:
+        raise ValueError("expected only numbers, and got text")
     try:
         array = np.asarray(lists)
-        if array.dtype.kind == "U" and {"NaN", "Infinity", "-Infinity"} & set(array.flat):
-            array = array.astype(np.float64)
+        array = array.astype(np.float64) if texts and array.dtype.kind == "U" else array
     except ValueError:
         raise ValueError("expected numbers, in rows of equal length") from None
     if not code_of(array.dtype):

@@ -201,14 +201,17 @@ def _doubtful_mirror(graph: Snapshot, edge_type: EdgeType) -> tuple[EdgeType, fl
     return None
 
 
+def _doubt(graph: Snapshot, edge_type: EdgeType) -> tuple[EdgeType, float] | None:
+    survey = graph.topology.whole.survey
+    return survey.index(("doubt", edge_type), _doubtful_mirror, graph, edge_type)
+
+
 def check_settled(graph: Snapshot, edge_type: EdgeType) -> None:
     """Refuse to hide a type's edges while another type may or may not be giving them away."""
     schema, edge_type = graph.schema, graph.schema.origin(edge_type)
     if len(schema.edges) == 1 or schema.reverse_of.get(edge_type, edge_type) is None:
         return
-    if doubt := graph.topology.whole.survey.index(
-        ("doubt", edge_type), _doubtful_mirror, graph, edge_type
-    ):
+    if doubt := graph.using(_doubt, edge_type):
         other, share = str(doubt[0]), doubt[1]
         raise InvalidInput(
             f"{other} holds {share:.0%} of the edges of {edge_type} backwards, but is not exactly "

@@ -21,11 +21,12 @@ class _Table(Generic[Built]):
     """A cached property. A large one is built as an index is, and a small one waits for nobody."""
 
     def __init__(self, build: Callable[["Vocabulary"], Built]) -> None:
-        self._build, self._name, self._lock = build, build.__name__, threading.Lock()
+        self._build, self._name = build, build.__name__
 
     def __get__(self, names: "Vocabulary", _: object) -> Built:
         kept, is_quick = vars(names), names._own.nbytes <= MAX_QUICK_BYTES
-        with nullcontext() if is_quick else stopping.indexing(self._lock):
+        lock = kept.setdefault(f"{self._name} lock", threading.Lock())
+        with nullcontext() if is_quick else stopping.indexing(lock):
             if self._name not in kept:
                 kept[self._name] = self._build(names)
         return cast(Built, kept[self._name])

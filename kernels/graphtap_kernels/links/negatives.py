@@ -51,6 +51,11 @@ class Births(NamedTuple):
     keys: HostArray  # When, in that order.
 
 
+def _by_birth(graph: Snapshot, node_type: str, column: str, as_floats: bool) -> Any:
+    births = partial(_births, graph, node_type, column, as_floats)
+    return graph.column(node_type, column).index(("births", as_floats), births)
+
+
 def _births(graph: Snapshot, node_type: str, column: str, as_floats: bool) -> Births:
     nodes = graph.topology.removed(node_type).others(graph.schema.nodes[node_type])
     keys = times.keys(times.of(graph, node_type, column, nodes), as_floats)
@@ -101,10 +106,7 @@ class _Search:
         now = times.keys(times.as_stored(graph, column, seed_times), as_floats)
         for side, node_type in enumerate(self._edge_type[::2]):
             if graph.has(node_type, column):
-                births = partial(_births, graph, node_type, column, as_floats)
-                self.orders[side], born = graph.column(node_type, column).index(
-                    ("births", as_floats), births
-                )
+                self.orders[side], born = graph.using(_by_birth, node_type, column, as_floats)
                 self.limits[side] = np.searchsorted(born, now)
         # An end that is as new as its link has no history. Drawn nodes do, so a negative keeps it.
         for side, ends in enumerate(self._links[0] if self._links else [self.sources]):

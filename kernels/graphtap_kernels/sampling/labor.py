@@ -196,7 +196,7 @@ def draw(rows: Rows, offsets: Array, total: int, tiles: Array, num_tiles: int) -
         offsets,
         heaps,
         picks,
-        cost=200,
+        cost=200 + 40 * total // len(rows.begins),
         scans=rows.degrees,
     )
     return picks

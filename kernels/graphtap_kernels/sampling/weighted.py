@@ -229,7 +229,7 @@ def draw(rows: Rows, salt: int, offsets: Array, total: int, fanout: int, replace
     arguments = rows.frontier.streams, salt, rows.begins, rows.degrees, offsets, replace
     sets = hash_sets(device, total, fanout, replace)
     device.launch(
-        draw_weighted, count, *arguments, arrays["sums"], sets, picks, cost=20 * total // count
+        draw_weighted, count, *arguments, arrays["sums"], sets, picks, cost=60 * total // count
     )
     device.launch(to_entries, total, arrays["ranked"], picks, cost=2)
     return picks

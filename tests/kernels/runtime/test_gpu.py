@@ -1,9 +1,14 @@
 """The GPU's schedule and memory: what a request costs, and graphs that do not fit."""
 
+import contextlib
 import functools
 import gc
+import signal
+from concurrent.futures import ThreadPoolExecutor
 
+import httpx
 import numpy as np
+import psutil
 import pytest
 
 import graphtap
@@ -13,6 +18,7 @@ from graphtap_kernels.graph.build import EdgeLists
 from graphtap_kernels.graph.schema import EDGE, NODE, EdgeType
 from graphtap_kernels.runtime import devices
 from graphtap_server import routes  # noqa: F401
+from graphtap_server.execution.reply_pool import ReplyPool
 from graphtap_server.execution.service import Service
 from graphtap_server.http.operations import OPERATIONS
 from graphtap_server.http.replies import respond
@@ -296,3 +302,38 @@ def test_the_benchmarks_plain_sampler_does_the_same_work():
         assert (len(set(pairs)), len(set(n_id))) == (len(pairs), len(n_id))
         drawn = np.bincount(edge_index[1])
         assert drawn.tolist() == np.minimum(degrees[n_id[: len(drawn)]], 12).tolist()
+
+
+def test_a_server_whose_card_has_failed_says_so_and_ends(capfd):
+    with servers.start("emulated-failing") as client:
+        eventually(lambda: client.status().warm, 300)
+        server = psutil.Process(client.status().pid)
+        graph = graphtap.connect(client.url, retry_seconds=0).graph(create(client, SRC, DST).name)
+        graph.sample([0], [2])
+        server.send_signal(signal.SIGUSR1)
+        with pytest.raises(graphtap.Unavailable):
+            eventually(lambda: graph.sample([0], [2]) is None)
+        with contextlib.suppress(httpx.TransportError):
+            assert httpx.get(f"{client.url}/readyz", trust_env=False).status_code == 503
+        assert server.wait(20) == 1
+    assert "The GPU has failed" in capfd.readouterr().err
+
+
+def test_buffers_are_unpinned_outside_the_pools_lock():
+    was_free = []
+
+    def unpin():
+        with ThreadPoolExecutor(1) as other:
+            was_free.append(other.submit(try_lock).result())
+
+    def try_lock():
+        if is_free := pool._changed.acquire(blocking=False):
+            pool._changed.release()
+        return is_free
+
+    pool = ReplyPool(4 << 20, 0, lambda memory: unpin)
+    pool.lease(pool.borrow(1 << 20))
+    pool.borrow(1 << 20)
+    pool.borrow(7 << 19)  # Only once both have gone is there room.
+    pool.sweep()
+    assert was_free == [True] * 3

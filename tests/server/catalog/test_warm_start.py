@@ -39,6 +39,11 @@ REQUESTS = {
         link_requests.SampleLinks,
         {"edges": [0], "num_neighbors": [2], "negatives": 1},
     ),
+    "negatives in time": (
+        links.sample_links,
+        link_requests.SampleLinks,
+        {"edges": [0], "num_neighbors": [2], "negatives": 1, "time_attr": "born", "seed_time": [9]},
+    ),
     "walks": (
         walks.random_walk,
         link_requests.RandomWalk,
@@ -58,7 +63,8 @@ class Builds(stopping.Watch):
 def upload(client, columns=("t", "riskiness")):
     data = dict.fromkeys(columns, np.arange(EDGES) + 1)
     keys = [f"n{number}" for number in range(NODES)]
-    return client.create_graph("g", *skewed_edges(NODES, EDGES), keys=keys, edge_data=data)
+    columns = {"node_data": {"born": np.arange(NODES) % 9}, "edge_data": data}
+    return client.create_graph("g", *skewed_edges(NODES, EDGES), keys=keys, **columns)
 
 
 def ask(client, *kinds):
@@ -118,7 +124,7 @@ def test_it_lasts_through_changes_uploads_and_restarts_that_ask_for_nothing(fold
         upload(client, ("t", "riskiness", "more"))
         replica.refresh()
         assert [kind for kind in REQUESTS if builds(replica, kind)] == []
-        client.graph("g").add_nodes(keys=["new"]).tag("stored-whole")
+        client.graph("g").add_nodes(keys=["new"], node_data={"born": [0]}).tag("stored-whole")
     assert cold(folder, "time", "reverse", "keys in", "keys out") == []
 
 
@@ -186,3 +192,8 @@ def test_a_purge_and_a_delete_leave_no_name_behind(folder):
         assert cold(folder, "time") == []
         client.delete_graph("g")
         eventually(lambda: not list(folder.rglob("indexes.json")))
+
+
+def test_a_server_whose_graphs_have_readers_has_every_kernel_when_it_is_ready(folder):
+    with servers.start(data_dir=folder) as client:
+        assert client.status().warm

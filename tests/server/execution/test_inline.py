@@ -3,15 +3,17 @@
 import asyncio
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
-from graphtap_kernels.arrays.gather import copy_items
+from graphtap.protocol.arrays import from_message
 from graphtap_kernels.graph.indexes import Indexed
 from graphtap_kernels.graph.vocabulary import Vocabulary
 from graphtap_kernels.runtime import stopping
 from graphtap_kernels.runtime.devices.cpu import CpuDevice
+from graphtap_kernels.runtime.row_copy import copy_items
 from graphtap_server.execution import inline
 from graphtap_server.execution.admission import Lane
 from graphtap_server.execution.merging import Merger
@@ -156,3 +158,21 @@ def test_a_busy_loop_takes_a_place_from_long_work_and_gives_it_back():
 
     asyncio.run(asyncio.wait_for(scenario(), 60))
     assert claims[:2] == [True, False]
+
+
+def test_one_table_of_keys_does_not_wait_for_another():
+    class Nested(stopping.Watch):
+        def indexing(self):
+            with ThreadPoolExecutor(1) as other:
+                found.append(other.submit(second.find, np.array([7])).result(30).tolist())
+            return super().indexing()
+
+    first, second, found = Vocabulary(np.arange(100_000)), Vocabulary(np.arange(100_000)), []
+    with stopping.heeding(Nested()):
+        first.find(np.arange(1))
+    assert found[0] == [7]
+
+
+def test_a_long_text_among_numbers_is_refused_before_it_takes_their_room():
+    with pytest.raises(ValueError, match="got text"):
+        from_message([["1" * 10**6] + [0] * 10**6])
