@@ -11,6 +11,7 @@ import pytest
 import graphtap
 from benchmarks.metrics import metric
 from graphtap.transport import event_loop
+from support import servers
 from support.graphs import ENDLESS, create, loops
 from support.servers import eventually, free_port, fresh_name
 
@@ -54,6 +55,14 @@ def test_it_may_be_longer_than_the_clients(cpu, connect):
         graph.top_neighbors(**ENDLESS, timeout=1.5)
 
 
+def test_an_endless_one_also_replaces_the_clients(connect):
+    with silent_server() as (hung, url):
+        with pytest.raises(graphtap.Unavailable):
+            connect(url, timeout=0.1, retry_seconds=0).graphs(timeout=float("inf"))
+        with hung.accept()[0] as accepted:
+            assert float(re.search(rb"graphtap-timeout: (\S+)", accepted.recv(999))[1]) > 86400
+
+
 def test_retries_count(connect):
     client = connect(f"127.0.0.1:{free_port()}", retry_seconds=1000)
     with pytest.raises(graphtap.DeadlineExceeded, match=r"timeout of 0\.3 s"):
@@ -82,6 +91,16 @@ def test_a_replica_that_was_late_goes_last(cpu, connect):
             client.graph(graph.name, timeout=1)
         own = client.graph(graph.name, timeout=5)
         assert [own.degrees(timeout=5).item() for _ in range(4)] == [1] * 4
+
+
+def test_a_replica_with_slow_work_is_not_taken_for_gone(cpu):
+    """Or a change would go to the other alone, though they have folders of their own."""
+    with servers.start() as other, graphtap.connect([cpu.url, other.url]) as client:
+        graph = loops(client, fresh_name())
+        with pytest.raises(graphtap.DeadlineExceeded):
+            graph.top_neighbors(**ENDLESS, timeout=0.2)
+        with pytest.raises(graphtap.InvalidRequest, match="share a data folder"):
+            graph.add_edges([0], [0])
 
 
 def test_waiting_for_a_connection_counts(monkeypatch):

@@ -5,7 +5,8 @@ A request's error is thrown into it. It does no I/O, so a sync or an async shell
 
 import time
 from collections.abc import Callable, Generator
-from contextlib import AbstractContextManager
+from concurrent.futures import Future
+from contextlib import AbstractContextManager, ExitStack
 from numbers import Real
 from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar, cast
 
@@ -129,10 +130,30 @@ def results(call: Call[Reply], *names: str) -> Call[Any]:
     return tuple(message[name] for name in names) if names else message["values"]
 
 
+def entered(stack: ExitStack, make: Callable[[], AbstractContextManager[T]]) -> Call[T]:
+    """`stack.enter_context(make())`, as `LocalWork`."""
+    own, ended = ExitStack(), Future[None]()
+
+    def enter() -> T:
+        try:
+            return own.enter_context(make())
+        finally:
+            ended.set_result(None)
+
+    try:
+        value: T = yield LocalWork(enter)
+    except BaseException:  # The thread of a cancelled call runs on, past the end of `stack`.
+        ended.add_done_callback(lambda _: own.close())
+        raise
+    stack.enter_context(own)
+    return value
+
+
 def within(seconds: float | None, call: Call[T]) -> Call[T]:
     """The call, with one deadline for all its requests."""
-    if seconds is None or checked_timeout(seconds) is None:
+    if seconds is None:
         return (yield from call)
+    seconds = checked_timeout(seconds) or MAX_TIMEOUT
     deadline = Deadline(time.monotonic() + seconds, seconds)
     try:
         request = next(call)

@@ -82,7 +82,8 @@ class Connection:
             except OSError as error:
                 if deadline and isinstance(error, TimeoutError) and deadline.has_passed:
                     doubt = " The change may still be made." * kind.endswith("change")
-                    raise failures.Late(f"{deadline} {self.url} had not answered.{doubt}") from None
+                    late = failures.Silent if kind == "question" else failures.Late
+                    raise late(f"{deadline} {self.url} had not answered.{doubt}") from None
                 raise failures.without_reply(self.url, error, request.silence) from error
         finally:
             if turns:
@@ -116,9 +117,7 @@ class Connection:
         if body is not None and body.size < LARGE_REPLY:
             start, pieces = b"".join([start, *body.small_pieces()]), None
         silence, is_at_work = self._timeout, None
-        if (
-            silence and kind == "operation"
-        ):  # So that the server's word of its deadline comes first.
+        if silence and kind == "operation":  # The server's word of its deadline comes first.
             silence = None if deadline else silence + GRACE_SECONDS
         elif silence and kind != "question":
             silence = max(silence, MIN_PATIENCE_SECONDS)

@@ -41,6 +41,10 @@ class Late(DeadlineExceeded):
     """The server was still silent at the deadline, so the others should go first for a while."""
 
 
+class Silent(Late):
+    """Late with a mere question, so it counts as away. With other work it may only be slow."""
+
+
 def without_reply(url: str, error: OSError, silence: float | None) -> Unavailable:
     if isinstance(error.__cause__, ssl.SSLCertVerificationError):
         return Untrusted(f"{url} is not trusted ({error}). SSL_CERT_FILE names other authorities.")

@@ -27,7 +27,7 @@ from graphtap.protocol.errors import (
 from graphtap.protocol.frames import Layout, Message
 from graphtap.protocol.schema import GraphInfo, Status
 from graphtap.transport.connection import DEADLINE, Connection, Kind
-from graphtap.transport.failures import Late, NotSent, Untrusted
+from graphtap.transport.failures import Late, NotSent, Silent, Untrusted
 from graphtap.transport.network import Network, finish
 
 log = logging.getLogger("graphtap")
@@ -62,7 +62,7 @@ class _Server:
         try:
             result = await attempt(self.connection)
         except cools_after as error:
-            now, self.is_down = time.monotonic(), isinstance(error, Unavailable | Late)
+            now, self.is_down = time.monotonic(), isinstance(error, Unavailable | Silent)
             if not self.is_cooling_down:
                 self._cooldown = min(max(2 * self._cooldown, MIN_COOLDOWN), MAX_COOLDOWN)
             # One that hangs may take a tenth of our time at most.
@@ -174,13 +174,10 @@ class Replicas:
             try:
                 return await attempt()
             except after as error:
-                give_up, deadline = (
-                    give_up or time.monotonic() + self._retry_seconds,
-                    DEADLINE.get(),
-                )
+                give_up = give_up or time.monotonic() + self._retry_seconds
                 is_over = time.monotonic() + backoff > give_up or isinstance(error, Untrusted)
                 wait = 0 if is_over else backoff * (0.5 + _jitter.random() / 2)
-                if deadline and deadline.left <= wait:
+                if (deadline := DEADLINE.get()) and deadline.left <= wait:
                     raise DeadlineExceeded(
                         f"{deadline} No time was left to try again. {error}"
                     ) from error
@@ -259,9 +256,10 @@ class Replicas:
                     in_doubt[folder] = error
                 if not made or isinstance(error, Unavailable | NotFound):
                     raise
-                raise GraphtapError(
-                    f"The replicas before {connection.url} made the change, but it did not: {error}"
-                ) from error
+                done = f"The replicas before {connection.url} made the change"
+                if isinstance(error, DeadlineExceeded):
+                    raise type(error)(f"{done}. {error}") from error
+                raise GraphtapError(f"{done}, but it did not: {error}") from error
 
         await self._on_all(apply, writes=True)
         return _agreed(list(made.values()))

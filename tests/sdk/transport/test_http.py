@@ -180,6 +180,13 @@ def test_nor_by_way_of_another_replica_on_the_same_folder(connect, cpu, proxy):
     assert cpu.graph(name).num_edges == 2
 
 
+def test_a_deadline_between_two_replicas_says_which_has_the_upload(proxy):
+    with servers.start() as first:
+        proxy.tricks[:] = [whole, lambda *_: []]
+        with pytest.raises(graphtap.DeadlineExceeded, match=r"made the change.*may still be made"):
+            graphtap.connect([first.url, proxy.url]).create_graph(fresh_name(), [], [], timeout=5)
+
+
 def test_an_upload_is_waited_for_while_the_server_lives(connect, proxy, monkeypatch):
     def after_two_probes(*reply):
         eventually(lambda: proxy.requests.count([b"GET", b"/healthz"]) >= 2)
