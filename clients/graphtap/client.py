@@ -302,12 +302,12 @@ class BaseClient(ABC, Generic[G]):
         def read() -> Any:
             from graphtap.ingest.load import reading
 
-            return files.enter_context(reading(path, options, progress))
+            return reading(path, options, progress)
 
         if existing := (yield from self._existing(name, if_exists)):
             return existing
         with display.loading(verbose) as progress, contextlib.ExitStack() as files:
-            loaded = yield calls.LocalWork(read)
+            loaded = yield from calls.entered(files, read)
             arguments: Any = loaded.arguments | {"on_progress": partial(display.sending, progress)}
             graph = yield from call_of(self.create_graph, name, if_exists=if_exists, **arguments)
         if verbose:
@@ -327,11 +327,12 @@ class BaseClient(ABC, Generic[G]):
         def read() -> Any:
             from graphtap.ingest.append import reading_changes
 
-            return files.enter_context(reading_changes(graph, path, options))
+            return reading_changes(graph, path, options)
 
         graph = yield from call_of(self.graph, name)
         with contextlib.ExitStack() as files:
-            return (yield from graph._commit((yield calls.LocalWork(read)), change_id=change_id))
+            changes = yield from calls.entered(files, read)
+            return (yield from graph._commit(changes, change_id=change_id))
 
     @remote
     def from_pyg(

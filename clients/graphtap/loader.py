@@ -180,10 +180,7 @@ class BaseLoader(Generic[Item]):
         try:
             fetch = source.fetch(positions, size, random_seeds[begin:end])
             batches, fullness = yield from within(self._timeout, fetch)
-        except (
-            TooLarge,
-            DeadlineExceeded,
-        ):  # The limits are for a request; each batch may still fit.
+        except (TooLarge, DeadlineExceeded):  # A request's limits: each batch may still fit.
             if not (half := (end - begin) // 2):
                 raise
             self._max_per_request = min(self._max_per_request, half)
@@ -267,7 +264,9 @@ class AsyncLoader(BaseLoader[Item]):
 
     async def __aiter__(self) -> AsyncIterator[Item]:
         start = await self._run(self._begin_pass())
-        epoch = _Pass(self, start, lambda call: asyncio.create_task(self._run(call)))
+        epoch = await asyncio.to_thread(  # It shuffles all the inputs.
+            _Pass, self, start, lambda call: asyncio.create_task(self._run(call))
+        )
         try:
             for request in epoch.requests():
                 for item in epoch.hand_out(await request):

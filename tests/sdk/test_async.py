@@ -3,6 +3,7 @@
 import asyncio
 import socket
 import threading
+from contextlib import contextmanager
 
 import httpx
 import numpy as np
@@ -14,6 +15,8 @@ from hypothesis import strategies as st
 
 import graphtap
 from benchmarks.metrics import metric
+from graphtap.epochs import Schedule
+from graphtap.ingest import load, uploads
 from graphtap.transport.event_loop import MAX_REQUESTS
 from support import servers
 from support.graphs import ENDLESS, create, loops, skewed_edges
@@ -189,6 +192,54 @@ def test_the_loop_runs_on_while_a_server_is_silent_or_an_upload_is_read(cpu):
     run(cpu.url, lambda client: client.create_graph(fresh_name(), [], [], **options))
     assert threads
     assert threading.get_ident() not in threads
+
+
+@pytest.mark.parametrize(("owner", "name"), [(uploads, "as_columns"), (Schedule, "plan")])
+def test_work_that_grows_with_the_graph_is_off_the_loop(cpu, monkeypatch, owner, name):
+    async def work(client):
+        own = await (await client.graph(graph.name)).with_node_data({"kind": ["a"]})
+        return [batch async for batch in own.loader(None, [1], shuffle=True)]
+
+    def noting(*args):
+        threads.add(threading.get_ident())
+        return real(*args)
+
+    graph, threads, real = create(cpu, [0], [0]), set(), getattr(owner, name)
+    monkeypatch.setattr(owner, name, noting)
+    run(cpu.url, work)
+    assert threads
+    assert threading.get_ident() not in threads
+
+
+def test_a_load_that_is_cancelled_while_it_reads_removes_its_files(cpu, monkeypatch):
+    @contextmanager
+    def reading(*_):
+        begun.set()
+        cancelled.wait(60)
+        yield
+        removed.set()
+
+    async def cancel(client):
+        task = asyncio.create_task(client.load_graph("g", "edges.csv"))
+        await asyncio.to_thread(begun.wait, 60)
+        task.cancel()
+        await asyncio.wait([task])
+        cancelled.set()
+
+    begun, cancelled, removed = (threading.Event() for _ in range(3))
+    monkeypatch.setattr(load, "reading", reading)
+    run(cpu.url, cancel)
+    assert removed.is_set()
+
+
+def test_the_first_tasks_read_the_certificates_once(monkeypatch):
+    async def crowd(client):
+        await asyncio.gather(*(client.graphs() for _ in range(9)), return_exceptions=True)
+
+    made, real = [], httpx.create_ssl_context
+    monkeypatch.setattr(httpx, "create_ssl_context", lambda: made.append(1) or real())
+    run(f"https://127.0.0.1:{servers.free_port()}", crowd, retry_seconds=0)
+    assert made == [1]
 
 
 def test_one_client_serves_one_loop_after_another(graph):

@@ -77,7 +77,7 @@ def test_a_lost_view_is_sent_whole(view):
 def test_new_columns_on_a_view_take_keys_then_a_change_then_a_view(view):
     call = call_of(view.with_node_data, {"age": pd.Series([4, 5, 6], [10, 20, 30])})
     assert next(call).path == "/v1/graphs/g/keys"
-    change = call.send(reply(values=np.array([10, 20, 30])))
+    change = call.send(call.send(reply(values=np.array([10, 20, 30]))).work())
     assert (change.path, change.builds_on_version) == ("/v1/graphs/g/with_node_data", True)
     assert call.send(INFO.model_copy(update={"version": "v2"})).message["version"] == "v2"
     made = result(call, reply(view="seen again", num_edges=3, twins={}))

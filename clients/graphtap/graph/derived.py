@@ -74,7 +74,7 @@ class Derived(Handle):
         given = uploads.by_name("columns", columns)
         if schema.has_keys and any(uploads.index_of(own) is not None for own in given.values()):
             keys = text.from_reply((yield from self._send("keys", {"node_type": type})).message)
-        data = uploads.as_columns("columns", given, lambda: keys)
+        data = yield calls.LocalWork(lambda: uploads.as_columns("columns", given, lambda: keys))
         body = Layout({"node_data": data, "node_type": type, "version": self.version})
         path = f"{self._path}/with_node_data"
         info = yield calls.Change("POST", path, body, self._path, builds_on_version=True)

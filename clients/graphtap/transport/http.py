@@ -6,6 +6,7 @@ declared length is read past it.
 """
 
 import ssl
+import threading
 import time
 from collections.abc import Awaitable, Callable, Hashable, Iterable
 from functools import partial
@@ -126,11 +127,16 @@ class Transport:
         self._url, self._allocate = url, allocate
         self._pools: dict[Hashable, _Pool] = {}
         self._tls: ssl.SSLContext | None = None
+        self._making_tls = threading.Lock()
         self.is_closed = False
+
+    def _make_tls(self) -> None:
+        with self._making_tls:  # It is slow, and all of a new client's tasks come here at once.
+            self._tls = self._tls or httpx.create_ssl_context()
 
     async def _connect(self, network: Network, request: Request) -> Link:
         if self._url.scheme == "https" and not self._tls:
-            self._tls = await network.compute(httpx.create_ssl_context)
+            await network.compute(self._make_tls)
         host, port = self._url.raw_host.decode(), self._url.port or (443 if self._tls else 80)
         try:
             wait = min(request.patience() or MAX_CONNECT_SECONDS, MAX_CONNECT_SECONDS)
