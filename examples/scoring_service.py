@@ -9,6 +9,7 @@ It needs `graphtap serve`, or GRAPHTAP_URL. The file has the arrays that `score`
 
 import sys
 from contextlib import asynccontextmanager
+from typing import Annotated
 
 import numpy as np
 import uvicorn
@@ -47,12 +48,15 @@ def offline_scores(weights, graph, accounts, times):
     return np.concatenate([score(weights, batch) for batch in loader])
 
 
+Time = Annotated[int, Field(ge=0, lt=2**33)]  # Unix seconds, and not milliseconds.
+
+
 class Payment(BaseModel):
     id: str = Field(min_length=1, max_length=64)
     payer: str
     payee: str
     amount: float = Field(ge=0, allow_inf_nan=False)
-    time: int
+    time: Time
 
 
 def create_app(weights, url=None, name="payments"):
@@ -92,7 +96,7 @@ def create_app(weights, url=None, name="payments"):
         return await risk_of(change.graph, payment.payer, payment.time)
 
     @app.get("/accounts/{account}")
-    async def look_up(account: str, time: int):
+    async def look_up(account: str, time: Time):
         """Its risk at that time, or null for an account that has made and had no payment."""
         return await risk_of(app.state.graph, account, time)
 

@@ -50,6 +50,9 @@ def test_online_scores_equal_offline_ones_on_the_same_version(cpu, monkeypatch):
             replies = [await http.post("/payments", json=each) for each in [*PAYMENTS, PAYMENTS[0]]]
             replies += [await http.get(f"/accounts/{key}?time=99") for key in ("a", "nobody")]
             assert (await http.post("/payments", json=PAYMENTS[0] | {"time": 1})).status_code == 409
+            for time in (-(2**63), 1_700_000_000_000):
+                wrong = PAYMENTS[0] | {"id": "other", "time": time}
+                assert (await http.post("/payments", json=wrong)).status_code == 422
         return [reply.raise_for_status().json() for reply in replies]
 
     *answers, _, known, unknown = asyncio.run(pay())

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import graphtap
+from support.graphs import create
 from support.servers import fresh_name
 
 CUSTOMERS = ["ann", "bø", 'c"', "dee", "eve"]
@@ -164,3 +165,26 @@ def test_pyg_gets_keys_and_flags(shop):
     (data,) = shop.loader(keys=keys, num_neighbors=[-1], batch_size=2, output="pyg", **options)
     assert (data["customer"].n_key, data["product"].n_key.tolist()) == (["eve"], [9])
     assert (data["customer"].found.tolist(), data["customer"].input_id.tolist()) == ([0, 1], [1])
+
+
+def test_a_mask_keeps_its_places_when_a_node_that_it_selects_is_removed(cpu):
+    graph = create(cpu, [1, 2, 3], [0, 0, 1], edge_data={"t": [1, 2, 3]}).remove_nodes([1])
+    mask, timed = np.array([1, 1, 1, 0], bool), {"time_attr": "t", "seed_time": [5, 6, 7]}
+    assert graph.sample(mask, [1], on_missing="skip").found.tolist() == [True, False, True]
+    for options in (timed, timed | {"on_missing": "skip"}):
+        assert graph.sample(mask, [1], **options).seed_time.tolist() == [5, 7]
+        (batch,) = graph.loader(mask, [1], batch_size=3, **options)
+        assert (batch.seed_time.tolist(), batch.input_id.tolist()) == ([5, 7], [0, 2])
+
+
+def test_a_following_handle_outlives_its_graph_becoming_typed(cpu):
+    live = cpu.graph(create(cpu, [0], [1]).name, follow=True)
+    cpu.create_graph(live.name, edges={("u", "r", "v"): ([0], [0])}, keys={"u": ["p"], "v": ["q"]})
+    batch = live.sample(keys=("v", ["q"]), num_neighbors=[1], return_keys=True)
+    assert batch["u"].keys.tolist() == ["p"]
+
+
+@pytest.mark.parametrize("key", [None, b"a", "\ud800"], ids=ascii)
+def test_what_cannot_be_a_key_is_named(cpu, key):
+    with pytest.raises(graphtap.InvalidRequest, match="all text or all integers"):
+        create(cpu, [0], [1], keys=["a", "b"]).sample(keys=[key], num_neighbors=[1])

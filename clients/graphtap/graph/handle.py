@@ -84,4 +84,7 @@ class Handle:
             {"where": {}, "node_type": kind} if on == "nodes" else {"edge_type": kind}
         )
         live = yield from Handle(self.client, self.info)._values(on, **of_type)  # Under no view.
-        return inputs.Selection(np.intersect1d(chosen.ids, live) if chosen else live, schema.count)
+        if not chosen:
+            return inputs.Selection(live, schema.count)
+        is_live = np.isin(chosen.ids, live)
+        return inputs.Selection(chosen.ids[is_live], schema.count, is_live)

@@ -125,9 +125,7 @@ class Sampling(Handle):
     def _batches(self, method: str, fields: Message) -> Call[tuple[list[Batch], float]]:
         if "keys" in fields:
             fields = fields | {"keys": text.to_message(fields["keys"])}
-        reply = yield from self._send(
-            method, fields | {"packed": True} if self.info.typed else fields
-        )
+        reply = yield from self._send(method, fields | {"packed": True})
         expand = fields.get("expand", "new")
         found = [Batch(one, expand) for one in batches.split(reply.message, reply.size)]
         for batch in found if "edge_type" in fields else ():
@@ -146,7 +144,10 @@ class Sampling(Handle):
             raise InvalidRequest("Give num_neighbors: a fan-out for each hop, such as [10, 10].")
         if keys is None:
             node_type, ids = inputs.split_type(seeds)
-            chosen = yield from self._select("seeds", ids, "nodes", node_type)
+            if ids is not None and fields.get("on_missing") == "skip":  # So `found` covers a mask.
+                chosen = inputs.select("seeds", ids, self._count("nodes", node_type))
+            else:
+                chosen = yield from self._select("seeds", ids, "nodes", node_type)
         else:
             node_type, given = (None, keys) if isinstance(keys, str) else inputs.split_type(keys)
             chosen = inputs.Selection(uploads.key_array("keys", given))

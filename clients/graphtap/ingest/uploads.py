@@ -1,11 +1,13 @@
 """The message that creates a graph, from what users have."""
 
 import contextlib
+import reprlib
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, Unpack
 
 import numpy as np
+from pydantic_core import PydanticSerializationError
 
 from graphtap.protocol import text
 from graphtap.protocol.arrays import AnyArray
@@ -58,11 +60,15 @@ def names_message(name: str, value: Any) -> Any:
 
 def key_array(name: str, value: Any) -> AnyArray:
     """Integers, or text as objects."""
-    keys = names_message(name, [value] if isinstance(value, int | np.integer) else value)
+    wrong = f"{name} must be all text or all integers that fit in 64 bits"
+    try:
+        keys = names_message(name, [value] if isinstance(value, int | np.integer) else value)
+    except (InvalidRequest, PydanticSerializationError) as error:
+        raise InvalidRequest(f"{wrong}, with none missing; got {reprlib.repr(value)}.") from error
     if not isinstance(keys, list):
         return text.to_array(keys)
     if not all(isinstance(key, int | np.integer) and 0 <= key < 2**64 for key in keys):
-        raise InvalidRequest(f"{name} must be all text, or all integers that fit in 64 bits.")
+        raise InvalidRequest(f"{wrong}.")
     return np.array(keys, np.uint64)
 
 

@@ -62,7 +62,11 @@ def as_array(name: str, value: Any) -> AnyArray:
     """Anything that `numpy.asarray` takes, or a torch tensor on any device."""
     array = _as_numpy(name, value)
     if not code_of(array.dtype):
-        raise InvalidRequest(f"{name} must hold numbers of at most 64 bits, got {array.dtype}.")
+        is_keyed = array.dtype.kind == "U" and name in ("seeds", "pairs", "nodes", "starts")
+        hint = " `graph.ids(keys)` gives the ids of keys." * is_keyed
+        raise InvalidRequest(
+            f"{name} must hold numbers of at most 64 bits, got {array.dtype}.{hint}"
+        )
     return array
 
 
@@ -92,6 +96,7 @@ def as_window(value: Any) -> Any:
 class Selection(NamedTuple):
     ids: AnyArray
     among: int | None = None  # If the ids were not listed, how many they were chosen from.
+    is_live: AnyArray | None = None  # For each that a mask selects, if `ids` leaves some out.
 
     def align(self, fields: Message) -> Message:
         return fields | {name: self._aligned(fields[name]) for name in PER_INPUT if name in fields}
@@ -101,7 +106,11 @@ class Selection(NamedTuple):
         numbers = numbers_in(values)
         if not numbers.ndim:
             return rows_of(rows_of(values, None), np.zeros(self.ids.shape, int))
-        return rows_of(values, self.ids) if len(numbers) == self.among else values
+        if len(numbers) == self.among:
+            return rows_of(values, self.ids)
+        if self.is_live is not None and len(numbers) == len(self.is_live):
+            return rows_of(values, np.flatnonzero(self.is_live))
+        return values
 
 
 def select(name: str, value: Ids, count: int) -> Selection:

@@ -62,6 +62,8 @@ def _names(value: Any) -> AnyArray:
         value = from_json(value["json"].tobytes())
     if _is_text(value):
         return pack(value)["json"]
+    if isinstance(value, list) and any(isinstance(item, str) or item is None for item in value):
+        raise ValueError("expected all strings or all integers, with none missing")
     if isinstance(value, list) and any(type(item) is int and item >= 2**63 for item in value):
         value = {"dtype": "uint64", "data": value}
     array = from_message(value)

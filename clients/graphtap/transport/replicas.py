@@ -35,6 +35,7 @@ log = logging.getLogger("graphtap")
 _jitter = random.SystemRandom()  # Not the global generator, which a trainer has seeded.
 MIN_BACKOFF, MAX_BACKOFF = 0.05, 2.0
 TELLING_BACKOFF = 32 * MIN_BACKOFF  # It has lasted over a second by then.
+MIN_SILENCE = 0.25  # A healthy server may miss a shorter deadline.
 MIN_COOLDOWN, MAX_COOLDOWN = 0.5, 60.0
 Failures = tuple[type[GraphtapError], ...]
 Attempt: TypeAlias = Callable[[Connection], Awaitable[T]]
@@ -62,7 +63,9 @@ class _Server:
         try:
             result = await attempt(self.connection)
         except cools_after as error:
-            now, self.is_down = time.monotonic(), isinstance(error, Unavailable | Silent)
+            now = time.monotonic()
+            is_silent = isinstance(error, Silent) and now - started > MIN_SILENCE
+            self.is_down = is_silent or isinstance(error, Unavailable)
             if not self.is_cooling_down:
                 self._cooldown = min(max(2 * self._cooldown, MIN_COOLDOWN), MAX_COOLDOWN)
             # One that hangs may take a tenth of our time at most.
@@ -80,7 +83,7 @@ class Replicas:
         self._servers = [_Server(each) for each in connections]
         for server in self._servers:  # Or every new process would start with the same one.
             server.last_used = -_jitter.random()
-        self._shared_until = -math.inf
+        self._shared_until = self._quiet_until = -math.inf
         self._lock, self._closed = threading.Lock(), threading.Event()
 
     @property
@@ -183,7 +186,9 @@ class Replicas:
                     ) from error
                 if is_over:
                     raise
-                if isinstance(error, Unavailable) and backoff == TELLING_BACKOFF:
+                is_news = backoff == TELLING_BACKOFF and time.monotonic() > self._quiet_until
+                if isinstance(error, Unavailable) and is_news:
+                    self._quiet_until = give_up  # Other calls are meeting the same outage.
                     log.warning("%s Trying again for up to %g s.", error, self._retry_seconds)
             await self._network.pause(wait, self._closed)
             backoff = min(2 * backoff, MAX_BACKOFF)
