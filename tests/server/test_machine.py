@@ -1,5 +1,6 @@
 """The server keeps within what its machine allows."""
 
+import fcntl
 import importlib.util
 import os
 import resource
@@ -12,6 +13,7 @@ import numpy as np
 import pytest
 
 from graphtap_server import machine
+from graphtap_server.execution.reply_pool import ReplyPool
 from graphtap_server.settings import Settings
 from support import servers
 from support.servers import eventually
@@ -141,3 +143,13 @@ def test_cupy_loads_with_nowhere_to_cache_kernels(nothing_writable):
         pytest.skip("CuPy is not installed")
     script = "from graphtap_kernels.runtime import portable as p; p.share_cache_with_cupy()"
     subprocess.run([sys.executable, "-c", f"{script}; import cupy"], check=True)
+
+
+def test_replies_are_shared_by_a_python_that_was_built_without_memfd(monkeypatch):
+    seals, read_seals = fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW, fcntl.F_GET_SEALS
+    monkeypatch.delattr(os, "memfd_create")
+    monkeypatch.delattr(fcntl, "F_ADD_SEALS")
+    pool = ReplyPool(4 << 20, 60, lambda _: None)
+    lease = pool.lease(pool.borrow(1 << 20))
+    assert fcntl.fcntl(lease.fd, read_seals) == seals
+    assert not os.get_inheritable(lease.fd)

@@ -6,6 +6,7 @@ A lease that is not released is abandoned: we let go, and the memory lives on wi
 """
 
 import contextlib
+import ctypes
 import fcntl
 import logging
 import mmap
@@ -35,6 +36,10 @@ MAX_WAIT_SECONDS = 10.0
 PIECE_BYTES = 8 << 20  # While one is touched, no other thread of the process can map memory.
 MAX_BUFFERS = 256  # Each costs two file descriptors.
 
+# conda builds Python for an old Linux, so it lacks `os.memfd_create` and these constants.
+_libc = ctypes.CDLL(None, use_errno=True)
+CLOSED_ON_EXEC_AND_SEALABLE, F_ADD_SEALS, NO_SHRINKING_OR_GROWING = 0x3, 1033, 0x6
+
 
 class Buffer:
     """Nameless memory, so that a kill leaves nothing behind. Only its owner can open it."""
@@ -52,7 +57,9 @@ class Buffer:
             weakref.finalize(self, unpin).atexit = False
 
     def _shareable(self) -> mmap.mmap:
-        fd = os.memfd_create(f"graphtap-{self.name}", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
+        fd: int = _libc.memfd_create(f"graphtap-{self.name}".encode(), CLOSED_ON_EXEC_AND_SEALABLE)
+        if fd < 0:
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
         weakref.finalize(self, os.close, fd).atexit = False
         os.fchmod(fd, 0o600)
         for piece in pieces(self.size, PIECE_BYTES):  # Fresh pages take long, so it may be stopped.
@@ -60,7 +67,7 @@ class Buffer:
             os.posix_fallocate(fd, piece.start, size)  # Fails here, not with SIGBUS in a kernel.
             if piece.stop < self.size:
                 mmap.mmap(fd, size, mmap.MAP_SHARED | mmap.MAP_POPULATE, offset=piece.start).close()
-        fcntl.fcntl(fd, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW)
+        fcntl.fcntl(fd, F_ADD_SEALS, NO_SHRINKING_OR_GROWING)
         memory = mmap.mmap(fd, self.size, mmap.MAP_SHARED | mmap.MAP_POPULATE)
         self.fd = fd
         return memory
