@@ -111,9 +111,8 @@ def _sample(graph: Snapshot, num_seeds: int, **options: Any) -> None:
     sample = Sample(graph, plan, seeds, np.zeros(1, np.uint64))
     edges = SampledEdges(sample)
     _finish(graph.device, node_fields(sample, NODE, []), seed_fields(sample, NODE, []))
-    _finish(
-        graph.device, edges.edge_index(), pending_ids(graph.device, edges.of_types(edges.ids, [0]))
-    )
+    for ids in (edges.edge_index(), pending_ids(graph.device, edges.of_types(edges.ids, [0]))):
+        _finish(graph.device, ids, ids._replace(dtype=np.dtype(np.int32)))
 
 
 def _sample_in_time(graph: Snapshot) -> None:

@@ -152,6 +152,12 @@ class GraphStore:
         with self.changing():
             return GraphHistory(history=self.journal(name).listing(limit))
 
+    def places_of(self, name: str, *versions: str) -> tuple[list[Commit], list[Position | None]]:
+        """A graph's commits, and where among them each of some versions is, if it still is."""
+        with self.changing():
+            journal = self.journal(name)
+            return journal.history.commits, list(map(journal.locate, versions))
+
     def reopen(self, name: str, version: str) -> None:
         with self.changing():
             self.opened_version(name, version)

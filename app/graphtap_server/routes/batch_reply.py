@@ -14,6 +14,7 @@ from graphtap_kernels.graph.adjacency import MAX_FEW_TYPES
 from graphtap_kernels.graph.keys import keys_of
 from graphtap_kernels.graph.schema import EdgeType, Owner, by_type
 from graphtap_kernels.graph.snapshot import Snapshot
+from graphtap_kernels.runtime.device import index_dtype
 from graphtap_kernels.runtime.portable import Array, HostArray
 from graphtap_kernels.runtime.records import Pending
 from graphtap_kernels.sampling.assemble import SampledEdges, node_fields
@@ -71,6 +72,22 @@ class BatchReply:
         self._edges = SampledEdges(drawn)
         for node_type, fields in self.nodes.items() if self._request.return_keys else ():
             fields["keys"] = self._keys(node_type, fields["n_id"])
+        for node_type, fields in self.nodes.items() if self._request.narrow_ids else ():
+            fields["n_id"] = self._narrow(fields["n_id"], self._graph.schema.nodes[node_type])
+            if "batch" in fields:
+                fields["batch"] = self._narrow(fields["batch"])
+        for node_type, names in self._request.without_rows.items():
+            data = self.nodes[self._graph.schema.node_type(node_type)]["node_data"]
+            for name in data.keys() & names:
+                data[name] = np.empty((0, *data[name].shape[1:]), data[name].dtype)
+
+    def _narrow(self, ids: Pending, bound: int = 0) -> Pending:
+        """They lie below `bound`. Places within a batch always fit."""
+        return ids._replace(dtype=index_dtype(bound)) if self._request.narrow_ids else ids
+
+    def _edge_ids(self, ids: Array) -> Pending:
+        fits = self._request.narrow_ids and ids.dtype == np.int32
+        return pending_ids(self._graph.device, ids, np.int32 if fits else np.int64)
 
     def _keys(self, node_type: str, n_id: Pending) -> Any:
         """A row for each of `n_id`. Text is one JSON list for all the batches."""
@@ -82,13 +99,13 @@ class BatchReply:
         edges, number = self._edges, self._graph.schema.edges[edge_type].number
         shape = (2, edge_index.shape[0] // 2) if len(edges.counts) == 1 else edge_index.shape
         fields: Message = {
-            "edge_index": edge_index._replace(
+            "edge_index": self._narrow(edge_index)._replace(
                 shape=shape, fill=lambda out: edge_index.fill(out.reshape(-1))
             ),
             "num_sampled_edges": edges.counts[:, number],
         }
         if self._request.return_e_id:
-            fields["e_id"] = pending_ids(self._graph.device, edges.of_types(edges.ids, [number]))
+            fields["e_id"] = self._edge_ids(edges.of_types(edges.ids, [number]))
         fields["edge_data"] = {
             n: edges.rows(n, [number]) for n in self._edge_data.names.get(edge_type, ())
         }
@@ -110,14 +127,14 @@ class BatchReply:
         fields: Message = {
             "types": remember("names", lambda: text.pack(list(map(str, graph.schema.edges)))),
             "num_sampled_edges": edges.counts,
-            "edge_index": edges.edge_index(),
+            "edge_index": self._narrow(edges.edge_index()),
             "edge_data": [
                 {"name": name, "types": np.array(numbers), "rows": edges.rows(name, numbers)}
                 for name, numbers in self._edge_data.packed
             ],
         }
         if self._request.return_e_id:
-            fields["e_id"] = pending_ids(graph.device, edges.ids)
+            fields["e_id"] = self._edge_ids(edges.ids)
         if self.neighbor_data:
             fields["neighbor_data"] = {str(t): own for t, own in self.neighbor_data.items()}
         return fields

@@ -1,4 +1,4 @@
-"""A graph's earlier versions: listing, tagging, restoring and purging them."""
+"""A graph's earlier versions: listing, comparing, tagging, restoring and purging them."""
 
 import asyncio
 import time
@@ -6,24 +6,28 @@ from collections.abc import Callable
 from functools import partial
 from typing import Annotated, Any, TypeVar
 
-from fastapi import APIRouter, Query, Request
+from fastapi import APIRouter, Query, Request, Response
 from pydantic import TypeAdapter
 
 from graphtap.protocol import requests
 from graphtap.protocol.errors import Overloaded
 from graphtap.protocol.schema import GraphHistory, GraphInfo
+from graphtap_server.catalog.history import Commit
+from graphtap_server.catalog.journal import Position
+from graphtap_server.catalog.row_changes import EVERY_ROW, ColumnHistory
 from graphtap_server.catalog.store import MAX_LISTED
 from graphtap_server.execution.service import Service
 from graphtap_server.http import bodies, openapi
 from graphtap_server.http.access import GuardedRoute, caller_of, needs
-from graphtap_server.http.deadlines import while_wanted
+from graphtap_server.http.deadlines import timeout_of, while_wanted
+from graphtap_server.http.replies import respond
 from graphtap_server.routes.graphs import GraphName, logged
 
 Result = TypeVar("Result")
 Route = TypeVar("Route", bound=Callable[..., Any])
 MAX_PURGE_SECONDS = 30.0
-TAG, UNTAG, RESTORE = (
-    TypeAdapter[Any](m) for m in (requests.Tag, requests.Untag, requests.Restore)
+TAG, UNTAG, RESTORE, CHANGED_ROWS = map(
+    TypeAdapter[Any], (requests.Tag, requests.Untag, requests.Restore, requests.ChangedRows)
 )
 
 
@@ -44,6 +48,30 @@ def routes(service: Service) -> APIRouter:
         """The latest `limit` versions, from the current one back, and then any with tags."""
         reading = partial(run, request, store.history, name, limit)
         return await while_wanted(request, service.metrics, reading, None)
+
+    example = {"name": "x", "version": "0" * 16, "since": "1" * 16}
+
+    @router.post(
+        "/changed_rows", openapi_extra=openapi.request_body(CHANGED_ROWS, example) | needs("read")
+    )
+    async def changed_rows(name: GraphName, request: Request) -> Response:
+        """The rows of a node column that may differ between two versions: `ids`, and all from
+        `below` on. If a version is unknown, that is every row.
+        """
+        body, who = await bodies.small(request, service.settings, CHANGED_ROWS), caller_of(request).name
+        accept = request.headers.get("accept", "")
+
+        def answer(commits: list[Commit], places: list[Position | None]) -> Response:
+            history = ColumnHistory(service.folder, name, commits, body.node_type, body.name)
+            found = history.between(places[0], places[1]) if places[0] and places[1] else EVERY_ROW
+            return respond(service, service.device.host, found._asdict(), accept, lambda own: own, who)
+
+        async def work() -> Response:
+            located = await run(request, store.places_of, name, body.since, body.version)
+            return await service.workers.run(partial(answer, *located), who)
+
+        with service.admission.admit(0, False, who):
+            return await while_wanted(request, service.metrics, work, timeout_of(request))
 
     @change("/tag", openapi.request_body(TAG, january), status_code=204)
     async def tag(name: GraphName, request: Request) -> None:

@@ -73,6 +73,10 @@ class OnEdgeType(OnGraph):
 
 class WithColumns(OnGraph, model_of(options.ColumnOptions)):
     packed: bool = Field(False, description="In a frame, one array for all the edge types.")
+    narrow_ids: bool = Field(False, description="In a frame, ids as int32 where they fit.")
+    without_rows: dict[str, list[str]] = Field(
+        {}, description="By node type: columns of `node_data` to give empty, for their dtype alone."
+    )
 
 
 class Timed(model_of(options.TimeOptions)):
@@ -174,3 +178,10 @@ class Tag(Untag):
 
 class Restore(Model):
     version: str = Field(description="A version or a tag.")
+
+
+class ChangedRows(Model):
+    name: str = Field(description="The node column.")
+    node_type: str = Field("node", description="Whose it is, in a typed graph.")
+    version: str = Field(description="One version, and not a tag.")
+    since: str = Field(description="Another, which may be earlier or later.")
