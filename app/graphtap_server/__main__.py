@@ -5,7 +5,7 @@ import sys
 from pydantic import ValidationError
 
 from graphtap_server import logs
-from graphtap_server.machine import allow_more_open_files
+from graphtap_server.open_files import allow_more_open_files
 from graphtap_server.settings import Settings
 
 

@@ -16,8 +16,8 @@ from pydantic import (
 )
 from pydantic_settings import BaseSettings, CliSuppress, SettingsConfigDict
 
+from graphtap.machine import usable_cores, usable_memory
 from graphtap.protocol.wire import DEFAULT_PORT
-from graphtap_server.machine import usable_cores, usable_memory
 
 
 class Settings(BaseSettings):

@@ -22,7 +22,15 @@ ROOT = Path(__file__).parents[2]
 SOURCES = [ROOT / "clients", ROOT / "app", ROOT / "kernels", ROOT]
 CHECKS = {"tests": 200, "sanitizer": 200}  # The most seconds for each. These run side by side.
 TIMINGS = {"ceilings": 30, "training": 70, "operations": 80, "shapes": 100}
-TESTED = ["kernels", "leaks", "changes", "sdk/pyg", "sdk/training", "server/catalog"]
+TESTED = [
+    "kernels",
+    "leaks",
+    "changes",
+    "sdk/pyg",
+    "sdk/training",
+    "sdk/transport",
+    "server/catalog",
+]
 SANITIZED = ["kernels/runtime", "kernels/segments", "kernels/aggregators", "kernels/walks"]
 
 

@@ -8,7 +8,7 @@ import tomllib
 from pathlib import Path
 
 GIVEN = ["llvmlite", "numba", "numpy"]
-FOR_TESTS = ["hypothesis", "networkx", "pandas", "psutil", "pytest-xdist", "pyyaml"]
+FOR_TESTS = ["hypothesis", "networkx", "pandas", "pytest-xdist", "pyyaml"]
 FOR_TRAINING = ["torch-geometric"]
 PLATFORMS = ["manylinux2014_x86_64", *(f"manylinux_2_{n}_x86_64" for n in range(17, 29))]
 PIP = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]

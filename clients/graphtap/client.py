@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from numbers import Real
 from typing import Any, ClassVar, Generic, Literal, Protocol, Self, TypeVar, Unpack, cast, overload
 from urllib.parse import urlencode
 
@@ -38,10 +39,12 @@ from graphtap.protocol.schema import GraphHistory, GraphInfo, GraphList, History
 from graphtap.protocol.tokens import Role, TokenInfo, TokenList, hash_of, new_secret
 from graphtap.protocol.versions import note_seen
 from graphtap.protocol.wire import DEFAULT_PORT
+from graphtap.transport.buffers import PrivateBuffers
 from graphtap.transport.connection import Connection
 from graphtap.transport.event_loop import LoopNetwork
 from graphtap.transport.network import BlockingNetwork, Network, finish
 from graphtap.transport.replicas import Replicas
+from graphtap.transport.row_cache import RowCache
 from graphtap.transport.secret import Secret
 
 G = TypeVar("G", bound=BaseGraph)
@@ -73,6 +76,7 @@ class BaseClient(ABC, Generic[G]):
         timeout: float | None = 300.0,
         shared_memory: bool = True,
         retry_seconds: float = 60.0,
+        cache_bytes: int | None = None,
     ) -> None:
         if url is None or url == "":
             url = os.environ.get("GRAPHTAP_URL") or f"http://127.0.0.1:{DEFAULT_PORT}"
@@ -85,6 +89,9 @@ class BaseClient(ABC, Generic[G]):
             raise InvalidRequest("A token must be printable ASCII, with no line break.")
         self._token, self._retry_seconds = Secret(token), retry_seconds
         self._options = calls.checked_timeout(timeout), shared_memory
+        if cache_bytes is not None and not (isinstance(cache_bytes, Real) and cache_bytes >= 0):
+            raise InvalidRequest(f"cache_bytes must be a number of bytes, got {cache_bytes!r}.")
+        self._cache_bytes = cache_bytes
         self.seen: dict[str, str] = {}
         self._servers: Replicas | None = None
         self._on_close: Callable[[], Any] | None = None
@@ -92,11 +99,12 @@ class BaseClient(ABC, Generic[G]):
     @property
     def servers(self) -> Replicas:
         if self._servers is None or self._servers.pid != os.getpid():
-            network = self._network()
+            network, buffers, token = self._network(), PrivateBuffers(), self._token.value
             connections = [
-                Connection(network, url, self._token.value, *self._options) for url in self.urls
+                Connection(network, url, token, *self._options, buffers) for url in self.urls
             ]
-            self._servers = Replicas(network, connections, self._retry_seconds)
+            cache = RowCache(self._cache_bytes, buffers)
+            self._servers = Replicas(network, connections, self._retry_seconds, cache)
         return self._servers
 
     @property
@@ -104,6 +112,7 @@ class BaseClient(ABC, Generic[G]):
         """This process's replies by `shared_memory` and `socket`.
 
         `fallback` counts the large ones among the latter that shared memory was meant to carry.
+        `cached_rows` and `cached_bytes` are what the row cache has kept from being sent.
         """
         return self.servers.replies
 
@@ -384,7 +393,8 @@ class Client(BaseClient[Graph]):
     raises `DeadlineExceeded`; an upload or a change is waited for while the server lives.
     A call's own `timeout=` is a deadline for all of it, retries included.
     Large replies from a server on the same host arrive in shared memory, unless `shared_memory`
-    is False.
+    is False. Where they come by socket or go to a GPU, loaders keep node rows in up to
+    `cache_bytes`: by default a quarter of the free memory, and with 0 none.
 
     Safe to share between threads, and to fork or pickle: each process connects anew. A pickle
     leaves the token out, unless `multiprocessing` makes it.

@@ -32,7 +32,7 @@ def server_command() -> tuple[str, ...]:
     return SERVER_COMMAND
 
 
-def local(*, shared_memory: bool = True, **settings: Any) -> Client:
+def local(*, shared_memory: bool = True, cache_bytes: int | None = None, **settings: Any) -> Client:
     """Start a server on a free loopback port, and return a client once it is ready.
 
     `settings` are those of `graphtap serve`, such as `device="cpu"`. The server stops when the
@@ -56,7 +56,7 @@ def local(*, shared_memory: bool = True, **settings: Any) -> Client:
             start_new_session=True,  # Ctrl-C in a notebook is not meant for it.
         )
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
-        client = Client(url, token=token, shared_memory=shared_memory)
+        client = Client(url, token=token, shared_memory=shared_memory, cache_bytes=cache_bytes)
     client._on_close = weakref.finalize(client, _stop, server, os.getpid(), settings)
     while server.poll() is None:
         try:

@@ -7,12 +7,14 @@ import resource
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import httpx
 import numpy as np
+import psutil
 import pytest
 
-from graphtap_server import machine
+from graphtap import machine
 from graphtap_server.execution.reply_pool import ReplyPool
 from graphtap_server.settings import Settings
 from support import servers
@@ -27,6 +29,7 @@ V1 = """31 1 0:3 {0} /sys/fs/cgroup/cpu,cpuacct rw - cgroup cgroup rw,cpu,cpuacc
 
 def v2(folder, quota="max", memory="max", high="max"):
     own = {"cpu.max": f"{quota} 100000", "memory.max": memory, "memory.high": high}
+    own["memory.stat"] = "anon 100\nfile 5000\nshmem 200"
     return {f"{folder}/{name}": text for name, text in own.items()}
 
 
@@ -35,6 +38,7 @@ def v1(folder, quota=-1, memory=2**63 - 4096):
         f"cpu,cpuacct/{folder}/cpu.cfs_quota_us": quota,
         f"cpu,cpuacct/{folder}/cpu.cfs_period_us": 100_000,
         f"memory/{folder}/memory.limit_in_bytes": memory,
+        f"memory/{folder}/memory.stat": "cache 5000\nrss 7\nshmem 200\ntotal_rss 100",
     }
 
 
@@ -71,9 +75,11 @@ def test_defaults_follow_the_least_limit_of_a_cgroup_and_its_parents(case, tmp_p
         (tmp_path / name).write_text(f"{text}\n")
     monkeypatch.setattr(machine, "ROOT", tmp_path)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64))
-    monkeypatch.setattr(os, "sysconf", {"SC_PHYS_PAGES": 256, "SC_PAGE_SIZE": GB}.get)
+    host = SimpleNamespace(total=256 * GB, available=200 * GB)
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: host)
     settings = Settings()
     assert (settings.threads, settings.memory_bytes) == (cores, gigabytes * GB * 6 // 10)
+    assert machine.free_memory() == min(gigabytes * GB - 300, 200 * GB)
 
 
 def test_the_soft_limit_of_open_files_is_raised():

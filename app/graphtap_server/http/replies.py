@@ -30,6 +30,8 @@ MAX_QUICK_JSON = 256 << 10  # Bytes of arrays. More floats than that take millis
 class BufferResponse(Response):
     """Sends views of a buffer. With the length declared, uvicorn does not copy them."""
 
+    background = None
+
     def __init__(self, content: bytes | memoryview, media_type: str, leased: int = 0) -> None:
         self._content, self.size = memoryview(content), leased or len(content)
         self.raw_headers = [

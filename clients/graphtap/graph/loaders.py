@@ -8,6 +8,7 @@ from typing import Unpack, overload
 from pydantic_core import to_json
 
 from graphtap.batch import Batch, Index
+from graphtap.graph.cached_rows import CachedRows
 from graphtap.graph.sampling import NOT_GIVEN, Sampling
 from graphtap.loader import (
     PREFETCH,
@@ -162,13 +163,22 @@ class Loaders(Sampling):
             fields.setdefault("return_e_id", method != "members")
         checksum = zlib.crc32(b"".join(map(_content, numbers.values())))
         places = None if chosen.among is None else chosen.ids
-        fetch = partial(self._fetch, method, fields, given)
+        fetch = partial(self._fetch, method, fields, given, cached := CachedRows())
         source = Source(fetch, shape[0], checksum, places, self.version)
-        return (AsyncLoader if self._is_async else Loader)(self._run, source, **own)
+        loader: BaseLoader = (AsyncLoader if self._is_async else Loader)(self._run, source, **own)
+        cached.device = loader._device
+        return loader
 
     def _fetch(
-        self, method: str, fields: Message, given: Message, rows: Index, size: int, seeds: list[int]
+        self,
+        method: str,
+        fields: Message,
+        given: Message,
+        cached: CachedRows,
+        rows: Index,
+        size: int,
+        seeds: list[int],
     ) -> Call[tuple[list[Batch], float]]:
         chosen = {name: inputs.rows_of(values, rows) for name, values in given.items()}
         random = {} if method == "members" else {"random_seed": seeds}
-        return self._batches(method, fields | chosen | random | {"batch_size": size})
+        return self._batches(method, fields | chosen | random | {"batch_size": size}, cached)

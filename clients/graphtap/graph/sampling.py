@@ -1,16 +1,18 @@
 """A graph's methods that give batches."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, Unpack, overload
 
 import numpy as np
 
 from graphtap.batch import Batch
+from graphtap.graph.cached_rows import CachedRows
 from graphtap.graph.handle import Handle
 from graphtap.ingest import uploads
 from graphtap.protocol import batches, inputs, text
 from graphtap.protocol.arrays import AnyArray
-from graphtap.protocol.calls import Call
+from graphtap.protocol.calls import Call, LocalWork
 from graphtap.protocol.declaration import request_fields
 from graphtap.protocol.errors import InvalidRequest
 from graphtap.protocol.frames import Message
@@ -28,6 +30,7 @@ from graphtap.protocol.options import (
     MemberOptions,
     SampleOptions,
 )
+from graphtap.protocol.wire import LARGE_REPLY
 
 NOT_GIVEN: Any = ...  # None would mean every node.
 Selected = tuple[Message, inputs.Selection]  # A request's fields, and the inputs that it is for.
@@ -122,15 +125,31 @@ class Sampling(Handle):
         chosen = as_ids("ids", ids, self.num_members)
         return self._batch("members", request_fields(options, MemberOptions) | {"ids": chosen})
 
-    def _batches(self, method: str, fields: Message) -> Call[tuple[list[Batch], float]]:
+    def _batches(
+        self, method: str, fields: Message, cached: CachedRows | None = None
+    ) -> Call[tuple[list[Batch], float]]:
+        """Also how large they are, beside the size that the server advises."""
+        servers, fields = self.client.servers, fields | {"packed": True}
         if "keys" in fields:
-            fields = fields | {"keys": text.to_message(fields["keys"])}
-        reply = yield from self._send(method, fields | {"packed": True})
-        expand = fields.get("expand", "new")
-        found = [Batch(one, expand) for one in batches.split(reply.message, reply.size)]
+            fields["keys"] = text.to_message(fields["keys"])
+        if servers.are_by_socket:
+            fields["narrow_ids"] = True
+        if columns := cached and cached.columns(self, fields.get("node_data")):
+            fields["without_rows"] = columns
+        message, size, advice = yield from self._send(method, fields)
+        if "narrow_ids" in fields:
+            widen = partial(batches.widen_ids, message, servers.cache.buffers.array)
+            widen() if size < LARGE_REPLY else (yield LocalWork(widen))
+        if cached and columns:
+            size += yield from cached.fill(self, message, columns)
+            with cached.memory(servers.cache).working():
+                parts = batches.split(message, size)
+        else:
+            parts = batches.split(message, size)
+        found = [Batch(one, fields.get("expand", "new")) for one in parts]
         for batch in found if "edge_type" in fields else ():
             batch.edge_type = split_edge_type(fields["edge_type"])
-        return found, reply.size / reply.advice
+        return found, size / advice
 
     def _batch(self, method: str, fields: Message) -> Call[Batch]:
         return (yield from self._batches(method, fields))[0][0]

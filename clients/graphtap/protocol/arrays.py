@@ -31,6 +31,10 @@ def dtype_of(code: str) -> np.dtype[Any]:
     return np.dtype(DTYPE_NAMES[code])
 
 
+def dtype_named(name: str) -> np.dtype[Any]:
+    return dtype_of(_BY_NAME[name])
+
+
 @lru_cache(64)
 def code_of(dtype: Any) -> str | None:
     """None for a dtype that cannot travel."""

@@ -1,5 +1,6 @@
 """Cutting a reply into its batches. On the wire each field holds batch after batch."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import accumulate, pairwise
@@ -37,11 +38,23 @@ ROWS = {
     "ptr": "seeds and one",
 }
 PAIRS = {"edge_index": "edges", "edge_label_index": "links"}  # A [2, rows] block for each batch.
+NARROW, INT64 = {"n_id", "batch", "edge_index", "e_id"}, np.dtype(np.int64)
 
 
 def _keep(array: AnyArray, pinned: int) -> AnyArray:
     """Copy a small array out, so that keeping it does not keep `pinned` bytes."""
-    return array.copy() if array.nbytes * MAX_PINNED_RATIO < pinned else array
+    if array.nbytes * MAX_PINNED_RATIO >= pinned:
+        return array
+    rows: Any = array  # The row cache may have made a tensor on a GPU.
+    return array.copy() if isinstance(rows, np.ndarray) else rows.clone()
+
+
+def widen_ids(reply: Message, empty: Callable[[tuple[int, ...], np.dtype[Any]], AnyArray]) -> None:
+    """Undo `narrow_ids`. A typed reply must be packed."""
+    for part in [*reply["nodes"].values(), reply["edges"]] if "nodes" in reply else [reply]:
+        for name in part.keys() & NARROW:
+            wide = empty(part[name].shape, INT64)
+            wide[...], part[name] = part[name], wide
 
 
 class EdgeTypes(NamedTuple):

@@ -24,6 +24,7 @@ class Operation(NamedTuple):
 
     path: str
     message: Message
+    is_bulk: bool = False  # A loader's, and so in no hurry. So is any that has a `batch_size`.
 
 
 class Describe(NamedTuple):
@@ -111,6 +112,10 @@ class Shell(Protocol):
 
     urls: list[str]
     seen: dict[str, str]  # The latest version of each graph that it has come across.
+
+    @property
+    def servers(self) -> Any:
+        """This process's connections, with its row cache."""
 
     def _run(self, call: Call[Any]) -> Any:
         """The call's result, or for an async client a coroutine that gives it."""

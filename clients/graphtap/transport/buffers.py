@@ -5,12 +5,14 @@ so a buffer is given up exactly when the root dies, and a batch that is kept sta
 """
 
 import ctypes
+import math
 import os
 import sys
 import threading
 import time
 import weakref
 from collections import deque
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -22,7 +24,7 @@ from graphtap.protocol.wire import LARGE_REPLY, Lease
 
 MAX_MAPPINGS = 64  # Each costs a file descriptor.
 MAX_MAPPED_BYTES = 4 << 30
-MAX_SPARES = 4
+MAX_SPARES = 24
 SPARE_SECONDS = 10.0
 
 MAP_FIXED = 0x10  # On Linux, the only system that shares replies.
@@ -179,26 +181,37 @@ if sys.platform != "win32":
 
 
 class PrivateBuffers:
-    """Reuses the memory of large socket replies: fresh pages cost as much as the transfer."""
+    """Reuses the memory of large arrays: fresh pages cost as much as the transfer."""
 
     def __init__(self) -> None:
-        self._spares: deque[AnyArray] = deque(maxlen=MAX_SPARES)
-        self._used = 0.0
+        self._spares: deque[tuple[AnyArray, float]] = deque(maxlen=MAX_SPARES)  # And since when.
+
+    def _spare(self, size: int) -> AnyArray | None:
+        """It takes no lock, as a finalizer may add one at any moment."""
+        for _ in range(len(self._spares)):
+            with suppress(IndexError):
+                memory, since = self._spares.pop()
+                if size <= len(memory) <= 2 * size:
+                    return memory
+                if time.monotonic() - since < SPARE_SECONDS:
+                    self._spares.appendleft((memory, since))
+        return None
 
     def allocate(self, size: int) -> AnyArray:
         if size < LARGE_REPLY:
             return np.empty(size, np.uint8)
-        self._used = time.monotonic()
-        try:
-            memory = self._spares.pop()
-            while not size <= len(memory) <= 2 * size:
-                memory = self._spares.pop()
-        except IndexError:
+        if (memory := self._spare(size)) is None:
             memory = np.empty(size + size // 8, np.uint8)
         root = np.frombuffer(memory.data, np.uint8, size)
-        weakref.finalize(root, self._spares.append, memory).atexit = False
+        weakref.finalize(root, _put_back, self._spares, memory).atexit = False
         return root
 
+    def array(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> AnyArray:
+        return np.ndarray(shape, dtype, self.allocate(math.prod(shape) * dtype.itemsize))
+
     def drop_stale(self) -> None:
-        if time.monotonic() - self._used > SPARE_SECONDS:
-            self._spares.clear()
+        self._spare(0)
+
+
+def _put_back(spares: deque[tuple[AnyArray, float]], memory: AnyArray) -> None:
+    spares.append((memory, time.monotonic()))

@@ -6,6 +6,7 @@ import itertools
 import json
 import logging
 import secrets
+import sys
 import threading
 import time
 import weakref
@@ -46,6 +47,7 @@ class Connection:
         token: str | None,
         timeout: float | None,
         shared_memory: bool,
+        buffers: PrivateBuffers,
     ) -> None:
         self.replies: Counter[str] = Counter()
         self.url, self._network, self._timeout = url, network, timeout
@@ -53,11 +55,17 @@ class Connection:
         self._host, self._prefix = parsed.host, parsed.raw_path.decode().rstrip("/")
         self._headers = _fixed_headers(parsed, token)
         self._name, self._calls = secrets.token_hex(6), itertools.count()
-        self._shared, self._private = SharedBuffers(), PrivateBuffers()
+        self._shared, self._private = SharedBuffers(), buffers
         self._share_after = 0.0 if shared_memory else float("inf")
+        # Until a large reply shows otherwise, a server is as near as its name suggests.
+        self.is_by_socket = not (shared_memory and sys.platform == "linux" and self._is_nearby)
         self._transport = Transport(parsed, self._private.allocate)
         self._closed = threading.Event()
         self._has_cleaner = threading.Lock()
+
+    @property
+    def _is_nearby(self) -> bool:
+        return self._host in ("127.0.0.1", "localhost", "::1")
 
     async def send(
         self,
@@ -139,6 +147,7 @@ class Connection:
         response = await self.send("POST", path, body, accept, "operation")
         if response.media_type == LEASE:
             frame = self._open(Lease(**json.loads(response.content)))
+            self.is_by_socket = frame is None
             if frame is None:
                 response = await self.send("POST", path, body, FRAME, "operation")
 
@@ -162,8 +171,7 @@ class Connection:
         try:
             return self._shared.open(lease)
         except OSError as error:
-            nearby = self._host in ("127.0.0.1", "localhost", "::1")
-            level = logging.WARNING if nearby and not self._share_after else logging.INFO
+            level = logging.WARNING if self._is_nearby and not self._share_after else logging.INFO
             log.log(level, "Using the slower socket: shared memory cannot be opened (%s).", error)
             self._share_after = time.monotonic() + RETRY_SHARING_SECONDS
             return None

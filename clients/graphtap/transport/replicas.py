@@ -29,6 +29,7 @@ from graphtap.protocol.schema import GraphInfo, Status
 from graphtap.transport.connection import DEADLINE, Connection, Kind
 from graphtap.transport.failures import Late, NotSent, Silent, Untrusted
 from graphtap.transport.network import Network, finish
+from graphtap.transport.row_cache import RowCache
 
 log = logging.getLogger("graphtap")
 
@@ -77,10 +78,14 @@ class _Server:
 
 class Replicas:
     def __init__(
-        self, network: Network, connections: Sequence[Connection], retry_seconds: float
+        self,
+        network: Network,
+        connections: Sequence[Connection],
+        retry_seconds: float,
+        cache: RowCache,
     ) -> None:
         self.pid, self._network, self._retry_seconds = os.getpid(), network, retry_seconds
-        self._servers = [_Server(each) for each in connections]
+        self._servers, self.cache = [_Server(each) for each in connections], cache
         for server in self._servers:  # Or every new process would start with the same one.
             server.last_used = -_jitter.random()
         self._shared_until = self._quiet_until = -math.inf
@@ -88,7 +93,12 @@ class Replicas:
 
     @property
     def replies(self) -> Counter[str]:
-        return sum((server.connection.replies for server in self._servers), Counter[str]())
+        return sum((server.connection.replies for server in self._servers), +self.cache.saved)
+
+    @property
+    def are_by_socket(self) -> bool:
+        """Whether any sends its large replies that way, as far as is known."""
+        return any(server.connection.is_by_socket for server in self._servers)
 
     async def run(self, call: calls.Call[T]) -> T:
         try:
@@ -105,8 +115,8 @@ class Replicas:
 
     async def _answer(self, request: calls.Request) -> object:
         match request:
-            case calls.Operation(path, message):
-                return await self._operate(path, message)
+            case calls.Operation(path, message, is_bulk):
+                return await self._operate(path, message, is_bulk)
             case calls.Limited(inner, deadline):
                 earlier = DEADLINE.set(min(deadline, DEADLINE.get() or deadline))
                 try:
@@ -164,9 +174,10 @@ class Replicas:
         """Run an operation as it is given, on a blocking client."""
         return finish(self._operate(path, message))
 
-    async def _operate(self, path: str, message: Message) -> Reply:
+    async def _operate(self, path: str, message: Message, is_bulk: bool = False) -> Reply:
         """It changes nothing on the server, so it can be sent again."""
         body = Layout(message)
+        body.is_bulk |= is_bulk
         return await self._persist(
             lambda: self.on_any(lambda connection: connection.call(path, body))
         )
@@ -272,6 +283,7 @@ class Replicas:
     async def close(self) -> None:
         async with contextlib.AsyncExitStack() as closing:
             closing.callback(self._closed.set)
+            closing.callback(self.cache.clear)
             for server in self._servers:
                 closing.push_async_callback(server.connection.close)
 

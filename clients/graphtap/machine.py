@@ -1,14 +1,16 @@
-"""What this process may use of its machine: cores, memory and open files."""
+"""What this process may use of its machine: cores and memory."""
 
 import contextlib
 import math
 import os
-import resource
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
+import psutil
+
 ROOT = Path("/")
-OPEN_FILES = 65_536, 10_240  # Some macOS versions allow only the second, whatever they report.
+MEMORY_LIMITS = "memory.max", "memory.high", "memory.limit_in_bytes"
+UNEVICTABLE = "anon", "shmem", "total_rss"
 
 
 def _words(path: Path) -> list[list[str]]:
@@ -44,16 +46,15 @@ def usable_cores() -> int:
 
 
 def usable_memory() -> int:
-    names = "memory.max", "memory.high", "memory.limit_in_bytes"
-    limits = [limit for folder in _cgroups("memory") for limit in _numbers(folder, *names)]
-    return min([os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), *limits])
+    limits = [limit for folder in _cgroups("memory") for limit in _numbers(folder, *MEMORY_LIMITS)]
+    return int(min([psutil.virtual_memory().total, *limits]))
 
 
-def allow_more_open_files() -> None:
-    """Each connection and shared buffer takes one, and the usual soft limit is 256 or 1,024."""
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    for wanted in OPEN_FILES:
-        allowed = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
-        if soft != resource.RLIM_INFINITY and soft < allowed:
-            with contextlib.suppress(ValueError, OSError):
-                return resource.setrlimit(resource.RLIMIT_NOFILE, (allowed, hard))
+def free_memory() -> int:
+    """What it could still take. Cached files count as free."""
+    free = [psutil.virtual_memory().available]
+    for folder in _cgroups("memory"):
+        lines = _words(folder / "memory.stat")
+        used = sum(int(line[1]) for line in lines if line[0] in UNEVICTABLE)
+        free += [limit - used for limit in _numbers(folder, *MEMORY_LIMITS)]
+    return max(int(min(free)), 0)
