@@ -19,6 +19,7 @@ SUITES = [
     "accuracy",
     "clients",
     "online",
+    "network",
     "shards",
     "width",
     "relations",

@@ -30,7 +30,9 @@ def time_loader(bench: Bench, graph: graphtap.Graph, workload: str, **options: A
 def run(bench: Bench) -> None:
     with bench.server() as client:
         graph = upload(client, bench.data())
-        by_socket = graphtap.connect(client.url, shared_memory=False).graph(graph.name)
+        by_socket = graphtap.connect(client.url, shared_memory=False, cache_bytes=0).graph(
+            graph.name
+        )
         rows = [
             ("`sample`", graph, "sample", {}, IN_PROCESS),
             (

@@ -43,7 +43,9 @@ def run(bench: Bench) -> None:
         bench.server(ray=cluster.address, shards=SHARDS) as client,
     ):
         graph = upload(client, bench.data())
-        by_socket = graphtap.connect(client.url, shared_memory=False).graph(graph.name)
+        by_socket = graphtap.connect(client.url, shared_memory=False, cache_bytes=0).graph(
+            graph.name
+        )
         for workload, options in (("sample", {}), ("sample_features", FEATURES)):
             for title, handle in (("", graph), (", socket only", by_socket)):
                 ours = time_loader(bench, handle, workload, **options)

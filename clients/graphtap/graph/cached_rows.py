@@ -36,7 +36,8 @@ class _Column(NamedTuple):
 class CachedRows:
     """It keeps no rows itself, so it goes wherever its loader is forked or pickled."""
 
-    def __init__(self) -> None:
+    def __init__(self, num_inputs: int) -> None:
+        self._num_inputs = num_inputs
         self.device: Any = None  # The loader's, as torch has it.
         self._without_room: set[tuple[str, str]] = set()
 
@@ -51,17 +52,22 @@ class CachedRows:
 
         return CardMemory(self.device)
 
-    def columns(self, graph: Handle, node_data: Any) -> Columns:
-        """Those of a request that the server need not send."""
-        servers, chosen = graph.client.servers, Columns()
-        if not (servers.cache.is_on and (self._is_on_a_card or servers.are_by_socket)):
-            return chosen
+    def _wide_columns(self, graph: Handle, node_data: Any) -> Iterator[tuple[str, str]]:
         for node_type, schema in graph.info.nodes.items():
             names = node_data.get(node_type, ()) if isinstance(node_data, dict) else node_data or ()
-            for name, column in schema.columns.items():
-                size = math.prod(column.shape) * dtype_named(column.dtype).itemsize
-                is_left = (node_type, name) in self._without_room
-                if size >= MIN_ROW_BYTES and name in names and not is_left:
+            for name in schema.columns.keys() & {each for each in names if isinstance(each, str)}:
+                column = schema.columns[name]
+                if math.prod(column.shape) * dtype_named(column.dtype).itemsize >= MIN_ROW_BYTES:
+                    yield node_type, name
+
+    def columns(self, graph: Handle, fields: Message, inputs: int) -> Columns:
+        """Those of a request, for so many of the loader's inputs, that the server need not send."""
+        servers, chosen = graph.client.servers, Columns()
+        if servers.cache.is_on and (self._is_on_a_card or servers.are_by_socket):
+            batches = [-(-count // fields["batch_size"]) for count in (inputs, self._num_inputs)]
+            for node_type, name in self._wide_columns(graph, fields.get("node_data")):
+                will_repay = servers.cache.will_repay((graph.name, node_type, name), *batches)
+                if will_repay and (node_type, name) not in self._without_room:
                     chosen.setdefault(node_type, []).append(name)
         return chosen
 

@@ -163,7 +163,7 @@ class Loaders(Sampling):
             fields.setdefault("return_e_id", method != "members")
         checksum = zlib.crc32(b"".join(map(_content, numbers.values())))
         places = None if chosen.among is None else chosen.ids
-        fetch = partial(self._fetch, method, fields, given, cached := CachedRows())
+        fetch = partial(self._fetch, method, fields, given, cached := CachedRows(shape[0]))
         source = Source(fetch, shape[0], checksum, places, self.version)
         loader: BaseLoader = (AsyncLoader if self._is_async else Loader)(self._run, source, **own)
         cached.device = loader._device
@@ -181,4 +181,7 @@ class Loaders(Sampling):
     ) -> Call[tuple[list[Batch], float]]:
         chosen = {name: inputs.rows_of(values, rows) for name, values in given.items()}
         random = {} if method == "members" else {"random_seed": seeds}
-        return self._batches(method, fields | chosen | random | {"batch_size": size}, cached)
+        fields = fields | chosen | random | {"batch_size": size}
+        if columns := cached.columns(self, fields, len(rows)):
+            fields["without_rows"] = columns
+        return self._batches(method, fields, cached)

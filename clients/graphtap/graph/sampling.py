@@ -134,13 +134,11 @@ class Sampling(Handle):
             fields["keys"] = text.to_message(fields["keys"])
         if servers.are_by_socket:
             fields["narrow_ids"] = True
-        if columns := cached and cached.columns(self, fields.get("node_data")):
-            fields["without_rows"] = columns
         message, size, advice = yield from self._send(method, fields)
         if "narrow_ids" in fields:
             widen = partial(batches.widen_ids, message, servers.cache.buffers.array)
             widen() if size < LARGE_REPLY else (yield LocalWork(widen))
-        if cached and columns:
+        if cached and (columns := fields.get("without_rows")):
             size += yield from cached.fill(self, message, columns)
             with cached.memory(servers.cache).working():
                 parts = batches.split(message, size)

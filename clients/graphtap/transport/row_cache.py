@@ -14,6 +14,7 @@ from graphtap.transport.row_table import SLOT, HostMemory, Memory, RowTable, row
 SHARE_OF_FREE_MEMORY = 0.25
 HEADROOM = 1.125  # For new nodes, so that a table is seldom copied.
 MAX_ROWS = 2**31 - 2
+REPAYING_BATCHES = 32  # On a fast link, filling a table costs more than fewer of them gain.
 
 
 class Wanted(NamedTuple):
@@ -43,11 +44,19 @@ class RowCache:
     def __init__(self, limit: int | None, buffers: PrivateBuffers) -> None:
         self._limit, self.host, self.buffers = limit, HostMemory(buffers), buffers
         self._tables: dict[Hashable, RowTable] = {}  # The least recently used first.
+        self._batches_asked = Counter[Hashable]()  # By column.
         self._lock, self.saved = threading.Lock(), Counter[str]()
 
     @property
     def is_on(self) -> bool:
         return self._limit != 0
+
+    def will_repay(self, column: Hashable, batches: int, of_a_pass: int) -> bool:
+        """For a request of so many batches. A short pass has to be repeated first."""
+        with self._lock:
+            before = self._batches_asked[column]
+            self._batches_asked[column] += batches
+        return of_a_pass >= REPAYING_BATCHES or before >= of_a_pass
 
     def _in(self, memory: Memory) -> list[RowTable]:
         return [table for table in self._tables.copy().values() if table.memory.name == memory.name]

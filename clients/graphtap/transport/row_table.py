@@ -15,7 +15,8 @@ from graphtap.transport.buffers import PrivateBuffers
 
 Rows = Any  # An array or a tensor, in a `Memory`.
 SLOT = np.dtype(np.int32)
-ABSENT = 0  # The slot of every row that is not held. It holds junk.
+ABSENT = 0  # This slot holds junk. Below it, a row that is not held counts the times it was met.
+MEETINGS = 3  # Where not all rows fit, a row must be met so often. That favours the hubs.
 
 
 class Memory(Protocol):
@@ -131,7 +132,8 @@ class RowTable:
                 self._readers -= is_own
 
     def slots_of(self, ids: AnyArray) -> AnyArray:
-        return self._slots.take(ids)
+        slots: AnyArray = self._slots.take(ids)
+        return np.maximum(slots, ABSENT, out=slots)
 
     def rows_at(self, slots: AnyArray) -> Rows:
         return self.memory.take(self._rows, slots)
@@ -144,7 +146,12 @@ class RowTable:
             fresh = len(self._rows) - self._unused
             if self.memory.is_lazy:
                 fresh = int(min(fresh, max(most_bytes, 0) // self.row_bytes))
-            new = np.flatnonzero(self.slots_of(ids) == ABSENT)[: len(self._freed) + fresh]
+            marks = self._slots.take(ids)
+            new = np.flatnonzero(marks <= ABSENT)
+            if self.capacity < len(self._slots):
+                self._slots[ids[new]] = marks = np.maximum(marks[new] - 1, -MEETINGS)
+                new = new[marks == -MEETINGS]
+            new = new[: len(self._freed) + fresh]
             reused, self._freed = self._freed[: len(new)], self._freed[len(new) :]
             first, self._unused = self._unused, self._unused + len(new) - len(reused)
             slots = np.concatenate([reused, np.arange(first, self._unused, dtype=SLOT)])
@@ -172,5 +179,5 @@ class RowTable:
                 with self.memory.working():
                     rows = self.memory.empty(1 + capacity, self._like)
                     rows[: self._unused] = self._rows[: self._unused]
-            self._freed = np.concatenate([self._freed, gone[gone != ABSENT]])
+            self._freed = np.concatenate([self._freed, gone[gone > ABSENT]])
             self._slots, self._rows, self.version = slots, rows, version

@@ -25,6 +25,11 @@ SRC, DST = skewed_edges(NODES, 1500)
 X = np.random.default_rng(0).random((NODES, WIDTH), np.float32)
 
 
+@pytest.fixture(autouse=True)
+def _short_passes_are_cached_too(monkeypatch):
+    monkeypatch.setattr(row_cache, "REPAYING_BATCHES", 0)
+
+
 def by_socket(server, **options):
     return graphtap.connect(server.url, shared_memory=False, **options)
 
@@ -262,8 +267,24 @@ def test_ranks_share_a_quarter_of_the_free_memory(cpu, monkeypatch, ranks, held)
     monkeypatch.setattr(row_table, "free_memory", lambda: total - used())
     monkeypatch.setenv("LOCAL_WORLD_SIZE", ranks)
     graph = create(client, SRC, DST, node_data={"x": X})
-    assert [every_row(graph)[1] for _ in range(3)] == [NODES, NODES - held, NODES - held]
+    assert [every_row(graph)[1] for _ in range(5)] == [NODES] * 3 + [NODES - held] * 2
     assert used() <= row_cache.SHARE_OF_FREE_MEMORY * total / int(ranks or 1)
+
+
+def test_a_table_without_room_for_all_keeps_the_rows_that_are_met_most(cpu):
+    hubs = np.arange(NODES - 10, NODES)  # Every other node has them all as its neighbours.
+    client = by_socket(cpu, cache_bytes=4 * NODES + 10 * ROW)
+    graph = create(client, hubs.repeat(190), np.tile(range(190), 10), node_data={"x": X})
+    list(graph.loader(range(190), [-1], batch_size=19, node_data=["x"], prefetch=0))
+    assert client.replies["cached_rows"] == 10 * (10 - row_table.MEETINGS)
+
+
+def test_a_short_pass_is_left_alone_until_it_is_repeated(cpu, monkeypatch):
+    monkeypatch.setattr(row_cache, "REPAYING_BATCHES", 32)
+    short, long = (create(by_socket(cpu), SRC, DST, node_data={"x": X}) for _ in range(2))
+    assert [every_row(short)[1] for _ in range(3)] == [NODES, NODES, 0]
+    list(long.loader(None, [], batch_size=6, node_data=["x"]))
+    assert every_row(long)[1] == 0
 
 
 def test_it_stops_growing_when_others_take_the_memory(cpu, monkeypatch):
