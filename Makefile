@@ -43,7 +43,7 @@ $(OLDEST)/has-sdk: clients/pyproject.toml
 	$(PYTHON) -m venv --clear $(OLDEST)
 	grep -v sys_platform $< | grep -oE '[a-z-]+>=[0-9.]+' | sed 's/>=/==/' > $(OLDEST)/bounds.txt
 	$(OLDEST)/bin/python -m pip install --quiet --constraint $(OLDEST)/bounds.txt \
-		--editable './clients[formats]' 'pandas==2.2.*' hypothesis polars psutil pytest pytest-xdist safetensors
+		--editable './clients[formats]' 'pandas==2.2.*' hypothesis polars pytest pytest-xdist safetensors
 	touch "$@"
 
 .venv/has-%: pyproject.toml | $(BIN)/python

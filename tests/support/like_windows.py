@@ -7,7 +7,9 @@ import sys
 from pathlib import Path
 
 # These look at the system as they load, and have Windows builds of their own.
-for name in "duckdb httpx pyarrow.parquet pydantic_settings rich.progress scipy.io typer".split():  # noqa: SIM905
+for (
+    name
+) in "duckdb httpx psutil pyarrow.parquet pydantic_settings rich.progress scipy.io typer".split():  # noqa: SIM905
     importlib.import_module(name)
 importlib.import_module("multiprocessing.reduction")
 
