@@ -30,10 +30,15 @@ SHAPE = "tbf rate 1gbit burst 1m latency 20ms"
 LINK_URL = f"http://{SERVER}:8470"
 
 
-def _loader(url: str, data: Graph, cache_bytes: int | None, batches: int | None = None) -> Any:
-    graph = graphtap.connect(url, shared_memory=False, cache_bytes=cache_bytes).graph("bench")
+def _loader_of(client: graphtap.Client, data: Graph, batches: int | None = None) -> Any:
     seeds = data.ids("sample_features")[:batches].ravel()
-    return graph.loader(seeds, FANOUTS, batch_size=SIZE, **FEATURES)
+    return client.graph("bench").loader(seeds, FANOUTS, batch_size=SIZE, **FEATURES)
+
+
+def _loader(url: str, data: Graph, cache_bytes: int | None, batches: int | None = None) -> Any:
+    """Of a new client."""
+    client = graphtap.connect(url, shared_memory=False, cache_bytes=cache_bytes)
+    return _loader_of(client, data, batches)
 
 
 def _seconds(batches: Any, rest: float = 0) -> float:
@@ -54,13 +59,18 @@ def _on_loopback(bench: Bench, data: Graph) -> None:
         upload(client, data)
         whole = result_bytes(next(iter(_loader(client.url, data, 0, 1))))
         _seconds(_loader(client.url, data, 0, 20))  # The server touches its buffers.
-        for title, batches in (("A job of ten batches", 10), ("Ten of a long epoch", None)):
+        for title, batches in (
+            ("A pass of ten batches, left alone", 10),
+            ("Ten of a long pass", None),
+        ):
             loaders = (_loader(client.url, data, n, batches) for n in [None, 0] * 3)
             took = [_seconds(islice(each, 10), rest=1) for each in loaders]
             cached, plain = statistics.median(took[::2]), statistics.median(took[1::2])
             compare(f"{title} (at most 1x)", cached, "without the cache", plain, "s")
-        plain = _seconds(_loader(client.url, data, 0))
-        cached = _seconds(loader := _loader(client.url, data, None))
+        took = [
+            _seconds(loader := _loader(client.url, data, n), rest=1) for n in (None, 0, 0, None)
+        ]
+        cached, plain = (took[0] + took[3]) / 2, (took[1] + took[2]) / 2
         compare("The first epoch (at most 1x)", cached, "without the cache", plain, "s")
         before = _bytes_sent(client.url)
         _seconds(loader)
@@ -107,24 +117,36 @@ def _on_a_slow_link(bench: Bench, data: Graph) -> None:
                 for host in hosts:
                     _ip(f"netns exec {host} tc qdisc add dev wire root {SHAPE}")
                 quarter = data.n * data.meta["num_features"] + 4 * data.n  # With its look-up table.
-                plain, few, every = train("few", 0), train("few", quarter), train("second epoch")
+                (plain, _), (few, share) = train("few", 0), train("few", quarter)
+                every, _ = train("second epoch")
             finally:
                 server.terminate()
     compare("At 1 Gbit/s, with room for all rows (15x)", every, "without the cache", plain, "/s")
-    compare("The same, for a quarter of them (1.7x)", few, "without the cache", plain, "/s")
+    compare(
+        f"For a quarter of them, which serve {share:.0%} (1.7x)",
+        few,
+        "without the cache",
+        plain,
+        "/s",
+    )
 
 
-def _as_the_trainer(job: str, data: Graph, cache_bytes: int | None) -> float | None:
-    """Batches a second, once the prefetching has filled up."""
+def _as_the_trainer(job: str, data: Graph, cache_bytes: int | None) -> Any:
+    """Batches a second once it is under way, and the share of their rows that were cached."""
+    client = graphtap.connect(LINK_URL, shared_memory=False, cache_bytes=cache_bytes)
     if job == "upload":
-        upload(graphtap.connect(LINK_URL), data)
-        return None
-    loader = _loader(LINK_URL, data, cache_bytes)
+        return upload(client, data).version
+    loader = _loader_of(client, data)
     if job == "second epoch":
         _seconds(loader)
-        return len(loader) / _seconds(loader)
-    _seconds(islice(batches := iter(loader), 12))
-    return 20 / _seconds(islice(batches, 20))
+        batches = iter(loader)
+    else:
+        _seconds(islice(endless := iter(loader), 12))
+        batches = islice(endless, 20)
+    before, started = client.replies["cached_rows"], time.perf_counter()
+    rows = [len(batch.n_id) for batch in batches]
+    rate = len(rows) / (time.perf_counter() - started)
+    return rate, (client.replies["cached_rows"] - before) / sum(rows)
 
 
 def run(bench: Bench) -> None:

@@ -91,7 +91,7 @@ class BaseClient(ABC, Generic[G]):
         self._options = calls.checked_timeout(timeout), shared_memory
         if cache_bytes is not None and not (isinstance(cache_bytes, Real) and cache_bytes >= 0):
             raise InvalidRequest(f"cache_bytes must be a number of bytes, got {cache_bytes!r}.")
-        self._cache_bytes = cache_bytes
+        self._cache_bytes = cache_bytes and min(cache_bytes, 1 << 62)
         self.seen: dict[str, str] = {}
         self._servers: Replicas | None = None
         self._on_close: Callable[[], Any] | None = None

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -59,7 +60,7 @@ def record_of(
 
 
 class Journal:
-    """It is read under the folder's lock. Only `names` and `changed` may be used without."""
+    """It is read under the folder's lock. Only `names`, `changed` and `locate` do without."""
 
     def __init__(self, folder: DataFolder, name: str, before: "Journal | None") -> None:
         self._folder, self._name, self.history = folder, name, folder.history(name)
@@ -100,12 +101,12 @@ class Journal:
         entries = self.log.entries
         return datetime.fromtimestamp(entries[-1].time, UTC) if entries else self.commit.time
 
-    def _log_of(self, commit: Commit) -> Log:
+    def _log_of(self, commit: Commit, entries: float = math.inf) -> Log:
         if commit is self.commit:
             return self.log
         log = Log(self._folder.log_of(self._name, commit))
         with suppress(Unreadable):  # The versions before the damage can still be opened.
-            return log.read() if commit.log else log
+            return log.read(entries) if commit.log else log
         return log
 
     def locate(self, version: str) -> Position | None:
@@ -118,7 +119,8 @@ class Journal:
                 c for c in self.history.commits if c.era == logged.era and c.number < logged.number
             ]
             for commit in earlier[-1:]:
-                position = Position(commit, self._log_of(commit), logged.number - commit.number)
+                entries = logged.number - commit.number
+                position = Position(commit, self._log_of(commit, entries), entries)
                 if position.entries <= len(position.log.entries) and position.version == version:
                     return position
         return None

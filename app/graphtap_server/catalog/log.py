@@ -63,8 +63,9 @@ class Log:
         while at < len(records):
             head, size = RECORD.unpack_from(records, at)
             at += RECORD.size + head
-            self.entries.append(entry := Entry(*from_json(records[at - head : at])))
+            entry = Entry(*from_json(records[at - head : at]))
             self._frames.append((start + at, size))
+            self.entries.append(entry)  # Last, as other threads go by these.
             self.cost, at = self.cost + entry.cost, at + size
         self.size = start + len(records)
 

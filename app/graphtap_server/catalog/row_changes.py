@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graphtap_kernels.changes.steps import DeclareColumn, SetRows
+from graphtap_kernels.changes.steps import DeclareColumn, RemoveNodes, SetRows
 from graphtap_kernels.runtime import stopping
 from graphtap_kernels.runtime.portable import HostArray
 from graphtap_server.catalog.files import DataFolder
@@ -68,10 +68,13 @@ class ColumnHistory:
     def _rows_set(self, log: Log, start: int, stop: int) -> Iterator[HostArray]:
         for step in log.steps(start, stop):
             stopping.check()
-            if isinstance(step, SetRows | DeclareColumn) and step[:2] == self._column:
-                if isinstance(step, DeclareColumn):
+            match step:
+                case DeclareColumn(owner, name) if (owner, name) == self._column:
                     raise _CannotTell
-                yield step.ids.copy()  # Or it would keep the whole change.
+                case SetRows(owner, name, ids) if (owner, name) == self._column:
+                    yield ids.copy()  # Or it would keep the whole change.
+                case RemoveNodes(owner, ids) if owner == self._column[0]:
+                    yield ids.copy()  # A stored column has zeros there, and its hash says so.
 
     def _steps_back(self, commit: Commit) -> Iterator[tuple[Position, float]]:
         """The position that each commit took over from, and the rows that it is sure to share."""

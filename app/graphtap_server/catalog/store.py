@@ -34,6 +34,7 @@ from graphtap_server.catalog.opening import Opener, may_move
 from graphtap_server.catalog.placement import Arrays, Placement
 from graphtap_server.catalog.resident import Resident
 from graphtap_server.catalog.retention import Retention
+from graphtap_server.catalog.row_changes import EVERY_ROW, ColumnHistory, RowChanges
 from graphtap_server.catalog.served import Served
 from graphtap_server.settings import Settings
 
@@ -156,11 +157,18 @@ class GraphStore:
         with self.changing():
             return GraphHistory(history=self.journal(name).listing(limit))
 
-    def places_of(self, name: str, *versions: str) -> tuple[list[Commit], list[Position | None]]:
-        """A graph's commits, and where among them each of some versions is, if it still is."""
-        with self.changing():
-            journal = self.journal(name)
-            return journal.history.commits, list(map(journal.locate, versions))
+    def knows(self, name: str, version: str) -> bool:
+        """Whether it is stored, or no newer than the current one."""
+        journal = self._journals.get(name)
+        return bool(journal and version in journal.names) or self.has_reached(name, version)
+
+    def changed_rows(self, name: str, column: tuple[str, str], *versions: str) -> RowChanges:
+        """Of a node column, between two versions. It waits for no writer."""
+        while not (journal := self._journals.get(name)):
+            self._check_known(name)
+        one, other = map(journal.locate, versions)
+        history = ColumnHistory(self._folder, name, journal.history.commits, *column)
+        return history.between(one, other) if one and other else EVERY_ROW
 
     def reopen(self, name: str, version: str) -> None:
         with self.changing():

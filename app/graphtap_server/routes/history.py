@@ -12,9 +12,6 @@ from pydantic import TypeAdapter
 from graphtap.protocol import requests
 from graphtap.protocol.errors import Overloaded
 from graphtap.protocol.schema import GraphHistory, GraphInfo
-from graphtap_server.catalog.history import Commit
-from graphtap_server.catalog.journal import Position
-from graphtap_server.catalog.row_changes import EVERY_ROW, ColumnHistory
 from graphtap_server.catalog.store import MAX_LISTED
 from graphtap_server.execution.service import Service
 from graphtap_server.http import bodies, openapi
@@ -64,16 +61,14 @@ def routes(service: Service) -> APIRouter:
         )
         accept = request.headers.get("accept", "")
 
-        def answer(commits: list[Commit], places: list[Position | None]) -> Response:
-            history = ColumnHistory(service.folder, name, commits, body.node_type, body.name)
-            found = history.between(places[0], places[1]) if places[0] and places[1] else EVERY_ROW
-            return respond(
-                service, service.device.host, found._asdict(), accept, lambda own: own, who
-            )
+        def answer() -> Response:
+            found = store.changed_rows(name, (body.node_type, body.name), body.since, body.version)
+            return respond(service, service.device.host, found._asdict(), accept, dict, who)
 
         async def work() -> Response:
-            located = await run(request, store.places_of, name, body.since, body.version)
-            return await service.workers.run(partial(answer, *located), who)
+            if not all(store.knows(name, each) for each in (body.since, body.version)):
+                await service.catch_up()  # Another replica may have made it just now.
+            return await service.workers.run(answer, who)
 
         with service.admission.admit(0, False, who):
             return await while_wanted(request, service.metrics, work, timeout_of(request))

@@ -10,6 +10,7 @@ import numpy as np
 
 from graphtap.graph.handle import Handle
 from graphtap.protocol.arrays import AnyArray, dtype_named
+from graphtap.protocol.batches import split
 from graphtap.protocol.calls import Call, LocalWork, Operation, results, send
 from graphtap.protocol.frames import Message
 from graphtap.transport.row_cache import RowCache, Wanted
@@ -40,12 +41,15 @@ class CachedRows:
         self._num_inputs = num_inputs
         self.device: Any = None  # The loader's, as torch has it.
         self._without_room: set[tuple[str, str]] = set()
+        self._inputs_asked = 0
+        # It moves a table once a pass, or loaders on two versions would do so for every batch.
+        self._moves: dict[Hashable, tuple[str, int]] = {}
 
     @property
     def _is_on_a_card(self) -> bool:
         return self.device is not None and self.device.type == "cuda"
 
-    def memory(self, cache: RowCache) -> Memory:
+    def _memory(self, cache: RowCache) -> Memory:
         if not self._is_on_a_card:
             return cache.host
         from graphtap.card_memory import CardMemory
@@ -54,15 +58,17 @@ class CachedRows:
 
     def _wide_columns(self, graph: Handle, node_data: Any) -> Iterator[tuple[str, str]]:
         for node_type, schema in graph.info.nodes.items():
-            names = node_data.get(node_type, ()) if isinstance(node_data, dict) else node_data or ()
-            for name in schema.columns.keys() & {each for each in names if isinstance(each, str)}:
-                column = schema.columns[name]
-                if math.prod(column.shape) * dtype_named(column.dtype).itemsize >= MIN_ROW_BYTES:
+            names = node_data.get(node_type) if isinstance(node_data, dict) else node_data
+            names = names if isinstance(names, list) else []  # The server says what is wrong.
+            for name, column in schema.columns.items():
+                size = math.prod(column.shape) * dtype_named(column.dtype).itemsize
+                if schema.count and size >= MIN_ROW_BYTES and name in names:
                     yield node_type, name
 
     def columns(self, graph: Handle, fields: Message, inputs: int) -> Columns:
         """Those of a request, for so many of the loader's inputs, that the server need not send."""
         servers, chosen = graph.client.servers, Columns()
+        self._inputs_asked += inputs
         if servers.cache.is_on and (self._is_on_a_card or servers.are_by_socket):
             batches = [-(-count // fields["batch_size"]) for count in (inputs, self._num_inputs)]
             for node_type, name in self._wide_columns(graph, fields.get("node_data")):
@@ -71,10 +77,22 @@ class CachedRows:
                     chosen.setdefault(node_type, []).append(name)
         return chosen
 
-    def fill(self, graph: Handle, reply: Message, columns: Columns) -> Call[int]:
-        """Put the rows into a reply that has come without them. Returns their size."""
+    def batches(
+        self, graph: Handle, reply: Message, size: int, columns: Columns
+    ) -> Call[tuple[list[Message], int]]:
+        """Cut a reply that has come without these columns' rows. Also gives its size with them."""
+        size += yield from self._fill(graph, reply, columns)
+
+        def cut() -> list[Message]:
+            with self._memory(graph.client.servers.cache).working():
+                return split(reply, size)
+
+        return (yield LocalWork(cut)), size
+
+    def _fill(self, graph: Handle, reply: Message, columns: Columns) -> Call[int]:
+        """Returns the size of the rows."""
         cache, size = graph.client.servers.cache, 0
-        memory, empty = self.memory(cache), dict(_columns_in(graph, reply, columns))
+        memory, empty = self._memory(cache), dict(_columns_in(graph, reply, columns))
         keys = {(*key, memory.name): column for key, column in empty.items()}
         wanted: dict[Hashable, Wanted] = {
             key: Wanted(column.like, graph.info.nodes[column.node_type].count)
@@ -85,7 +103,10 @@ class CachedRows:
             if not (table := tables.get(key)):
                 self._without_room.add(column[:2])
             elif table.version != graph.version and not table.is_being_read:
-                yield from _move(graph, cache, table, column, wanted[key])
+                now = graph.version, (self._inputs_asked - 1) // max(self._num_inputs, 1)
+                may_move = self._moves.get(key) != now
+                if may_move and (yield from _move(graph, cache, table, column, wanted[key])):
+                    self._moves[key] = now
             size += len(column.part["n_id"]) * row_bytes(column.like)
             with table.reading(graph.version) if table else nullcontext(False) as is_current:
                 gathering = _Gathering(cache, memory, table if is_current else None, column)
@@ -106,17 +127,17 @@ def _columns_in(
 
 def _move(
     graph: Handle, cache: RowCache, table: RowTable, column: _Column, wanted: Wanted
-) -> Call[None]:
+) -> Call[bool]:
     versions = {"since": (since := table.version), "version": graph.version}
     fields = {"node_type": column.node_type, "name": column.name} | versions
     asking = send(Operation(f"{graph._path}/changed_rows", fields))
     changed = Changed(*(yield from results(asking, *Changed._fields)))
 
-    def move() -> None:
+    def move() -> bool:
         capacity = cache.capacity_for(table, wanted)
-        table.move(since, graph.version, changed, wanted.num_nodes, capacity)
+        return table.move(since, graph.version, changed, wanted.num_nodes, capacity)
 
-    yield LocalWork(move)
+    return bool((yield LocalWork(move)))
 
 
 class _Gathering:

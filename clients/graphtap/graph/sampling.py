@@ -139,9 +139,7 @@ class Sampling(Handle):
             widen = partial(batches.widen_ids, message, servers.cache.buffers.array)
             widen() if size < LARGE_REPLY else (yield LocalWork(widen))
         if cached and (columns := fields.get("without_rows")):
-            size += yield from cached.fill(self, message, columns)
-            with cached.memory(servers.cache).working():
-                parts = batches.split(message, size)
+            parts, size = yield from cached.batches(self, message, size, columns)
         else:
             parts = batches.split(message, size)
         found = [Batch(one, fields.get("expand", "new")) for one in parts]

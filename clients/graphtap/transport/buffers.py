@@ -24,7 +24,7 @@ from graphtap.protocol.wire import LARGE_REPLY, Lease
 
 MAX_MAPPINGS = 64  # Each costs a file descriptor.
 MAX_MAPPED_BYTES = 4 << 30
-MAX_SPARES = 24
+MAX_SPARES, MAX_SPARE_BYTES = 24, 1 << 30
 SPARE_SECONDS = 10.0
 
 MAP_FIXED = 0x10  # On Linux, the only system that shares replies.
@@ -203,7 +203,7 @@ class PrivateBuffers:
         if (memory := self._spare(size)) is None:
             memory = np.empty(size + size // 8, np.uint8)
         root = np.frombuffer(memory.data, np.uint8, size)
-        weakref.finalize(root, _put_back, self._spares, memory).atexit = False
+        weakref.finalize(root, _put_back, weakref.ref(self._spares), memory).atexit = False
         return root
 
     def array(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> AnyArray:
@@ -212,6 +212,10 @@ class PrivateBuffers:
     def drop_stale(self) -> None:
         self._spare(0)
 
+    def drop_all(self) -> None:
+        self._spares = deque(maxlen=0)  # Nor does it take any back.
 
-def _put_back(spares: deque[tuple[AnyArray, float]], memory: AnyArray) -> None:
-    spares.append((memory, time.monotonic()))
+
+def _put_back(pool: "weakref.ref[deque[tuple[AnyArray, float]]]", memory: AnyArray) -> None:
+    if (spares := pool()) is not None and sum(len(m) for m, _ in list(spares)) < MAX_SPARE_BYTES:
+        spares.append((memory, time.monotonic()))

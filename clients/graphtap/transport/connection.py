@@ -198,6 +198,7 @@ class Connection:
         finally:
             self._closed.set()
             self._shared.unmap_all()
+            self._private.drop_all()
             self._transport.close()
 
 

@@ -162,11 +162,11 @@ class RowTable:
 
     def move(
         self, since: str, version: str, changed: Changed, num_nodes: int, capacity: int
-    ) -> None:
+    ) -> bool:
         """To another version, unless it is being read or has been moved meanwhile."""
-        with self._writing, self._lock:
+        with self._writing:
             if self._readers or self.version != since:
-                return
+                return False
             kept = min(
                 len(self._slots), num_nodes, num_nodes if changed.below is None else changed.below
             )
@@ -179,5 +179,8 @@ class RowTable:
                 with self.memory.working():
                     rows = self.memory.empty(1 + capacity, self._like)
                     rows[: self._unused] = self._rows[: self._unused]
-            self._freed = np.concatenate([self._freed, gone[gone > ABSENT]])
-            self._slots, self._rows, self.version = slots, rows, version
+            freed = np.concatenate([self._freed, gone[gone > ABSENT]])
+            with self._lock:
+                if not self._readers:
+                    self._slots, self._rows, self._freed, self.version = slots, rows, freed, version
+                return self.version == version

@@ -15,6 +15,7 @@ import pytest
 import graphtap
 from graphtap.graph.cached_rows import CachedRows
 from graphtap.transport import row_cache, row_table
+from graphtap_server.catalog.files import DataFolder
 from support import servers
 from support.graphs import create, skewed_edges
 from support.oracle import assert_same
@@ -78,6 +79,11 @@ class Story:
         x = X if self.rng.random() < 0.5 else self.rows(NODES)
         self.server.create_graph(self.name, SRC, DST, node_data={"x": x, "h": X, "y": X[:, 0]})
 
+    def load_again(self):
+        """Removed nodes return, with rows of zeros."""
+        columns = {name: self.graph.take(name) for name in ("x", "h", "y")}
+        self.server.create_graph(self.name, SRC, DST, node_data=columns)
+
     def set_rows(self):
         self.graph.set_node_data(self.some(), {self.rng.choice(["x", "x", "h"]): self.rows(5)})
 
@@ -106,7 +112,9 @@ class Story:
     def go_on(self):
         self.versions.append(self.graph.version)
         often = [self.set_rows, self.add_nodes, self.add_edges, self.remove_nodes] * 2
-        self.rng.choice([*often, self.load, self.replace_column, self.restore, self.tag])()
+        self.rng.choice(
+            [*often, self.load, self.load_again, self.replace_column, self.restore, self.tag]
+        )()
 
 
 @pytest.fixture(scope="module", params=[{}, {"checkpoint_seconds": 0.001}], ids=["", "checkpoints"])
@@ -148,9 +156,46 @@ def test_a_change_drops_only_the_rows_that_it_touched(changing):
         rows, sent = every_row(graph := change())
         assert (sent, rows.tolist()) == (dropped, graph.take("x", graph.nodes()).tolist())
     rows, sent = every_row(client.graph(graph.name, version=first.version))
-    assert (sent, rows.tolist()) == (4, X.tolist())
+    assert (sent, rows.tolist()) == (5, X.tolist())
     again = client.create_graph(graph.name, DST, SRC, node_data={"x": X, "h": X})
     assert every_row(again)[1] == 0  # The same content, in another graph.
+
+
+def test_a_removed_nodes_row_is_not_taken_for_the_zeros_that_are_stored(cpu):
+    first = create(by_socket(cpu), SRC, DST, node_data={"x": X})
+    every_row(first)
+    x = first.remove_nodes([5]).with_node_data({"y": X[:, 0]}).take("x")
+    again = first.client.create_graph(first.name, SRC, DST, node_data={"x": x})
+    for graph, expected in ((again, x), (first, X)):
+        np.testing.assert_array_equal(every_row(graph)[0], expected)
+
+
+def test_it_does_not_wait_for_a_writer(tmp_path):
+    with servers.start(data_dir=tmp_path) as server:
+        every_row(graph := create(by_socket(server), SRC, DST, node_data={"x": X}))
+        graph = graph.set_node_data([0], {"x": -X[:1]})
+        with DataFolder(tmp_path, durable=False).locked():
+            assert every_row(graph, timeout=30)[1] == 1
+
+
+def test_two_versions_read_in_turn_move_it_once_a_pass(cpu):
+    old = create(by_socket(cpu), SRC, DST, node_data={"x": X})
+    graphs = old, old.set_node_data([0], {"x": -X[:1]})
+    options = {"batch_size": 10, "node_data": ["x"], "prefetch": 0}
+    assert len(list(zip(*(g.loader(None, [], **options) for g in graphs), strict=True))) == 20
+    assert old.client.replies["socket"] <= 2 * 2 * 20 + 2  # Ids and rows, and two moves.
+
+
+def test_odd_arguments_fare_as_they_do_without_it(cpu):
+    empty = {"a": {"x": X}, "none": {"x": X[:0]}}
+    client = by_socket(cpu, cache_bytes=float("inf"))
+    graph = create(client, edges={("a", "r", "a"): (SRC, DST)}, node_data=empty)
+    batches = list(graph.loader("a", [2], batch_size=20, node_data=["x"]))
+    assert [batch["none"].node_data["x"].shape for batch in batches] == [(0, WIDTH)] * 10
+    assert client.replies["cached_rows"]
+    for wrong in (5, {"a": None}):
+        with pytest.raises(graphtap.InvalidRequest, match="node_data"):
+            list(graph.loader("a", [2], node_data=wrong))
 
 
 def test_it_holds_across_replicas_and_a_purge(tmp_path):
