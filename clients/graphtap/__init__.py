@@ -1,11 +1,12 @@
 """graphtap: GNN mini-batches from a graph-sampling server."""
 
-from graphtap.batch import Batch, Block
+from graphtap.batch import Batch
 from graphtap.changes import Changes
 from graphtap.client import AsyncClient, Client, connect, connect_async
 from graphtap.embedded import local
 from graphtap.graph import AsyncGraph, Graph
 from graphtap.ingest.declared import Edges, Members, Nodes
+from graphtap.layers import Block, TypedLayer
 from graphtap.loader import AsyncLoader, Loader
 from graphtap.protocol.errors import (
     AlreadyExists,
@@ -44,6 +45,7 @@ __all__ = [
     "NotFound",
     "Overloaded",
     "TooLarge",
+    "TypedLayer",
     "Unauthorized",
     "Unavailable",
     "VersionGone",

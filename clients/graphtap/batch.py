@@ -1,46 +1,37 @@
 """A sampled mini-batch."""
 
-from collections.abc import Mapping
-from itertools import accumulate, pairwise
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, cast
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, overload
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic_core import to_json
 
+from graphtap.layers import Block as Block
+from graphtap.layers import Index as Index
+from graphtap.layers import (
+    LayerFormat,
+    Layering,
+    as_given,
+    check_format,
+    cut_layers,
+    parts_of,
+    scipy_csr,
+)
+from graphtap.padding import Padding
 from graphtap.protocol.arrays import AnyArray
 from graphtap.protocol.batches import PackedEdges, edge_types
+from graphtap.protocol.errors import InvalidRequest
 from graphtap.protocol.frames import Message
 from graphtap.protocol.inputs import EdgeType, some_of, type_name
 
 if TYPE_CHECKING:
     import torch
-    from torch_geometric.data import Data, HeteroData
+    from scipy.sparse import csr_array
 
-Index = NDArray[np.int64]
+    from graphtap.layers import Layer
+    from graphtap.pyg_layers import LayeredData, LayeredHeteroData
+
 Device: TypeAlias = "torch.device | str | int | None"
-
-
-class Block(NamedTuple):
-    """One layer's edges, as in DGL. Its sources and destinations are both prefixes of `n_id`."""
-
-    edge_index: Index
-    num_src: int
-    num_dst: int
-    e_id: Index | None
-    edge_data: dict[str, AnyArray]
-
-
-if TYPE_CHECKING:
-
-    class Layer(Mapping[tuple[str, str, str], Block], Any):  # type: ignore[misc]
-        """A `Block`, or blocks by edge type: a checker cannot know whether the graph is typed."""
-
-        edge_index: Index
-        num_src: int
-        num_dst: int
-        e_id: Index | None
-        edge_data: dict[str, AnyArray]
 
 
 class Batch:
@@ -110,8 +101,17 @@ class Batch:
     ptr: Index
     """From `members`: the offsets that cut `n_id` into members."""
     member_data: dict[str, AnyArray]
+    node_mask: NDArray[np.bool_]
+    """With `pad_to`: for each of `n_id`, whether it is real."""
+    edge_mask: NDArray[np.bool_]
+    seed_mask: NDArray[np.bool_]
+    """With `pad_to`: for each of `n_id[:batch_size]`, whether it is a seed."""
+    edge_label_mask: NDArray[np.bool_]
+    """With `pad_to`: for each of `edge_label_index`, whether it is real."""
 
     _expand = "new"
+    _is_padded_to_totals = False
+    _layers: tuple[LayerFormat, list[Any] | None] = "edge_index", None  # As its loader made them.
 
     def __init__(self, fields: Message, expand: str = "new") -> None:
         self.__dict__ = fields
@@ -127,6 +127,8 @@ class Batch:
         state = {
             name: value for name, value in vars(self).items() if name not in ("_packed", "_types")
         }
+        if "_layers" in state:  # They would no longer be views of the batch.
+            state["_layers"] = self._layers[0], None
         return state | ({"_edges": self._every_type()} if self.node_types else {})
 
     def __setstate__(self, state: Message) -> None:
@@ -166,24 +168,76 @@ class Batch:
         return {name: self._of_type(number) for number, name in enumerate(self._types.names)}
 
     @property
-    def blocks(self) -> "list[Layer]":
-        """With `expand="all"`: a `Block` for each layer, the farthest from the seeds first.
+    def _layering(self) -> Layering:
+        if "random_seed" not in vars(self):
+            return "whole"
+        return "padded" if self._is_padded_to_totals else self._expand
 
-        In a typed graph each layer is a dict of blocks by edge type.
+    @overload
+    def layers(self, format: Literal["edge_index"] | None = None) -> "list[Layer]": ...
+    @overload
+    def layers(self, format: Literal["csr"]) -> "list[Layer[csr_array]]": ...
+    def layers(self, format: LayerFormat | None = None) -> list[Any]:
+        """A `Block` for each hop, and so for each layer of a model, the farthest first.
+
+        A layer reads the first `num_src` of `n_id` and computes the first `num_dst`, which are all
+        that the next one reads. In a typed graph it is a `TypedLayer`: blocks by edge type.
+        `format` defaults to the loader's `layers`, else to "edge_index". With "csr" a block's
+        `edge_index` is a SciPy matrix, in which parallel edges are separate entries.
         """
-        if self._expand != "all":
-            raise ValueError('Blocks need every node expanded at each hop: pass expand="all".')
-        if not self.edge_types:
-            return _blocks(self, self, self)
-        by_type = [_blocks(self[t[0]], self[t], self[t[2]]) for t in self.edge_types]
-        layers = zip(*by_type, strict=True)
-        return [cast(Any, dict(zip(self.edge_types, each, strict=True))) for each in layers]
+        prepared, made = self._layers
+        check_format(format := prepared if format is None else format)
+        if made is not None and format == prepared:
+            return list(made)
+        if "version" not in vars(self):
+            raise InvalidRequest("Layers are of the whole batch, not of one of its types.")
+        nodes, edges = parts_of(self.to_dict())
+        counts = {node_type: part["num_sampled_nodes"] for node_type, part in nodes.items()}
+        layers = cut_layers(counts, edges, self._layering, scipy_csr if format == "csr" else None)
+        return as_given(layers, bool(self.node_types))
 
-    def to_pyg(self, device: Device = None) -> "Data | HeteroData":
-        """As the `Data` or `HeteroData` of PyG's loaders. On the CPU no array is copied."""
+    @property
+    def blocks(self) -> "list[Layer]":
+        """With `expand="all"`: its `layers()`, each of which was drawn afresh, as in DGL."""
+        if self._expand != "all":
+            raise ValueError(
+                'Blocks need every node expanded at each hop: pass expand="all", or use layers().'
+            )
+        return self.layers("edge_index")
+
+    def _padded(self, padding: Padding) -> "Batch":
+        state = padding.padded(self.to_dict())
+        if self.node_types:
+            for name in ("nodes", "edges"):
+                state[f"_{name}"] = {kind: Batch(part) for kind, part in state.pop(name).items()}
+        state |= {"_expand": self._expand, "_is_padded_to_totals": not padding.is_by_hop}
+        padded = Batch({})
+        padded.__setstate__(state)
+        return padded
+
+    def to_pyg(
+        self, device: Device = None, layers: LayerFormat | None = None
+    ) -> "LayeredData | LayeredHeteroData":
+        """As the `Data` or `HeteroData` of PyG's loaders. On the CPU no array is copied.
+
+        It has `layers()` too, which are made now if `layers` names their format.
+        """
         from graphtap.pyg_data import to_pyg
 
-        return to_pyg(self.to_dict(), device)
+        data: LayeredData = to_pyg(self.to_dict(), self._layering, device, layers)
+        return data
+
+    def to_dgl(self, device: Device = None) -> Any:
+        """As DGL's loaders give it: `(input_nodes, output_nodes, blocks)`.
+
+        For links, a graph of them and one of any negatives stand in place of `output_nodes`. An
+        induced subgraph gives a graph, and members `(batched graph, their columns)`.
+        """
+        if any("node_mask" in part for part in parts_of(fields := self.to_dict())[0].values()):
+            raise InvalidRequest("DGL's graphs have no use for padding: leave out pad_to.")
+        from graphtap.dgl_data import to_dgl
+
+        return to_dgl(fields, self._layering, device)
 
     def to_dict(self) -> Message:
         """The attributes by name, as the HTTP API gives them."""
@@ -209,17 +263,3 @@ def _brief(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: brief for key, item in value.items() if (brief := _brief(item)) != {}}
     return list(value.shape) if isinstance(value, np.ndarray) else value
-
-
-def _blocks(sources: Batch, edges: Batch, targets: Batch) -> list[Any]:
-    spans = pairwise(accumulate(edges.num_sampled_edges, initial=0))
-    return [
-        Block(
-            edges.edge_index[:, begin:end],
-            sum(sources.num_sampled_nodes[: hop + 2]),
-            sum(targets.num_sampled_nodes[: hop + 1]),
-            None if edges.e_id is None else edges.e_id[begin:end],
-            {name: rows[begin:end] for name, rows in edges.edge_data.items()},
-        )
-        for hop, (begin, end) in enumerate(spans)
-    ][::-1]

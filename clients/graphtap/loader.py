@@ -15,6 +15,9 @@ from typing_extensions import TypeVar
 
 from graphtap.batch import Batch, Device, Index
 from graphtap.epochs import Even, Plan, Schedule, at_least, from_every_rank
+from graphtap.layers import LayerFormat
+from graphtap.output import Output, OutputKind
+from graphtap.padding import Padding, PadTo, Wanted
 from graphtap.protocol.calls import Call, LocalWork, within
 from graphtap.protocol.errors import DeadlineExceeded, GraphtapError, InvalidRequest, TooLarge
 from graphtap.protocol.inputs import Keys
@@ -51,12 +54,14 @@ class LoaderOptions(TypedDict, total=False):
     even: Even
     prefetch: int
     timeout: float | None
+    layers: LayerFormat | None
+    pad_to: PadTo | None
 
 
 class OutputOptions(LoaderOptions, Generic[Item], total=False):
     """With these, a loader may yield something other than a `Batch`."""
 
-    output: Literal["batch", "pyg"]
+    output: OutputKind
     device: Device
     transform: Callable[[Any], Item] | None
 
@@ -86,20 +91,17 @@ class BaseLoader(Generic[Item]):
         output: str = "batch",
         device: Device = None,
         transform: Callable[[Any], Item] | None = None,
+        layers: LayerFormat | None = None,
+        pad_to: Wanted | None = None,
         **schedule: Any,
     ) -> None:
-        if output not in ("batch", "pyg") or (device is not None and output != "pyg"):
-            raise InvalidRequest('output is "batch" or "pyg", and device needs "pyg".')
-        if output == "pyg":
-            from graphtap.pyg_data import resolve_device
-
-            device = None if device is None else resolve_device(device)
         self._run, self._timeout = run, timeout
         self._source, self._schedule = source, Schedule(source.num_inputs, **schedule)
         # If it follows its graph: the source at a version, or at the newest.
         self._source_at: Callable[[str | None], Call[Source]] | None = None
-        self._output, self._device, self.transform = output, device, transform
-        self.batch_size = self._schedule.batch_size
+        self.batch_size, self.transform = self._schedule.batch_size, transform
+        padding = None if pad_to is None else Padding(pad_to, self.batch_size)
+        self._output = Output(output, device, layers, padding)
         self.prefetch = at_least("prefetch", prefetch, 0)
         self.epoch = 0  # Of the next pass, which leaves out its first `_skip` batches.
         self._skip = 0
@@ -195,8 +197,8 @@ class BaseLoader(Generic[Item]):
         fitting = min(int(len(batches) / fullness), 16 * len(batches))
         if len(batches) >= self._batches_per_request or fitting < len(batches):
             self._batches_per_request = max(fitting, 1)
-        if self._output == "pyg":
-            batches = yield LocalWork(lambda: [each.to_pyg(self._device) for each in batches])
+        if self._output.takes_work:
+            batches = yield LocalWork(lambda: list(map(self._output.of, batches)))
         return deque(batches)
 
 
@@ -298,6 +300,8 @@ def makes_loader(method: Callable[..., Call[BaseLoader[Any]]]) -> Any:
     """As `remote_overloads`, but the loader keeps `timeout` for each of its requests."""
 
     def run(*args: Any, **kwargs: Any) -> Any:
+        if kwargs.get("pad_to") is not None:  # The loader does not see a request's options.
+            kwargs["pad_to"] = Wanted(kwargs["pad_to"], kwargs.get("negatives") or 0)
         made = args[0]._run(within(kwargs.get("timeout"), started(method, args, kwargs)))
         return NewLoader(made) if args[0]._is_async else made
 

@@ -1,28 +1,22 @@
 """A batch as the `Data` or `HeteroData` that PyG's own loaders give."""
 
 from collections.abc import Mapping
-from functools import cache
 from typing import Any
 
-import numpy as np
-import torch
-from torch_geometric.data import Data, HeteroData
-
-from graphtap.protocol.arrays import AnyArray, code_of
+from graphtap.layers import LayerFormat, Layering, parts_of
+from graphtap.protocol.arrays import AnyArray
 from graphtap.protocol.errors import InvalidRequest
 from graphtap.protocol.frames import Message
 from graphtap.protocol.inputs import split_edge_type
+from graphtap.pyg_layers import LayeredData, LayeredHeteroData, LayerMaker
+from graphtap.seed_rows import by_seed_row
+from graphtap.tensors import as_tensor, copy_stream, moving_to, resolve_device, tensor
 
-NODE_FIELDS = ("n_id", "batch", "ptr", "num_sampled_nodes", "batch_size")
-EDGE_FIELDS = ("edge_index", "e_id", "num_sampled_edges")
-LINK_FIELDS = ("edge_label_index", "edge_label", "edge_label_time", "input_id", "is_padding")
+__all__ = ["batch_vector", "copy_stream", "resolve_device", "tensor", "to_pyg"]
 
-
-def tensor(array: AnyArray) -> Any:
-    """Shares the array's memory."""
-    if code_of(array.dtype) == "BF16":
-        return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
-    return torch.from_numpy(array)
+NODE_FIELDS = ("n_id", "batch", "ptr", "num_sampled_nodes", "batch_size", "node_mask", "seed_mask")
+EDGE_FIELDS = ("edge_index", "e_id", "num_sampled_edges", "edge_mask")
+LINK_FIELDS = ("edge_label_index", "edge_label", "edge_label_time", "edge_label_mask")
 
 
 def _put(store: Any, fields: dict[str, Any], names: Any, prefix: str = "") -> None:
@@ -32,7 +26,7 @@ def _put(store: Any, fields: dict[str, Any], names: Any, prefix: str = "") -> No
                 raise InvalidRequest(
                     f"PyG has one attribute {prefix + name!r}, but the batch has two."
                 )
-            store[prefix + name] = tensor(value) if isinstance(value, np.ndarray) else value
+            store[prefix + name] = as_tensor(value)
 
 
 def batch_vector(part: Mapping[str, Any], top: Mapping[str, Any]) -> AnyArray | None:
@@ -50,10 +44,8 @@ def _put_nodes(store: Any, part: dict[str, Any], top: dict[str, Any]) -> None:
     _put(store, part.get("member_data", {}), part.get("member_data", ()))
     if "seed_index" in part:
         _put(store, part["seed_data"], part["seed_data"].keys() - part["node_data"].keys())
-        # A repeated seed has one row, so what is per seed is cut to each one's first appearance.
-        first = np.unique(part["seed_index"], return_index=True)[1]
-        names = [name for name in ("input_id", "is_padding", "seed_time") if name in top]
-        _put(store, {name: top[name][first] for name in names}, names)
+        own = by_seed_row(part, top)
+        _put(store, own, own)
         _put(store, part, ["seed_index"])
         _put(store, top, ["found"])
 
@@ -64,9 +56,11 @@ def _put_edges(store: Any, part: dict[str, Any]) -> None:
     _put(store, part.get("neighbor_data", {}), part.get("neighbor_data", ()), "neighbor_")
 
 
-def to_pyg(top: Message, device: Any = None) -> Any:
-    """From a batch's `to_dict()`."""
-    src = link = dst = data = HeteroData() if "nodes" in top else Data()
+def to_pyg(
+    top: Message, layering: Layering, device: Any = None, layers: LayerFormat | None = None
+) -> Any:
+    """From a batch's `to_dict()`. With a format of `layers`, it makes them now."""
+    src = link = dst = data = LayeredHeteroData() if "nodes" in top else LayeredData()
     if "nodes" in top:
         for node_type, part in top["nodes"].items():
             _put_nodes(data[node_type], part, top)
@@ -78,38 +72,14 @@ def to_pyg(top: Message, device: Any = None) -> Any:
         _put_nodes(data, top, top)
         _put_edges(data, top)
     if "edge_type" in top or "ptr" in top:
-        _put(link, top, LINK_FIELDS)
+        _put(link, top, [*LINK_FIELDS, "input_id", "is_padding"])
         _put(src, top, ["src_index", "seed_time"])
         _put(dst, top, ["dst_pos_index", "dst_neg_index", *["seed_time"] * (dst is not src)])
-    return data if device is None else _moved(data, torch.device(device))
-
-
-@cache
-def _copy_stream(device: Any) -> Any:
-    return torch.cuda.Stream(device)
-
-
-def _moved(data: Any, device: Any) -> Any:
-    """To a GPU through pinned memory, on a stream of its own, so that training does not wait."""
-    if device.type != "cuda":
-        return data.to(device)
-    stream, consumer = _copy_stream(device), torch.cuda.current_stream(device)
-
-    def move(value: Any) -> Any:
-        if not isinstance(value, torch.Tensor):
-            return value
-        moved = value.pin_memory().to(device, non_blocking=True)
-        moved.record_stream(consumer)
-        return moved
-
-    with torch.cuda.stream(stream):
-        data = data.apply(move)
-    stream.synchronize()
+    columns = {kind: list(part["edge_data"]) for kind, part in parts_of(top)[1].items()}
+    data._layer_maker = maker = LayerMaker(layering, columns, layers or "edge_index")
+    with moving_to(device) as move:
+        if device is not None:
+            data.apply(move)
+        if layers:
+            maker.layers(data, layers, move)
     return data
-
-
-def resolve_device(device: Any) -> Any:
-    """`cuda` means the calling thread's GPU, which a prefetching thread would not know."""
-    chosen = torch.device(device)
-    is_open = chosen.type == "cuda" and chosen.index is None
-    return torch.device("cuda", torch.cuda.current_device()) if is_open else chosen

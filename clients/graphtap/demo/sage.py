@@ -11,10 +11,10 @@ from graphtap.protocol.arrays import AnyArray
 
 def _mean_matrix(batch: Batch, hops: int) -> Any:
     """Averages neighbours, for the nodes that the first `hops` hops expanded."""
-    neighbor, node = batch.edge_index[:, : sum(batch.num_sampled_edges[:hops])]
-    shape = sum(batch.num_sampled_nodes[:hops]), sum(batch.num_sampled_nodes[: hops + 1])
+    layer = batch.layers()[-hops]
+    neighbor, node = layer.edge_index
     weights = 1 / np.bincount(node)[node].astype(np.float32)
-    return scipy.sparse.csr_array((weights, (node, neighbor)), shape)
+    return scipy.sparse.csr_array((weights, (node, neighbor)), (layer.num_dst, layer.num_src))
 
 
 def _layer_input(rows: AnyArray, means: AnyArray) -> AnyArray:

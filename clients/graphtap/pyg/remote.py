@@ -12,7 +12,8 @@ from graphtap.graph import Graph
 from graphtap.protocol.errors import InvalidRequest
 from graphtap.protocol.inputs import Fanouts, as_array, split_edge_type, type_name
 from graphtap.protocol.options import LinkOptions, SampleOptions
-from graphtap.pyg_data import batch_vector, tensor
+from graphtap.pyg_data import batch_vector
+from graphtap.tensors import tensor
 
 
 def _read_only(*_: Any) -> bool:

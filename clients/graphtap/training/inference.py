@@ -10,28 +10,32 @@ from graphtap.client import Client
 from graphtap.graph import Graph
 from graphtap.protocol.errors import InvalidRequest, VersionGone
 from graphtap.protocol.inputs import split_edge_type
-from graphtap.training.model import Model, Rows, Stores
+from graphtap.training.config import Config
+from graphtap.training.model import Model, Rows, Stores, layer_format, layers_of
 
 BATCH_SIZE = 4096
 PIECE_BYTES = 64 << 20
 
 
-def embed(model: Model, graph: Graph, features: str, device: Any) -> Rows:
+def embed(model: Model, graph: Graph, config: Config, device: Any) -> Rows:
     reached = {split_edge_type(name)[2] for name in graph.info.edges}
     options: Any = {"batch_size": BATCH_SIZE, "world_size": 1, "output": "pyg", "device": device}
-    options["return_e_id"] = False
+    options |= {"return_e_id": False, "layers": layer_format(config, device)}
     model.eval()
     rows: Rows = {}
     with torch.no_grad():
         for depth in range(len(model.layers)):
             below, rows = rows, {}
             for node_type in graph.info.nodes:
-                fanouts, columns = [-1] * (node_type in reached), [features] * (depth == 0)
+                fanouts, columns = (
+                    [-1 if node_type in reached else 0],
+                    [config.features] * (depth == 0),
+                )
                 parts, ids = [], []
                 for data in graph.loader(node_type, fanouts, node_data=columns, **options):
-                    stores = Stores.of(data)
+                    stores, (layer,) = Stores.of(data), layers_of(data, 1)
                     inputs = {t: h[stores.nodes[t].n_id.cpu()].to(device) for t, h in below.items()}
-                    outputs = model.layer(depth, inputs or model.encode(stores), stores, 1)
+                    outputs = model.layer(depth, inputs or model.encode(stores), stores, layer)
                     parts.append(outputs[node_type].cpu())
                     ids.append(stores.nodes[node_type].n_id[: len(parts[-1])].cpu())
                 found = torch.cat(parts)  # Removed nodes leave gaps.

@@ -9,6 +9,7 @@ from torch.nn import functional
 from torch_geometric.nn import GATConv, GINConv, SAGEConv
 
 from graphtap.graph import Graph
+from graphtap.layers import ORDINARY, Block, LayerFormat, TypedLayer
 from graphtap.protocol.errors import InvalidRequest
 from graphtap.protocol.inputs import split_edge_type
 from graphtap.training.config import Config
@@ -25,7 +26,18 @@ class Stores(NamedTuple):
     def of(cls, data: Any) -> "Stores":
         if hasattr(data, "node_types"):
             return cls(dict(data.node_items()), dict(data.edge_items()))
-        return cls({"node": data}, {("node", "edge", "node"): data})
+        return cls({"node": data}, {ORDINARY: data})
+
+
+def layers_of(data: Any, depth: int) -> list[TypedLayer]:
+    """One for each layer of a model, by type. Members give every layer all that they have."""
+    if "ptr" in data:
+        found = [Block(data.edge_index, data.num_nodes, data.num_nodes, None, {})] * depth
+    else:
+        found = data.layers()
+    if len(found) < depth:  # The server has aggregated for the first.
+        found.insert(0, Block(None, data.num_nodes, data.num_nodes, None, {}))
+    return [each if isinstance(each, TypedLayer) else TypedLayer.of(each) for each in found]
 
 
 class _BatchNorm(nn.BatchNorm1d):  # type: ignore[misc]
@@ -36,6 +48,14 @@ class _BatchNorm(nn.BatchNorm1d):  # type: ignore[misc]
             return super().forward(rows)
         statistics = self.running_mean.clone(), self.running_var.clone()
         return functional.batch_norm(rows, *statistics, self.weight, self.bias, eps=self.eps)
+
+
+def layer_format(config: Config, device: Any) -> LayerFormat:
+    """CSR spares a row for each edge, except in GAT, whose self-loops would merge its parallels.
+
+    On a GPU its backward pass sorts each layer, and cuSPARSE refuses one with more edges than cells.
+    """
+    return "csr" if config.model != "gat" and torch.device(device).type == "cpu" else "edge_index"
 
 
 def _conv(kind: str, inputs: int, outputs: int, is_last: bool, one_type: bool) -> Any:
@@ -101,18 +121,17 @@ class Model(nn.Module):  # type: ignore[misc]
                 rows[node_type] = encoded if self._config.task == "link" else encoded.relu()
         return rows
 
-    def layer(self, depth: int, rows: Rows, stores: Stores, hops: int) -> Rows:
-        """Only for the nodes that the first `hops` hops expanded: later layers read no others."""
-        own = {t: rows[t][: sum(s.num_sampled_nodes[:hops])] for t, s in stores.nodes.items()}
+    def layer(self, depth: int, rows: Rows, stores: Stores, layer: TypedLayer) -> Rows:
+        """Only for the layer's destinations: later layers read no others."""
+        own = {t: rows[t][:count] for t, count in layer.num_dst.items()}
         modules, count = self.layers[depth], len(self._edge_types)
         out = {t: linear(own[t]) for t, linear in zip(self._sources, modules[count:], strict=True)}
         for kind, conv in zip(self._edge_types, modules[:count], strict=True):
-            edges = stores.edges[kind]
-            if depth == 0 and (means := edges.get(f"neighbor_{self._config.features}")) is not None:
+            if layer[kind].edge_index is None:
+                means = stores.edges[kind][f"neighbor_{self._config.features}"]
                 result = conv.lin_l(means.flatten(1).float()) + conv.lin_r(own[kind[2]])
             else:
-                edge_index = edges.edge_index[:, : sum(edges.num_sampled_edges[:hops])]
-                result = conv((rows[kind[0]], own[kind[2]]), edge_index)
+                result = conv((rows[kind[0]], own[kind[2]]), layer[kind].edge_index)
             out[kind[2]] = out[kind[2]] + result if kind[2] in out else result
         if depth + 1 == len(self.layers) and self.head is None:
             return out
@@ -124,7 +143,7 @@ class Model(nn.Module):  # type: ignore[misc]
         """`read` turns the last layer's rows into the task's rows, before any head."""
         stores = Stores.of(data)
         rows = self.encode(stores)
-        for depth in range(len(self.layers)):
-            rows = self.layer(depth, rows, stores, len(self.layers) - depth)
+        for depth, layer in enumerate(layers_of(data, len(self.layers))):
+            rows = self.layer(depth, rows, stores, layer)
         result = read(rows, stores)
         return result if self.head is None else self.head(result)

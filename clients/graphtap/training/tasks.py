@@ -16,7 +16,7 @@ from graphtap.protocol.arrays import AnyArray
 from graphtap.protocol.errors import InvalidRequest
 from graphtap.protocol.inputs import split_edge_type
 from graphtap.training.config import Config
-from graphtap.training.model import Rows, Stores
+from graphtap.training.model import Rows, Stores, layer_format
 from graphtap.training.splits import NAMES, Items, Split, split_labelled, stored_split
 
 MAX_FRACTIONS = 32  # Labels such as 3.5 are classes only if there are this few.
@@ -112,6 +112,7 @@ class NodeTask(Classification):
     def _loader(self, name: str, fanouts: list[int], **options: Any) -> Loader:
         reduced = [self.config.features] if self.config.pre_aggregate else []
         options |= {"pre_aggregate": reduced, "return_e_id": False}
+        options["layers"] = layer_format(self.config, self._device)
         return self.graph.loader((self._type, self.sets[name]), fanouts, **options)
 
     def read(self, rows: Rows, stores: Stores) -> Any:
@@ -159,6 +160,7 @@ class LinkTask(Task):
 
     def _loader(self, name: str, fanouts: list[int], **options: Any) -> Loader:
         options |= {"negatives": 1, "filtered": name != "train", "return_e_id": False}
+        options["layers"] = layer_format(self.config, self._device)
         return self.graph.link_loader(self.sets[name], fanouts, edge_type=self._type, **options)
 
     def read(self, rows: Rows, stores: Stores) -> Any:

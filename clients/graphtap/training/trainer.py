@@ -182,7 +182,7 @@ class Trainer:
         if (score := self.evaluate("test")) is not None:
             self._say(f"Test {self.task.metric}: {score:.4f}")
         if (name := self.config.embeddings) and self.rank == 0:
-            embeddings = embed(self.model, self.task.graph, self.config.features, self.device)
+            embeddings = embed(self.model, self.task.graph, self.config, self.device)
             graph = store(cast(Client, self.graph.client), self.graph, name, embeddings)
             self._say(f"Stored {name!r} in version {graph.version}.")
         return score

@@ -1,0 +1,155 @@
+"""A batch as what DGL's own loaders give."""
+
+from collections.abc import Callable
+from typing import Any
+
+import dgl
+import numpy as np
+
+from graphtap.layers import ORDINARY, Layering, Triple, TypedLayer, cut_layers, parts_of
+from graphtap.protocol.errors import InvalidRequest
+from graphtap.protocol.frames import Message
+from graphtap.seed_rows import by_seed_row
+from graphtap.tensors import as_tensor, csr_offsets, moving_to
+
+_UNTYPED = "_N", "_E", "_N"  # DGL's names in an ordinary graph.
+
+
+class _Converter:
+    def __init__(self, top: Message, move: Callable[[Any], Any]) -> None:
+        self._top, self._move, self._is_typed = top, move, "nodes" in top
+        nodes, edges = parts_of(top)
+        if not self._is_typed:
+            nodes, edges = {_UNTYPED[0]: nodes[ORDINARY[0]]}, {_UNTYPED: edges[ORDINARY]}
+        self._nodes, self._edges = nodes, edges
+        self._ids = {node_type: self._tensor(part["n_id"]) for node_type, part in nodes.items()}
+
+    def _tensor(self, rows: Any) -> Any:
+        return self._move(as_tensor(rows))
+
+    def _put(self, frame: Any, columns: Message) -> None:
+        for name, rows in columns.items():
+            if name in frame:
+                raise InvalidRequest(f"DGL has one feature {name!r}, but the batch has two.")
+            if rows is not None:
+                frame[name] = self._tensor(rows)
+
+    def _put_nodes(self, frame: Any, node_type: str) -> None:
+        part = self._nodes[node_type]
+        self._put(frame, part["node_data"])
+        keys = part.get("keys")
+        if keys is not None and keys.dtype == object:
+            raise InvalidRequest('DGL holds only tensors, so text keys need output="batch".')
+        self._put(frame, {"n_key": keys} if keys is not None else {})
+
+    def graph(self) -> Any:
+        """The whole batch."""
+        ends = {kind: tuple(self._tensor(own["edge_index"])) for kind, own in self._edges.items()}
+        graph = dgl.heterograph(ends, {t: len(ids) for t, ids in self._ids.items()})
+        for node_type, ids in self._ids.items():
+            self._put(graph.nodes[node_type].data, {dgl.NID: ids})
+            self._put_nodes(graph.nodes[node_type].data, node_type)
+        for kind, part in self._edges.items():
+            self._put(graph.edges[kind].data, {dgl.EID: part.get("e_id")} | part["edge_data"])
+        return graph
+
+    def members(self) -> tuple[Any, Message]:
+        graph, top = self.graph(), self._top
+        sizes = np.diff(top["ptr"])
+        edge_counts = np.bincount(top["batch"][top["edge_index"][1]], minlength=len(sizes))
+        graph.set_batch_num_nodes(self._tensor(sizes))
+        graph.set_batch_num_edges(self._tensor(edge_counts))
+        columns: Message = {}
+        self._put(columns, top["member_data"])
+        self._put(columns, self._of_inputs())
+        return graph, columns
+
+    def _of_inputs(self, *more: str) -> Message:
+        return {n: self._top[n] for n in ("input_id", "is_padding", *more) if n in self._top}
+
+    def _block(self, layer: TypedLayer) -> Any:
+        ends = {}
+        for kind, own in layer.items():
+            sources, destinations = own.edge_index
+            offsets = self._move(csr_offsets(destinations, own.num_dst))
+            # With no ids, DGL numbers the edges in this order.
+            ends[kind] = "csc", (offsets, sources, sources.new_empty(0))
+        block = dgl.create_block(ends, layer.num_src, layer.num_dst)
+        for node_type, ids in self._ids.items():
+            block.srcnodes[node_type].data[dgl.NID] = ids[: layer.num_src[node_type]]
+            block.dstnodes[node_type].data[dgl.NID] = ids[: layer.num_dst[node_type]]
+        for kind, own in layer.items():
+            self._put(block.edges[kind].data, {dgl.EID: own.e_id} | own.edge_data)
+        return block
+
+    def _blocks(self, layering: Layering) -> list[Any]:
+        counts = {node_type: part["num_sampled_nodes"] for node_type, part in self._nodes.items()}
+        edges: dict[Triple, Message] = {}
+        for kind, part in self._edges.items():
+            moved = {name: self._tensor(part.get(name)) for name in ("edge_index", "e_id")}
+            columns = {name: self._tensor(rows) for name, rows in part["edge_data"].items()}
+            edges[kind] = part | moved | {"edge_data": columns}
+        blocks = list(map(self._block, cut_layers(counts, edges, layering)))
+        if not blocks:
+            raise InvalidRequest("DGL's blocks need a batch with at least one hop.")
+        for node_type, part in self._nodes.items():
+            first, last = blocks[0].srcnodes[node_type].data, blocks[-1].dstnodes[node_type].data
+            self._put_nodes(first, node_type)
+            self._put(last, {n: first[n][: counts[node_type][0]] for n in part["node_data"]})
+            self._put(first, {"batch": part["batch"]} if "batch" in part else {})
+            if "seed_index" in part:
+                own = part["seed_data"]
+                self._put(last, {name: own[name] for name in own.keys() - part["node_data"].keys()})
+                self._put(last, by_seed_row(part, self._top))
+        for (_, relation, dst), part in self._edges.items():
+            prefix = f"{relation}_neighbor_" if self._is_typed else "neighbor_"
+            reduced = {prefix + name: rows for name, rows in part.get("neighbor_data", {}).items()}
+            self._put(blocks[0].srcnodes[dst].data, reduced)
+        return blocks
+
+    def _pair_graph(self, pairs: Any, columns: Message, block: Any) -> Any:
+        """Links between the last block's destinations."""
+        kind = self._top["edge_type"] if self._is_typed else _UNTYPED
+        pairs = self._tensor(np.ascontiguousarray(pairs))
+        ends = dict.fromkeys(self._edges, tuple(pairs[:, :0])) | {kind: tuple(pairs)}
+        graph = dgl.heterograph(ends, {t: block.num_dst_nodes(t) for t in self._ids})
+        for node_type in self._ids:
+            graph.nodes[node_type].data[dgl.NID] = block.dstnodes[node_type].data[dgl.NID]
+        self._put(graph.edges[kind].data, columns)
+        return graph
+
+    def _pair_graphs(self, block: Any) -> list[Any]:
+        top = self._top
+        if "src_index" in top:
+            sources, others = top["src_index"], top["dst_neg_index"]
+            count = len(sources)
+            sources = np.append(sources, sources.repeat(others.size // max(count, 1)))
+            pairs = np.stack([sources, np.append(top["dst_pos_index"], others)])
+        else:
+            pairs, count = top["edge_label_index"], top["num_positives"]
+        labels = {name: top[name] for name in ("edge_label", "edge_label_time") if name in top}
+        positive = {name: rows[:count] for name, rows in labels.items()}
+        graphs = [
+            self._pair_graph(pairs[:, :count], positive | self._of_inputs("seed_time"), block)
+        ]
+        if pairs.shape[1] > count:
+            negative = {name: rows[count:] for name, rows in labels.items()}
+            graphs.append(self._pair_graph(pairs[:, count:], negative, block))
+        return graphs
+
+    def sampled(self, layering: Layering) -> tuple[Any, ...]:
+        blocks = self._blocks(layering)
+        inputs = self._ids if self._is_typed else self._ids[_UNTYPED[0]]
+        if "edge_type" in self._top:
+            return inputs, *self._pair_graphs(blocks[-1]), blocks
+        outputs = {t: blocks[-1].dstnodes[t].data[dgl.NID] for t in self._ids}
+        return inputs, outputs if self._is_typed else outputs[_UNTYPED[0]], blocks
+
+
+def to_dgl(top: Message, layering: Layering, device: Any = None) -> Any:
+    """From a batch's `to_dict()`."""
+    with moving_to(device) as move:
+        converter = _Converter(top, move)
+        if "ptr" in top:
+            return converter.members()
+        return converter.graph() if layering == "whole" else converter.sampled(layering)

@@ -1,0 +1,154 @@
+"""A batch cut into one bipartite graph for each layer of a model. It works on arrays or tensors.
+
+Nodes are in order of discovery, and each hop's edges in order of destination. So a layer's nodes
+are a prefix of the batch's, its edges are a slice, and that slice is already in CSR's order.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from itertools import accumulate
+from typing import TYPE_CHECKING, Any, Generic, Literal, NamedTuple, TypeAlias, get_args
+
+import numpy as np
+from numpy.typing import NDArray
+from typing_extensions import TypeVar
+
+from graphtap.protocol.arrays import AnyArray
+from graphtap.protocol.errors import InvalidRequest
+from graphtap.protocol.frames import Message
+from graphtap.protocol.inputs import split_edge_type
+
+Index = NDArray[np.int64]
+Triple = tuple[str, str, str]
+LayerFormat = Literal["edge_index", "csr"]
+# How a batch's hops make layers: its `expand`, or else a key of NO_LAYERS.
+Layering: TypeAlias = str
+Adjacency = TypeVar("Adjacency", default=Index)
+Rows = TypeVar("Rows")
+
+ORDINARY: Triple = ("node", "edge", "node")
+NO_LAYERS = {
+    "whole": "An induced subgraph or a batch of members has no layers, since it was not drawn hop "
+    "by hop. Give its whole edge_index to every layer of the model.",
+    "padded": "Layers of a fixed shape need pad_to to give a size for each hop, as in "
+    "pad_to=([33, 300, 2000], [320, 3000]). With totals alone, use the whole edge_index.",
+}
+
+
+class Block(NamedTuple, Generic[Adjacency]):
+    """One layer's edges, as in DGL. Its sources and destinations are both prefixes of `n_id`."""
+
+    edge_index: Adjacency
+    """[2, E] sources and destinations; or as CSR, a [num_dst, num_src] matrix with E entries."""
+    num_src: int
+    num_dst: int
+    e_id: Index | None
+    edge_data: dict[str, AnyArray]
+
+    def pair(self, rows: Rows) -> tuple[Rows, Rows]:
+        """The sources' rows and the destinations', as PyG's layers take them."""
+        return _first(rows, self.num_src), _first(rows, self.num_dst)
+
+
+class TypedLayer(dict[Triple, Block[Any]]):
+    """A `Block` for each edge type. `num_src` and `num_dst` are by node type."""
+
+    num_src: dict[str, int]
+    num_dst: dict[str, int]
+
+    @classmethod
+    def of(cls, block: Block[Any]) -> "TypedLayer":
+        """An ordinary graph's layer, as that of a graph with one type."""
+        layer = cls({ORDINARY: block})
+        layer.num_src, layer.num_dst = {ORDINARY[0]: block.num_src}, {ORDINARY[2]: block.num_dst}
+        return layer
+
+    @property
+    def edge_index(self) -> dict[Triple, Any]:
+        return {kind: block.edge_index for kind, block in self.items()}
+
+    def pair(self, rows: Mapping[str, Rows]) -> dict[Triple, tuple[Rows, Rows]]:
+        """For each edge type that has rows at both ends, as PyG's `HeteroConv` takes them."""
+        return {
+            kind: (_first(rows[kind[0]], block.num_src), _first(rows[kind[2]], block.num_dst))
+            for kind, block in self.items()
+            if kind[0] in rows and kind[2] in rows
+        }
+
+
+if TYPE_CHECKING:
+
+    class Layer(Mapping[Triple, Block[Adjacency]], Any):  # type: ignore[misc]
+        """A `Block` or a `TypedLayer`: a checker cannot know whether the graph is typed."""
+
+        edge_index: Adjacency
+        num_src: int
+        num_dst: int
+        e_id: Index | None
+        edge_data: dict[str, AnyArray]
+
+
+def _first(rows: Any, count: int) -> Any:
+    # Even a slice of everything would cost a copy of its gradient.
+    return rows if len(rows) == count else rows[:count]
+
+
+def parts_of(fields: Message) -> tuple[dict[str, Message], dict[Triple, Message]]:
+    """A batch's fields by node type and by edge type. An ordinary graph has one of each."""
+    if "nodes" not in fields:
+        return {ORDINARY[0]: fields}, {ORDINARY: fields}
+    return fields["nodes"], {split_edge_type(name): own for name, own in fields["edges"].items()}
+
+
+def check_format(format: object) -> None:
+    if format not in get_args(LayerFormat):
+        raise InvalidRequest(f'The format of layers is "edge_index" or "csr", got {format!r}.')
+
+
+def scipy_csr(edge_index: Index, num_src: int, num_dst: int) -> Any:
+    from scipy.sparse import csr_array
+
+    offsets = np.searchsorted(edge_index[1], np.arange(num_dst + 1))
+    # SciPy sorts a matrix in place when it sees fit, which must not reach the batch.
+    sources = edge_index[0].copy()
+    return csr_array((np.ones(len(sources), np.float32), sources, offsets), (num_dst, num_src))
+
+
+def cut_layers(
+    node_counts: Mapping[str, Sequence[int]],
+    edges: Mapping[Triple, Message],
+    layering: Layering,
+    convert: Callable[[Any, int, int], Any] | None = None,
+) -> list[TypedLayer]:
+    """The farthest from the seeds first. `convert` takes a layer's edges, `num_src`, `num_dst`."""
+    if layering in NO_LAYERS:
+        raise InvalidRequest(NO_LAYERS[layering])
+    reached = {node_type: list(accumulate(counts)) for node_type, counts in node_counts.items()}
+    layers = [TypedLayer() for _ in next(iter(reached.values()))[1:]]
+    for hop, layer in enumerate(layers):
+        layer.num_src = {node_type: counts[hop + 1] for node_type, counts in reached.items()}
+        layer.num_dst = {node_type: counts[hop] for node_type, counts in reached.items()}
+    for kind, part in edges.items():
+        offsets = [0, *accumulate(part["num_sampled_edges"])]
+        if (count := part["edge_index"].shape[1]) != offsets[-1]:
+            raise InvalidRequest(
+                f"edge_index has {count:,} edges, but {offsets[-1]:,} were sampled. Layers are cut "
+                "from the edges as they came, so add or drop edges in each layer instead."
+            )
+        for hop, layer in enumerate(layers):
+            own = slice(offsets[hop] if layering == "all" else 0, offsets[hop + 1])
+            pairs, sizes = (
+                part["edge_index"][:, own],
+                (layer.num_src[kind[0]], layer.num_dst[kind[2]]),
+            )
+            layer[kind] = Block(
+                convert(pairs, *sizes) if convert else pairs,
+                *sizes,
+                None if part.get("e_id") is None else part["e_id"][own],
+                {name: rows[own] for name, rows in part["edge_data"].items()},
+            )
+    return layers[::-1]
+
+
+def as_given(layers: list[TypedLayer], is_typed: bool) -> list[Any]:
+    """Users of an ordinary graph get its one block for each layer."""
+    return layers if is_typed else [layer[ORDINARY] for layer in layers]
