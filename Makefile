@@ -2,8 +2,10 @@ PYTHON ?= python3
 EXTRAS ?= test
 BIN := .venv/bin
 OLDEST := .venv/oldest
+DGL := .venv/dgl
+PEERS ?= $(HOME)/.cache/graphtap-bench/envs
 
-.PHONY: demo test test-oldest rehearse-gpu lint bench
+.PHONY: demo test test-oldest test-dgl rehearse-gpu lint bench
 
 demo: .venv/has-base
 	$(BIN)/graphtap demo
@@ -21,6 +23,11 @@ test-oldest: .venv/has-$(EXTRAS) $(OLDEST)/has-sdk
 		tests/sdk/cli tests/sdk/ingest tests/sdk/protocol tests/sdk/test_loader.py \
 		tests/sdk/test_options.py tests/changes/test_append.py tests/changes/test_changes.py \
 		tests/kernels/links
+
+# `to_dgl`, in the benchmarks' environment for DGL, which needs an older torch. It takes micromamba.
+test-dgl: .venv/has-$(EXTRAS) $(DGL)/has-sdk
+	DGLBACKEND=pytorch SERVER_PYTHON=$(abspath $(BIN))/python $(DGL)/bin/python -m pytest \
+		-p support.server_elsewhere tests/sdk/check_dgl.py
 
 # The GPU report, with the emulator as its card. It needs the extras test-cuda and torch.
 rehearse-gpu: .venv/has-$(EXTRAS)
@@ -44,6 +51,12 @@ $(OLDEST)/has-sdk: clients/pyproject.toml
 	grep -v sys_platform $< | grep -oE '[a-z-]+>=[0-9.]+' | sed 's/>=/==/' > $(OLDEST)/bounds.txt
 	$(OLDEST)/bin/python -m pip install --quiet --constraint $(OLDEST)/bounds.txt \
 		--editable './clients[formats]' 'pandas==2.2.*' hypothesis polars psutil pytest pytest-xdist safetensors
+	touch "$@"
+
+$(DGL)/has-sdk: clients/pyproject.toml
+	bash benchmarks/peers/install_peers.sh $(PEERS) dgl
+	$(PEERS)/dgl/bin/python -m venv --clear --system-site-packages $(DGL)
+	$(DGL)/bin/python -m pip install --quiet --editable './clients[numpy1]' hypothesis pytest
 	touch "$@"
 
 .venv/has-%: pyproject.toml | $(BIN)/python

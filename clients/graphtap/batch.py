@@ -233,7 +233,8 @@ class Batch:
         For links, a graph of them and one of any negatives stand in place of `output_nodes`. An
         induced subgraph gives a graph, and members `(batched graph, their columns)`.
         """
-        if any("node_mask" in part for part in parts_of(fields := self.to_dict())[0].values()):
+        fields = self.to_dict()
+        if any("node_mask" in part for part in parts_of(fields)[0].values()):
             raise InvalidRequest("DGL's graphs have no use for padding: leave out pad_to.")
         from graphtap.dgl_data import to_dgl
 

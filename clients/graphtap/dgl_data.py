@@ -127,7 +127,7 @@ class _Converter:
             pairs = np.stack([sources, np.append(top["dst_pos_index"], others)])
         else:
             pairs, count = top["edge_label_index"], top["num_positives"]
-        labels = {name: top[name] for name in ("edge_label", "edge_label_time") if name in top}
+        labels: Message = {n: top[n] for n in ("edge_label", "edge_label_time") if n in top}
         positive = {name: rows[:count] for name, rows in labels.items()}
         graphs = [
             self._pair_graph(pairs[:, :count], positive | self._of_inputs("seed_time"), block)

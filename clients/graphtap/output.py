@@ -1,5 +1,6 @@
 """What a loader makes of each batch before it is due: padding, layers and tensors."""
 
+from importlib import import_module
 from importlib.util import find_spec
 from typing import Any, Literal, get_args
 
@@ -27,6 +28,8 @@ class Output:
             check_format(layers)
             if padding and not padding.is_by_hop:
                 raise InvalidRequest(NO_LAYERS["padded"])
+        if kind != "batch":  # Not in several prefetching threads at once.
+            import_module(f"graphtap.{kind}_data")
         if device is not None:
             from graphtap.tensors import resolve_device
 

@@ -43,8 +43,10 @@ def moving_to(device: Any) -> Iterator[Callable[[Any], Any]]:
     For a GPU all of the block runs on a stream of its own, so that training does not wait, and has
     finished when the block ends. Each tensor that outlives it must have been through the function.
     """
-    device = None if device is None else resolve_device(device)
-    if device is None or device.type != "cuda":
+    if device is None:
+        yield lambda value: value
+        return
+    if (device := resolve_device(device)).type != "cuda":
         yield lambda value: value.to(device) if isinstance(value, torch.Tensor) else value
         return
     stream, consumer = copy_stream(device), torch.cuda.current_stream(device)

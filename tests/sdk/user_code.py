@@ -80,6 +80,17 @@ def blocks(batch: Batch) -> None:
     assert_type(first.num_dst, int)
 
 
+def layers(graph: Graph, batch: Batch) -> None:
+    for layer in batch.layers():
+        assert_type(layer.edge_index, Index)
+        assert_type(layer["a", "wrote", "p"].num_src, int)
+    assert_type(batch.layers("csr")[0].num_dst, int)
+    batch.layers("coo")  # type: ignore[call-overload]
+    assert_type(graph.loader(None, [2], layers="csr", pad_to=([2, 3], [2])), Loader[Batch])
+    assert_type(graph.loader("p", [2], pad_to=({"p": 9, "*": 4}, 20)), Loader[Batch])
+    graph.loader(None, [2], pad_to=9)  # type: ignore[call-overload]
+
+
 def count(batch: Batch) -> int:
     return len(batch.n_id)
 
