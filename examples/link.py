@@ -1,7 +1,7 @@
 """Link prediction, with held-out links that pass no messages."""
 
 import torch
-from torch_geometric.nn import GraphSAGE
+from torch_geometric.nn import SAGEConv
 
 import graphtap
 from graphtap.demo.communities import planted
@@ -14,11 +14,14 @@ with graphtap.local() as client:
     train, test = graph.split_edges([0.9, 0.1], random_seed=0)
     seen = graph.view(exclude_edges=test)
     options = {"batch_size": 512, "negatives": 1, "node_data": ["x"], "output": "pyg"}
-    model = GraphSAGE(x.shape[1], 32, num_layers=2)
-    optimizer = torch.optim.Adam(model.parameters(), lr=0.01)
+    options["layers"] = "csr"
+    convs = torch.nn.ModuleList([SAGEConv(x.shape[1], 32), SAGEConv(32, 32)])
+    optimizer = torch.optim.Adam(convs.parameters(), lr=0.01)
 
     def scores(batch):
-        one, other = model(batch.x, batch.edge_index)[batch.edge_label_index]
+        far, near = batch.layers()
+        h = convs[0](far.pair(batch.x), far.edge_index).relu()
+        one, other = convs[1](near.pair(h), near.edge_index)[batch.edge_label_index]
         return (one * other).sum(1)
 
     loader = seen.link_loader(train, [10, 10], shuffle=True, **options)

@@ -38,7 +38,7 @@ tables = {
 class Model(torch.nn.Module):
     def __init__(self, edge_types):
         super().__init__()
-        self.layers = torch.nn.ModuleList(
+        self.convs = torch.nn.ModuleList(
             HeteroConv({kind: SAGEConv((-1, -1), WIDTH) for kind in edge_types}) for _ in range(3)
         )
         hidden = torch.nn.Linear(WIDTH, WIDTH), torch.nn.ReLU()
@@ -46,9 +46,9 @@ class Model(torch.nn.Module):
 
     def forward(self, batch):
         rows = batch.x_dict
-        for layer in self.layers:
-            rows = {t: h.relu() for t, h in layer(rows, batch.edge_index_dict).items()}
-        return self.head(rows["order"][: batch["order"].batch_size]).squeeze(1)
+        for conv, layer in zip(self.convs, batch.layers(), strict=True):
+            rows = {t: h.relu() for t, h in conv(layer.pair(rows), layer.edge_index).items()}
+        return self.head(rows["order"]).squeeze(1)
 
 
 with graphtap.local() as client, tempfile.TemporaryDirectory() as folder:

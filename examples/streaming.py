@@ -26,12 +26,13 @@ def mlp(inputs, outputs):
 class Model(torch.nn.Module):
     def __init__(self):
         super().__init__()
-        self.layer, self.score = GINEConv(mlp(WIDTH, WIDTH), edge_dim=2), mlp(2 * WIDTH, 1)
+        self.conv, self.score = GINEConv(mlp(WIDTH, WIDTH), edge_dim=2), mlp(2 * WIDTH, 1)
 
     def forward(self, batch):
         age = batch.edge_label_time[batch.batch[batch.edge_index[1]]] - batch.time
         edges = torch.stack([age.log1p() / 10, batch.rating / 10], 1).float()
-        rows = self.layer(torch.zeros(batch.num_nodes, WIDTH), batch.edge_index, edges)
+        (layer,) = batch.layers()
+        rows = self.conv(layer.pair(torch.zeros(batch.num_nodes, WIDTH)), layer.edge_index, edges)
         return self.score(torch.cat([*rows[batch.edge_label_index]], 1)).squeeze(1)
 
 

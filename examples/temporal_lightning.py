@@ -19,7 +19,7 @@ class Model(lightning.LightningModule):
 
     def __init__(self):
         super().__init__()
-        self.layers = torch.nn.ModuleList(
+        self.convs = torch.nn.ModuleList(
             GINEConv(self.mlp(WIDTH, WIDTH), edge_dim=2) for _ in range(2)
         )
         self.score, self.links = self.mlp(2 * WIDTH, 1), []
@@ -30,12 +30,12 @@ class Model(lightning.LightningModule):
         return torch.nn.Sequential(*hidden, torch.nn.Linear(WIDTH, outputs))
 
     def forward(self, batch):
-        age = batch.edge_label_time[batch.batch[batch.edge_index[1]]] - batch.time
-        assert (age > 0).all()
-        edges = torch.stack([age.log1p() / 10, batch.rating / 10], 1).float()
         rows = torch.zeros(batch.num_nodes, WIDTH)
-        for layer in self.layers:
-            rows = layer(rows, batch.edge_index, edges)
+        for conv, layer in zip(self.convs, batch.layers(), strict=True):
+            age = batch.edge_label_time[batch.batch[layer.edge_index[1]]] - layer.edge_data["time"]
+            assert (age > 0).all()
+            edges = torch.stack([age.log1p() / 10, layer.edge_data["rating"] / 10], 1).float()
+            rows = conv(layer.pair(rows), layer.edge_index, edges)
         return self.score(torch.cat([*rows[batch.edge_label_index]], 1)).squeeze(1)
 
     def training_step(self, batch):

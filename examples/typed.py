@@ -22,7 +22,8 @@ with graphtap.local() as client:
     options = {"batch_size": 100, "shuffle": True, "node_data": ["x"], "seed_data": ["y"]}
     for batch in graph.loader("paper", {"rev_by": [3], "*": [0]}, output="pyg", **options):
         optimizer.zero_grad()
-        out = conv((batch["author"].x, batch["paper"].x), batch["rev_by"].edge_index)
+        (layer,), kind = batch.layers(), ("author", "rev_by", "paper")
+        out = conv(layer.pair(batch.x_dict)[kind], layer[kind].edge_index)
         torch.nn.functional.cross_entropy(out, batch["paper"].y).backward()
         optimizer.step()
     print(f"Accuracy on the last batch: {(out.argmax(1) == batch['paper'].y).float().mean():.3f}")

@@ -36,7 +36,7 @@ class Sampler:
             pick = (chances[draw] * (last + 1)).long()
             pick = torch.where((picks[:draw] == pick).any(0), last, pick)
             picks[draw] = torch.where(degrees > fanout, pick, draw)
-        draws, rows = (picks < degrees).nonzero(as_tuple=True)
+        rows, draws = (picks < degrees).T.nonzero(as_tuple=True)  # By node, as CSR needs.
         return rows, self._neighbors[begins[rows] + picks[draws, rows]].long()
 
     def sample(self, seeds: torch.Tensor, fanouts: list[int]) -> Sampled:

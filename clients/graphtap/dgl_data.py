@@ -1,6 +1,5 @@
 """A batch as what DGL's own loaders give."""
 
-from collections.abc import Callable
 from typing import Any
 
 import dgl
@@ -10,13 +9,13 @@ from graphtap.layers import ORDINARY, Layering, Triple, TypedLayer, cut_layers, 
 from graphtap.protocol.errors import InvalidRequest
 from graphtap.protocol.frames import Message
 from graphtap.seed_rows import by_seed_row
-from graphtap.tensors import as_tensor, csr_offsets, moving_to
+from graphtap.tensors import Move, as_tensor, csr_offsets, moving_to
 
 _UNTYPED = "_N", "_E", "_N"  # DGL's names in an ordinary graph.
 
 
 class _Converter:
-    def __init__(self, top: Message, move: Callable[[Any], Any]) -> None:
+    def __init__(self, top: Message, move: Move) -> None:
         self._top, self._move, self._is_typed = top, move, "nodes" in top
         nodes, edges = parts_of(top)
         if not self._is_typed:

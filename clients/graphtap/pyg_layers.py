@@ -1,6 +1,5 @@
 """PyG's `Data` and `HeteroData`, with `layers()`."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -16,7 +15,7 @@ from graphtap.layers import (
     cut_layers,
 )
 from graphtap.protocol.errors import InvalidRequest
-from graphtap.tensors import sparse_csr
+from graphtap.tensors import Move, sparse_csr, unmoved
 
 
 class LayerMaker:
@@ -31,9 +30,7 @@ class LayerMaker:
     def __reduce__(self) -> tuple[Any, ...]:
         return LayerMaker, (self._layering, self._columns, self._format)
 
-    def layers(
-        self, data: Any, format: LayerFormat | None, keep: Callable[[Any], Any] = lambda made: made
-    ) -> list[Any]:
+    def layers(self, data: Any, format: LayerFormat | None, keep: Move = unmoved) -> list[Any]:
         check_format(format := self._format if format is None else format)
         if is_typed := isinstance(data, HeteroData):
             nodes, stores = dict(data.node_items()), dict(data.edge_items())
@@ -57,7 +54,7 @@ class LayerMaker:
         made = self._made
         if not made or made[0] != format or [*map(id, made[1])] != [*map(id, sources)]:
             counts = {node_type: store.num_sampled_nodes for node_type, store in nodes.items()}
-            convert = partial(sparse_csr, keep) if format == "csr" else None
+            convert = partial(sparse_csr, keep=keep) if format == "csr" else None
             layers = as_given(cut_layers(counts, edges, self._layering, convert), is_typed)
             made = self._made = format, sources, layers
         return list(made[2])

@@ -11,6 +11,8 @@ import torch
 
 from graphtap.protocol.arrays import AnyArray, code_of
 
+Move = Callable[[Any], Any]  # As `moving_to` gives.
+
 
 def tensor(array: AnyArray) -> Any:
     """Shares the array's memory."""
@@ -36,15 +38,19 @@ def copy_stream(device: Any) -> Any:
     return torch.cuda.Stream(device)
 
 
+def unmoved(value: Any) -> Any:
+    return value
+
+
 @contextmanager
-def moving_to(device: Any) -> Iterator[Callable[[Any], Any]]:
+def moving_to(device: Any) -> Iterator[Move]:
     """Gives a function that puts a tensor on the device, or leaves one there for the trainer.
 
     For a GPU all of the block runs on a stream of its own, so that training does not wait, and has
     finished when the block ends. Each tensor that outlives it must have been through the function.
     """
     if device is None:
-        yield lambda value: value
+        yield unmoved
         return
     if (device := resolve_device(device)).type != "cuda":
         yield lambda value: value.to(device) if isinstance(value, torch.Tensor) else value
@@ -86,7 +92,7 @@ def _spend_beta_warning() -> None:
         torch.zeros(1, 1).to_sparse_csr()
 
 
-def sparse_csr(keep: Callable[[Any], Any], edge_index: Any, num_src: int, num_dst: int) -> Any:
+def sparse_csr(edge_index: Any, num_src: int, num_dst: int, keep: Move = unmoved) -> Any:
     """An entry for each edge, in order. Merged, parallel edges would count once in a mean."""
     _spend_beta_warning()
     offsets = keep(csr_offsets(edge_index[1], num_dst))
