@@ -5,7 +5,7 @@ are a prefix of the batch's, its edges are a slice, and that slice is already in
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING, Any, Generic, Literal, NamedTuple, TypeAlias, get_args
 
 import numpy as np
@@ -56,10 +56,11 @@ class TypedLayer(dict[Triple, Block[Any]]):
     num_dst: dict[str, int]
 
     @classmethod
-    def of(cls, block: Block[Any]) -> "TypedLayer":
-        """An ordinary graph's layer, as that of a graph with one type."""
-        layer = cls({ORDINARY: block})
-        layer.num_src, layer.num_dst = {ORDINARY[0]: block.num_src}, {ORDINARY[2]: block.num_dst}
+    def of(
+        cls, blocks: Mapping[Triple, Block[Any]], num_src: dict[str, int], num_dst: dict[str, int]
+    ) -> "TypedLayer":
+        layer = cls(blocks)
+        layer.num_src, layer.num_dst = num_src, num_dst
         return layer
 
     @property
@@ -123,10 +124,8 @@ def cut_layers(
     if layering in NO_LAYERS:
         raise InvalidRequest(NO_LAYERS[layering])
     reached = {node_type: list(accumulate(counts)) for node_type, counts in node_counts.items()}
-    layers = [TypedLayer() for _ in next(iter(reached.values()))[1:]]
-    for hop, layer in enumerate(layers):
-        layer.num_src = {node_type: counts[hop + 1] for node_type, counts in reached.items()}
-        layer.num_dst = {node_type: counts[hop] for node_type, counts in reached.items()}
+    stages = [dict(zip(reached, own, strict=True)) for own in zip(*reached.values(), strict=True)]
+    layers = [TypedLayer.of({}, after, before) for before, after in pairwise(stages)]
     for kind, part in edges.items():
         offsets = [0, *accumulate(part["num_sampled_edges"])]
         if (count := part["edge_index"].shape[1]) != offsets[-1]:
@@ -147,6 +146,15 @@ def cut_layers(
                 {name: rows[own] for name, rows in part["edge_data"].items()},
             )
     return layers[::-1]
+
+
+def by_type(layer: Block[Any] | TypedLayer) -> TypedLayer:
+    """An ordinary graph's layer, as that of a graph with one type."""
+    if isinstance(layer, TypedLayer):
+        return layer
+    return TypedLayer.of(
+        {ORDINARY: layer}, {ORDINARY[0]: layer.num_src}, {ORDINARY[2]: layer.num_dst}
+    )
 
 
 def as_given(layers: list[TypedLayer], is_typed: bool) -> list[Any]:

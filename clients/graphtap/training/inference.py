@@ -28,7 +28,7 @@ def embed(model: Model, graph: Graph, config: Config, device: Any) -> Rows:
             below, rows = rows, {}
             for node_type in graph.info.nodes:
                 fanouts, columns = (
-                    [-1 if node_type in reached else 0],
+                    [-1] * (node_type in reached),
                     [config.features] * (depth == 0),
                 )
                 parts, ids = [], []

@@ -9,7 +9,7 @@ from torch.nn import functional
 from torch_geometric.nn import GATConv, GINConv, SAGEConv
 
 from graphtap.graph import Graph
-from graphtap.layers import ORDINARY, Block, LayerFormat, TypedLayer
+from graphtap.layers import ORDINARY, Block, LayerFormat, TypedLayer, by_type
 from graphtap.protocol.errors import InvalidRequest
 from graphtap.protocol.inputs import split_edge_type
 from graphtap.training.config import Config
@@ -29,15 +29,19 @@ class Stores(NamedTuple):
         return cls({"node": data}, {ORDINARY: data})
 
 
+def _whole(stores: Stores) -> TypedLayer:
+    counts = {node_type: store.num_nodes for node_type, store in stores.nodes.items()}
+    blocks = {
+        kind: Block(store.edge_index, counts[kind[0]], counts[kind[2]], None, {})
+        for kind, store in stores.edges.items()
+    }
+    return TypedLayer.of(blocks, counts, counts)
+
+
 def layers_of(data: Any, depth: int) -> list[TypedLayer]:
-    """One for each layer of a model, by type. Members give every layer all that they have."""
-    if "ptr" in data:
-        found = [Block(data.edge_index, data.num_nodes, data.num_nodes, None, {})] * depth
-    else:
-        found = data.layers()
-    if len(found) < depth:  # The server has aggregated for the first.
-        found.insert(0, Block(None, data.num_nodes, data.num_nodes, None, {}))
-    return [each if isinstance(each, TypedLayer) else TypedLayer.of(each) for each in found]
+    """One for each layer of a model. Those that no hop was drawn for compute every node."""
+    drawn = [] if "ptr" in data else list(map(by_type, data.layers()))
+    return [_whole(Stores.of(data)) for _ in range(depth - len(drawn))] + drawn
 
 
 class _BatchNorm(nn.BatchNorm1d):  # type: ignore[misc]
@@ -124,8 +128,8 @@ class Model(nn.Module):  # type: ignore[misc]
         modules, count = self.layers[depth], len(self._edge_types)
         out = {t: linear(own[t]) for t, linear in zip(self._sources, modules[count:], strict=True)}
         for kind, conv in zip(self._edge_types, modules[:count], strict=True):
-            if layer[kind].edge_index is None:
-                means = stores.edges[kind][f"neighbor_{self._config.features}"]
+            means = stores.edges[kind].get(f"neighbor_{self._config.features}")
+            if depth == 0 and means is not None:
                 result = conv.lin_l(means.flatten(1).float()) + conv.lin_r(own[kind[2]])
             else:
                 result = conv((rows[kind[0]], own[kind[2]]), layer[kind].edge_index)
