@@ -4,6 +4,7 @@ Each takes GRAPH_DIR STEPS URL, and prints the seconds of each way of training a
 over the first STEPS batches of the graph's seeds.
 """
 
+import gc
 import sys
 import time
 from collections.abc import Callable, Iterable
@@ -42,6 +43,7 @@ def seconds(loader: Iterable[Any], conv: Callable[[int, int], Any], forward: For
             torch.nn.functional.cross_entropy(*forward(convs, batch)).backward()
             optimizer.step()
 
+    gc.collect()  # Ends the last loader's workers, before these fork.
     train(islice(loader, WARM_UP_STEPS))
     time.sleep(1)  # For what that pass had fetched ahead, which the next does not use.
     started = time.perf_counter()
