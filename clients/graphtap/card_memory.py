@@ -8,8 +8,7 @@ import numpy as np
 import torch
 
 from graphtap.protocol.arrays import AnyArray
-from graphtap.pyg_data import _copy_stream as copy_stream
-from graphtap.pyg_data import tensor
+from graphtap.tensors import copy_stream, tensor
 
 WORDS = {1: torch.uint8, 2: torch.int16, 4: torch.int32}
 

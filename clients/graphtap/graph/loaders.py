@@ -166,7 +166,7 @@ class Loaders(Sampling):
         fetch = partial(self._fetch, method, fields, given, cached := CachedRows(shape[0]))
         source = Source(fetch, shape[0], checksum, places, self.version)
         loader: BaseLoader = (AsyncLoader if self._is_async else Loader)(self._run, source, **own)
-        cached.device = loader._device
+        cached.device = loader._output.device
         return loader
 
     def _fetch(

@@ -9,6 +9,7 @@ from torch.nn import functional
 from torch_geometric.nn import GATConv, GINConv, SAGEConv
 
 from graphtap.graph import Graph
+from graphtap.layers import ORDINARY, Block, LayerFormat, TypedLayer, by_type
 from graphtap.protocol.errors import InvalidRequest
 from graphtap.protocol.inputs import split_edge_type
 from graphtap.training.config import Config
@@ -25,7 +26,22 @@ class Stores(NamedTuple):
     def of(cls, data: Any) -> "Stores":
         if hasattr(data, "node_types"):
             return cls(dict(data.node_items()), dict(data.edge_items()))
-        return cls({"node": data}, {("node", "edge", "node"): data})
+        return cls({"node": data}, {ORDINARY: data})
+
+
+def _whole(stores: Stores) -> TypedLayer:
+    counts = {node_type: store.num_nodes for node_type, store in stores.nodes.items()}
+    blocks = {
+        kind: Block(store.edge_index, counts[kind[0]], counts[kind[2]], None, {})
+        for kind, store in stores.edges.items()
+    }
+    return TypedLayer.of(blocks, counts, counts)
+
+
+def layers_of(data: Any, depth: int) -> list[TypedLayer]:
+    """One for each layer of a model. Those that no hop was drawn for compute every node."""
+    drawn = [] if "ptr" in data else list(map(by_type, data.layers()))
+    return [_whole(Stores.of(data)) for _ in range(depth - len(drawn))] + drawn
 
 
 class _BatchNorm(nn.BatchNorm1d):  # type: ignore[misc]
@@ -36,6 +52,11 @@ class _BatchNorm(nn.BatchNorm1d):  # type: ignore[misc]
             return super().forward(rows)
         statistics = self.running_mean.clone(), self.running_var.clone()
         return functional.batch_norm(rows, *statistics, self.weight, self.bias, eps=self.eps)
+
+
+def layer_format(config: Config, device: Any) -> LayerFormat:
+    """CSR is known to be faster on a CPU. GAT gains nothing, and would merge parallel edges."""
+    return "csr" if config.model != "gat" and torch.device(device).type == "cpu" else "edge_index"
 
 
 def _conv(kind: str, inputs: int, outputs: int, is_last: bool, one_type: bool) -> Any:
@@ -101,18 +122,17 @@ class Model(nn.Module):  # type: ignore[misc]
                 rows[node_type] = encoded if self._config.task == "link" else encoded.relu()
         return rows
 
-    def layer(self, depth: int, rows: Rows, stores: Stores, hops: int) -> Rows:
-        """Only for the nodes that the first `hops` hops expanded: later layers read no others."""
-        own = {t: rows[t][: sum(s.num_sampled_nodes[:hops])] for t, s in stores.nodes.items()}
+    def layer(self, depth: int, rows: Rows, stores: Stores, layer: TypedLayer) -> Rows:
+        """Only for the layer's destinations: later layers read no others."""
+        own = {t: rows[t][:count] for t, count in layer.num_dst.items()}
         modules, count = self.layers[depth], len(self._edge_types)
         out = {t: linear(own[t]) for t, linear in zip(self._sources, modules[count:], strict=True)}
         for kind, conv in zip(self._edge_types, modules[:count], strict=True):
-            edges = stores.edges[kind]
-            if depth == 0 and (means := edges.get(f"neighbor_{self._config.features}")) is not None:
+            means = stores.edges[kind].get(f"neighbor_{self._config.features}")
+            if depth == 0 and means is not None:
                 result = conv.lin_l(means.flatten(1).float()) + conv.lin_r(own[kind[2]])
             else:
-                edge_index = edges.edge_index[:, : sum(edges.num_sampled_edges[:hops])]
-                result = conv((rows[kind[0]], own[kind[2]]), edge_index)
+                result = conv((rows[kind[0]], own[kind[2]]), layer[kind].edge_index)
             out[kind[2]] = out[kind[2]] + result if kind[2] in out else result
         if depth + 1 == len(self.layers) and self.head is None:
             return out
@@ -124,7 +144,7 @@ class Model(nn.Module):  # type: ignore[misc]
         """`read` turns the last layer's rows into the task's rows, before any head."""
         stores = Stores.of(data)
         rows = self.encode(stores)
-        for depth in range(len(self.layers)):
-            rows = self.layer(depth, rows, stores, len(self.layers) - depth)
+        for depth, layer in enumerate(layers_of(data, len(self.layers))):
+            rows = self.layer(depth, rows, stores, layer)
         result = read(rows, stores)
         return result if self.head is None else self.head(result)
