@@ -28,6 +28,23 @@ def first_above(values: Array, begin: Any, end: Any, target: Any) -> Any:
 
 
 @helper
+def first_in_order(entries: Array, order: Array, begin: Any, end: Any, target: Any) -> Any:
+    """As `first_above`, for `entries` in the order that `order` shifts them to; with none, for the
+    entries' positions.
+    """
+    low = i64(begin)
+    high = i64(end)
+    while low < high:
+        middle = (low + high) >> 1
+        entry = middle + order[u64(middle)]
+        if (i64(entries[u64(entry)]) if len(entries) else entry) <= target:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+@helper
 def segment_of(offsets: Array, position: Any, earlier: Any) -> Any:
     """The segment that holds `position`, given that of an earlier position."""
     if position < offsets[u64(earlier + 1)]:

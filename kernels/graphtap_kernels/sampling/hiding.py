@@ -5,7 +5,7 @@ the holes before it. So the cost follows the targets, and not their ends' degree
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,8 +15,8 @@ from graphtap_kernels.graph.adjacency import Adjacency, as_shifts
 from graphtap_kernels.graph.row_indexes import Lazy
 from graphtap_kernels.runtime.device import Device
 from graphtap_kernels.runtime.intrinsics import first_row, i64, row_step, u64
-from graphtap_kernels.runtime.offsets import first_above, next_run, segment_of
-from graphtap_kernels.runtime.portable import Array, HostArray, helper, kernel
+from graphtap_kernels.runtime.offsets import first_above, first_in_order, next_run, segment_of
+from graphtap_kernels.runtime.portable import Array, HostArray, kernel
 from graphtap_kernels.sampling.rows import Rows
 
 MAX_SORTED_AT_ONCE = 1 << 20
@@ -98,21 +98,6 @@ class Holes:
         found = take(device, found, device.sort_rows(holes, found))
         device.launch(close_up_holes, count, holes, found)
         device.launch(step_over_holes, len(picks), holes, found, offsets, picks)
-
-
-@helper
-def first_in_order(entries: Array, order: Array, begin: Any, end: Any, target: Any) -> Any:
-    """As `first_above`, for `entries` in that order; with none, for the entries' positions."""
-    low = i64(begin)
-    high = i64(end)
-    while low < high:
-        middle = (low + high) >> 1
-        entry = middle + order[u64(middle)]
-        if (i64(entries[u64(entry)]) if len(entries) else entry) <= target:
-            low = middle + 1
-        else:
-            high = middle
-    return low
 
 
 @kernel

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from graphtap_kernels.graph.adjacency import Adjacency
+from graphtap_kernels.graph.adjacency import Adjacency, as_shifts
 from graphtap_kernels.runtime.hashing import LAYER, branch
 from graphtap_kernels.runtime.intrinsics import first_row, i64, prefetch, row_step, u64
-from graphtap_kernels.runtime.offsets import next_run, segment_of
+from graphtap_kernels.runtime.offsets import first_in_order, next_run, segment_of
 from graphtap_kernels.runtime.portable import Array, helper, kernel
 from graphtap_kernels.sampling.rows import Rows
 
@@ -20,20 +20,6 @@ PLACE_MASK = (1 << PLACE_BITS) - 1
 NO_LIMIT = 2**63 - 1
 TILE = 128  # Many threads find the lowest ticket in each tile of a long row, to spare it most.
 LONG_ROW = 16 * TILE
-
-
-@helper
-def _first_with(neighbors: Array, order: Array, begin: Any, last: Any, neighbor: Any) -> Any:
-    """The first place in `order` that leads to the neighbour, as `last` does."""
-    low = i64(begin)
-    high = i64(last)
-    while low < high:
-        middle = (low + high) >> 1
-        if neighbors[u64(order[u64(middle)])] < neighbor:
-            low = middle + 1
-        else:
-            high = middle
-    return low
 
 
 @kernel
@@ -50,11 +36,11 @@ def name_parallels(
     while at < stop:
         row, end = next_run(offsets, at, stop, row)
         for i in range(at, end):
-            entry = u64(order[u64(i)])
+            entry = u64(i + order[u64(i)])
             neighbor = i64(neighbors[entry])
             names[entry] = neighbor
-            if i > offsets[u64(row)] and neighbors[u64(order[u64(i - 1)])] == neighbor:
-                repeat = i - _first_with(neighbors, order, offsets[u64(row)], i, neighbor)
+            if i > offsets[u64(row)] and neighbors[u64(i - 1 + order[u64(i - 1)])] == neighbor:
+                repeat = i - first_in_order(neighbors, order, offsets[u64(row)], i, neighbor - 1)
                 names[entry] = -1 - i64(branch(branch(0, neighbor), repeat) >> u64(33))
                 found[0] = 1
         at = end - 1 + row_step()
@@ -67,7 +53,7 @@ def name_entries(adjacency: Adjacency) -> Adjacency:
     """
     device, offsets, neighbors = adjacency.device, adjacency.offsets, adjacency.neighbors
     names, repeats = device.empty(len(neighbors), neighbors.dtype), device.zeros(1, np.int8)
-    order = adjacency.neighbor_order()
+    order = as_shifts(device, adjacency.neighbor_order())
     device.launch(name_parallels, len(order), offsets, neighbors, order, names, repeats, cost=2)
     return adjacency.with_arrays(names=names if device.download(repeats)[0] else neighbors)
 
