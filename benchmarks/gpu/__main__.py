@@ -33,6 +33,8 @@ TESTED = [
 ]
 SANITIZED = ["kernels/runtime", "kernels/segments", "kernels/aggregators", "kernels/walks"]
 
+_running: set[int] = set()  # Process groups.
+
 
 def _pytest(paths: list[str], *options: str) -> list[str]:
     chosen = ["--gpu", "-k", "cuda and not emulated", *(f"tests/{each}" for each in paths)]
@@ -53,28 +55,42 @@ def _command(part: str, tests: list[str] | None, passed_on: list[str]) -> list[s
     return [sys.executable, "-m", "benchmarks.gpu.timings", part, *passed_on]
 
 
-def _run(part: str, command: list[str], report: Path, patience: float) -> bool:
+def _end(group: int) -> None:
+    _running.discard(group)
+    with suppress(ProcessLookupError):
+        os.killpg(group, signal.SIGKILL)
+
+
+def _stop(number: int, _: object) -> None:
+    """Each part has a process group of its own, which the signal has not reached."""
+    for group in list(_running):
+        _end(group)
+    sys.exit(128 + number)
+
+
+def _run(part: str, command: list[str], report: Path, patience: float) -> bool | None:
+    """Whether it passed, or None if it was not run."""
     started, limit = time.monotonic(), patience * (CHECKS | TIMINGS)[part]
     with (path := report / f"{part}.txt").open("w") as output:
         if not shutil.which(command[0]):
             for each in (output, sys.stdout):
                 print(f"{part}: not run, as {command[0]} is not installed", file=each)
-            return True
+            return None
         process = subprocess.Popen(command, stdout=output, stderr=output, cwd=ROOT, process_group=0)
+        _running.add(process.pid)
         try:
             outcome = "failed" if process.wait(limit) else "passed"
         except subprocess.TimeoutExpired:
-            outcome = "ran out of time"
+            outcome = "ran out of time (see --patience)"
         finally:
-            with suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
+            _end(process.pid)
         print(f"\n{part}: {outcome} after {time.monotonic() - started:.0f} s", file=output)
     print(*path.read_text().splitlines()[-60 if part in TIMINGS else -12 :], sep="\n", flush=True)
     return outcome == "passed"
 
 
 def main() -> None:
-    about = "Other options go to `python -m benchmarks.gpu.timings`."
+    about = "Other options, such as --device and --graph, go to `python -m benchmarks.gpu.timings`."
     parser = argparse.ArgumentParser("python -m benchmarks.gpu", description=__doc__, epilog=about)
     parser.add_argument("--parts", nargs="+", choices=[*CHECKS, *TIMINGS], help="default: all")
     parser.add_argument("--tests", nargs="+", help="only these files or folders of tests/")
@@ -95,12 +111,16 @@ def main() -> None:
             wheels.install(arguments.wheels, packages)
         os.environ["PYTHONPATH"] = os.pathsep.join([*map(str, SOURCES), packages])
         os.environ["PYTHONUNBUFFERED"] = "1"
+        if status := subprocess.run(_command("card", None, passed_on), cwd=ROOT).returncode:
+            sys.exit(status)
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, _stop)
         with ThreadPoolExecutor(len(CHECKS) + 1) as threads:
             if TIMINGS.keys() & parts:
                 threads.submit(subprocess.run, _command("prepare", None, passed_on), cwd=ROOT)
             passed = list(threads.map(run, [part for part in parts if part in CHECKS]))
         passed += [run(part) for part in parts if part in TIMINGS]
-    sys.exit(not all(passed))
+    sys.exit(False in passed or True not in passed)
 
 
 main()

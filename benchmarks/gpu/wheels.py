@@ -1,4 +1,4 @@
-"""Collect the wheels that a machine with CuPy, Numba and torch needs to test and time graphtap."""
+"""Collect the wheels that test and time graphtap on x86-64 Linux, beside CuPy, Numba and torch."""
 
 import argparse
 import re
@@ -38,6 +38,6 @@ def install(folder: Path, target: str) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser("python -m benchmarks.gpu.wheels", description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--python", default="3.12", help="that machine's version")
+    parser.add_argument("--python", default="3.12", help="that machine's version; default: 3.12")
     parser.add_argument("--without", nargs="+", default=[], help="packages that it already has")
     collect(**vars(parser.parse_args()))
