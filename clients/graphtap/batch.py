@@ -8,15 +8,7 @@ from pydantic_core import to_json
 
 from graphtap.layers import Block as Block
 from graphtap.layers import Index as Index
-from graphtap.layers import (
-    LayerFormat,
-    Layering,
-    as_given,
-    check_format,
-    cut_layers,
-    parts_of,
-    scipy_csr,
-)
+from graphtap.layers import LayerFormat, Layering, LayerMaker, as_given, parts_of, scipy_csr
 from graphtap.padding import Padding
 from graphtap.protocol.arrays import AnyArray
 from graphtap.protocol.batches import PackedEdges, edge_types
@@ -111,7 +103,7 @@ class Batch:
 
     _expand = "new"
     _is_padded_to_totals = False
-    _layers: tuple[LayerFormat, list[Any] | None] = "edge_index", None  # As its loader made them.
+    _layer_maker: LayerMaker | None = None  # If its loader made its layers.
 
     def __init__(self, fields: Message, expand: str = "new") -> None:
         self.__dict__ = fields
@@ -127,8 +119,6 @@ class Batch:
         state = {
             name: value for name, value in vars(self).items() if name not in ("_packed", "_types")
         }
-        if "_layers" in state:  # They would no longer be views of the batch.
-            state["_layers"] = self._layers[0], None
         return state | ({"_edges": self._every_type()} if self.node_types else {})
 
     def __setstate__(self, state: Message) -> None:
@@ -185,16 +175,17 @@ class Batch:
         `format` defaults to the loader's `layers`, else to "edge_index". With "csr" a block's
         `edge_index` is a SciPy matrix, in which parallel edges are separate entries.
         """
-        prepared, made = self._layers
-        check_format(format := prepared if format is None else format)
-        if made is not None and format == prepared:
-            return list(made)
         if "version" not in vars(self):
             raise InvalidRequest("Layers are of the whole batch, not of one of its types.")
         nodes, edges = parts_of(self.to_dict())
         counts = {node_type: part["num_sampled_nodes"] for node_type, part in nodes.items()}
-        layers = cut_layers(counts, edges, self._layering, scipy_csr if format == "csr" else None)
-        return as_given(layers, bool(self.node_types))
+        maker = self._layer_maker or LayerMaker(self._layering)
+        return as_given(maker.layers(counts, edges, format, scipy_csr), bool(self.node_types))
+
+    def _make_layers(self, format: LayerFormat) -> None:
+        self._layer_maker = LayerMaker(self._layering, format)
+        self._layer_maker.trust(parts_of(self.to_dict())[1])
+        self.layers()
 
     @property
     def blocks(self) -> "list[Layer]":

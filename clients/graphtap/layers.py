@@ -24,6 +24,7 @@ LayerFormat = Literal["edge_index", "csr"]
 Layering: TypeAlias = str
 Adjacency = TypeVar("Adjacency", default=Index)
 Rows = TypeVar("Rows")
+Convert = Callable[[Any, int, int], Any]  # Takes a layer's edges, `num_src` and `num_dst`.
 
 ORDINARY: Triple = ("node", "edge", "node")
 NO_LAYERS = {
@@ -32,6 +33,9 @@ NO_LAYERS = {
     "padded": "Layers of a fixed shape need pad_to to give a size for each hop, as in "
     "pad_to=([33, 300, 2000], [320, 3000]). With totals alone, use the whole edge_index.",
 }
+AS_SAMPLED = (
+    "Layers are cut from the edges as they came, so change the edges of each layer instead."
+)
 
 
 class Block(NamedTuple, Generic[Adjacency]):
@@ -118,9 +122,9 @@ def cut_layers(
     node_counts: Mapping[str, Sequence[int]],
     edges: Mapping[Triple, Message],
     layering: Layering,
-    convert: Callable[[Any, int, int], Any] | None = None,
+    convert: Convert | None = None,
 ) -> list[TypedLayer]:
-    """The farthest from the seeds first. `convert` takes a layer's edges, `num_src`, `num_dst`."""
+    """The farthest from the seeds first."""
     if layering in NO_LAYERS:
         raise InvalidRequest(NO_LAYERS[layering])
     reached = {node_type: list(accumulate(counts)) for node_type, counts in node_counts.items()}
@@ -130,8 +134,7 @@ def cut_layers(
         offsets = [0, *accumulate(part["num_sampled_edges"])]
         if (count := part["edge_index"].shape[1]) != offsets[-1]:
             raise InvalidRequest(
-                f"edge_index has {count:,} edges, but {offsets[-1]:,} were sampled. Layers are cut "
-                "from the edges as they came, so add or drop edges in each layer instead."
+                f"edge_index has {count:,} edges, but {offsets[-1]:,} were sampled. {AS_SAMPLED}"
             )
         for hop, layer in enumerate(layers):
             own = slice(offsets[hop] if layering == "all" else 0, offsets[hop + 1])
@@ -146,6 +149,54 @@ def cut_layers(
                 {name: rows[own] for name, rows in part["edge_data"].items()},
             )
     return layers[::-1]
+
+
+def _check_order(edge_index: Any, num_src: int, num_dst: int) -> Any:
+    if edge_index.shape[1] and not getattr(edge_index, "is_meta", False):
+        sources, destinations = edge_index
+        is_sorted = (destinations[:-1] <= destinations[1:]).all()
+        if not is_sorted & (destinations[-1] < num_dst) & (sources.max() < num_src):
+            raise InvalidRequest(f"edge_index is not in the order of sampling. {AS_SAMPLED}")
+    return edge_index
+
+
+class LayerMaker:
+    """Keeps the layers that it made last, for as long as their batch has the same arrays."""
+
+    def __init__(self, layering: Layering, format: LayerFormat | None = None) -> None:
+        self._layering, self._format = layering, format or "edge_index"
+        self._sampled: dict[Triple, Any] = {}
+        self._made: tuple[LayerFormat, list[Any], list[TypedLayer]] | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return LayerMaker, (self._layering, self._format)  # A copy's arrays are others.
+
+    def trust(self, edges: Mapping[Triple, Message]) -> None:
+        """These are as they were sampled. To check their order would make a GPU wait."""
+        self._sampled = {kind: part["edge_index"] for kind, part in edges.items()}
+
+    def layers(
+        self,
+        node_counts: Mapping[str, Sequence[int]],
+        edges: Mapping[Triple, Message],
+        format: LayerFormat | None,
+        to_csr: Convert,
+    ) -> list[TypedLayer]:
+        check_format(format := self._format if format is None else format)
+        arrays = [
+            each
+            for part in edges.values()
+            for each in (part["edge_index"], part.get("e_id"), *part["edge_data"].values())
+        ]
+        made = self._made
+        if not made or made[0] != format or [*map(id, made[1])] != [*map(id, arrays)]:
+            others = {t: p for t, p in edges.items() if p["edge_index"] is not self._sampled.get(t)}
+            if others:
+                cut_layers(node_counts, others, self._layering, _check_order)
+            convert = to_csr if format == "csr" else None
+            layers = cut_layers(node_counts, edges, self._layering, convert)
+            made = self._made = format, arrays, layers
+        return list(made[2])
 
 
 def by_type(layer: Block[Any] | TypedLayer) -> TypedLayer:

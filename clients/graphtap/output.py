@@ -30,6 +30,10 @@ class Output:
                 raise InvalidRequest(NO_LAYERS["padded"])
         if kind != "batch":  # Not in several prefetching threads at once.
             import_module(f"graphtap.{kind}_data")
+        if (kind, layers) == ("pyg", "csr"):
+            from graphtap.tensors import spend_beta_warning
+
+            spend_beta_warning()
         if device is not None:
             from graphtap.tensors import resolve_device
 
@@ -48,5 +52,5 @@ class Output:
         if self.kind == "dgl":
             return batch.to_dgl(self.device)
         if self._layers:
-            batch._layers = self._layers, batch.layers(self._layers)
+            batch._make_layers(self._layers)
         return batch

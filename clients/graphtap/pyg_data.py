@@ -8,11 +8,9 @@ from graphtap.protocol.arrays import AnyArray
 from graphtap.protocol.errors import InvalidRequest
 from graphtap.protocol.frames import Message
 from graphtap.protocol.inputs import split_edge_type
-from graphtap.pyg_layers import LayeredData, LayeredHeteroData, LayerMaker
+from graphtap.pyg_layers import LayeredData, LayeredHeteroData, give_layers
 from graphtap.seed_rows import by_seed_row
-from graphtap.tensors import as_tensor, copy_stream, moving_to, resolve_device, tensor
-
-__all__ = ["batch_vector", "copy_stream", "resolve_device", "tensor", "to_pyg"]
+from graphtap.tensors import as_tensor, moving_to
 
 NODE_FIELDS = ("n_id", "batch", "ptr", "num_sampled_nodes", "batch_size", "node_mask", "seed_mask")
 EDGE_FIELDS = ("edge_index", "e_id", "num_sampled_edges", "edge_mask")
@@ -76,10 +74,8 @@ def to_pyg(
         _put(src, top, ["src_index", "seed_time"])
         _put(dst, top, ["dst_pos_index", "dst_neg_index", *["seed_time"] * (dst is not src)])
     columns = {kind: list(part["edge_data"]) for kind, part in parts_of(top)[1].items()}
-    data._layer_maker = maker = LayerMaker(layering, columns, layers or "edge_index")
     with moving_to(device) as move:
         if device is not None:
             data.apply(move)
-        if layers:
-            maker.layers(data, layers, move)
+        give_layers(data, layering, columns, layers, move)
     return data

@@ -85,8 +85,8 @@ def csr_offsets(destinations: Any, num_dst: int) -> Any:
 
 
 @cache
-def _spend_beta_warning() -> None:
-    """Torch gives it once in a process. Filters are not for threads, so set one only once."""
+def spend_beta_warning() -> None:
+    """Torch gives it once in a process. Filters are not for threads, so call this first."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")
         torch.zeros(1, 1).to_sparse_csr()
@@ -94,7 +94,7 @@ def _spend_beta_warning() -> None:
 
 def sparse_csr(edge_index: Any, num_src: int, num_dst: int, keep: Move = unmoved) -> Any:
     """An entry for each edge, in order. Merged, parallel edges would count once in a mean."""
-    _spend_beta_warning()
+    spend_beta_warning()
     offsets = keep(csr_offsets(edge_index[1], num_dst))
     ones = keep(torch.ones(edge_index.shape[1], device=edge_index.device))
     sources = keep(edge_index[0].contiguous())

@@ -78,6 +78,16 @@ def test_a_loader_makes_layers_ahead(cpu, connect, monkeypatch):
     assert batch.layers("edge_index")[1].num_dst == {"a": 6, "b": 0, "far": 0}
 
 
+@pytest.mark.parametrize("format", [None, "edge_index", "csr"])
+def test_layers_follow_new_columns_and_refuse_new_edges(cpu, format):
+    (batch,) = layered.ordinary(cpu).loader([0], [3, 3], layers=format, **COLUMNS)
+    batch.edge_data["w"], edges = -batch.edge_data["w"], batch.edge_index
+    np.testing.assert_array_equal(batch.layers()[0].edge_data["w"], batch.edge_data["w"])
+    for batch.edge_index in (edges[:, 1:], edges[:, ::-1], edges[::-1]):
+        with pytest.raises(InvalidRequest, match="edges as they came"):
+            batch.layers()
+
+
 def test_what_has_no_layers_says_so(cpu):
     graph = create(cpu, [0, 2], [1, 3], member_offsets=[0, 2, 4])
     for batch in (graph.subgraph([0, 1]), graph.members([0])):

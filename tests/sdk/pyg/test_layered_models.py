@@ -117,6 +117,25 @@ def test_layers_are_made_once_and_follow_their_batch(cpu):
         create(cpu, [0], [1]).subgraph([0, 1]).to_pyg().layers()
 
 
+def test_layers_of_edges_that_were_sorted_added_or_taken_away_are_refused(cpu):
+    (data,) = layered.ordinary(cpu).loader(SEEDS[:4], [3, 3], layers="csr", **OPTIONS)
+    typed = layered.typed(cpu).sample(("a", SEEDS), [3, 3]).to_pyg()
+    del typed["a", "r0", "a"]
+    assert len(typed.layers()[0]) == 4
+    changes = pyg.transforms.ToUndirected(), pyg.transforms.ToSparseTensor(layout=torch.sparse_coo)
+    for changed in (data.sort(), changes[0](typed), changes[1](data)):
+        with pytest.raises(InvalidRequest, match="edges as they came"):
+            changed.layers()
+
+
+def test_torchs_warning_about_csr_is_spent_before_any_thread_starts(cpu):
+    from graphtap.tensors import spend_beta_warning
+
+    spend_beta_warning.cache_clear()
+    layered.ordinary(cpu).loader(SEEDS, [3], layers="csr", **OPTIONS)
+    assert spend_beta_warning.cache_info().misses == 1
+
+
 @pytest.mark.parametrize("conv", CONVS)
 @pytest.mark.parametrize("pad_to", [(150, 200), BY_HOP])
 def test_padding_changes_no_real_nodes_output(cpu, conv, pad_to, torch_device):
