@@ -1,7 +1,7 @@
 """Giving every array of a batch a fixed shape, for compilers that trace a model once a shape.
 
-Each run of nodes (all of a type's, or each hop's) ends in padding, and a padding edge joins the
-last nodes of two runs. So no message passes between padding and a real node.
+Each run of nodes (all of a type's, or each hop's) ends in padding, and a padding edge joins two
+such nodes. So no message passes between padding and a real node.
 """
 
 import math
@@ -29,6 +29,7 @@ class _Runs:
     def __init__(self, counts: Sequence[int], sizes: Sequence[int]) -> None:
         self.sizes, self.total = list(sizes), sum(sizes)
         self.lasts = [end - 1 for end in accumulate(sizes)]
+        self.spares = [size - count for count, size in zip(counts, sizes, strict=True)]
         starts = zip(
             accumulate(counts, initial=0), accumulate(sizes, initial=0), counts, strict=False
         )
@@ -200,7 +201,8 @@ def _pad_inputs(part: Message, nodes: _Runs, inputs: int) -> None:
         given, distinct = (
             _Runs([n], [inputs]) for n in (len(part["seed_index"]), part["batch_size"])
         )
-        part["seed_index"] = given.spread(part["seed_index"], nodes.lasts[0])
+        # If an input is padding, the last row of `seed_data` is too.
+        part["seed_index"] = given.spread(part["seed_index"], inputs - 1)
         part["seed_data"] = distinct.spread_each(part["seed_data"])
         part |= {"batch_size": inputs, "seed_mask": distinct.mask}
     if "ptr" in part:
@@ -224,15 +226,23 @@ def _pad_nodes(part: Message, nodes: _Runs) -> None:
     part["node_mask"] = nodes.mask.copy()
 
 
+def _padding_edges(src: _Runs, edges: _Runs, dst: _Runs) -> Index:
+    """From a run's last node to its other spare ones, evenly and in CSR's order.
+
+    On one node, or in a loop, their sums would overflow float16 and put NaN in the gradients.
+    """
+    pairs = [np.empty((2, 0), np.int64)]
+    for run, count in enumerate(edges.spares):
+        first, room = dst.lasts[run] + 1 - dst.spares[run], dst.spares[run] - 1
+        destinations = first + np.arange(count) * room // max(count, 1)
+        pairs.append(np.stack([np.full(count, src.lasts[run]), destinations]))
+    return np.concatenate(pairs, 1)
+
+
 def _pad_edges(part: Message, src: _Runs, edges: _Runs, dst: _Runs) -> None:
-    # A hop's padding leads to the last node that it expands, so edges stay in CSR's order.
-    part["edge_index"] = np.stack(
-        [
-            edges.spread(nodes.moved(rows), np.repeat(blanks, edges.sizes))
-            for nodes, rows in zip((src, dst), part["edge_index"], strict=True)
-            for blanks in [np.array(nodes.lasts[: len(edges.sizes)], np.int64)]
-        ]
-    )
+    ends = zip((src, dst), part["edge_index"], strict=True)
+    part["edge_index"] = np.stack([edges.spread(nodes.moved(rows)) for nodes, rows in ends])
+    part["edge_index"][:, ~edges.mask] = _padding_edges(src, edges, dst)
     if "e_id" in part:
         part["e_id"] = edges.spread(part["e_id"])
     part["edge_data"] = edges.spread_each(part["edge_data"])

@@ -66,6 +66,7 @@ def test_node_batches(cpu, draw, is_typed, sizes):
         assert own.batch_size == len(own.seed_mask) == 4 + (draw == "temporal")
         assert_array_equal(own.seed_data["y"][own.seed_mask], seeds.seed_data["y"])
         assert_array_equal(own.seed_index[~padded.is_padding], seeds.seed_index)
+        assert_array_equal(own.seed_mask[own.seed_index], ~padded.is_padding)
         if draw == "temporal":
             assert_array_equal(own.batch[own.node_mask], seeds.batch)
             assert padded.is_padding[own.batch[~own.node_mask]].all()
@@ -128,6 +129,12 @@ def test_keys_and_skipped_seeds(cpu):
     assert batch.keys.tolist() == ["ann", "bob", "", ""]
     assert batch.found.tolist() == [False, True, False]
     assert batch.is_padding.tolist() == [False, True, True]
+
+
+def test_a_loader_that_follows_its_graph_pads(cpu):
+    graph = cpu.graph(layered.ordinary(cpu).name, follow=True)
+    (batch,) = graph.link_loader(range(3), [1], batch_size=4, negatives=2, pad_to=(60, 30))
+    assert (batch.n_id.shape, batch.edge_label_index.shape) == ((60,), (2, 12))
 
 
 def test_sizes_by_type(cpu):

@@ -150,6 +150,15 @@ def test_padding_changes_no_real_nodes_output(cpu, conv, pad_to, torch_device):
         assert torch.equal(own.input_id[own.seed_mask], data.input_id)
 
 
+def test_sums_over_padding_do_not_overflow_float16(cpu):
+    (data,) = layered.ordinary(cpu).loader([3, 77], [2] * 3, pad_to=(200, 30_000), **OPTIONS)
+    torch.manual_seed(0)
+    gin = nn.GIN(4, 16, 3)
+    with torch.autocast("cpu", torch.float16):
+        gin(data.x, data.edge_index)[:2].sum().backward()
+    assert all(each.grad.isfinite().all() for each in gin.parameters())
+
+
 @pytest.mark.parametrize(("pad_to", "is_once"), [(None, False), ((150, 200), True), (BY_HOP, True)])
 def test_a_padded_epoch_compiles_once(cpu, pad_to, is_once):
     convs, graphs = model(CONVS["sage"]), []
