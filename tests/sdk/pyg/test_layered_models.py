@@ -117,6 +117,25 @@ def test_layers_are_made_once_and_follow_their_batch(cpu):
         create(cpu, [0], [1]).subgraph([0, 1]).to_pyg().layers()
 
 
+def test_layers_of_edges_that_were_sorted_added_or_taken_away_are_refused(cpu):
+    (data,) = layered.ordinary(cpu).loader(SEEDS[:4], [3, 3], layers="csr", **OPTIONS)
+    typed = layered.typed(cpu).sample(("a", SEEDS), [3, 3]).to_pyg()
+    del typed["a", "r0", "a"]
+    assert len(typed.layers()[0]) == 4
+    changes = pyg.transforms.ToUndirected(), pyg.transforms.ToSparseTensor(layout=torch.sparse_coo)
+    for changed in (data.sort(), changes[0](typed), changes[1](data)):
+        with pytest.raises(InvalidRequest, match="edges as they came"):
+            changed.layers()
+
+
+def test_torchs_warning_about_csr_is_spent_before_any_thread_starts(cpu):
+    from graphtap.tensors import spend_beta_warning
+
+    spend_beta_warning.cache_clear()
+    layered.ordinary(cpu).loader(SEEDS, [3], layers="csr", **OPTIONS)
+    assert spend_beta_warning.cache_info().misses == 1
+
+
 @pytest.mark.parametrize("conv", CONVS)
 @pytest.mark.parametrize("pad_to", [(150, 200), BY_HOP])
 def test_padding_changes_no_real_nodes_output(cpu, conv, pad_to, torch_device):
@@ -129,6 +148,15 @@ def test_padding_changes_no_real_nodes_output(cpu, conv, pad_to, torch_device):
         assert torch.equal(own.is_padding, ~own.seed_mask)
         assert torch.equal(own.y[own.seed_mask], data.y)
         assert torch.equal(own.input_id[own.seed_mask], data.input_id)
+
+
+def test_sums_over_padding_do_not_overflow_float16(cpu):
+    (data,) = layered.ordinary(cpu).loader([3, 77], [2] * 3, pad_to=(200, 30_000), **OPTIONS)
+    torch.manual_seed(0)
+    gin = nn.GIN(4, 16, 3)
+    with torch.autocast("cpu", torch.float16):
+        gin(data.x, data.edge_index)[:2].sum().backward()
+    assert all(each.grad.isfinite().all() for each in gin.parameters())
 
 
 @pytest.mark.parametrize(("pad_to", "is_once"), [(None, False), ((150, 200), True), (BY_HOP, True)])
