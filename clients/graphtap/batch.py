@@ -97,9 +97,9 @@ class Batch:
     """With `pad_to`: for each of `n_id`, whether it is real."""
     edge_mask: NDArray[np.bool_]
     seed_mask: NDArray[np.bool_]
-    """With `pad_to`: for each of `n_id[:batch_size]`, whether it is a seed."""
+    """With `pad_to`: for each of `n_id[:batch_size]`, whether it is a seed that is not padding."""
     edge_label_mask: NDArray[np.bool_]
-    """With `pad_to`: for each of `edge_label_index`, whether it is real."""
+    """With `pad_to`: for each of `edge_label_index`, whether it is not padding."""
 
     _expand = "new"
     _is_padded_to_totals = False

@@ -125,7 +125,7 @@ class Padding:
             if "batch" in part:
                 own = part["batch"] if owners is None else owners[part["batch"]]
                 part["batch"] = node_runs[node_type].spread(own, inputs - 1)
-            _pad_inputs(part, node_runs[node_type], inputs)
+            _pad_inputs(part, node_runs[node_type], fields["is_padding"])
             _pad_nodes(part, node_runs[node_type])
         for kind, part in edges.items():
             _pad_edges(part, node_runs[kind[0]], edge_runs[kind], node_runs[kind[2]])
@@ -192,11 +192,13 @@ class Padding:
         )
         for name in fields.keys() & {"edge_label", "edge_label_time"}:
             fields[name] = links.spread(fields[name])
-        fields |= {"num_positives": inputs, "edge_label_mask": links.mask}
+        is_padding = np.resize(extended("is_padding", fields["is_padding"], inputs), total)
+        fields |= {"num_positives": inputs, "edge_label_mask": links.mask & ~is_padding}
         return np.flatnonzero(links.mask)
 
 
-def _pad_inputs(part: Message, nodes: _Runs, inputs: int) -> None:
+def _pad_inputs(part: Message, nodes: _Runs, is_padding: Any) -> None:
+    inputs = len(is_padding)
     if "seed_index" in part:
         given, distinct = (
             _Runs([n], [inputs]) for n in (len(part["seed_index"]), part["batch_size"])
@@ -204,7 +206,8 @@ def _pad_inputs(part: Message, nodes: _Runs, inputs: int) -> None:
         # If an input is padding, the last row of `seed_data` is too.
         part["seed_index"] = given.spread(part["seed_index"], inputs - 1)
         part["seed_data"] = distinct.spread_each(part["seed_data"])
-        part |= {"batch_size": inputs, "seed_mask": distinct.mask}
+        part |= {"batch_size": inputs, "seed_mask": np.zeros(inputs, bool)}
+        part["seed_mask"][part["seed_index"][~is_padding]] = True
     if "ptr" in part:
         ptr = part["ptr"]
         part["member_data"] = _Runs([len(ptr) - 1], [inputs]).spread_each(part["member_data"])

@@ -63,7 +63,10 @@ class _Layered:
 
 
 class LayeredData(_Layered, Data):  # type: ignore[misc]
-    pass
+    @property
+    def layers(self) -> Any:
+        """A column of that name comes first."""
+        return self._store["layers"] if "layers" in self._store else super().layers
 
 
 class LayeredHeteroData(_Layered, HeteroData):  # type: ignore[misc]

@@ -170,3 +170,14 @@ def test_a_batch_that_does_not_fit_gives_its_size(cpu):
 def test_bad_sizes(cpu, pad_to, message):
     with pytest.raises(InvalidRequest, match=message):
         list(layered.typed(cpu).loader(("a", [0]), [1], pad_to=pad_to))
+
+
+def test_the_masks_count_each_seed_and_link_once_over_the_ranks(cpu):
+    graph, seeds, links = create(cpu, range(9), range(1, 10)), [], []
+    for rank in range(2):
+        options = {"batch_size": 4, "rank": rank, "world_size": 2, "pad_to": (60, 60)}
+        for batch in graph.loader([5, 6, 5, 7, 8], [1], **options):
+            seeds += batch.n_id[: batch.batch_size][batch.seed_mask].tolist()
+        for batch in graph.link_loader(range(5), [1], negatives=2, **options):
+            links += batch.edge_label[batch.edge_label_mask].tolist()
+    assert (sorted(seeds), sorted(links)) == ([5, 6, 7, 8], [0] * 10 + [1] * 5)

@@ -180,7 +180,7 @@ def test_a_padded_epoch_compiles_once(cpu, pad_to, is_once):
 
 
 def test_rows_that_are_already_tensors_are_padded_and_passed_on(cpu, torch_device):
-    batch = layered.ordinary(cpu).sample(SEEDS, [3] * 3, node_data=["x"])
+    (batch,) = layered.ordinary(cpu).loader(SEEDS, [3] * 3, batch_size=len(SEEDS), node_data=["x"])
     padding = Padding(Wanted(BY_HOP, 0), len(SEEDS))
     expected = batch._padded(padding).to_pyg(torch_device).x
     rows = batch.node_data["x"] = torch.from_numpy(batch.node_data["x"]).to(torch_device)

@@ -65,6 +65,11 @@ def test_batches_reach_the_trainers_device_whole_and_can_be_kept(client, torch_d
     assert len(kept) == 60
 
 
+def test_a_column_may_be_called_layers(cpu):
+    graph = create(cpu, [1], [0], node_data={"layers": [7, 8]})
+    assert graph.sample([0], [1], node_data=["layers"]).to_pyg().layers.tolist() == [7, 8]
+
+
 def test_features_are_not_copied_and_outlive_their_batch(graph):
     batch = graph.sample(None, [1], node_data=["x"])
     x = batch.to_pyg().x
