@@ -150,9 +150,9 @@ def draw_layer(
             for slot in range(count):
                 heaps[u64(out + slot)] = limit
             worst = limit
-            step = TILE if degree >= LONG_ROW else degree
+            step = TILE if degree >= LONG_ROW and len(lowest) > 0 else degree
             for first in range(0, degree, step):
-                if degree < LONG_ROW or lowest[tiles[row] + first // TILE] < worst:
+                if step == degree or lowest[tiles[row] + first // TILE] < worst:
                     for place in range(first, min(first + step, degree)):
                         ticket = ticket_of(stream, names, begin, place)
                         if ticket < worst:
@@ -168,6 +168,8 @@ def draw_layer(
 
 def draw(rows: Rows, offsets: Array, total: int, tiles: Array, num_tiles: int) -> Array:
     device, frontier, names = rows.device, rows.frontier, rows.adjacency.rows.arrays["names"]
+    if num_tiles > device.slab_items:  # So many long rows keep every thread busy as they are.
+        num_tiles = 0
     heaps, picks = device.empty(total, np.int64), device.empty(total, rows.begins.dtype)
     streams, lowest = (
         (frontier.random_seeds, frontier.batches, frontier.hop),
