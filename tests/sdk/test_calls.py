@@ -51,7 +51,7 @@ def view(sdk):
 
 def test_an_operation_is_one_request(sdk):
     call = call_of(sdk.ops.segment_topk, [3.0, 5.0], [2], k=1)
-    path, message = next(call)
+    path, message, _ = next(call)
     assert (path, message["k"], message["sizes"].tolist()) == ("/v1/ops/segment_topk", 1, [2])
     assert result(call, reply(values="best", indices="places")) == ("best", "places")
 
@@ -59,7 +59,7 @@ def test_an_operation_is_one_request(sdk):
 def test_edge_ends_first_asks_which_edges_a_view_shows(view):
     call = call_of(view.edge_ends)
     assert next(call).path == "/v1/graphs/g/edges"
-    path, message = call.send(reply(values=np.array([0, 2, 3])))
+    path, message, _ = call.send(reply(values=np.array([0, 2, 3])))
     assert (path, message["ids"].tolist()) == ("/v1/graphs/g/edge_ends", [0, 2, 3])
     assert result(call, reply(src="from", dst="to")) == ("from", "to")
 
