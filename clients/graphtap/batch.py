@@ -93,6 +93,10 @@ class Batch:
     ptr: Index
     """From `members`: the offsets that cut `n_id` into members."""
     member_data: dict[str, AnyArray]
+    node_norm: AnyArray
+    """From `saint_loader`: for each of `n_id`, the weight of its loss. It is in `node_data` too."""
+    edge_norm: AnyArray
+    """Likewise, for each edge, the weight of its message."""
     node_mask: NDArray[np.bool_]
     """With `pad_to`: for each of `n_id`, whether it is real."""
     edge_mask: NDArray[np.bool_]
@@ -242,7 +246,9 @@ class Batch:
     if not TYPE_CHECKING:
 
         def __getattr__(self, name):
-            hint = ""
+            hint, columns = "", {"node_norm": "node_data", "edge_norm": "edge_data"}.get(name)
+            if name in vars(self).get(columns, ()):
+                return vars(self)[columns][name]
             if "_nodes" in vars(self):
                 hint = f"; the graph is typed, so try batch[{self.node_types[0]!r}].{name}"
             raise AttributeError(f"This batch has no {name!r}{hint}")

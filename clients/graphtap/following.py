@@ -19,7 +19,8 @@ from graphtap.protocol.frames import Message
 from graphtap.protocol.methods import call_of, remote
 from graphtap.protocol.versions import note_seen
 
-LOADERS = {"loader": "seeds", "link_loader": "edges", "member_loader": "ids"}  # With their inputs.
+INPUTS = {"loader": "seeds", "link_loader": "edges", "member_loader": "ids"}
+LOADERS = {*INPUTS, "cluster_loader", "saint_loader"}  # The latter are always over the whole graph.
 CHANGES = {name for name in vars(Changes) if not name.startswith("_")}
 
 
@@ -122,10 +123,8 @@ class Following:
     @makes_loader
     def _loader(self, name: str, /, *args: Any, **kwargs: Any) -> Call[BaseLoader]:
         loader: BaseLoader = yield from call_of(self._call, name, *args, **kwargs)
-        given, by_key = (
-            args[0] if args else kwargs.get(LOADERS[name]),
-            kwargs.get("keys") is not None,
-        )
+        given = None if name not in INPUTS else args[0] if args else kwargs.get(INPUTS[name])
+        by_key = kwargs.get("keys") is not None
         is_listed = inputs.split_type(given)[1] is not None or kwargs.get("pairs") is not None
         if is_listed or by_key:  # Keys keep their meaning when the name is loaded afresh.
             ids_from = None if by_key else loader._source.version

@@ -73,6 +73,8 @@ def to_pyg(
         _put(link, top, [*LINK_FIELDS, "input_id", "is_padding"])
         _put(src, top, ["src_index", "seed_time"])
         _put(dst, top, ["dst_pos_index", "dst_neg_index", *["seed_time"] * (dst is not src)])
+    elif not any("seed_index" in part for part in parts_of(top)[0].values()):
+        _put(data, top, ["input_id", "is_padding"])
     columns = {kind: list(part["edge_data"]) for kind, part in parts_of(top)[1].items()}
     with moving_to(device) as move:
         if device is not None:

@@ -22,6 +22,19 @@ from graphtap_server.routes.batch_reply import BatchReply, as_json, batch_offset
 from graphtap_server.settings import Settings
 
 
+def induced_on(
+    graph: Snapshot, node_type: str, seeds: Seeds, reply: BatchReply, settings: Settings
+) -> Sample:
+    within = ((t, (ALL,)) for t in graph.schema.edges if t.src == t.dst)
+    plan = Plan(
+        Fanouts((0,), graph.schema.remember("within a type", frozenset, within)),
+        induced=True,
+        edge_ids=reply.needs_edge_ids,
+        max_edges=settings.max_sampled_edges,
+    )
+    return Sample(graph, plan, {node_type: seeds}, np.zeros(len(seeds.offsets) - 1))
+
+
 @operation({"nodes": [1, 0]}, as_json)
 def subgraph(graph: Snapshot, request: requests.Subgraph, settings: Settings) -> Message:
     """The subgraph induced on distinct nodes of one type, in the order given."""
@@ -31,14 +44,7 @@ def subgraph(graph: Snapshot, request: requests.Subgraph, settings: Settings) ->
     if not len(sizes):
         raise InvalidRequest("sizes must name at least one subgraph.")
     seeds = Seeds(ids, check_sizes("sizes", sizes, len(ids), "nodes"))
-    within = ((t, (ALL,)) for t in graph.schema.edges if t.src == t.dst)
-    plan = Plan(
-        Fanouts((0,), graph.schema.remember("within a type", frozenset, within)),
-        induced=True,
-        edge_ids=reply.needs_edge_ids,
-        max_edges=settings.max_sampled_edges,
-    )
-    drawn = Sample(graph, plan, {node_type: seeds}, np.zeros(len(sizes)))
+    drawn = induced_on(graph, node_type, seeds, reply, settings)
     if len(drawn.keys[node_type].values) < len(ids):
         for begin, end in pairwise(seeds.offsets):
             refuse_repeats("nodes", ids[begin:end])

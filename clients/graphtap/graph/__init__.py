@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import ClassVar, Literal
 
 from graphtap.graph.derived import Derived
-from graphtap.graph.loaders import Loaders
+from graphtap.graph.subgraph_loaders import SubgraphLoaders
 from graphtap.graph.queries import Queries
 from graphtap.protocol.calls import Call, LocalWork, T
 from graphtap.protocol.methods import remote
 
 
-class BaseGraph(Loaders, Queries, Derived):
+class BaseGraph(SubgraphLoaders, Queries, Derived):
     @remote
     def export(self, folder: str | PathLike[str], *, timeout: float | None = None) -> Call[Path]:
         """Write Parquet tables into a new folder. Returns the `graph.toml` that loads them."""

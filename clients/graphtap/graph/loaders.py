@@ -180,8 +180,13 @@ class Loaders(Sampling):
         seeds: list[int],
     ) -> Call[tuple[list[Batch], float]]:
         chosen = {name: inputs.rows_of(values, rows) for name, values in given.items()}
-        random = {} if method == "members" else {"random_seed": seeds}
-        fields = fields | chosen | random | {"batch_size": size}
+        fields = fields | chosen | {"batch_size": size}
         if columns := cached.columns(self, fields, len(rows)):
             fields["without_rows"] = columns
-        return self._batches(method, fields, cached)
+        return self._ask(method, fields, cached, seeds)
+
+    def _ask(
+        self, method: str, fields: Message, cached: CachedRows, seeds: list[int]
+    ) -> Call[tuple[list[Batch], float]]:
+        random = {} if method in ("members", "clusters") else {"random_seed": seeds}
+        return self._batches(method, fields | random, cached)

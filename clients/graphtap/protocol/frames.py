@@ -115,7 +115,8 @@ class Layout:
     """A message's frame, planned. An array is anything with a `shape` and a `dtype`."""
 
     def __init__(self, message: Message, on_progress: Progress | None = None) -> None:
-        self._on_progress, self.is_bulk = on_progress, "batch_size" in message
+        self._on_progress = on_progress
+        self.is_bulk = "batch_size" in message or "num_steps" in message
         arrays: dict[str, Any] = {}
         self.fields = to_json(_pull_arrays(message, "", arrays)).decode()
         # The format allows no gaps, so falling item sizes are what keeps every array aligned.

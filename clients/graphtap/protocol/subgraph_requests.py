@@ -1,0 +1,64 @@
+"""The options and the request bodies of the methods that train on subgraphs."""
+
+# mypy: disable-error-code="misc"
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from graphtap.protocol.arrays import ArrayField
+from graphtap.protocol.declaration import Option, model_of
+from graphtap.protocol.errors import InvalidRequest
+from graphtap.protocol.fields import Count, Positive
+from graphtap.protocol.inputs import EdgeType
+from graphtap.protocol.options import ColumnOptions
+from graphtap.protocol.requests import OnNodeType, RandomSeeds, WithColumns
+
+SaintSampler = Literal["node", "edge", "walk"]
+WALK_LENGTH = 2
+
+
+class SaintOptions(ColumnOptions, total=False):
+    walk_length: Annotated[
+        int | None,
+        Option(
+            f"With `walk`: the steps of each. Default: {WALK_LENGTH}.",
+            wire=Annotated[int, Field(ge=1, le=100_000)],
+        ),
+    ]
+    coverage: Annotated[
+        int, Option("About how often each node is drawn to estimate the norms; 0 for none.", 50, Count)
+    ]
+    edge_type: Annotated[EdgeType | None, Option("The edges, in a typed graph.", None, str)]
+
+
+class ClusterOptions(ColumnOptions, total=False):
+    type: str | None  # Sent as `node_type`.
+
+
+class Saint(WithColumns, model_of(SaintOptions)):
+    by: SaintSampler = Field("walk", description="What is drawn.")
+    budget: Positive = Field(description="How many of those, for each subgraph.")
+    num_steps: Positive | None = Field(None, description="Give so many batches.")
+    random_seed: RandomSeeds | None = Field(
+        None, description="One for each batch. Default: fresh ones, given in the reply."
+    )
+
+
+def saint_steps(by: str, walk_length: int | None) -> int:
+    """From each node that is drawn first."""
+    steps = {"node": 0, "edge": 1, "walk": walk_length or WALK_LENGTH}
+    if by not in list(steps):
+        raise InvalidRequest(f"by must be 'node', 'edge' or 'walk', got {by!r}.")
+    if by != "walk" and walk_length is not None:
+        raise InvalidRequest(f"walk_length has no meaning with by={by!r}.")
+    return steps[by]
+
+
+class ClusterIds(OnNodeType):
+    column: str = Field(description="The node column of cluster ids.")
+
+
+class Clusters(WithColumns, ClusterIds):
+    ids: ArrayField = Field(description="Of clusters.")
+    batch_size: Positive | None = Field(None, description="Cut the ids into many batches.")

@@ -1,0 +1,207 @@
+"""GraphSAINT: the nodes of random subgraphs, and how often each node and edge is in one."""
+
+from collections import deque
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from graphtap.protocol.options import Direction
+from graphtap_kernels.arrays.gather import take
+from graphtap_kernels.arrays.ragged import offsets_of, pieces
+from graphtap_kernels.arrays.search import search_rows
+from graphtap_kernels.graph import lookups
+from graphtap_kernels.graph.schema import EdgeType
+from graphtap_kernels.graph.snapshot import Snapshot
+from graphtap_kernels.graph.topology import Topology
+from graphtap_kernels.runtime import stopping
+from graphtap_kernels.runtime.errors import InvalidInput, LimitExceeded
+from graphtap_kernels.runtime.hashing import WALKS, below, branch
+from graphtap_kernels.runtime.intrinsics import first_row, row_step, u64
+from graphtap_kernels.runtime.memory import reserve
+from graphtap_kernels.runtime.portable import Array, HostArray, kernel
+from graphtap_kernels.sampling.assemble import SampledEdges
+from graphtap_kernels.sampling.hops import Sample, Seeds
+from graphtap_kernels.sampling.plan import Fanouts, Plan
+from graphtap_kernels.sampling.rows import ALL
+
+MAX_TRIALS = 1 << 24  # So that a count is exact as a float32.
+MAX_KEPT_COUNTS = 4  # On each topology. They take four bytes an edge.
+NODES_AT_ONCE = 1 << 16
+FIRST_TRIAL_SEED = 1 << 63  # Above those of loaders.
+
+
+@kernel
+def draw_entries(
+    start: int, stop: int, random_seeds: Array, turn: int, begins: Array, sizes: Array, out: Array
+) -> None:
+    """One entry of each row, or 0 for an empty one. Each batch has equally many rows."""
+    each = len(out) // len(random_seeds)
+    for i in range(start + first_row(), stop, row_step()):
+        bits = branch(branch(branch(random_seeds[i // each], WALKS), turn), i % each)
+        out[u64(i)] = 0
+        if sizes[u64(i)] > 0:
+            out[u64(i)] = begins[u64(i)] + below(bits, sizes[u64(i)])
+
+
+def _degrees(topology: Topology, edge_type: EdgeType, direction: Direction) -> HostArray:
+    nodes = (device := topology.device).upload(np.arange(topology.nodes[edge_type.src]))
+    return device.download(device.compute(lookups.degrees(topology, edge_type, direction, nodes)))
+
+
+def _last_edges(topology: Topology, edge_type: EdgeType) -> tuple[Array, int]:
+    """With the edges numbered by their source: each node's last one, and how many there are."""
+    offsets = offsets_of(_degrees(topology, edge_type, "out"))
+    return topology.device.upload(offsets[1:] - 1), int(offsets[-1])
+
+
+def _with_edges(topology: Topology, edge_type: EdgeType) -> tuple[HostArray, int]:
+    """The nodes that have an edge out and then those that have one in, and the former's number."""
+    out, into = (np.flatnonzero(_degrees(topology, edge_type, way)) for way in ("out", "in"))
+    return np.append(out, into), len(out)
+
+
+class Counts(NamedTuple):
+    """In how many of so many subgraphs each node and each edge was."""
+
+    trials: int
+    nodes: HostArray
+    edges: HostArray
+
+
+class _Kept:
+    """Counts go when this does."""
+
+
+def _by_batch(drawn: Sample, node_type: str) -> list[tuple[HostArray, HostArray, HostArray]]:
+    """On the host: the nodes, the edges' ids, and the places of the edges' destinations."""
+    device, edges, keys = drawn.device, SampledEdges(drawn), drawn.keys[node_type]
+    nodes, ids, ends = map(
+        device.download, (keys.values, edges.ids, device.compute(edges.edge_index()))
+    )
+    spans = zip(pairwise(keys.offsets), pairwise(offsets_of(edges.sizes.sum(1))), strict=True)
+    return [(nodes[a:b], ids[c:d], ends[c + d : 2 * d]) for (a, b), (c, d) in spans]
+
+
+@dataclass(frozen=True)
+class Saint:
+    graph: Snapshot
+    edge_type: EdgeType
+    by: str
+    budget: int
+    steps: int  # From each of the `budget` nodes that are drawn first.
+    max_edges: int
+
+    def __post_init__(self) -> None:
+        if self.edge_type.src != self.edge_type.dst:
+            raise InvalidInput(f"GraphSAINT needs edges within one node type, not {self.edge_type}.")
+
+    @property
+    def _num_nodes(self) -> int:
+        kind = self.edge_type.src
+        return self.graph.schema.nodes[kind] - self.graph.topology.removed(kind).size
+
+    def _entries(self, seeds: Array, turn: int, begins: Array, sizes: Array) -> Array:
+        out = self.graph.device.empty(len(sizes), np.int64)
+        self.graph.device.launch(draw_entries, len(out), seeds, turn, begins, sizes, out, cost=8)
+        return out
+
+    def _everywhere(self, seeds: Array, size: int) -> list[Array]:
+        """For each draw, the row from 0 to `size`."""
+        count = len(seeds) * self.budget
+        return [self.graph.device.upload(np.full(count, each)) for each in (0, size)]
+
+    def _below(self, seeds: Array, bound: int) -> Array:
+        if not bound:
+            what = "nodes" if self.by == "walk" else "edges"
+            raise InvalidInput(f"by={self.by!r} has nothing to draw, as there are no {what}.")
+        return self._entries(seeds, 0, *self._everywhere(seeds, bound))
+
+    def _step(self, seeds: Array, turn: int, nodes: HostArray, direction: Direction) -> HostArray:
+        """Along one of each node's edges. A node that has none stays."""
+        device, topology = self.graph.device, self.graph.topology
+        rows = topology.using(lookups.adjacency_of, self.edge_type.src, direction)
+        if not rows.rows.size:
+            return nodes
+        begins, sizes = rows.find(topology.edges[self.edge_type].number, device.upload(nodes))
+        reached = take(device, rows.neighbors, self._entries(seeds, turn, begins, sizes))
+        return np.where(device.download(sizes) > 0, device.download(reached), nodes)
+
+    def _by_node(self, seeds: Array) -> list[HostArray]:
+        """In proportion to their edges out."""
+        device, topology, kind = self.graph.device, self.graph.topology, self.edge_type
+        lasts, count = topology.index(("last edges", kind), _last_edges, topology, kind)
+        edges, rows = self._below(seeds, count), self._everywhere(seeds, len(lasts))
+        return [device.download(search_rows(device, lasts, edges, *rows))]
+
+    def _by_edge(self, seeds: Array) -> list[HostArray]:
+        """Any edge of any end gives u -> v a chance that follows 1 / out(u) + 1 / in(v)."""
+        topology, kind = self.graph.topology, self.edge_type
+        ends, senders = topology.index(("with edges", kind), _with_edges, topology, kind)
+        first = ends[picks := self.graph.device.download(self._below(seeds, len(ends)))]
+        forward, backward = (self._step(seeds, 1, first, way) for way in ("out", "in"))
+        return [first, np.where(picks < senders, forward, backward)]
+
+    def _by_walk(self, seeds: Array) -> list[HostArray]:
+        topology, kind = self.graph.topology, self.edge_type.src
+        walks = [self.graph.device.download(self._below(seeds, self._num_nodes))]
+        if (removed := topology.removed(kind)).size:
+            walks = [topology.index(("live", kind), removed.others, topology.nodes[kind])[walks[0]]]
+        for turn in range(1, self.steps + 1):
+            walks.append(self._step(seeds, turn, walks[-1], "out"))
+        return walks
+
+    def sample(self, random_seeds: HostArray, edge_ids: bool) -> Sample:
+        """A subgraph for each random seed."""
+        each = self.budget * (self.steps + 1)
+        if each * len(random_seeds) > self.max_edges:
+            raise LimitExceeded(
+                f"The subgraphs would take more than {self.max_edges:,} draws (the setting "
+                "max_sampled_edges)."
+            )
+        reserve(48 * each * len(random_seeds))
+        draw = {"node": self._by_node, "edge": self._by_edge, "walk": self._by_walk}[self.by]
+        nodes = np.column_stack(draw(self.graph.device.upload(random_seeds))).reshape(-1)
+        fanouts = Fanouts((0,), frozenset([(self.edge_type, (ALL,))]))
+        plan = Plan(fanouts, induced=True, edge_ids=edge_ids, max_edges=self.max_edges)
+        seeds = Seeds(nodes, each * np.arange(len(random_seeds) + 1))
+        return Sample(self.graph, plan, {self.edge_type.src: seeds}, random_seeds)
+
+    def _count(self, trials: int, kept: _Kept) -> Counts:
+        graph, kind = self.graph, self.edge_type
+        nodes, edges = (
+            graph.device.host.zeros(graph.schema.count(t), np.int32) for t in (kind.src, kind)
+        )
+        at_once = max(NODES_AT_ONCE // (self.budget * (self.steps + 1)), 1)
+        trying = Saint(graph, kind, self.by, self.budget, self.steps, Plan(Fanouts(())).max_edges)
+        for piece in pieces(trials, at_once):
+            if stopping.current.watch.is_stopped:  # Other indexes are short enough to finish.
+                raise stopping.Stopped
+            seeds = np.arange(piece.start, piece.stop, dtype=np.uint64) + FIRST_TRIAL_SEED
+            for own_nodes, own_edges, _ in _by_batch(trying.sample(seeds, True), kind.src):
+                nodes[own_nodes] += 1
+                edges[own_edges] += 1  # Once, though an undirected edge is listed twice.
+        graph.topology.index("kept counts", deque, (), MAX_KEPT_COUNTS).append(kept)
+        return Counts(trials, nodes, edges)
+
+    def norms(self, drawn: Sample, coverage: int) -> tuple[HostArray, HostArray]:
+        """For the nodes and the edges of `drawn`, from trials that draw each node so many times.
+
+        The subgraph at hand counts as one more trial. So nothing is divided by zero, and the mean
+        of a norm is the inverse of its chance, but for a term that falls exponentially.
+        """
+        count, kept = self._num_nodes, _Kept()
+        trials = -(-coverage * count // min(self.budget * (self.steps + 1), count))
+        if trials >= MAX_TRIALS:
+            raise LimitExceeded(
+                f"coverage={coverage} would take {trials:,} subgraphs. Lower it, or raise budget."
+            )
+        key = "counts", self.edge_type, self.by, self.budget, self.steps, trials
+        counts = self.graph.topology.index(key, self._count, trials, kept, also_from=[kept])
+        by_node, by_edge = [], []
+        for nodes, ids, destinations in _by_batch(drawn, self.edge_type.src):
+            seen = (counts.nodes[nodes] + 1).astype(np.float32)
+            by_node.append(np.float32((trials + 1) / count) / seen)
+            by_edge.append(seen[destinations] / (counts.edges[ids] + 1).astype(np.float32))
+        return np.concatenate(by_node), np.concatenate(by_edge)
