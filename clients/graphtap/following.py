@@ -90,6 +90,11 @@ class Following:
         self._last = yield from call_of(self._call, "with_node_data", *args, **kwargs)
         return self
 
+    @remote
+    def propagate(self, *args: Any, **kwargs: Any) -> Call["Following"]:
+        self._last = yield from call_of(self._call, "propagate", *args, **kwargs)
+        return self
+
     def changes(
         self,
         *,

@@ -16,7 +16,9 @@ from graphtap.protocol.schema import GraphInfo
 from graphtap.protocol.versions import Logged
 from graphtap_kernels.changes.draft import Draft
 from graphtap_kernels.graph import build, parts
+from graphtap_kernels.graph.derivation import Derivation
 from graphtap_kernels.graph.snapshot import Snapshot, commit
+from graphtap_kernels.graph.withheld import stale_columns
 from graphtap_kernels.runtime.memory import Allocator
 from graphtap_server.catalog import appends
 from graphtap_server.catalog.checkpoints import Checkpoints
@@ -80,6 +82,14 @@ class Changes:
             info = store.add(name, parts.outline_of(graph), arrays, [], note, allocator)
             return info.model_copy(update={"dropped_columns": dropped})
 
+    def check_current(self, name: str, version: str | None) -> str:
+        if self._store.resolve(name, version) != (current := self._store.resolve(name, None)):
+            raise VersionGone(
+                f"Graph {name!r} is now at version {current}, and a change to version "
+                f"{version!r} would undo that. Look the graph up again."
+            )
+        return current
+
     def with_node_data(
         self,
         name: str,
@@ -88,16 +98,13 @@ class Changes:
         columns: build.Columns,
         allocator: Allocator,
         who: str | None = None,
+        derivation: Derivation | None = None,
     ) -> GraphInfo:
         with self._store.changing() as store:
-            if store.resolve(name, version) != (current := store.resolve(name, None)):
-                raise VersionGone(
-                    f"Graph {name!r} is now at version {current}, and a change to version "
-                    f"{version!r} would undo that. Look the graph up again."
-                )
+            current = self.check_current(name, version)
             host, schema = self._placement.host, store.head(name).local.schema
             change = build.node_columns(
-                host, schema, node_type := schema.node_type(node_type), columns
+                host, schema, node_type := schema.node_type(node_type), columns, derivation
             )
             self._checkpoints.make(name)
             graph = commit(base := store.head(name).local, change)
@@ -107,7 +114,8 @@ class Changes:
             }
             kept, moved = store.files_of(name, current).without(old.keys() - new | arrays.keys())
             labels = ", ".join(_label(node_type, key, schema.typed) for key in columns)
-            note = store.journal(name).commit.next(1, change=f"set {labels}", who=who)
+            said = f"{'propagated' if derivation else 'set'} {labels}"
+            note = store.journal(name).commit.next(1, change=said, who=who)
             return store.add(name, parts.outline_of(graph), arrays | moved, kept, note, allocator)
 
     def _record(
@@ -159,6 +167,11 @@ class Changes:
                 raise Conflict(
                     f"What was removed from {name!r} may still be in the versions that are tagged "
                     f"{', '.join(holding)}. Untag them, purge, and only then tag again."
+                )
+            if stale := stale_columns(head.local):
+                raise Conflict(
+                    f"What was removed from {name!r} is still in the columns {', '.join(stale)}. "
+                    "Call propagate again or replace them, and then purge."
                 )
             self._checkpoints.make(name)
             head, journal = store.head(name), store.journal(name)

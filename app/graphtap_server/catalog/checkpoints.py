@@ -6,8 +6,6 @@ from weakref import WeakKeyDictionary
 
 from graphtap_kernels.arrays.id_sets import IdSet
 from graphtap_kernels.graph import parts
-from graphtap_kernels.graph.columns import Column
-from graphtap_kernels.graph.vocabulary import Vocabulary
 from graphtap_kernels.runtime.memory import charging
 from graphtap_server.catalog.files import MIN_OWN_SEGMENT_BYTES, DataFolder, Staged
 from graphtap_server.catalog.manifest import StoredArray
@@ -28,7 +26,7 @@ class Checkpoints:
     def __init__(self, store: GraphStore, folder: DataFolder, seconds: float) -> None:
         self._store, self._folder, self._seconds = store, folder, seconds
         # How each part was last stored, and the ids that had been removed by then.
-        self._stored = WeakKeyDictionary[Column | Vocabulary, tuple[IdSet, StoredArray]]()
+        self._stored = WeakKeyDictionary[parts.Part, tuple[IdSet, StoredArray]]()
 
     def is_due(self, served: Served, cost: float) -> bool:
         """Whether replaying its log would take about as long as reading it."""

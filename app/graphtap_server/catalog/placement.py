@@ -15,7 +15,6 @@ from graphtap_kernels.graph import parts
 from graphtap_kernels.graph.placement import SplitColumn, place_columns
 from graphtap_kernels.graph.snapshot import Snapshot
 from graphtap_kernels.graph.topology import Topology
-from graphtap_kernels.graph.vocabulary import Vocabulary
 from graphtap_kernels.runtime.device import Device
 from graphtap_kernels.runtime.memory import Allocator, MemoryAccount, charging
 from graphtap_kernels.runtime.portable import HostArray
@@ -142,9 +141,8 @@ class Placement:
                     topology = parts.topology_of(device, manifest.outline, arrays)
                 columns = {at: rows for at, rows in arrays.items() if at[2] == "data"}
                 own = parts.TableParts(place_columns(topology, self.host, columns, room))
-            own |= {
-                at: Vocabulary(a) for at, a in arrays.items() if at[2] in ("categories", "keys")
-            }
+            beside = parts.BESIDE_COLUMNS
+            own |= {at: beside[at[2]](a) for at, a in arrays.items() if at[2] in beside}
             return parts.put_together(schema, topology, tables | own)
 
         try:

@@ -177,13 +177,14 @@ def _mentions(value: object, names: set[Owner]) -> bool:
 
 
 def _type_schema(graph: Snapshot, owner: Owner, **traits: Any) -> TypeSchema:
-    data, categories, keys = graph.columns[owner]
+    data, categories, keys, derived = graph.columns[owner]
     columns = {
         name: Column(
             dtype=data[name].dtype.name,
             shape=data[name].shape[1:],
             categorical=name in categories,
             datetime=graph.schema.is_datetime(owner, name),
+            derived=name in derived,
         )
         for name in sorted(data)
     }

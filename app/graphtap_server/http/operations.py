@@ -11,8 +11,9 @@ from pydantic import TypeAdapter
 
 from graphtap.protocol import batches
 from graphtap.protocol.frames import Message
-from graphtap.protocol.requests import WithColumns
+from graphtap.protocol.requests import Timed, WithColumns
 from graphtap.protocol.wire import ADVICE_HEADER, BULK_HEADER, FRAME, VERSION_HEADER
+from graphtap_kernels.graph.withheld import readable
 from graphtap_kernels.runtime import stopping
 from graphtap_server.execution.service import Behind, Service
 from graphtap_server.http import bodies
@@ -69,6 +70,7 @@ class Operation:
             target: Any = device
             if served:
                 body.view, target = served.snapshot_for(body)
+                target = readable(target, isinstance(body, Timed) and body.time_attr is not None)
                 added.append((VERSION_HEADER.encode(), served.info.version.encode()))
             result = self.handler(target, body, service.settings, *cuts)
             if served and (body.after or isinstance(body, WithColumns)):  # Each batch says so.

@@ -1,12 +1,14 @@
 """Creating, listing, describing and deleting graphs."""
 
 import asyncio
+from collections.abc import Callable
 from functools import partial
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Path, Request
 from pydantic import TypeAdapter
 
+from graphtap.protocol.errors import TooLarge
 from graphtap.protocol.options import IfExists
 from graphtap.protocol.requests import (
     AnyGraph,
@@ -16,19 +18,23 @@ from graphtap.protocol.requests import (
     check_graph_name,
 )
 from graphtap.protocol.schema import GraphInfo, GraphList
+from graphtap.protocol.subgraph_requests import Propagate
 from graphtap_kernels.graph.build import EdgeLists
 from graphtap_kernels.graph.schema import EDGE, NODE, EdgeType, EdgeTypeNames, by_type
 from graphtap_kernels.graph.snapshot import Snapshot
+from graphtap_kernels.graph.withheld import readable
 from graphtap_kernels.runtime.memory import Allocator
+from graphtap_kernels.segments.propagate import Propagation
 from graphtap_server.catalog.served import Served
 from graphtap_server.execution.service import Service
 from graphtap_server.http import bodies, csv_upload, openapi
 from graphtap_server.http.access import GuardedRoute, caller_of, needs
-from graphtap_server.http.deadlines import while_wanted
+from graphtap_server.http.deadlines import timeout_of, while_wanted
 
 GraphName = Annotated[str, Path(examples=[openapi.EXAMPLE_NAME])]
 UPLOAD = TypeAdapter[Any](AnyGraph)
 MORE_DATA = TypeAdapter(WithNodeData)
+PROPAGATE = TypeAdapter(Propagate)
 EXAMPLE = {
     "src": [1, 2, 3, 0],
     "dst": [0, 0, 0, 1],
@@ -65,6 +71,26 @@ def _edge_lists(body: CreateGraph | CreateTypedGraph) -> EdgeLists:
         lists.reverse_of[reverse] = None if name is None else find(name)
     lists.undirected, lists.coalesce = body.undirected, body.coalesce
     return lists
+
+
+def _propagated(service: Service, name: str, body: Propagate, who: str) -> Callable[[], GraphInfo]:
+    """The long part, which needs no lock. Returns the change that stores its columns."""
+    served = service.store.get(name, service.changes.check_current(name, body.version))
+    with served.graph.device.working():
+        graph = readable(served.snapshot_for(body)[1])
+        edge_type = graph.schema.edge_type(body.edge_type)
+        product = Propagation(graph, edge_type, body.column, body.norm, body.self_loops)
+        if (size := body.hops * product.bytes_each) > (most := service.settings.max_graph_bytes):
+            raise TooLarge(
+                f"The new columns would take {size:,} bytes, but the limit is {most:,} (the "
+                "setting max_graph_bytes)."
+            )
+        hops = product.hops(body.hops, allocator := service.placement.allocator(size))
+        columns = {f"{body.column}_{hop}": rows for hop, rows in enumerate(hops, 1)}
+        where = name, served.info.version, edge_type.dst
+        return partial(
+            service.changes.with_node_data, *where, columns, allocator, who or None, product.derivation()
+        )
 
 
 def routes(service: Service) -> APIRouter:
@@ -117,6 +143,22 @@ def routes(service: Service) -> APIRouter:
             )
 
         who = caller_of(request).name
+        return logged(request, await service.loader.run(change, who))
+
+    hops = openapi.request_body(PROPAGATE, {"column": "x", "hops": 2})
+
+    @router.post("/v1/graphs/{name}/propagate", openapi_extra=hops | writes)
+    async def propagate(name: GraphName, request: Request) -> GraphInfo:
+        """Make a new version with a column's sums over each number of hops, from `<column>_1` on."""
+        message = await bodies.receive(request, service.settings, "max_body_bytes")
+        who = caller_of(request).name
+
+        def compute() -> Callable[[], GraphInfo]:
+            return _propagated(service, name, bodies.validate(PROPAGATE, message()), who)
+
+        await service.catch_up()
+        computing = partial(service.finding, partial(service.builder.run, compute, who))
+        change = await while_wanted(request, service.metrics, computing, timeout_of(request))
         return logged(request, await service.loader.run(change, who))
 
     @router.get("/v1/graphs", openapi_extra=reads)

@@ -12,6 +12,7 @@ from graphtap_kernels.arrays.checks import check_same_length
 from graphtap_kernels.graph import lookups, times
 from graphtap_kernels.graph.schema import EdgeType
 from graphtap_kernels.graph.snapshot import Snapshot
+from graphtap_kernels.graph.withheld import hiding_links
 from graphtap_kernels.links import splits
 from graphtap_kernels.links.batches import LinkBatches, Targets
 from graphtap_kernels.links.negatives import Wanted
@@ -84,6 +85,8 @@ def sample_links(
     """Sample around links and their negatives, with the links themselves hidden."""
     edge_type, reply = graph.schema.edge_type(request.edge_type), BatchReply(graph, request)
     src, dst, edge_ids = _ends(graph, edge_type, request)
+    if request.hide_targets is not False:
+        graph = hiding_links(graph, edge_type, src, dst)
     if request.mode == "triplet" and (
         request.labels is not None or request.negatives % 1 or not request.negatives
     ):

@@ -14,6 +14,7 @@ from graphtap_kernels.arrays.ragged import offsets_of
 from graphtap_kernels.graph.keys import find_ids, find_stored, ids_of
 from graphtap_kernels.graph.schema import MEMBERS, EdgeType
 from graphtap_kernels.graph.snapshot import Snapshot
+from graphtap_kernels.graph.withheld import refuse_withheld
 from graphtap_kernels.runtime.portable import HostArray
 from graphtap_kernels.sampling.assemble import seed_fields
 from graphtap_kernels.sampling.hiding import Hidden
@@ -59,6 +60,7 @@ def plan_of(
     time: TimeSpans | None,
     hidden: dict[EdgeType, Hidden],
 ) -> Plan:
+    refuse_withheld(graph, request.node_weight_attr, request.time_attr)
     for name in request.pre_aggregate:
         graph.holders(name, "node")
     options: Any = {name: getattr(request, name) for name in DrawOptions.__annotations__}

@@ -24,6 +24,7 @@ from graphtap.protocol.methods import (
     remote_giving_self,
 )
 from graphtap.protocol.schema import GraphInfo
+from graphtap.protocol.subgraph_requests import Norm
 from graphtap.protocol.versions import note_seen
 
 
@@ -77,6 +78,29 @@ class Derived(Handle):
         data = yield calls.LocalWork(lambda: uploads.as_columns("columns", given, lambda: keys))
         body = Layout({"node_data": data, "node_type": type, "version": self.version})
         path = f"{self._path}/with_node_data"
+        info = yield calls.Change("POST", path, body, self._path, builds_on_version=True)
+        return (yield from self._moved_to(info))
+
+    @remote_giving_self
+    def propagate(
+        self,
+        column: str,
+        hops: int,
+        norm: Norm = "sym",
+        self_loops: bool = True,
+        *,
+        edge_type: inputs.EdgeType | None = None,
+        timeout: float | None = None,
+    ) -> Call[Self]:
+        """Store a new version with `<column>_1` to `<column>_<hops>`, as SGC and SIGN need them.
+
+        Each is the one before, summed over incoming edges. A view gives the same view of the new
+        version. A request that may not see all those edges cannot read the columns.
+        """
+        fields = {"column": column, "hops": hops, "norm": norm, "self_loops": self_loops}
+        fields |= {"edge_type": self.full_type("edges", edge_type), "version": self.version}
+        body = Layout(fields | ({} if self._view is None else {"exclude_edges": self._excluded}))
+        path = f"{self._path}/propagate"
         info = yield calls.Change("POST", path, body, self._path, builds_on_version=True)
         return (yield from self._moved_to(info))
 

@@ -106,7 +106,8 @@ class _Export:
         while file.lower() in self._files:
             file += "_"
         self._files.add(file.lower())
-        columns = schema.columns
+        # A table could not say which edges a derived column came from.
+        columns = {name: own for name, own in schema.columns.items() if not own.derived}
         texts = {name: categories(name) for name, own in columns.items() if own.categorical}
         spelled = {name: pa.array(own, pa.string()) for name, own in texts.items()}
         used = {name: np.zeros(len(own) + 1, bool) for name, own in texts.items()}

@@ -14,6 +14,7 @@ class Column(Reply):
     shape: tuple[int, ...]  # Of one row.
     categorical: bool = False
     datetime: bool = False  # Held as Unix seconds.
+    derived: bool = False  # Computed from edges, by `propagate`.
 
 
 class TypeSchema(Reply):

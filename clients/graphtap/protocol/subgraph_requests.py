@@ -1,4 +1,4 @@
-"""The options and the request bodies of the methods that train on subgraphs."""
+"""The options and request bodies of the methods that stand in for neighbour sampling."""
 
 # mypy: disable-error-code="misc"
 
@@ -12,9 +12,10 @@ from graphtap.protocol.errors import InvalidRequest
 from graphtap.protocol.fields import Count, Positive
 from graphtap.protocol.inputs import EdgeType
 from graphtap.protocol.options import ColumnOptions
-from graphtap.protocol.requests import OnNodeType, RandomSeeds, WithColumns
+from graphtap.protocol.requests import MAX_HOPS, OnEdgeType, OnNodeType, RandomSeeds, WithColumns
 
 SaintSampler = Literal["node", "edge", "walk"]
+Norm = Literal["sym", "mean", "sum"]
 WALK_LENGTH = 2
 
 
@@ -62,3 +63,10 @@ class ClusterIds(OnNodeType):
 class Clusters(WithColumns, ClusterIds):
     ids: ArrayField = Field(description="Of clusters.")
     batch_size: Positive | None = Field(None, description="Cut the ids into many batches.")
+
+
+class Propagate(OnEdgeType):
+    column: str = Field(max_length=250, description="A node column of numbers.")
+    hops: int = Field(ge=1, le=MAX_HOPS, description="A new column for each.")
+    norm: Norm = Field("sym", description="`sym` is GCN's, by the roots of both ends' degrees.")
+    self_loops: bool = Field(True, description="Give each node exactly one.")

@@ -16,6 +16,23 @@ class IdSet(NamedTuple):
     bits: HostArray = np.zeros(0, np.uint8)
     size: int = 0
 
+    @classmethod
+    def flagged(cls, flags: HostArray) -> "IdSet":
+        return cls()._of(np.packbits(flags, bitorder="little"), int(np.count_nonzero(flags)))
+
+    def _common(self, other: "IdSet") -> int:
+        low, high = sorted((self, other), key=lambda each: each.first)
+        skipped = (high.first - low.first) // 8
+        both = low.bits[skipped : skipped + len(high.bits)]
+        parts = low.bits[:skipped], both & high.bits[: len(both)]
+        return low.first + sum(int(np.count_nonzero(np.unpackbits(p[p > 0]))) for p in parts)
+
+    def meets(self, other: "IdSet") -> bool:
+        return self._common(other) > 0
+
+    def is_within(self, other: "IdSet") -> bool:
+        return self._common(other) == self.size
+
     def has(self, ids: HostArray) -> HostArray:
         after = ids.astype(np.int64) - self.first
         found: HostArray = after < 0

@@ -10,6 +10,7 @@ from graphtap_kernels.arrays.checks import check_ids, check_integers, check_same
 from graphtap_kernels.arrays.gather import take
 from graphtap_kernels.arrays.ragged import pieces
 from graphtap_kernels.graph.columns import Column, LocalColumn, Table
+from graphtap_kernels.graph.derivation import Derivation
 from graphtap_kernels.graph.grouping import EdgeList, group_edges
 from graphtap_kernels.graph.reverses import check_declared
 from graphtap_kernels.graph.schema import (
@@ -109,9 +110,15 @@ def _datetimes(columns: Columns) -> frozenset[str]:
 
 
 def node_columns(
-    device: Device, schema: Schema, node_type: str, columns: Columns
+    device: Device,
+    schema: Schema,
+    node_type: str,
+    columns: Columns,
+    derivation: Derivation | None = None,
 ) -> SetNodeColumns:
     table = _table(device, "node_data", columns, schema.nodes[node_type], "nodes")
+    if derivation:  # A checkpoint knows where a part is stored by its identity.
+        table = table._replace(derived={name: Derivation(derivation.stored) for name in columns})
     return SetNodeColumns(node_type, table, _datetimes(columns))
 
 

@@ -1,12 +1,14 @@
 """Columns: rows of values, wherever they are kept."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from graphtap_kernels.arrays.floats import is_float, pending_as
 from graphtap_kernels.arrays.gather import take
+from graphtap_kernels.graph.derivation import Derivation
 from graphtap_kernels.graph.indexes import Indexed
 from graphtap_kernels.graph.vocabulary import Vocabulary
 from graphtap_kernels.runtime.device import Device
@@ -80,3 +82,4 @@ class Table(NamedTuple):
     data: dict[str, Column]
     categories: dict[str, Vocabulary]  # For the columns that hold codes.
     keys: Vocabulary | None = None
+    derived: Mapping[str, Derivation] = {}  # For the columns that were computed from edges.

@@ -15,6 +15,7 @@ from graphtap_kernels.arrays.id_sets import IdSet
 from graphtap_kernels.graph.adjacency import MAX_FEW_TYPES, Adjacency, runs_of
 from graphtap_kernels.graph.changed_columns import ChangedColumn
 from graphtap_kernels.graph.columns import Column, Table
+from graphtap_kernels.graph.derivation import Derivation
 from graphtap_kernels.graph.schema import (
     MEMBERS,
     EdgeSchema,
@@ -33,7 +34,13 @@ from graphtap_kernels.runtime.portable import Array, HostArray
 
 Outline = dict[str, Any]
 Place = tuple[str, str, str, str]  # nodes, edges or members; the type; the array's role; its name
-TableParts = dict[Place, Column | Vocabulary]
+Part = Column | Vocabulary | Derivation
+TableParts = dict[Place, Part]
+BESIDE_COLUMNS: dict[str, type[Vocabulary | Derivation]] = {  # By role. These stay on the host.
+    "categories": Vocabulary,
+    "keys": Vocabulary,
+    "derived": Derivation,
+}
 ROW_ARRAYS = "offsets", "neighbors", "edge_ids"
 MEMBER_OFFSETS = "members", MEMBERS, "offsets", ""
 
@@ -186,6 +193,7 @@ def table_parts(graph: Snapshot) -> TableParts:
             at = _where(owner)
             found.update({(*at, "data", name): each for name, each in table.data.items()})
             found.update({(*at, "categories", name): v for name, v in table.categories.items()})
+            found.update({(*at, "derived", name): own for name, own in table.derived.items()})
             found.update({(*at, "keys", ""): table.keys} if table.keys else {})
     return found
 
@@ -195,8 +203,10 @@ def first_row(topology: Topology, owner: Owner) -> int:
     return topology.removed(owner).first if isinstance(owner, EdgeType) else 0
 
 
-def array_of(graph: Snapshot, place: Place, part: Column | Vocabulary) -> HostArray:
+def array_of(graph: Snapshot, place: Place, part: Part) -> HostArray:
     """As it is stored, with nothing left of what has been removed."""
+    if isinstance(part, Derivation):
+        return part.stored
     owner = owner_at(*place[:2])
     removed, count = graph.topology.removed(owner), graph.schema.count(owner)
     if isinstance(part, Vocabulary):
@@ -220,6 +230,8 @@ def put_together(schema: Schema, topology: Topology, parts: TableParts) -> Snaps
         if isinstance(part, Column):
             skipped = schema.count(owner) - part.shape[0]
             tables[owner].data[name] = ChangedColumn(part, skipped) if skipped else part
+        elif isinstance(part, Derivation):
+            tables[owner] = tables[owner]._replace(derived={**tables[owner].derived, name: part})
         elif role == "categories":
             tables[owner].categories[name] = part
         else:

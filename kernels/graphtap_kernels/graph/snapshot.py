@@ -179,7 +179,8 @@ def _every_table(load: Load) -> dict[Owner, Table]:
 def _with_node_columns(base: Snapshot, change: SetNodeColumns) -> Snapshot:
     owner, old, new = change.node_type, base.columns[change.node_type], change.table
     kept = {name: each for name, each in old.categories.items() if name not in new.data}
-    table = Table(old.data | new.data, kept | new.categories, old.keys)
+    derived = {name: each for name, each in old.derived.items() if name not in new.data}
+    table = Table(old.data | new.data, kept | new.categories, old.keys, derived | dict(new.derived))
     datetimes = base.schema.datetimes - {(owner, name) for name in new.data}
     datetimes |= {(owner, name) for name in change.datetimes}
     schema = replace(base.schema, datetimes=datetimes)
