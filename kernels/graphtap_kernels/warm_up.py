@@ -34,6 +34,7 @@ from graphtap_kernels.segments.chunks import CHUNK_ROWS
 from graphtap_kernels.segments.softmax import softmax_segments
 from graphtap_kernels.segments.sparse import reduce_sparse
 from graphtap_kernels.segments.topk import topk_segments
+from graphtap_kernels.walks.page_rank import PageRank
 from graphtap_kernels.walks.saint import Saint
 from graphtap_kernels.walks.steps import MAX_WEIGHED
 from graphtap_kernels.walks.walk import Walks
@@ -92,6 +93,7 @@ def further(device: Device, id_dtype: type = np.int32, floats: type = np.float32
     yield "links", partial(_links, graph)
     yield "walks", partial(_walk, graph)
     yield "GraphSAINT", partial(_saint, graph)
+    yield "PageRank", partial(_page_rank, graph)
     yield "look-ups", partial(_look_up, graph)
     yield "segments", partial(_segments, device, id_dtype, floats)
     yield "float conversions", partial(_convert, device, id_dtype)
@@ -155,6 +157,11 @@ def _saint(graph: Snapshot) -> None:
     for by, steps in (("node", 0), ("walk", 1)):
         sampler = Saint(graph, EDGE, by, NUM_NODES, steps, 2**30)
         sampler.norms(sampler.sample(np.zeros(1, np.uint64), edge_ids=True), coverage=1)
+
+
+def _page_rank(graph: Snapshot) -> None:
+    for k in (1, 3):  # With padding, and without.
+        PageRank(graph, EDGE, 0.5, 0.1, 2**30).top(np.zeros(1, np.int64), k)
 
 
 def _gather(device: Device, id_dtype: type, dtypes: list[type]) -> None:

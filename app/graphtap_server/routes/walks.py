@@ -5,9 +5,11 @@ import numpy as np
 from graphtap.protocol import link_requests as requests
 from graphtap.protocol.errors import InvalidRequest, TooLarge
 from graphtap.protocol.frames import Message
+from graphtap.protocol.subgraph_requests import Ppr
 from graphtap_kernels.graph.snapshot import Snapshot
 from graphtap_kernels.runtime.portable import HostArray
 from graphtap_kernels.runtime.records import Pending
+from graphtap_kernels.walks.page_rank import PageRank
 from graphtap_kernels.walks.walk import Walks
 from graphtap_server.http.operations import operation
 from graphtap_server.routes.sampling import random_seeds_of
@@ -65,3 +67,13 @@ def top_neighbors(graph: Snapshot, request: requests.TopNeighbors, settings: Set
     walks.most_visited(starts, request.num_walks, request.k, ids, visits)
     found = {"values": graph.device.download(ids), "visits": graph.device.download(visits)}
     return found | {"random_seed": walks.random_seed}
+
+
+@operation({"seeds": [2, 3], "k": 2})
+def ppr(graph: Snapshot, request: Ppr, settings: Settings) -> Message:
+    """Each seed's k top nodes by personalised PageRank, as `values`, and their `scores`."""
+    edge_type = graph.schema.edge_type(request.edge_type)
+    rank = PageRank(graph, edge_type, request.alpha, request.eps, settings.max_sampled_edges)
+    seeds = graph.check_ids("seeds", request.seeds, edge_type.src).astype(np.int64)
+    ids, scores = rank.top(seeds, request.k)
+    return {"values": ids, "scores": scores}

@@ -118,6 +118,28 @@ class Queries(Handle):
         return ids, visits
 
     @remote
+    def ppr(
+        self,
+        seeds: Ids,
+        k: int,
+        alpha: float = 0.15,
+        eps: float = 1e-4,
+        *,
+        edge_type: EdgeType | None = None,
+        timeout: float | None = None,
+    ) -> Call[tuple[Index, AnyArray]]:
+        """[seeds, k] top nodes by personalised PageRank along outgoing edges, and their scores.
+
+        `alpha` is the chance of a restart. A smaller `eps` looks further, and is more exact. The
+        seed is among the nodes, and -1 and 0 pad a row that has reached fewer than k.
+        """
+        kind = self.full_type("edges", edge_type)
+        chosen = yield from self._select("seeds", seeds, "nodes", split_edge_type(kind)[0])
+        fields = {"seeds": chosen.ids, "k": k, "alpha": alpha, "eps": eps, "edge_type": kind}
+        ids, scores = yield from results(self._send("ppr", fields), "values", "scores")
+        return ids, scores
+
+    @remote
     def negatives(
         self,
         sources: Ids,

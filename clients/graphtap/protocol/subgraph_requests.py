@@ -70,3 +70,10 @@ class Propagate(OnEdgeType):
     hops: int = Field(ge=1, le=MAX_HOPS, description="A new column for each.")
     norm: Norm = Field("sym", description="`sym` is GCN's, by the roots of both ends' degrees.")
     self_loops: bool = Field(True, description="Give each node exactly one.")
+
+
+class Ppr(OnEdgeType):
+    seeds: ArrayField
+    k: Positive = Field(description="How many nodes for each seed.")
+    alpha: float = Field(0.15, gt=0, le=1, description="The chance of a restart at each step.")
+    eps: float = Field(1e-4, ge=1e-9, le=1, description="The mass, for each edge, that may stay.")
