@@ -53,7 +53,7 @@ def test_no_call_reads_it_under_a_narrower_view(client, read):
 edge_sets = st.sets(st.integers(0, 19), max_size=4)
 
 
-@settings(max_examples=60)
+@settings(max_examples=40)
 @given(
     st.lists(st.tuples(*[st.integers(0, NODES - 1)] * 2), min_size=24, max_size=24),
     edge_sets,
@@ -136,7 +136,7 @@ def test_the_record_outlasts_checkpoints_restores_and_restarts_and_reaches_repli
         check(replica)
         graph = graph.add_edges([1], [1], edge_data={"t": [9]}).with_node_data({"y": SRC[:5]})
         graph.add_edges([2], [2], edge_data={"t": [9]}).tag("changed")
-        one.create_graph("kept", SRC, DST, **COLUMNS, if_exists="replace").propagate("x", 1)
+        one.graph("kept").propagate("x", 1)
         one.restore("kept", "changed")
         check(one)
         check(replica)

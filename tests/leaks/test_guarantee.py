@@ -73,6 +73,20 @@ def calls(graph, shape, links):
             yield partial(graph.edge_ids, src, dst, edge_type=name)
 
 
+def subgraph_methods(graph, shape):
+    kind, columns = shape.target, {"node_data": ["x"], "edge_data": ["w"], "return_e_id": True}
+    if shape.secret != "held out" or kind[0] != kind[2]:
+        return
+    parts = {"part": np.arange(shape.nodes) % 3}
+    graph = graph.with_node_data(parts, type=kind[0]).propagate("x", 2, edge_type=kind)
+    yield partial(graph.take, "x_2", type=kind[0])
+    yield partial(graph.ppr, range(5), 4, edge_type=kind)
+    yield partial(next, iter(graph.cluster_loader("part", type=kind[0], batch_size=2, **columns)))
+    for by in ("node", "edge", "walk"):
+        options = {"budget": shape.nodes // 3, "coverage": 3, "num_steps": 1, "random_seed": 0}
+        yield partial(next, iter(graph.saint_loader(by, edge_type=kind, **options, **columns)))
+
+
 def outcome(call):
     try:
         result = call()
@@ -110,6 +124,7 @@ def check(client, shape, make=create):
         if shape.secret == "held out":
             graph = graph.view(exclude_edges={shape.target: secret})
         results.append([outcome(call) for call in calls(graph, shape, links)])
+        results[-1] += map(outcome, subgraph_methods(graph, shape))
         client.delete_graph(graph.name)
     np.testing.assert_equal(*results)
 

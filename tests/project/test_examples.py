@@ -8,6 +8,7 @@ import pytest
 EXAMPLES = Path(__file__).parents[2] / "examples"
 MARKS = {"node": 0.9, "link": 0.55, "typed": 0.9, "temporal": 1, "graph_classification": 0.9}
 MARKS["relational"] = 0.87
+MARKS |= {"saint": 0.9, "sign": 0.9}
 SCRIPTS = [EXAMPLES / f"{name}.py" for name in MARKS]
 
 

@@ -89,7 +89,12 @@ def _propagated(service: Service, name: str, body: Propagate, who: str) -> Calla
         columns = {f"{body.column}_{hop}": rows for hop, rows in enumerate(hops, 1)}
         where = name, served.info.version, edge_type.dst
         return partial(
-            service.changes.with_node_data, *where, columns, allocator, who or None, product.derivation()
+            service.changes.with_node_data,
+            *where,
+            columns,
+            allocator,
+            who or None,
+            product.derivation(),
         )
 
 
@@ -149,7 +154,7 @@ def routes(service: Service) -> APIRouter:
 
     @router.post("/v1/graphs/{name}/propagate", openapi_extra=hops | writes)
     async def propagate(name: GraphName, request: Request) -> GraphInfo:
-        """Make a new version with a column's sums over each number of hops, from `<column>_1` on."""
+        """Make a new version with a column summed over each number of hops, as `<column>_1` on."""
         message = await bodies.receive(request, service.settings, "max_body_bytes")
         who = caller_of(request).name
 

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import ClassVar, Literal
 
 from graphtap.graph.derived import Derived
-from graphtap.graph.subgraph_loaders import SubgraphLoaders
 from graphtap.graph.queries import Queries
+from graphtap.graph.subgraph_loaders import SubgraphLoaders
 from graphtap.protocol.calls import Call, LocalWork, T
 from graphtap.protocol.methods import remote
 

@@ -39,13 +39,21 @@ def _refuse_hops(fields: Message) -> None:
 
 class SubgraphLoaders(Loaders):
     @overload
-    def cluster_loader(self: Sync, column: str, **options: Unpack[ClusterLoaderOptions]) -> Loader[Batch]: ...
+    def cluster_loader(
+        self: Sync, column: str, **options: Unpack[ClusterLoaderOptions]
+    ) -> Loader[Batch]: ...
     @overload
-    def cluster_loader(self: Sync, column: str, **options: Unpack[ClusterOutputOptions[Item]]) -> Loader[Item]: ...
+    def cluster_loader(
+        self: Sync, column: str, **options: Unpack[ClusterOutputOptions[Item]]
+    ) -> Loader[Item]: ...
     @overload
-    def cluster_loader(self: Async, column: str, **options: Unpack[ClusterLoaderOptions]) -> NewLoader[Batch]: ...
+    def cluster_loader(
+        self: Async, column: str, **options: Unpack[ClusterLoaderOptions]
+    ) -> NewLoader[Batch]: ...
     @overload
-    def cluster_loader(self: Async, column: str, **options: Unpack[ClusterOutputOptions[Item]]) -> NewLoader[Item]: ...
+    def cluster_loader(
+        self: Async, column: str, **options: Unpack[ClusterOutputOptions[Item]]
+    ) -> NewLoader[Item]: ...
     @makes_loader
     def cluster_loader(self, column: str, **options: object) -> Call[BaseLoader]:
         """Cluster-GCN: the subgraphs induced on `batch_size` clusters at a time.
@@ -59,13 +67,41 @@ class SubgraphLoaders(Loaders):
         return self._loader("clusters", fields | which | {"ids": ids}, Selection(ids, len(ids)))
 
     @overload
-    def saint_loader(self: Sync, by: SaintSampler = "walk", *, budget: int, num_steps: int | None = None, **options: Unpack[SaintLoaderOptions]) -> Loader[Batch]: ...
+    def saint_loader(
+        self: Sync,
+        by: SaintSampler = "walk",
+        *,
+        budget: int,
+        num_steps: int | None = None,
+        **options: Unpack[SaintLoaderOptions],
+    ) -> Loader[Batch]: ...
     @overload
-    def saint_loader(self: Sync, by: SaintSampler = "walk", *, budget: int, num_steps: int | None = None, **options: Unpack[SaintOutputOptions[Item]]) -> Loader[Item]: ...
+    def saint_loader(
+        self: Sync,
+        by: SaintSampler = "walk",
+        *,
+        budget: int,
+        num_steps: int | None = None,
+        **options: Unpack[SaintOutputOptions[Item]],
+    ) -> Loader[Item]: ...
     @overload
-    def saint_loader(self: Async, by: SaintSampler = "walk", *, budget: int, num_steps: int | None = None, **options: Unpack[SaintLoaderOptions]) -> NewLoader[Batch]: ...
+    def saint_loader(
+        self: Async,
+        by: SaintSampler = "walk",
+        *,
+        budget: int,
+        num_steps: int | None = None,
+        **options: Unpack[SaintLoaderOptions],
+    ) -> NewLoader[Batch]: ...
     @overload
-    def saint_loader(self: Async, by: SaintSampler = "walk", *, budget: int, num_steps: int | None = None, **options: Unpack[SaintOutputOptions[Item]]) -> NewLoader[Item]: ...
+    def saint_loader(
+        self: Async,
+        by: SaintSampler = "walk",
+        *,
+        budget: int,
+        num_steps: int | None = None,
+        **options: Unpack[SaintOutputOptions[Item]],
+    ) -> NewLoader[Item]: ...
     @makes_loader
     def saint_loader(
         self,
@@ -95,7 +131,9 @@ class SubgraphLoaders(Loaders):
             nodes = self.info.nodes[split_edge_type(kind)[0]]
             num_steps = -(-(nodes.count - nodes.removed) // draws)
         yield from ()
-        return self._loader("saint", fields, Selection(np.arange(at_least("num_steps", num_steps, 0))))
+        return self._loader(
+            "saint", fields, Selection(np.arange(at_least("num_steps", num_steps, 0)))
+        )
 
     def _ask(
         self, method: str, fields: Message, cached: CachedRows, seeds: list[int]

@@ -28,7 +28,8 @@ class SaintOptions(ColumnOptions, total=False):
         ),
     ]
     coverage: Annotated[
-        int, Option("About how often each node is drawn to estimate the norms; 0 for none.", 50, Count)
+        int,
+        Option("About how often each node is drawn to estimate the norms; 0 for none.", 50, Count),
     ]
     edge_type: Annotated[EdgeType | None, Option("The edges, in a typed graph.", None, str)]
 

@@ -24,8 +24,8 @@ class IdSet(NamedTuple):
         low, high = sorted((self, other), key=lambda each: each.first)
         skipped = (high.first - low.first) // 8
         both = low.bits[skipped : skipped + len(high.bits)]
-        parts = low.bits[:skipped], both & high.bits[: len(both)]
-        return low.first + sum(int(np.count_nonzero(np.unpackbits(p[p > 0]))) for p in parts)
+        bits: HostArray = np.append(low.bits[:skipped], both & high.bits[: len(both)])
+        return low.first + int(np.count_nonzero(np.unpackbits(bits[bits > 0])))
 
     def meets(self, other: "IdSet") -> bool:
         return self._common(other) > 0
@@ -47,8 +47,7 @@ class IdSet(NamedTuple):
         return bits
 
     def _of(self, bits: HostArray, added: int) -> "IdSet":
-        full = int((is_open := bits != 255).argmax()) if len(bits) else 0
-        full = full if is_open.any() else len(bits)
+        full = int(is_open.argmax()) if (is_open := bits != 255).any() else len(bits)
         return IdSet(self.first + 8 * full, bits[full:].copy(), self.size + added)
 
     def with_ids(self, ids: HostArray) -> "IdSet":

@@ -31,9 +31,7 @@ MAX_FIRST_ROOM, MAX_ROOM_AT_ONCE = 1 << 14, 1 << 23  # Nodes: for one seed, and 
 
 
 @helper
-def place_of_node(
-    slots: Array, nodes: Array, mass: Array, s: Any, count: Any, node: Any
-) -> Any:
+def place_of_node(slots: Array, nodes: Array, mass: Array, s: Any, count: Any, node: Any) -> Any:
     """Among the nodes that a seed has reached: `count` if it is new."""
     size = i64(width_of(slots))
     slot = slot_of(node, size)
@@ -112,7 +110,9 @@ def push_mass(
                 before = mass[RECEIVED, u64(s), own]
                 after = before + share
                 mass[RECEIVED, u64(s), own] = after
-                enough = eps * (row_end(bounds, directory, node) - row_begin(bounds, directory, node))
+                enough = eps * (
+                    row_end(bounds, directory, node) - row_begin(bounds, directory, node)
+                )
                 pushed = mass[PUSHED, u64(s), own]
                 if (after - pushed >= enough) & (before - pushed < enough):
                     queue[s, tail % room] = own
@@ -167,7 +167,7 @@ class PageRank:
         received, places = (device.download(device.compute(each)) for each in best)
         flat = device.upload((starts[:, None] + np.maximum(places, 0)).reshape(-1))
         ids = device.download(take(device, nodes.reshape(-1), flat)).reshape(places.shape)
-        return state[:, STATUS] == FULL, np.where(places < 0, -1, ids), self._alpha * received
+        return state[:, STATUS] == FULL, np.where(received > 0, ids, -1), self._alpha * received
 
     def _push(self, seeds: HostArray, nodes: Array, mass: Array) -> HostArray:
         """Returns the seeds' states, once none is running."""

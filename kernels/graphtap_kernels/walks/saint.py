@@ -95,7 +95,9 @@ class Saint:
 
     def __post_init__(self) -> None:
         if self.edge_type.src != self.edge_type.dst:
-            raise InvalidInput(f"GraphSAINT needs edges within one node type, not {self.edge_type}.")
+            raise InvalidInput(
+                f"GraphSAINT needs edges within one node type, not {self.edge_type}."
+            )
 
     @property
     def _num_nodes(self) -> int:
@@ -182,7 +184,7 @@ class Saint:
             for own_nodes, own_edges, _ in _by_batch(trying.sample(seeds, True), kind.src):
                 nodes[own_nodes] += 1
                 edges[own_edges] += 1  # Once, though an undirected edge is listed twice.
-        graph.topology.index("kept counts", deque, (), MAX_KEPT_COUNTS).append(kept)
+        graph.topology.index("kept counts", deque[_Kept], (), MAX_KEPT_COUNTS).append(kept)
         return Counts(trials, nodes, edges)
 
     def norms(self, drawn: Sample, coverage: int) -> tuple[HostArray, HostArray]:

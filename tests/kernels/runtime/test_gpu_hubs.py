@@ -70,6 +70,9 @@ CASES |= {
     "segments": lambda graph: graph.segment_reduce("x", LEAVES, 0 * LEAVES, "sum"),
     "top-k": lambda graph: graph.readout("x", "topk", k=5),
     "softmax": lambda graph: graph.readout("x", "softmax").argmax(0),
+    "ppr": lambda graph: graph.ppr([0, 1], 3),
+    "propagate": lambda graph: star(graph.client).propagate("x", 1).take("x_1"),
+    "saint": lambda graph: next(iter(graph.saint_loader(budget=9999, coverage=1, random_seed=1))),
     "changes": _changed,
     "many types": _of_many_types,
 }

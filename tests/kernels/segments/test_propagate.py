@@ -82,7 +82,9 @@ def test_a_graph_of_many_slabs_that_does_not_fit_in_memory():
     (src, dst), count = skewed_edges(300_000, 1_500_000), 300_000
     x = np.random.default_rng(0).random((count, 8), np.float32)
     others = src != dst
-    matrix = scipy.sparse.csr_array((np.ones(others.sum()), (dst[others], src[others])), (count,) * 2)
+    matrix = scipy.sparse.csr_array(
+        (np.ones(others.sum()), (dst[others], src[others])), (count,) * 2
+    )
     matrix += scipy.sparse.eye_array(count)
     with servers.start(memory_bytes="1MiB", threads=2) as client:
         graph = create(client, src, dst, node_data={"x": x}).propagate("x", 1, "mean")

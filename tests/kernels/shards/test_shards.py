@@ -131,6 +131,20 @@ def test_shards_on_a_gpu_give_them_too(expected, tmp_path):
             assert_same(one, other)
 
 
+def test_shards_serve_the_subgraph_methods(two, cpu):
+    found = []
+    for client in (two, cpu):
+        graph = create(client, SRC, DST, node_data=NODE_DATA | {"part": TIMES[:NODES] % 5})
+        graph = graph.add_edges([1], [2]).view(exclude_edges=range(99)).propagate("pull", 2)
+        options = {"node_data": ["pull_2"], "return_e_id": True, "random_seed": 0}
+        loaders = [graph.saint_loader(by, budget=99, **options) for by in ("node", "edge", "walk")]
+        loaders.append(graph.cluster_loader("part", batch_size=2, **options))
+        found.append([graph.ppr(range(9), 5), *(b.to_dict() for own in loaders for b in own)])
+        with pytest.raises(graphtap.InvalidRequest, match="this view holds out"):
+            graph.view(exclude_edges=[100]).sample([0], [2], node_weight_attr="pull_1")
+    np.testing.assert_equal(*found)
+
+
 def test_shards_load_tables_and_export_them(two, cpu, tmp_path):
     graph = create(cpu, SRC, DST, node_data=NODE_DATA, edge_data=EDGE_DATA)
     sharded = two.load_graph(graph.name, graph.export(tmp_path / "one"))

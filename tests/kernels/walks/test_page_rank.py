@@ -54,7 +54,10 @@ def test_no_device_history_or_company_changes_a_bit(client, cpu):
     changed = create(client, src[:9000], dst[:9000], num_nodes=3000, undirected=True)
     changed = changed.add_edges(src[9000:], dst[9000:]).remove_edges(range(100))
     fresh = create(cpu, src[100:], dst[100:], num_nodes=3000, undirected=True)
-    alone = [np.concatenate(part) for part in zip(*(fresh.ppr([s], 9, eps=1e-3) for s in seeds), strict=True)]
+    alone = [
+        np.concatenate(part)
+        for part in zip(*(fresh.ppr([s], 9, eps=1e-3) for s in seeds), strict=True)
+    ]
     np.testing.assert_equal(changed.ppr(seeds, 9, eps=1e-3), alone)
 
 
@@ -68,7 +71,7 @@ def test_threads_change_no_bit_in_a_large_graph(cpu):
 
 def test_what_has_no_meaning_is_refused(cpu):
     graph = create(cpu, edges={("n", "to", "n"): ([0, 1], [1, 2]), ("m", "of", "n"): ([0], [1])})
-    graph, good = graph.remove_nodes(("n", [2])), {"seeds": [0], "k": 2, "edge_type": "to"}
+    graph, good = graph.remove_nodes([2], node_type="n"), {"seeds": [0], "k": 2, "edge_type": "to"}
     assert graph.ppr(**good)[0].tolist() == [[0, 1]]
     assert graph.ppr(**good | {"seeds": []})[0].shape == (0, 2)
     for options, cause in [

@@ -143,9 +143,7 @@ def test_ranks_divide_an_epoch_and_agree_on_the_norms(cpu, kind):
     for rank in range(2):  # Each has a graph of its own, as it might have a replica.
         options = {"rank": rank, "world_size": 2, "even": "none", "random_seed": 1}
         found += LOADERS[kind](_random_graph(cpu), **options)
-    inputs = [
-        sorted(i for b in each for i in b.input_id) for each in (found, LOADERS[kind](graph))
-    ]
+    inputs = [sorted(i for b in each for i in b.input_id) for each in (found, LOADERS[kind](graph))]
     assert inputs[0] == inputs[1]
     assert len({batch.n_id.tobytes() for batch in found}) == len(found)
     if kind != "clusters":
