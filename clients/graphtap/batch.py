@@ -6,9 +6,17 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic_core import to_json
 
+from graphtap.layers import (
+    NO_LAYERS,
+    LayerFormat,
+    Layering,
+    LayerMaker,
+    as_given,
+    parts_of,
+    scipy_csr,
+)
 from graphtap.layers import Block as Block
 from graphtap.layers import Index as Index
-from graphtap.layers import LayerFormat, Layering, LayerMaker, as_given, parts_of, scipy_csr
 from graphtap.padding import Padding
 from graphtap.protocol.arrays import AnyArray
 from graphtap.protocol.batches import PackedEdges, edge_types
@@ -51,6 +59,7 @@ class Batch:
     num_sampled_nodes: list[int]
     """The seeds, then the new nodes of each hop."""
     num_sampled_edges: list[int]
+    """Of each hop; with a `subgraph_type` that adds edges, one count for them all."""
     random_seed: int
     version: str
     """The version of the graph that it was drawn from."""
@@ -165,7 +174,8 @@ class Batch:
     def _layering(self) -> Layering:
         if "random_seed" not in vars(self):
             return "whole"
-        return "padded" if self._is_padded_to_totals else self._expand
+        is_cut = self._is_padded_to_totals and self._expand not in NO_LAYERS
+        return "padded" if is_cut else self._expand
 
     @overload
     def layers(self, format: Literal["edge_index"] | None = None) -> "list[Layer]": ...
@@ -194,13 +204,15 @@ class Batch:
     @property
     def blocks(self) -> "list[Layer]":
         """With `expand="all"`: its `layers()`, each of which was drawn afresh, as in DGL."""
-        if self._expand != "all":
+        if self._expand == "new":
             raise ValueError(
                 'Blocks need every node expanded at each hop: pass expand="all", or use layers().'
             )
         return self.layers("edge_index")
 
     def _padded(self, padding: Padding) -> "Batch":
+        if padding.is_by_hop and self._expand in NO_LAYERS:
+            raise InvalidRequest(NO_LAYERS[self._expand])
         state = padding.padded(self.to_dict())
         if self.node_types:
             for name in ("nodes", "edges"):

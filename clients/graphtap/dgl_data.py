@@ -5,7 +5,16 @@ from typing import Any
 import dgl
 import numpy as np
 
-from graphtap.layers import ORDINARY, Layering, Triple, TypedLayer, cut_layers, parts_of
+from graphtap.layers import (
+    ORDINARY,
+    SUBGRAPH_TYPES,
+    Layering,
+    Triple,
+    TypedLayer,
+    cut_layers,
+    parts_of,
+)
+from graphtap.padding import extended
 from graphtap.protocol.errors import InvalidRequest
 from graphtap.protocol.frames import Message
 from graphtap.seed_rows import by_seed_row
@@ -22,6 +31,7 @@ class _Converter:
             nodes, edges = {_UNTYPED[0]: nodes[ORDINARY[0]]}, {_UNTYPED: edges[ORDINARY]}
         self._nodes, self._edges = nodes, edges
         self._ids = {node_type: self._tensor(part["n_id"]) for node_type, part in nodes.items()}
+        self._seeds = {t: ids[: nodes[t]["num_sampled_nodes"][0]] for t, ids in self._ids.items()}
 
     def _tensor(self, rows: Any) -> Any:
         return self._move(as_tensor(rows))
@@ -66,6 +76,25 @@ class _Converter:
     def _of_inputs(self, *more: str) -> Message:
         return {n: self._top[n] for n in ("input_id", "is_padding", *more) if n in self._top}
 
+    def _of_seeds(self, part: Message) -> Message:
+        if "seed_index" not in part:
+            return {}
+        own = {n: rows for n, rows in part["seed_data"].items() if n not in part["node_data"]}
+        if twice := own.keys() & (inputs := by_seed_row(part, self._top)).keys():
+            raise InvalidRequest(f"DGL has one feature {min(twice)!r}, but the batch has two.")
+        return own | inputs
+
+    def _subgraph(self) -> Any:
+        """The seeds are its first nodes, and what only they have is padded."""
+        graph = self.graph()
+        for node_type, part in self._nodes.items():
+            frame, count = graph.nodes[node_type].data, len(part["n_id"])
+            self._put(frame, {"batch": part["batch"]} if "batch" in part else {})
+            self._put(
+                frame, {n: extended(n, own, count) for n, own in self._of_seeds(part).items()}
+            )
+        return graph
+
     def _block(self, layer: TypedLayer) -> Any:
         ends = {}
         for kind, own in layer.items():
@@ -96,28 +125,25 @@ class _Converter:
             self._put_nodes(first, node_type)
             self._put(last, {n: first[n][: counts[node_type][0]] for n in part["node_data"]})
             self._put(first, {"batch": part["batch"]} if "batch" in part else {})
-            if "seed_index" in part:
-                own = part["seed_data"]
-                self._put(last, {name: own[name] for name in own.keys() - part["node_data"].keys()})
-                self._put(last, by_seed_row(part, self._top))
+            self._put(last, self._of_seeds(part))
         for (_, relation, dst), part in self._edges.items():
             prefix = f"{relation}_neighbor_" if self._is_typed else "neighbor_"
             reduced = {prefix + name: rows for name, rows in part.get("neighbor_data", {}).items()}
             self._put(blocks[0].srcnodes[dst].data, reduced)
         return blocks
 
-    def _pair_graph(self, pairs: Any, columns: Message, block: Any) -> Any:
-        """Links between the last block's destinations."""
+    def _pair_graph(self, pairs: Any, columns: Message) -> Any:
+        """Links between the seeds."""
         kind = self._top["edge_type"] if self._is_typed else _UNTYPED
         pairs = self._tensor(np.ascontiguousarray(pairs))
         ends = dict.fromkeys(self._edges, tuple(pairs[:, :0])) | {kind: tuple(pairs)}
-        graph = dgl.heterograph(ends, {t: block.num_dst_nodes(t) for t in self._ids})
-        for node_type in self._ids:
-            graph.nodes[node_type].data[dgl.NID] = block.dstnodes[node_type].data[dgl.NID]
+        graph = dgl.heterograph(ends, {t: len(ids) for t, ids in self._seeds.items()})
+        for node_type, ids in self._seeds.items():
+            graph.nodes[node_type].data[dgl.NID] = ids
         self._put(graph.edges[kind].data, columns)
         return graph
 
-    def _pair_graphs(self, block: Any) -> list[Any]:
+    def _pair_graphs(self) -> list[Any]:
         top = self._top
         if "src_index" in top:
             sources, others = top["src_index"], top["dst_neg_index"]
@@ -128,21 +154,18 @@ class _Converter:
             pairs, count = top["edge_label_index"], top["num_positives"]
         labels: Message = {n: top[n] for n in ("edge_label", "edge_label_time") if n in top}
         positive = {name: rows[:count] for name, rows in labels.items()}
-        graphs = [
-            self._pair_graph(pairs[:, :count], positive | self._of_inputs("seed_time"), block)
-        ]
+        graphs = [self._pair_graph(pairs[:, :count], positive | self._of_inputs("seed_time"))]
         if pairs.shape[1] > count:
             negative = {name: rows[count:] for name, rows in labels.items()}
-            graphs.append(self._pair_graph(pairs[:, count:], negative, block))
+            graphs.append(self._pair_graph(pairs[:, count:], negative))
         return graphs
 
     def sampled(self, layering: Layering) -> tuple[Any, ...]:
-        blocks = self._blocks(layering)
+        blocks = self._subgraph() if layering in SUBGRAPH_TYPES else self._blocks(layering)
         inputs = self._ids if self._is_typed else self._ids[_UNTYPED[0]]
         if "edge_type" in self._top:
-            return inputs, *self._pair_graphs(blocks[-1]), blocks
-        outputs = {t: blocks[-1].dstnodes[t].data[dgl.NID] for t in self._ids}
-        return inputs, outputs if self._is_typed else outputs[_UNTYPED[0]], blocks
+            return inputs, *self._pair_graphs(), blocks
+        return inputs, self._seeds if self._is_typed else self._seeds[_UNTYPED[0]], blocks
 
 
 def to_dgl(top: Message, layering: Layering, device: Any = None) -> Any:

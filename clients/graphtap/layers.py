@@ -27,11 +27,16 @@ Rows = TypeVar("Rows")
 Convert = Callable[[Any, int, int], Any]  # Takes a layer's edges, `num_src` and `num_dst`.
 
 ORDINARY: Triple = ("node", "edge", "node")
+SUBGRAPH_TYPES = "bidirectional", "induced"  # Those that add edges.
 NO_LAYERS = {
     "whole": "An induced subgraph or a batch of members has no layers, since it was not drawn hop "
     "by hop. Give its whole edge_index to every layer of the model.",
     "padded": "Layers of a fixed shape need pad_to to give a size for each hop, as in "
     "pad_to=([33, 300, 2000], [320, 3000]). With totals alone, use the whole edge_index.",
+} | {
+    kind: f"subgraph_type={kind!r} adds edges that no hop drew, so it has no layers, nor a size "
+    "for each hop in pad_to. Give its whole edge_index to every layer of the model."
+    for kind in SUBGRAPH_TYPES
 }
 AS_SAMPLED = (
     "Layers are cut from the edges as they came, so change the edges of each layer instead."
@@ -102,6 +107,12 @@ def parts_of(fields: Message) -> tuple[dict[str, Message], dict[Triple, Message]
     if "nodes" not in fields:
         return {ORDINARY[0]: fields}, {ORDINARY: fields}
     return fields["nodes"], {split_edge_type(name): own for name, own in fields["edges"].items()}
+
+
+def layering_of(request: Message) -> Layering:
+    """Of the batches that a request to sample gives."""
+    kind = request.get("subgraph_type")
+    return str(kind if kind in SUBGRAPH_TYPES else request.get("expand", "new"))
 
 
 def check_format(format: object) -> None:

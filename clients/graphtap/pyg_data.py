@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from graphtap.layers import LayerFormat, Layering, parts_of
+from graphtap.layers import SUBGRAPH_TYPES, LayerFormat, Layering, parts_of
 from graphtap.protocol.arrays import AnyArray
 from graphtap.protocol.errors import InvalidRequest
 from graphtap.protocol.frames import Message
@@ -27,14 +27,18 @@ def _put(store: Any, fields: dict[str, Any], names: Any, prefix: str = "") -> No
             store[prefix + name] = as_tensor(value)
 
 
-def batch_vector(part: Mapping[str, Any], top: Mapping[str, Any]) -> AnyArray | None:
-    """PyG counts a negative's subgraph to the link that it goes with."""
+def batch_vector(
+    part: Mapping[str, Any], top: Mapping[str, Any], layering: Layering
+) -> AnyArray | None:
+    """PyG counts a negative's subgraph to the link that it goes with. It has no induced ones,
+    which SEAL pools one by one.
+    """
     owners, links = part.get("batch"), top.get("num_positives")
-    return owners % links if links and owners is not None else owners
+    return owners % links if links and owners is not None and layering != "induced" else owners
 
 
-def _put_nodes(store: Any, part: dict[str, Any], top: dict[str, Any]) -> None:
-    _put(store, part | {"batch": batch_vector(part, top)}, NODE_FIELDS)
+def _put_nodes(store: Any, part: dict[str, Any], top: dict[str, Any], layering: Layering) -> None:
+    _put(store, part | {"batch": batch_vector(part, top, layering)}, NODE_FIELDS)
     store.num_nodes = len(part["n_id"])
     if (keys := part.get("keys")) is not None:  # In PyG, `keys` is a method.
         _put(store, {"n_key": keys.tolist() if keys.dtype == object else keys}, ["n_key"])
@@ -61,13 +65,13 @@ def to_pyg(
     src = link = dst = data = LayeredHeteroData() if "nodes" in top else LayeredData()
     if "nodes" in top:
         for node_type, part in top["nodes"].items():
-            _put_nodes(data[node_type], part, top)
+            _put_nodes(data[node_type], part, top, layering)
         for edge_type, part in top["edges"].items():
             _put_edges(data[split_edge_type(edge_type)], part)
         if kind := top.get("edge_type"):
             src, link, dst = data[kind[0]], data[kind], data[kind[2]]
     else:
-        _put_nodes(data, top, top)
+        _put_nodes(data, top, top, layering)
         _put_edges(data, top)
     if "edge_type" in top or "ptr" in top:
         _put(link, top, [*LINK_FIELDS, "input_id", "is_padding"])
@@ -75,6 +79,8 @@ def to_pyg(
         _put(dst, top, ["dst_pos_index", "dst_neg_index", *["seed_time"] * (dst is not src)])
     elif not any("seed_index" in part for part in parts_of(top)[0].values()):
         _put(data, top, ["input_id", "is_padding"])
+    for store in data.edge_stores if layering in SUBGRAPH_TYPES else ():
+        del store["num_sampled_edges"]  # As in PyG, so that no model trims by it.
     columns = {kind: list(part["edge_data"]) for kind, part in parts_of(top)[1].items()}
     with moving_to(device) as move:
         if device is not None:

@@ -25,8 +25,10 @@ from graphtap_kernels.links.batches import LinkBatches, Targets, either_way
 from graphtap_kernels.links.views import with_reverses
 from graphtap_kernels.runtime.device import Device
 from graphtap_kernels.runtime.records import Pending
-from graphtap_kernels.sampling.assemble import SampledEdges, node_fields, seed_fields
+from graphtap_kernels.sampling.assemble import node_fields, seed_fields
+from graphtap_kernels.sampling.both_ways import edges_of
 from graphtap_kernels.sampling.hops import Sample, Seeds
+from graphtap_kernels.sampling.induced import MIN_SEARCHED
 from graphtap_kernels.sampling.labor import LONG_ROW
 from graphtap_kernels.sampling.plan import Fanouts, Plan
 from graphtap_kernels.sampling.temporal import TimeSpans
@@ -61,9 +63,12 @@ def _many_types(device: Device, id_dtype: type) -> None:
     ids = np.arange(NUM_NODES)
     for count in (2, MAX_FEW_TYPES + 1):
         edges = {EdgeType(NODE, str(i), NODE): (ids, np.roll(ids, i + 1)) for i in range(count)}
-        graph = build_graph(device, EdgeLists(edges, typed=True), np.dtype(id_dtype))
+        lists = EdgeLists(edges, edge_data={t: {"t": ids} for t in edges}, typed=True)
+        graph = build_graph(device, lists, np.dtype(id_dtype))
         reverses.pairs(graph)
         _sample(graph, 1)
+        _sample(graph, 1, across_types=True)
+        _sample_in_time(graph, across_types=True)
         _look_up_edges(graph, graph.schema.edge_types[0])
 
 
@@ -86,7 +91,7 @@ def further(device: Device, id_dtype: type = np.int32, floats: type = np.float32
     yield "sampling both ways", partial(_sample, graph, 1, direction="both")
     yield "disjoint sampling", partial(_sample, graph, 1, disjoint=True)
     yield "capped sampling", partial(_sample, graph, 1, max_nodes=1)
-    yield "subgraphs", partial(_sample, graph, NUM_NODES, induced=True)
+    yield "subgraphs", partial(_subgraphs, graph)
     yield "weighted sampling", partial(_sample, graph, 9, weight_attr="w", node_weight_attr="w")
     yield "LABOR", partial(_sample, _loops(graph, LONG_ROW), 1, strategy="labor")
     yield "temporal sampling", partial(_sample_in_time, graph)
@@ -113,15 +118,24 @@ def _sample(graph: Snapshot, num_seeds: int, **options: Any) -> None:
     drawing: Any = {name: options.pop(name, value) for name, value in defaults(DrawOptions).items()}
     plan = Plan(Fanouts((1, 1)), drawing, edge_ids=True, **options)
     sample = Sample(graph, plan, seeds, np.zeros(1, np.uint64))
-    edges = SampledEdges(sample)
+    edges = edges_of(sample)
     _finish(graph.device, node_fields(sample, NODE, []), seed_fields(sample, NODE, []))
     for ids in (edges.edge_index(), pending_ids(graph.device, edges.of_types(edges.ids, [0]))):
         _finish(graph.device, ids, ids._replace(dtype=np.dtype(np.int32)))
 
 
-def _sample_in_time(graph: Snapshot) -> None:
-    time = TimeSpans(graph, "t", np.zeros(1, np.int64), np.array([0, 1]), None)
-    _sample(graph, 1, time=time, disjoint=True, strategy="last")
+def _subgraphs(graph: Snapshot) -> None:
+    _sample(graph, NUM_NODES, induced=True)
+    _sample(graph, 2, subgraph_type="bidirectional")
+    _sample(graph, 2, subgraph_type="induced", disjoint=True)
+    _sample(_loops(graph, MIN_SEARCHED), 1, induced=True)
+
+
+def _sample_in_time(graph: Snapshot, **options: Any) -> None:
+    for follows_edges in (False, True):
+        spans = "t", np.full(1, NUM_NODES), np.array([0, 1]), None
+        time = TimeSpans(graph, *spans, follows_edges=follows_edges)
+        _sample(graph, 1, time=time, disjoint=True, strategy="last", **options)
 
 
 def _links(graph: Snapshot) -> None:
@@ -129,7 +143,8 @@ def _links(graph: Snapshot) -> None:
     held_out = {EDGE: splits.split_edges(graph, EDGE, [1], 0, None)[0][:1]}
     view = commit(graph, with_reverses(graph, held_out))
     targets = either_way(graph.device, Targets(EDGE, one, one, np.array([0, 1])), one)
-    _sample(view, 2, hidden=LinkBatches(view, targets, "binary", 1, one).hidden(False))
+    hidden = LinkBatches(view, targets, "binary", 1, one).hidden(False)
+    _sample(view, NUM_NODES, hidden=hidden, subgraph_type="induced")
 
 
 def _change(graph: Snapshot) -> None:

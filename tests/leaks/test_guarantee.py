@@ -32,9 +32,14 @@ SAMPLERS = [
     {"replace": True, "expand": "all"},
     {"weight_attr": "w"},
     {"disjoint": True, "max_nodes": 10**4},
+    {"subgraph_type": "induced", "across_types": True},
     {"pre_aggregate": ["x"]},
 ]
 UNTIMED, TIMED = [{"strategy": "labor"}], [{"strategy": "last"}, {"time_window": 4}]
+TIMED += [
+    {"time_from": "edge", "across_types": True, "strategy": "last"},
+    {"inclusive": True, "seed_time": NOW - 1, "subgraph_type": "induced"},
+]
 
 
 def calls(graph, shape, links):
@@ -43,11 +48,13 @@ def calls(graph, shape, links):
     (src, dst), links = rng.integers(0, shape.past_nodes, (2, 4)), links[:4]
     samplers = SAMPLERS + (TIMED if shape.times else UNTIMED)
     samplers += [{"direction": way} for way in ("out", "both") if kind[0] == kind[2]]
+    if not shape.typed or shape.reverse == "made":  # In other reverses an edge has no id.
+        samplers += [{"subgraph_type": "bidirectional"}]
     timed = {"time_attr": "t", "seed_time": NOW - np.arange(4) % 2} if shape.times else {}
-    later = {"seed_time": [NOW] * len(links)} if shape.times else {}
     columns = {"node_data": ["x"], "edge_data": ["w"], "return_e_id": True}
     for sampler in samplers:
         options = {"num_neighbors": [2, 3], "random_seed": shape.seed} | columns | timed | sampler
+        later = {"seed_time": [sampler.get("seed_time", NOW)] * len(links)} if shape.times else {}
         yield partial(graph.sample, (kind[2], dst), **options)
         for mode in ("binary", "triplet"):
             draw = partial(graph.sample_links, edge_type=kind, negatives=2, mode=mode, **options)

@@ -90,6 +90,17 @@ def test_subgraphs_and_members_come_as_graphs(cpu):
     assert columns["y"].tolist() == [8, 7]
 
 
+def test_an_induced_batch_has_a_graph_in_place_of_blocks(cpu):
+    graph, options = layered.ordinary(cpu), OPTIONS | {"subgraph_type": "induced", "disjoint": True}
+    ((inputs, outputs, subgraph),) = graph.loader(SEEDS, [2, 2], seed_data=["y"], **options)
+    assert_is_of_the_graph(subgraph)
+    assert outputs.tolist() == inputs[:4].tolist() == subgraph.ndata["y"][:4].tolist() == SEEDS
+    assert subgraph.ndata["batch"][:4].tolist() == [0, 1, 2, 3]
+    ((_, positive, subgraph),) = graph.link_loader(range(4), [2], **options)
+    assert_array_equal(ends(positive), [SRC[:4], DST[:4]])
+    assert_is_of_the_graph(subgraph)
+
+
 def test_aggregated_rows_and_tensors_reach_the_first_block(cpu):
     batch = layered.ordinary(cpu).sample(SEEDS, [2, 2], node_data=["x"], pre_aggregate=["x"])
     rows = batch.node_data["x"] = torch.from_numpy(batch.node_data["x"])

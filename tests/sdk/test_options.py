@@ -30,6 +30,7 @@ def test_openapi_describes_every_field_that_may_be_left_out(cpu):
 def test_a_request_has_the_declared_defaults():
     drawing = {"replace": False, "direction": "in", "expand": "new", "disjoint": False}
     drawing |= {"strategy": "uniform", "weight_attr": None, "node_weight_attr": None}
+    drawing |= {"across_types": False, "subgraph_type": "directional"}
     assert defaults(DrawOptions) == drawing | {"max_nodes": None}
     assert defaults(DrawOptions).items() <= vars(requests.Sample(num_neighbors=[1])).items()
 

@@ -18,7 +18,8 @@ from graphtap_kernels.runtime.device import index_dtype
 from graphtap_kernels.runtime.memory import reserve
 from graphtap_kernels.runtime.portable import Array, HostArray
 from graphtap_kernels.runtime.records import Pending
-from graphtap_kernels.sampling.assemble import SampledEdges, node_fields
+from graphtap_kernels.sampling.assemble import node_fields
+from graphtap_kernels.sampling.both_ways import edges_of
 from graphtap_kernels.sampling.hops import Sample
 from graphtap_server.http.operations import each_as_json
 
@@ -71,7 +72,7 @@ class BatchReply:
 
     def fill(self, drawn: Sample) -> None:
         self.nodes = {t: node_fields(drawn, t, self._node_data.get(t, ())) for t in drawn.keys}
-        self._edges = SampledEdges(drawn)
+        self._edges = edges_of(drawn)
         for node_type, fields in self.nodes.items() if self._request.return_keys else ():
             fields["keys"] = self._keys(node_type, fields["n_id"])
         for node_type, fields in self.nodes.items() if self._request.narrow_ids else ():

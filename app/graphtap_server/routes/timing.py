@@ -47,7 +47,10 @@ def seed_times_of(
 def time_spans_of(
     graph: Snapshot, request: requests.Sampling, when: HostArray | None, offsets: HostArray
 ) -> TimeSpans | None:
+    follows_edges = request.time_from == "edge"
     if request.time_attr is None or when is None:
+        if follows_edges or request.inclusive:
+            raise InvalidRequest("time_from and inclusive need time_attr.")
         return None
     given = request.time_window
     window = given.seconds if isinstance(given, requests.Duration) else given
@@ -55,4 +58,5 @@ def time_spans_of(
         span = np.array([min(window, times.HIGHEST)])
         times.check_unit(graph, request.time_attr, "time_window", span, window is not given)
     static = static_types(graph, request.time_attr, request.static)
-    return TimeSpans(graph, request.time_attr, when, offsets, window, static)
+    spans = request.time_attr, when, offsets, window
+    return TimeSpans(graph, *spans, static, request.inclusive, follows_edges)

@@ -10,6 +10,7 @@ from pydantic_core import to_json
 from graphtap.batch import Batch, Index
 from graphtap.graph.cached_rows import CachedRows
 from graphtap.graph.sampling import NOT_GIVEN, Sampling
+from graphtap.layers import NO_LAYERS, layering_of
 from graphtap.loader import (
     PREFETCH,
     AsyncLoader,
@@ -160,7 +161,11 @@ class Loaders(Sampling):
         own = {name: fields.pop(name) for name in OutputOptions.__annotations__ if name in fields}
         own.setdefault("prefetch", PREFETCH * len(self.client.urls))
         if own.get("output") == "pyg":
-            fields.setdefault("return_e_id", method != "members")
+            # As in PyG: an edge that is turned round may have no id in its new type.
+            has_ids = not (self.info.typed and fields.get("subgraph_type") == "bidirectional")
+            fields.setdefault("return_e_id", has_ids and method != "members")
+        if own.get("layers") and layering_of(fields) in NO_LAYERS:
+            raise InvalidRequest(NO_LAYERS[layering_of(fields)])
         checksum = zlib.crc32(b"".join(map(_content, numbers.values())))
         places = None if chosen.among is None else chosen.ids
         fetch = partial(self._fetch, method, fields, given, cached := CachedRows(shape[0]))

@@ -9,7 +9,9 @@ import numpy as np
 from graphtap.batch import Batch
 from graphtap.graph.cached_rows import CachedRows
 from graphtap.graph.handle import Handle
+from graphtap.homogeneous import as_homogeneous, check_homogeneous
 from graphtap.ingest import uploads
+from graphtap.layers import layering_of
 from graphtap.protocol import batches, inputs, text
 from graphtap.protocol.arrays import AnyArray
 from graphtap.protocol.calls import Call, LocalWork
@@ -130,6 +132,8 @@ class Sampling(Handle):
     ) -> Call[tuple[list[Batch], float]]:
         """Also how large they are, beside the size that the server advises."""
         servers, fields = self.client.servers, fields | {"packed": True}
+        if is_homogeneous := fields.pop("homogeneous", False):
+            check_homogeneous(fields, list(self.info.nodes))
         if "keys" in fields:
             fields["keys"] = text.to_message(fields["keys"])
         if servers.are_by_socket:
@@ -142,7 +146,9 @@ class Sampling(Handle):
             parts, size = yield from cached.batches(self, message, size, columns)
         else:
             parts = batches.split(message, size)
-        found = [Batch(one, fields.get("expand", "new")) for one in parts]
+        if is_homogeneous:
+            parts = yield LocalWork(partial(list, map(as_homogeneous, parts)))
+        found = [Batch(one, layering_of(fields)) for one in parts]
         for batch in found if "edge_type" in fields else ():
             batch.edge_type = split_edge_type(fields["edge_type"])
         return found, size / advice

@@ -70,6 +70,11 @@ class DrawOptions(TypedDict, total=False):
     weight_attr: Annotated[str | None, Option("An edge column to draw in proportion to.")]
     node_weight_attr: Annotated[str | None, Option("Likewise, a column of the neighbours.")]
     max_nodes: Annotated[int | None, Option("The most nodes in a batch.", None, Positive)]
+    across_types: Annotated[bool, Option("A node's edge types share each fan-out.", False)]
+    subgraph_type: Annotated[
+        Literal["directional", "bidirectional", "induced"],
+        Option("The edges drawn; those both ways; or all among the nodes.", "directional"),
+    ]
 
 
 class SamplingOptions(ColumnOptions, TimeOptions, DrawOptions, total=False):
@@ -81,6 +86,12 @@ class SamplingOptions(ColumnOptions, TimeOptions, DrawOptions, total=False):
             convert=inputs.as_window,
         ),
     ]
+    time_from: Annotated[
+        Literal["seed", "edge"],
+        Option("With `edge`, each hop looks before the edge that led to it.", "seed"),
+    ]
+    inclusive: Annotated[bool, Option("What ties with the seed's time is seen too.", False)]
+    homogeneous: bool  # All edge types in one `edge_index`, with the column `edge_type`.
     pre_aggregate: Annotated[
         Sequence[str] | Mapping[str, Reduction],
         Option("Node columns to reduce over the last hop.", {}, dict[str, Reduction], inputs.means),

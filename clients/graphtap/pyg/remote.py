@@ -87,6 +87,8 @@ class Sampler(pyg_sampler.BaseSampler):  # type: ignore[misc]
     def __init__(
         self, graph: Graph, num_neighbors: Fanouts, **options: Unpack[SamplerOptions]
     ) -> None:
+        if options.get("homogeneous"):
+            raise InvalidRequest("PyG's loaders take their types from the stores: no homogeneous.")
         self.graph, self._fanouts, self._options = graph, num_neighbors, options
 
     def _request(self, index: Any) -> dict[str, Any]:
@@ -132,7 +134,7 @@ def _output(batch: Batch, metadata: Any) -> Any:
         row=collect(edges, lambda part: part.edge_index[0]),
         col=collect(edges, lambda part: part.edge_index[1]),
         edge=collect(edges, lambda part: part.e_id),
-        batch=collect(nodes, lambda part: batch_vector(vars(part), vars(batch))),
+        batch=collect(nodes, lambda part: batch_vector(vars(part), vars(batch), batch._layering)),
         num_sampled_nodes=collect(nodes, lambda part: part.num_sampled_nodes),
         num_sampled_edges=collect(edges, lambda part: part.num_sampled_edges),
         metadata=metadata,

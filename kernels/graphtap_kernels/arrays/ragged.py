@@ -1,6 +1,7 @@
 """Ragged arrays: many batches in one array, so that one launch serves them all."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from graphtap_kernels.runtime.intrinsics import (
 from graphtap_kernels.runtime.offsets import next_run, number_rows
 from graphtap_kernels.runtime.portable import Array, HostArray, kernel
 from graphtap_kernels.runtime.records import Pending
+from graphtap_kernels.runtime.row_copy import copy_items
 
 PIECE_ITEMS = 1 << 22
 
@@ -23,6 +25,22 @@ def offsets_of(sizes: HostArray) -> HostArray:
     offsets = np.zeros(len(sizes) + 1, np.int64)
     np.add.accumulate(sizes, dtype=np.int64, out=offsets[1:])
     return offsets
+
+
+def total_of(device: Device, offsets: Array) -> int:
+    """The last of some offsets on the device. It waits for them."""
+    return int(device.download(offsets[len(offsets) - 1 :])[0])
+
+
+def joined(device: Device, parts: Sequence[Array], dtype: np.dtype[Any]) -> Array:
+    """Flat arrays of integers, end to end."""
+    if len(parts) == 1 and parts[0].dtype == dtype:
+        return parts[0]
+    out = rest = device.empty(sum(map(len, parts)), dtype)
+    for part in parts:
+        device.launch(copy_items, len(part), part, rest)
+        rest = rest[len(part) :]
+    return out
 
 
 def places_in(offsets: HostArray) -> HostArray:
@@ -92,6 +110,6 @@ def list_flagged(start: int, stop: int, ranks: Array, out: Array) -> None:
 def flagged(device: Device, flags: Array) -> tuple[Array, Array]:
     """The positions whose flag is 1, and for every position how many of those come before it."""
     ranks = device.prefix_sum(flags)
-    kept = device.empty(int(device.read(ranks, np.array([len(flags)]))[0]), np.int64)
+    kept = device.empty(total_of(device, ranks), np.int64)
     device.launch(list_flagged, len(flags), ranks, kept)
     return kept, ranks

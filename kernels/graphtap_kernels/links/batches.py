@@ -9,6 +9,7 @@ from graphtap_kernels.arrays.ragged import offsets_of, places_in
 from graphtap_kernels.graph import reverses
 from graphtap_kernels.graph.schema import ID_BITS, EdgeType
 from graphtap_kernels.graph.snapshot import Snapshot
+from graphtap_kernels.graph.times import as_stored
 from graphtap_kernels.links.negatives import ANY, Wanted, negatives
 from graphtap_kernels.runtime import stopping
 from graphtap_kernels.runtime.device import Device
@@ -172,8 +173,9 @@ class LinkBatches:
         for edge_type in reverses.family(graph, targets.edge_type):
             by_time = all(graph.has(t, targets.time_column) for t in (edge_type, targets.edge_type))
             moments = targets.own_times
-            if moments is None and graph.schema.leads_to_own_links(edge_type):
-                moments = targets.times
+            if moments is None and time and time.shows_ties(graph, edge_type):
+                assert targets.times is not None
+                moments = as_stored(graph, time.column, targets.times)
             if by_time and moments is None:
                 continue  # At its own time a link is not yet visible.
             found = self._pairs_in(edge_type, direction)
@@ -184,7 +186,7 @@ class LinkBatches:
             others, times = np.concatenate([each.src for each in found], dtype=np.int64), None
             if by_time and time and moments is not None:
                 own = np.concatenate([moments[each.links] for each in found])
-                times = keys_of(graph, time.column, edge_type, own, others)
+                times = keys_of(graph, time.clock, edge_type, own, others)
             result[edge_type] = Hidden.of(graph.device, len(batches), batch, keys, others, times)
         return result
 

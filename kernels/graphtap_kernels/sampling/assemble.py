@@ -53,15 +53,18 @@ class SampledEdges:
 
     def __init__(self, sample: Sample) -> None:
         self._sample, self._device = sample, sample.device
-        shape = sample.batches, len(sample.graph.schema.edges), sample.plan.kept_hops
-        self.counts = np.zeros(shape, np.int64)
+        hops = 1 if sample.plan.induces else sample.plan.kept_hops
+        counts = np.zeros((sample.batches, len(sample.graph.schema.edges), hops), np.int64)
         self._drawn = [draw.sizes for draw in sample.draws]
         for draw, sizes in zip(sample.draws, self._drawn, strict=True):
-            self.counts[:, draw.group.columns, draw.frontier.hop] = sizes
-        self.sizes = np.add.reduce(self.counts, 2)
-        offsets = offsets_of(self.sizes.ravel())
-        self._starts, self.total = offsets[:-1].reshape(shape[:2]), offsets.item(-1)
+            counts[:, draw.group.columns, draw.frontier.hop] = sizes
+        self._lay_out(counts)
         self.ids: Array = self._ids() if sample.plan.edge_ids else None
+
+    def _lay_out(self, counts: HostArray) -> None:
+        self.counts, self.sizes = counts, np.add.reduce(counts, 2)
+        offsets = offsets_of(self.sizes.ravel())
+        self._starts, self.total = offsets[:-1].reshape(self.sizes.shape), offsets.item(-1)
 
     def _destinations(self, width: int) -> Iterator[tuple[Draw, HostArray]]:
         """Where each draw's segments go, if each batch's part of each type is `width` rows."""

@@ -31,21 +31,26 @@ class Frontier:
     first_position: HostArray  # [batches]: where in its batch's nodes each batch's rows start
     random_seeds: Array
     hop: int
+    limits: Array | None = None  # With `time_from="edge"`: the time that each row looks before.
     offsets: HostArray = field(init=False)  # `batches` on the host, once it is settled
 
     def settle(self, offsets: HostArray) -> None:
         self.offsets, rows = offsets, offsets.item(-1)
         if rows < len(self.keys):
-            self.keys, self.streams = self.keys[:rows], self.streams[:rows]
+            vars(self).update(self._by_row(lambda each: each[:rows]))
+
+    def _by_row(self, change: Callable[[Array], Array]) -> dict[str, Array]:
+        arrays = {"keys": self.keys, "streams": self.streams, "limits": self.limits}
+        return {name: change(each) for name, each in arrays.items() if each is not None}
 
     def part(self, rows: HostArray) -> "Frontier":
         """Some rows, in rising order, of a frontier on the host."""
         batches = np.searchsorted(rows, self.batches)
-        return replace(self, keys=self.keys[rows], streams=self.streams[rows], batches=batches)
+        return replace(self, batches=batches, **self._by_row(lambda each: each[rows]))
 
     def moved(self, move: Callable[[Array], Array]) -> "Frontier":
-        names = "keys", "streams", "batches", "random_seeds"
-        return replace(self, **{name: move(getattr(self, name)) for name in names})
+        batches, random_seeds = move(self.batches), move(self.random_seeds)
+        return replace(self, batches=batches, random_seeds=random_seeds, **self._by_row(move))
 
 
 @kernel

@@ -10,14 +10,14 @@ from typing import NamedTuple
 import numpy as np
 
 from graphtap_kernels.arrays.gather import take
-from graphtap_kernels.arrays.ragged import offsets_of, subtract_items
+from graphtap_kernels.arrays.ragged import offsets_of, subtract_items, total_of
 from graphtap_kernels.graph.adjacency import Adjacency, as_shifts
 from graphtap_kernels.graph.row_indexes import Lazy
 from graphtap_kernels.runtime.device import Device
 from graphtap_kernels.runtime.intrinsics import first_row, i64, row_step, u64
 from graphtap_kernels.runtime.offsets import first_above, first_in_order, next_run, segment_of
 from graphtap_kernels.runtime.portable import Array, HostArray, kernel
-from graphtap_kernels.sampling.rows import Rows
+from graphtap_kernels.sampling.rows import EdgeBudget, Rows
 
 MAX_SORTED_AT_ONCE = 1 << 20
 
@@ -90,12 +90,23 @@ class Holes:
         device.launch(subtract_items, len(counts), rows.degrees, counts, self.visible)
         self.offsets = device.prefix_sum(counts)
 
-    def step_over(self, rows: Rows, count: int, offsets: Array, picks: Array) -> None:
-        """Turn picks among the visible entries into entries. There are `count` holes."""
+    def _listed(self, rows: Rows, count: int) -> tuple[Array, Array]:
+        """Offsets by row, and the `count` holes, which rise in each."""
         device, holes = rows.device, self.offsets[: len(rows.begins) + 1]
         found = device.empty(count, rows.begins.dtype)
         device.launch(find_holes, len(rows.begins), *self._arguments, holes, found, cost=30)
-        found = take(device, found, device.sort_rows(holes, found))
+        return holes, take(device, found, device.sort_rows(holes, found))
+
+    def flag_others(self, rows: Rows, whose: Array, entries: Array, budget: EdgeBudget) -> Array:
+        """For some entries, each with its row: whether it is no hole."""
+        budget.check(count := total_of(rows.device, self.offsets))
+        flags, holes = rows.device.empty(len(entries), np.int8), self._listed(rows, count)
+        rows.device.launch(flag_unhidden, len(flags), *holes, whose, entries, flags, cost=2)
+        return flags
+
+    def step_over(self, rows: Rows, count: int, offsets: Array, picks: Array) -> None:
+        """Turn picks among the visible entries into entries. There are `count` holes."""
+        device, (holes, found) = rows.device, self._listed(rows, count)
         device.launch(close_up_holes, count, holes, found)
         device.launch(step_over_holes, len(picks), holes, found, offsets, picks)
 
@@ -154,6 +165,18 @@ def find_holes(
                 pair += 1
         if not len(places):
             out[row] = count
+
+
+@kernel
+def flag_unhidden(
+    start: int, stop: int, places: Array, holes: Array, rows: Array, entries: Array, flags: Array
+) -> None:
+    for i in range(start + first_row(), stop, row_step()):
+        end = places[u64(rows[i] + 1)]
+        at = first_above(holes, places[u64(rows[i])], end, entries[i] - 1)
+        flags[i] = 1
+        if at < end and holes[u64(at)] == entries[i]:
+            flags[i] = 0
 
 
 @kernel

@@ -8,12 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from graphtap.protocol.options import DrawOptions, defaults
+from graphtap_kernels.graph import reverses
 from graphtap_kernels.graph.adjacency import MAX_FEW_TYPES
 from graphtap_kernels.graph.schema import EdgeType, Schema, by_type
 from graphtap_kernels.graph.snapshot import Snapshot
 from graphtap_kernels.runtime.errors import InvalidInput
 from graphtap_kernels.runtime.portable import Array, HostArray
 from graphtap_kernels.sampling.hiding import Hidden
+from graphtap_kernels.sampling.node_sets import Among
+from graphtap_kernels.sampling.rows import ALL
 from graphtap_kernels.sampling.temporal import TimeSpans
 
 
@@ -54,6 +57,7 @@ class Group(NamedTuple):
     is_timed: bool
     are_own_links: bool
     hidden: EdgeType | None  # A type with hidden edges is a group of its own.
+    is_shared: bool  # Its fan-out is for all the edges into a node, in whichever groups.
     numbers: HostArray
     sources: frozenset[str]
     columns: slice | HostArray  # Picks `numbers` from an axis. A slice is far the quicker.
@@ -66,12 +70,23 @@ def _group_of(schema: Schema, traits: tuple[Any, ...], edge_types: list[EdgeType
     return Group._make([*traits, np.array(numbers), frozenset(t.src for t in edge_types), columns])
 
 
+def way_back(graph: Snapshot, edge_type: EdgeType) -> EdgeType | None:
+    """The type that an edge is of when it runs back: its reverse, or else its own if it can be."""
+    schema = graph.schema
+    others = [t for t, via in reverses.family(graph, edge_type).items() if via == edge_type != t]
+    found = [t for t in others if schema.origin(t) == schema.origin(edge_type)]
+    own = [edge_type] * (edge_type.src == edge_type.dst)
+    found += own + others if schema.edges[edge_type].undirected else others + own
+    return found[0] if found else None
+
+
 @dataclass(slots=True)
 class Plan:
     fanouts: Fanouts
     options: DrawOptions = field(default_factory=lambda: defaults(DrawOptions))
     edge_ids: bool = False
     induced: bool = False  # One hop, to nothing but the seeds.
+    among: Among | None = None  # The loop sets it for the pass that finds induced edges.
     time: TimeSpans | None = None
     hidden: dict[EdgeType, Hidden] = field(default_factory=dict)
     pre_aggregate: bool = False  # The last hop's edges are drawn, but its nodes are not added.
@@ -86,14 +101,23 @@ class Plan:
     def kept_hops(self) -> int:
         return self.hops - self.pre_aggregate
 
+    @property
+    def induces(self) -> bool:
+        return self.induced or self.options["subgraph_type"] == "induced"
+
+    @property
+    def grows_trees(self) -> bool:
+        return bool(self.time and self.time.follows_edges)
+
     def moved(self, move: Callable[[Array], Array]) -> "Plan":
         hidden = {edge_type: each.moved(move) for edge_type, each in self.hidden.items()}
-        return replace(self, time=self.time and self.time.moved(move), hidden=hidden)
+        time, among = self.time and self.time.moved(move), self.among and self.among.moved(move)
+        return replace(self, time=time, among=among, hidden=hidden)
 
     def groups(self, graph: Snapshot, seed_types: Sequence[str]) -> list[list[Group]]:
-        """For each hop. The plan is checked first."""
-        time = self.time and (self.time.column, self.time.static)
-        flags = self.induced, self.pre_aggregate, tuple(self.hidden), tuple(seed_types)
+        """For each hop, and last for any induced edges. The plan is checked first."""
+        time = self.time and (self.time.clock, self.time.static, self.time.follows_edges)
+        flags = self.induced, self.pre_aggregate, self.edge_ids, *self.hidden, tuple(seed_types)
         key = "groups", self.fanouts, *self.options.items(), time, flags
         return graph.schema.remember(key, self._group, graph, seed_types)
 
@@ -101,24 +125,43 @@ class Plan:
         fanouts = dict.fromkeys(graph.schema.edges, self.fanouts.rest) | dict(self.fanouts.named)
         self._check(graph, seed_types, fanouts)
         by_hop, reached = [], set(seed_types)
-        for hop in range(self.hops):
+        for hop in range(0 if self.induced else self.hops):
             by_hop.append(
                 {t: own[hop] for t, own in fanouts.items() if own[hop] and t.dst in reached}
             )
             kept = reached if self.options["expand"] == "all" else set()
             reached = kept | {t.src for t in by_hop[-1]}
+        drawn = {t: None for own in by_hop for t in own}
+        inner = self._induced_types(fanouts, {*seed_types, *(t.src for t in drawn)})
         if self.time:
-            self.time.check(graph, {t: None for drawn in by_hop for t in drawn})
-        return [self._group_hop(graph, hop, drawn) for hop, drawn in enumerate(by_hop)]
+            self.time.check(graph, drawn | inner)
+        if self.options["subgraph_type"] == "bidirectional":
+            self._check_ways_back(graph, list(drawn))
+        # Only seeds have a target edge, and few hops come back to them.
+        comes_back = self.options["expand"] == "all" or self.grows_trees
+        groups = [self._group_hop(graph, own, comes_back or not h) for h, own in enumerate(by_hop)]
+        return groups + [self._group_hop(graph, inner, True, is_induced=True)] * self.induces
 
-    def _group_hop(self, graph: Snapshot, hop: int, fanouts: dict[EdgeType, int]) -> list[Group]:
+    def _induced_types(
+        self, fanouts: dict[EdgeType, tuple[int, ...]], reached: set[str]
+    ) -> dict[EdgeType, int]:
+        """Zeros leave a type out here too, unless there is nothing but zeros."""
+        wanted = [t for t, own in fanouts.items() if any(own)]
+        if not (wanted or self.induced):
+            wanted = [t for t in fanouts if self.options["direction"] == "in" or t.src == t.dst]
+        return {t: ALL for t in wanted if self.induces and reached.issuperset(t[::2])}
+
+    def _group_hop(
+        self,
+        graph: Snapshot,
+        fanouts: dict[EdgeType, int],
+        has_seeds: bool,
+        is_induced: bool = False,
+    ) -> list[Group]:
         schema, options, alike = graph.schema, self.options, defaultdict(list)
-        # Only seeds have a target edge, and only `expand="all"` comes back to them.
-        is_seen_again = hop == 0 or options["expand"] == "all"
+        shared = self._shared(graph, fanouts) if options["across_types"] else set()
         for t, fanout in fanouts.items():
-            weighted = graph.has(t, options["weight_attr"]) or graph.has(
-                t.src, options["node_weight_attr"]
-            )
+            weighted = self._weighs(graph, t) and not is_induced
             timed = bool(self.time and self.time.governs(graph, t))
             read: list[Any] = [(t, options["weight_attr"]), (t.src, options["node_weight_attr"])]
             for owner, name in read + [
@@ -126,15 +169,60 @@ class Plan:
             ]:
                 if name and graph.has(owner, name):
                     graph.number_column(owner, name)  # A shard has no other kind to look at.
-            hidden = t if is_seen_again and t in self.hidden else None
-            alike[
-                t.dst, fanout, weighted, timed, timed and schema.leads_to_own_links(t), hidden
-            ].append(t)
+            is_early = bool(timed and self.time and self.time.clock.is_early(graph, t))
+            hidden = t if has_seeds and t in self.hidden else None
+            traits = t.dst, fanout, weighted, timed, is_early, hidden, t.dst in shared
+            alike[traits, is_induced and t.src].append(t)
         return [  # A few types are drawn one by one, which is quicker than sorting their rows.
             _group_of(schema, traits, own)
-            for traits, types in alike.items()
+            for (traits, _), types in alike.items()
             for own in ([types] if len(types) > MAX_FEW_TYPES else [[t] for t in types])
         ]
+
+    def _weighs(self, graph: Snapshot, edge_type: EdgeType) -> bool:
+        on_edges, on_nodes = self.options["weight_attr"], self.options["node_weight_attr"]
+        return graph.has(edge_type, on_edges) or graph.has(edge_type.src, on_nodes)
+
+    def _shared(self, graph: Snapshot, fanouts: dict[EdgeType, int]) -> set[str]:
+        """The node types where several edge types compete for one fan-out."""
+        first: dict[str, EdgeType] = {}
+        time, shared = self.time if self.options["strategy"] == "last" else None, set()
+        for t, fanout in fanouts.items():
+            other, fault = first.setdefault(t.dst, t), None
+            if fanout != fanouts[other]:
+                fault = f"their fan-outs are {fanouts[other]} and {fanout}"
+            elif fanout == ALL or other == t:
+                continue
+            elif self._weighs(graph, t) != self._weighs(graph, other):
+                fault = "only one of them has weights"
+            elif time and time.governs(graph, t) != time.governs(graph, other):
+                fault = "only one of them has times for strategy='last' to go by"
+            if fault:
+                raise InvalidInput(
+                    f"With across_types, {other} and {t} share a fan-out, but {fault}. A fan-out "
+                    "of 0 leaves a type out."
+                )
+            shared.add(t.dst)
+        return shared
+
+    def _check_ways_back(self, graph: Snapshot, drawn: list[EdgeType]) -> None:
+        schema, option = graph.schema, "subgraph_type='bidirectional'"
+        if any(map(schema.leads_to_own_links, self.hidden)):
+            raise InvalidInput(
+                f"{option} cannot hide links that are a foreign key: an edge that is turned round "
+                "would show a negative's own key. Use 'induced'."
+            )
+        for edge_type in drawn:
+            if not (back := way_back(graph, edge_type)):
+                raise InvalidInput(
+                    f"{option} has no type for the edges of {edge_type} to run back in. Create "
+                    "the graph with add_reverse=True, or give that type a fan-out of 0."
+                )
+            if self.edge_ids and schema.origin(back) != schema.origin(edge_type):
+                raise InvalidInput(
+                    f"With {option}, edges of {edge_type} run back in {back}, where they have no "
+                    "id or row. Leave out return_e_id and edge_data, or use add_reverse=True."
+                )
 
     def _check(
         self, graph: Snapshot, seed_types: Sequence[str], fanouts: dict[EdgeType, tuple[int, ...]]
@@ -158,6 +246,14 @@ class Plan:
                 f"No edge type leads into {' or '.join(seed_types)}, so the seeds can have no "
                 "neighbours. Create the graph with add_reverse=True."
             )
+        if (added := self.options["subgraph_type"]) != "directional":
+            if self.pre_aggregate:
+                raise InvalidInput(f"subgraph_type={added!r} has no last hop for pre_aggregate.")
+            if self.grows_trees:
+                raise InvalidInput(
+                    f"subgraph_type={added!r} has no meaning with time_from='edge': its further "
+                    "edges would show a node what came after the edge that led to it."
+                )
         if self.kept_hops < 0:
             raise InvalidInput("pre_aggregate needs at least one hop.")
         for kind, name in weights.items():

@@ -1,5 +1,6 @@
 """The edges that each node of a frontier may draw from, and the edges that it drew."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from graphtap_kernels.arrays.gather import take
@@ -42,6 +43,9 @@ class Picks(NamedTuple):
     edge_ids: Array | None
     segments: Array  # [segments + 1]: the offsets that cut the rows
     places: Array  # Each row's place in the frontier; empty for one type, whose rows are the same.
+    limits: Array | None = (
+        None  # With `time_from="edge"`: the time that each neighbour looks before.
+    )
 
 
 class EdgeBudget(NamedTuple):
@@ -59,6 +63,9 @@ class EdgeBudget(NamedTuple):
 
     def less(self, edges: int) -> "EdgeBudget":
         return EdgeBudget(self.edges - edges, self.limit)
+
+    def after(self, drawn: Iterable[Picks | None]) -> "EdgeBudget":
+        return self.less(sum(len(picks.neighbors) for picks in drawn if picks))
 
 
 @kernel

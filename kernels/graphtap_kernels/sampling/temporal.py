@@ -1,8 +1,9 @@
-"""Time narrows a row: an edge is visible only strictly before its seed's time, at every hop."""
+"""Time narrows a row: an edge is visible only if its key lies below the row's limit."""
 
 import copy
 from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from graphtap_kernels.graph.adjacency import Adjacency
 from graphtap_kernels.graph.row_indexes import derived
 from graphtap_kernels.graph.schema import ID_BITS, EdgeType
 from graphtap_kernels.graph.snapshot import Snapshot
+from graphtap_kernels.runtime.device import Device
 from graphtap_kernels.runtime.errors import InvalidInput
 from graphtap_kernels.runtime.intrinsics import first_row, row_step, u64
 from graphtap_kernels.runtime.offsets import padded_segment_of
@@ -38,13 +40,25 @@ def static_types(graph: Snapshot, column: str, names: Sequence[str]) -> frozense
     return schema.remember(("static", column, *names), collect)
 
 
+class Clock(NamedTuple):
+    """How edges get their keys."""
+
+    column: str
+    is_inclusive: bool = False
+
+    def is_early(self, graph: Snapshot, edge_type: EdgeType) -> bool:
+        """A row's own links count as just before it, unless all that ties with it is visible."""
+        return graph.schema.leads_to_own_links(edge_type) and not self.is_inclusive
+
+
 def keys_of(
-    graph: Snapshot, column: str, edge_type: EdgeType, own: HostArray | None, neighbors: HostArray
+    graph: Snapshot, clock: Clock, edge_type: EdgeType, own: HostArray | None, neighbors: HostArray
 ) -> HostArray:
     """Edges count from the later of their `own` times and their neighbours'."""
+    column = clock.column
     found, as_floats = [], times.are_floats(graph, column)
-    if own is not None:  # A row's own links count as just before it.
-        found.append(times.keys(own, as_floats) - graph.schema.leads_to_own_links(edge_type))
+    if own is not None:
+        found.append(times.keys(own, as_floats) - clock.is_early(graph, edge_type))
     if graph.has(edge_type.src, column):
         found.append(times.keys(times.of(graph, edge_type.src, column, neighbors), as_floats))
     return reduce(np.maximum, found)
@@ -55,17 +69,17 @@ def columns_of(graph: Snapshot, node_type: str, direction: Direction, name: str)
 
 
 def by_time(
-    graph: Snapshot, adjacency: Adjacency, direction: Direction, name: str, columns: EntryColumns
+    graph: Snapshot, adjacency: Adjacency, direction: Direction, clock: Clock, columns: EntryColumns
 ) -> Adjacency:
     """Each row from early to late, with its `times`. It serves every type that has any."""
-    device, edge_types = graph.device, graph.schema.edge_types
+    device, edge_types, name = graph.device, graph.schema.edge_types, clock.column
 
     def of_entries(number: int, neighbors: Array, edge_ids: Array) -> Array:
         edge_type, keys = edge_types[number], np.empty(len(neighbors), np.int64)
         for piece in pieces(len(keys)):
             others, ids = (device.download(each[piece]) for each in (neighbors, edge_ids))
             own = times.of(graph, edge_type, name, ids) if graph.has(edge_type, name) else None
-            keys[piece] = keys_of(graph, name, edge_type, own, others)
+            keys[piece] = keys_of(graph, clock, edge_type, own, others)
         return device.upload(keys)
 
     def derive(rows: Adjacency) -> Adjacency:
@@ -77,8 +91,19 @@ def by_time(
             "times"
         )
 
-    key = "by time", columns.key, times.are_floats(graph, name), direction == "in"
+    has_keys = graph.schema.remember(
+        "foreign keys", any, (each.foreign_key for each in graph.schema.edges.values())
+    )
+    shifts = has_keys and not clock.is_inclusive
+    key = "by time", columns.key, times.are_floats(graph, name), direction == "in", shifts
     return derived(adjacency, key, derive, columns.lineages, order="times")
+
+
+def _keys_past(moments: HostArray, as_floats: bool) -> HostArray:
+    """A stored time is at or before one of these exactly when its key is lower."""
+    if moments.dtype.kind != "f":
+        moments = np.maximum(moments, -times.HIGHEST)
+    return np.asarray(1 - np.maximum(times.keys(-moments, as_floats), 1 - times.HIGHEST))
 
 
 class TimeSpans:
@@ -92,10 +117,14 @@ class TimeSpans:
         offsets: HostArray,
         window: float | None,
         static: frozenset[EdgeType] = frozenset(),
+        inclusive: bool = False,
+        follows_edges: bool = False,  # Each hop looks before the edge that led to it.
     ) -> None:
+        self.clock, self.follows_edges = Clock(column, inclusive), follows_edges
         self.column, self.offsets, self.static = column, graph.device.upload(offsets), static
         self.as_floats = times.are_floats(graph, column)
-        ends = times.keys(times.as_stored(graph, column, seed_times), self.as_floats)
+        to_keys = _keys_past if inclusive else times.keys
+        ends = to_keys(times.as_stored(graph, column, seed_times), self.as_floats)
         self.ends = graph.device.upload(ends)
         self.starts = None
         if window is not None:
@@ -112,6 +141,10 @@ class TimeSpans:
         """Whether an edge type has times: its own, or its neighbours'."""
         return graph.has(edge_type, self.column) or graph.has(edge_type.src, self.column)
 
+    def shows_ties(self, graph: Snapshot, edge_type: EdgeType) -> bool:
+        """Whether an edge of a seed's own moment is visible."""
+        return self.clock.is_inclusive or graph.schema.leads_to_own_links(edge_type)
+
     def check(self, graph: Snapshot, drawn_from: Iterable[EdgeType]) -> None:
         def is_dated(edge_type: EdgeType) -> bool:
             """Its neighbours' times do not stand in for those that its reverse has."""
@@ -126,17 +159,25 @@ class TimeSpans:
                 f"0; or if they never change, pass static={names}."
             )
 
+    def of_owners(
+        self, device: Device, keys: Array, batches: Array, bounds: Array, earlier: bool = False
+    ) -> Array:
+        """For each key, its owner's item of `starts` or of `ends`."""
+        found = device.empty(len(keys), np.int64)
+        device.launch(owners_values, len(keys), keys, batches, self.offsets, bounds, earlier, found)
+        return found
+
     def narrow(self, rows: Rows, are_own_links: bool) -> Rows:
         device, count, frontier = rows.device, len(rows.begins), rows.frontier
         entry_times = rows.adjacency.rows.arrays["times"]
 
-        def first_from(bounds: Array, earlier: bool = False) -> Array:
-            targets, owners = device.empty(count, np.int64), (frontier.keys, frontier.batches)
-            device.launch(owners_values, count, *owners, self.offsets, bounds, earlier, targets)
+        def first_from(targets: Array) -> Array:
             return search_rows(device, entry_times, targets, rows.begins, rows.degrees)
 
-        begins = rows.begins if self.starts is None else first_from(self.starts, are_own_links)
-        ends = first_from(self.ends)
+        begins, limits, owners = rows.begins, frontier.limits, (frontier.keys, frontier.batches)
+        if self.starts is not None:
+            begins = first_from(self.of_owners(device, *owners, self.starts, are_own_links))
+        ends = first_from(self.of_owners(device, *owners, self.ends) if limits is None else limits)
         device.launch(subtract_items, count, ends, begins, ends)
         return rows._replace(begins=begins, degrees=ends)
 

@@ -143,10 +143,6 @@ class RemoteTopology(Topology):
                 places[node_type] = self._shards.route(
                     self.cuts[node_type], frontier.keys & ID_MASK
                 )
-                if plan.induced:  # Any of the nodes may be a neighbour.
-                    places[node_type] = dict.fromkeys(
-                        places[node_type], np.arange(len(frontier.keys))
-                    )
                 for shard, own in places[node_type].items():
                     shares.setdefault(shard, {})[node_type] = frontier.part(own)
         messages = [
@@ -183,11 +179,12 @@ def _join(host: Device, frontier: Frontier, shares: list[tuple[HostArray, Picks]
         starts[own] += (before + picks.row_offsets[:-1]) * (drawn > 0)
         before += len(picks.neighbors)
     offsets = host.prefix_sum(counts)
-    neighbors, edge_ids = (
+    by_entry = ((picks.neighbors, picks.edge_ids, picks.limits) for _, picks in shares)
+    neighbors, edge_ids, limits = (
         None if pieces[0] is None else pack(host, np.concatenate(pieces), starts, offsets, before)
-        for pieces in zip(*((picks.neighbors, picks.edge_ids) for _, picks in shares), strict=True)
+        for pieces in zip(*by_entry, strict=True)
     )
-    return Picks(offsets, offsets[segments], neighbors, edge_ids, segments, places)
+    return Picks(offsets, offsets[segments], neighbors, edge_ids, segments, places, limits)
 
 
 class RemoteColumn(Column):

@@ -24,6 +24,9 @@ SAMPLERS = {
     "temporal": TIMED,
     "last": {"strategy": "last", **TIMED},
     "weighted in time": {"weight_attr": "w", **TIMED},
+    "induced": {"subgraph_type": "induced"},
+    "bidirectional": {"subgraph_type": "bidirectional"},
+    "time from edges": {"time_from": "edge", **TIMED},
     "pre_aggregate": {"pre_aggregate": ["x"]},
 }
 
@@ -49,9 +52,11 @@ def _changed(graph):
     return graph.sample([0], [10], random_seed=1)
 
 
-def _of_many_types(graph):
+def _of_many_types(graph, fanout=-1, **options):
     edges = {("leaf", f"r{i}", "hub"): (LEAVES, 0 * LEAVES) for i in range(MAX_FEW_TYPES + 1)}
-    return create(graph.client, edges=edges).sample(("hub", [0]), [-1], random_seed=1)
+    return create(graph.client, edges=edges).sample(
+        ("hub", [0]), [fanout], random_seed=1, **options
+    )
 
 
 CASES = {f"{name}, 10": _sample(10, options) for name, options in SAMPLERS.items()}
@@ -75,6 +80,7 @@ CASES |= {
     "saint": lambda graph: next(iter(graph.saint_loader(budget=9999, coverage=1, random_seed=1))),
     "changes": _changed,
     "many types": _of_many_types,
+    "across types": lambda graph: _of_many_types(graph, 10, across_types=True, strategy="labor"),
 }
 
 

@@ -15,6 +15,7 @@ from support.digests import RECORDED, digests, uploads
 from support.graphs import create, skewed_edges
 from support.oracle import assert_same
 from support.servers import eventually
+from support.typed_worlds import world
 
 pytest.importorskip("ray", reason="shards need the ray extra")
 NODES, EDGES = 600, 9000
@@ -32,6 +33,9 @@ OPTIONS = [
     {"weight_attr": "w", "node_weight_attr": "pull", "direction": "both"},
     {"strategy": "labor"},
     {"time_attr": "born"},
+    {"subgraph_type": "induced", "disjoint": True},
+    {"subgraph_type": "bidirectional"},
+    {"time_attr": "t", "seed_time": TIMES[:60], "time_from": "edge", "inclusive": True},
     {"time_attr": "t", "seed_time": TIMES[:60], "time_window": 400, "strategy": "last"},
     {"time_attr": "t", "seed_time": TIMES[:60], "weight_attr": "w"},
 ]
@@ -42,6 +46,7 @@ LINK_OPTIONS = [
     {"negatives": 1, "time_attr": "t", "seed_time": 1000, "filtered": True},
     {"negatives": 1, "time_attr": "born", "seed_time": 800, "mode": "triplet"},
     {"negatives": 1, "strategy": "labor"},
+    {"negatives": 1, "subgraph_type": "induced"},
 ]
 
 
@@ -76,6 +81,11 @@ def results(client):
     found += typed.loader(("a", range(40)), [3, 3], **common)
     found += typed.loader(("b", None), {"to": [9, 0], "*": [2, 2]}, weight_attr="w", **common)
     found += typed.link_loader(links, [2, 2], edge_type="own", negatives=1, **common)
+    found += typed.loader(("a", range(40)), [3, 3], across_types=True, **common)
+    many = world(client, "many types").graph
+    for each in ({"subgraph_type": "induced"}, {"time_from": "edge", "weight_attr": "w"}):
+        each |= {"edge_type": "r0", "time_attr": "t", "across_types": True, "random_seed": 0}
+        found += many.link_loader(None, [3, 3], batch_size=20, return_e_id=True, **each)
     mirrored = create(client, edges={("a", "to", "b"): (SRC, DST), ("b", "fro", "a"): (DST, SRC)})
     found += mirrored.link_loader(links, [-1], edge_type="to", negatives=1, random_seed=0)
     keyed = create(

@@ -82,6 +82,11 @@ def random_options(rng):
         {"max_nodes": int(rng.integers(3, 20))},
         {"time_attr": "t"},
         {"time_attr": "t", "strategy": "last", "time_window": pick(rng, 30, 20.5)},
+        {"time_attr": "t", "time_from": "edge", "inclusive": True},
+        {
+            "subgraph_type": pick(rng, "induced", "bidirectional"),
+            "disjoint": pick(rng, True, False),
+        },
     )
     for extra in (
         {"node_data": ["x", "y"]},
@@ -89,6 +94,7 @@ def random_options(rng):
         {"return_e_id": True},
         {"return_keys": True},
         {"packed": True},
+        {"across_types": True},
         {"dtype": pick(rng, "float16", "bfloat16")},
         {"pre_aggregate": {"z": "mean"}} if options["num_neighbors"] else {},
     ):
