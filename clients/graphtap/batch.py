@@ -81,7 +81,7 @@ class Batch:
     is_padding: NDArray[np.bool_]
     """From a loader: for each seed as given, whether it only evens out the ranks."""
     edge_type: tuple[str, str, str]
-    """In a link batch: the links' type."""
+    """In a batch of links of one type: that type."""
     truncated: bool = False
     """With `max_nodes`: whether a node was turned away."""
     neighbor_data: dict[str, AnyArray]
@@ -95,10 +95,16 @@ class Batch:
     edge_label: AnyArray
     """For each of those, its label or 1, and 0 for a negative."""
     edge_label_time: AnyArray
+    edge_label_type: Index
+    """With links of many types: for each of those, or each triplet, its place in `edge_types`."""
     src_index: Index
     """In triplet mode, with `dst_pos_index` and `dst_neg_index`: rows of `n_id`."""
     dst_pos_index: Index
     dst_neg_index: Index
+    shared_neg_index: Index
+    """With `shared_negatives`, in place of `dst_neg_index`: [n] rows of `n_id`, for all links."""
+    shared_neg_mask: NDArray[np.bool_]
+    """[links, n]: whether each of those is a negative of each link."""
     ptr: Index
     """From `members`: the offsets that cut `n_id` into members."""
     member_data: dict[str, AnyArray]

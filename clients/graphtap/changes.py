@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from typing_extensions import TypeVar
 
 from graphtap.ingest import uploads
-from graphtap.protocol import inputs, times
+from graphtap.protocol import inputs
 from graphtap.protocol.errors import InvalidRequest
 from graphtap.protocol.frames import Message
 from graphtap.protocol.inputs import Columns, EdgeType
@@ -174,13 +174,7 @@ class Changes(Generic[Handle]):
 
         If an `edge_type` or a `node_type` is named, only those expire.
         """
-        when = inputs.as_values("before", before)
-        if not hasattr(before, "detach") and times.as_numpy(before).dtype.kind == "m":
-            raise InvalidRequest(
-                "before is a duration, but it must be a time, such as datetime.now(UTC) minus "
-                "that. For a column of durations, give seconds."
-            )
-        when = when if inputs.numbers_in(when).ndim else inputs.rows_of(when, None)
+        when = inputs.as_moment("before", before)
         self._add(
             "expire", before=when, time_attr=time_attr, edge_type=edge_type, node_type=node_type
         )

@@ -15,6 +15,7 @@ from graphtap.layers import (
     parts_of,
 )
 from graphtap.padding import extended
+from graphtap.protocol.batches import has_links
 from graphtap.protocol.errors import InvalidRequest
 from graphtap.protocol.frames import Message
 from graphtap.seed_rows import by_seed_row
@@ -132,38 +133,57 @@ class _Converter:
             self._put(blocks[0].srcnodes[dst].data, reduced)
         return blocks
 
-    def _pair_graph(self, pairs: Any, columns: Message) -> Any:
+    def _pair_graph(self, pairs: Any, types: Any, columns: Message) -> Any:
         """Links between the seeds."""
-        kind = self._top["edge_type"] if self._is_typed else _UNTYPED
-        pairs = self._tensor(np.ascontiguousarray(pairs))
-        ends = dict.fromkeys(self._edges, tuple(pairs[:, :0])) | {kind: tuple(pairs)}
+        chosen: dict[Triple, Any]
+        if not self._is_typed:
+            chosen, columns = {_UNTYPED: slice(None)}, columns | {"edge_label_type": types}
+        elif types is None:
+            chosen = {self._top["edge_type"]: slice(None)}
+        else:
+            kinds = list(self._edges)
+            chosen = {kinds[number]: types == number for number in np.unique(types).tolist()}
+        ends = dict.fromkeys(self._edges, tuple(self._tensor(np.empty((2, 0), np.int64))))
+        for kind, own in chosen.items():
+            ends[kind] = tuple(self._tensor(np.ascontiguousarray(pairs[:, own])))
         graph = dgl.heterograph(ends, {t: len(ids) for t, ids in self._seeds.items()})
         for node_type, ids in self._seeds.items():
             graph.nodes[node_type].data[dgl.NID] = ids
-        self._put(graph.edges[kind].data, columns)
+        for kind, own in chosen.items():
+            parts = {name: rows[own] for name, rows in columns.items() if rows is not None}
+            self._put(graph.edges[kind].data, parts)
         return graph
 
     def _pair_graphs(self) -> list[Any]:
-        top = self._top
+        top, types = self._top, self._top.get("edge_label_type")
         if "src_index" in top:
-            sources, others = top["src_index"], top["dst_neg_index"]
-            count = len(sources)
-            sources = np.append(sources, sources.repeat(others.size // max(count, 1)))
-            pairs = np.stack([sources, np.append(top["dst_pos_index"], others)])
+            count = len(top["src_index"])
+            if "shared_neg_index" in top:
+                links, members = np.nonzero(top["shared_neg_mask"])
+                others = top["shared_neg_index"][members]
+            else:
+                others = top["dst_neg_index"]
+                links = np.arange(count).repeat(others.size // max(count, 1))
+            links = np.append(np.arange(count), links)
+            pairs = np.stack([top["src_index"][links], np.append(top["dst_pos_index"], others)])
+            types = None if types is None else types[links]
         else:
             pairs, count = top["edge_label_index"], top["num_positives"]
         labels: Message = {n: top[n] for n in ("edge_label", "edge_label_time") if n in top}
-        positive = {name: rows[:count] for name, rows in labels.items()}
-        graphs = [self._pair_graph(pairs[:, :count], positive | self._of_inputs("seed_time"))]
-        if pairs.shape[1] > count:
-            negative = {name: rows[count:] for name, rows in labels.items()}
-            graphs.append(self._pair_graph(pairs[:, count:], negative))
+
+        def graph_of(own: slice, more: Message) -> Any:
+            columns = {name: rows[own] for name, rows in labels.items()} | more
+            return self._pair_graph(pairs[:, own], None if types is None else types[own], columns)
+
+        graphs = [graph_of(slice(count), self._of_inputs("seed_time"))]
+        if pairs.shape[1] > count or "shared_neg_index" in top:
+            graphs.append(graph_of(slice(count, None), {}))
         return graphs
 
     def sampled(self, layering: Layering) -> tuple[Any, ...]:
         blocks = self._subgraph() if layering in SUBGRAPH_TYPES else self._blocks(layering)
         inputs = self._ids if self._is_typed else self._ids[_UNTYPED[0]]
-        if "edge_type" in self._top:
+        if has_links(self._top):
             return inputs, *self._pair_graphs(), blocks
         return inputs, self._seeds if self._is_typed else self._seeds[_UNTYPED[0]], blocks
 

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from graphtap.layers import ORDINARY, Index, Triple, parts_of
+from graphtap.protocol.batches import has_links
 from graphtap.protocol.errors import InvalidRequest, TooLarge
 from graphtap.protocol.frames import Message
 from graphtap.protocol.inputs import ByType, some_of, type_name
@@ -118,7 +119,7 @@ class Padding:
         if "ptr" in fields and self.is_by_hop:
             raise InvalidRequest("Members have no hops: give pad_to two totals.")
         node_runs, edge_runs = self._runs(nodes, edges, inputs, "nodes" in fields)
-        owners = self._pad_links(fields, node_runs, inputs) if "edge_type" in fields else None
+        owners = self._pad_links(fields, node_runs, inputs) if has_links(fields) else None
         for name in fields.keys() & PER_INPUT:
             fields[name] = extended(name, fields[name], inputs)
         for node_type, part in nodes.items():
@@ -168,12 +169,9 @@ class Padding:
 
     def _pad_links(self, fields: Message, runs: dict[str, _Runs], inputs: int) -> Index | None:
         """Returns where each link and negative went, if they are the subgraphs' owners."""
-        kind = fields["edge_type"] if "nodes" in fields else ORDINARY
-        src, dst = runs[kind[0]], runs[kind[2]]
+        ends = _LinkEnds(fields, runs)
         if "edge_label_index" not in fields:
-            for name, nodes in (("src_index", src), ("dst_pos_index", dst), ("dst_neg_index", dst)):
-                links = _Runs([len(fields[name])], [inputs])
-                fields[name] = links.spread(nodes.moved(fields[name]), nodes.lasts[0])
+            _pad_triplets(fields, ends, _Runs([len(fields["src_index"])], [inputs]))
             return None
         # Link i's negatives stay at i plus multiples of `num_positives`.
         pairs, positives = fields["edge_label_index"], max(fields["num_positives"], 1)
@@ -186,15 +184,48 @@ class Padding:
             ],
             [min(total - start, inputs) for start in starts],
         )
-        ends = zip((src, dst), pairs, strict=True)
-        fields["edge_label_index"] = np.stack(
-            [links.spread(nodes.moved(rows), nodes.lasts[0]) for nodes, rows in ends]
-        )
+        fields["edge_label_index"] = np.stack([ends.padded(links, i, pairs[i]) for i in range(2)])
+        fields |= ends.padded_types(links)
         for name in fields.keys() & {"edge_label", "edge_label_time"}:
             fields[name] = links.spread(fields[name])
         is_padding = np.resize(extended("is_padding", fields["is_padding"], inputs), total)
         fields |= {"num_positives": inputs, "edge_label_mask": links.mask & ~is_padding}
         return np.flatnonzero(links.mask)
+
+
+class _LinkEnds:
+    """Where the ends of links go. Among many types, a padding link has the first link's."""
+
+    def __init__(self, fields: Message, runs: dict[str, _Runs]) -> None:
+        self._runs, self._types = runs, fields.get("edge_label_type")
+        if self._types is None or "nodes" not in fields:
+            kinds = [fields["edge_type"] if "nodes" in fields else ORDINARY]
+            self._ends = np.array(kinds)[:, ::2]
+        else:
+            self._ends = np.array(list(parts_of(fields)[1]))[self._types, ::2]
+
+    def first(self, side: int) -> _Runs:
+        return self._runs[self._ends[0, side]]
+
+    def padded(self, links: _Runs, side: int, rows: Index) -> Any:
+        moved = np.empty_like(rows)
+        for node_type, nodes in self._runs.items():
+            own = np.broadcast_to(self._ends[:, side] == node_type, len(rows))
+            moved[own] = nodes.moved(rows[own])
+        return links.spread(moved, self.first(side).lasts[0])
+
+    def padded_types(self, links: _Runs) -> Message:
+        types = self._types
+        return {} if types is None else {"edge_label_type": links.spread(types, types[0])}
+
+
+def _pad_triplets(fields: Message, ends: _LinkEnds, links: _Runs) -> None:
+    for name in fields.keys() & {"src_index", "dst_pos_index", "dst_neg_index"}:
+        fields[name] = ends.padded(links, int(name != "src_index"), fields[name])
+    fields |= ends.padded_types(links)
+    if "shared_neg_index" in fields:
+        fields["shared_neg_index"] = ends.first(1).moved(fields["shared_neg_index"])
+        fields["shared_neg_mask"] = links.spread(fields["shared_neg_mask"])
 
 
 def _pad_inputs(part: Message, nodes: _Runs, is_padding: Any) -> None:

@@ -5,6 +5,7 @@ from typing import Any
 
 from graphtap.layers import SUBGRAPH_TYPES, LayerFormat, Layering, parts_of
 from graphtap.protocol.arrays import AnyArray
+from graphtap.protocol.batches import has_links
 from graphtap.protocol.errors import InvalidRequest
 from graphtap.protocol.frames import Message
 from graphtap.protocol.inputs import split_edge_type
@@ -73,10 +74,11 @@ def to_pyg(
     else:
         _put_nodes(data, top, top, layering)
         _put_edges(data, top)
-    if "edge_type" in top or "ptr" in top:
-        _put(link, top, [*LINK_FIELDS, "input_id", "is_padding"])
+    if has_links(top) or "ptr" in top:
+        _put(link, top, [*LINK_FIELDS, "edge_label_type", "input_id", "is_padding"])
         _put(src, top, ["src_index", "seed_time"])
         _put(dst, top, ["dst_pos_index", "dst_neg_index", *["seed_time"] * (dst is not src)])
+        _put(dst, top, ["shared_neg_index", "shared_neg_mask"])
     elif not any("seed_index" in part for part in parts_of(top)[0].values()):
         _put(data, top, ["input_id", "is_padding"])
     for store in data.edge_stores if layering in SUBGRAPH_TYPES else ():

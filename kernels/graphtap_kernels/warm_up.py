@@ -21,7 +21,9 @@ from graphtap_kernels.graph.columns import LocalColumn
 from graphtap_kernels.graph.schema import EDGE, NODE, EdgeType
 from graphtap_kernels.graph.snapshot import Snapshot, commit
 from graphtap_kernels.links import splits
-from graphtap_kernels.links.batches import LinkBatches, Targets, either_way
+from graphtap_kernels.links.batches import LinkBatches, NegativePlan
+from graphtap_kernels.links.link_types import LinkTypes
+from graphtap_kernels.links.targets import Targets
 from graphtap_kernels.links.views import with_reverses
 from graphtap_kernels.runtime.device import Device
 from graphtap_kernels.runtime.records import Pending
@@ -70,6 +72,7 @@ def _many_types(device: Device, id_dtype: type) -> None:
         _sample(graph, 1, across_types=True)
         _sample_in_time(graph, across_types=True)
         _look_up_edges(graph, graph.schema.edge_types[0])
+        _sample_links(graph)
 
 
 def essential(device: Device, id_dtype: type = np.int32) -> Steps:
@@ -139,12 +142,21 @@ def _sample_in_time(graph: Snapshot, **options: Any) -> None:
 
 
 def _links(graph: Snapshot) -> None:
-    one = np.ones(1, np.int64)
     held_out = {EDGE: splits.split_edges(graph, EDGE, [1], 0, None)[0][:1]}
-    view = commit(graph, with_reverses(graph, held_out))
-    targets = either_way(graph.device, Targets(EDGE, one, one, np.array([0, 1])), one)
-    hidden = LinkBatches(view, targets, "binary", 1, one).hidden(False)
-    _sample(view, NUM_NODES, hidden=hidden, subgraph_type="induced")
+    _sample_links(commit(graph, with_reverses(graph, held_out)))
+    ends = np.arange(NUM_NODES) % 2, np.arange(NUM_NODES) % 3
+    lists = EdgeLists({EDGE: ends}, {NODE: NUM_NODES}, undirected=True)
+    _sample_links(build_graph(graph.device, lists, graph.schema.id_dtype))
+
+
+def _sample_links(graph: Snapshot) -> None:
+    """One of each type."""
+    types, seed = LinkTypes.of(graph.schema, "*"), np.ones(1, np.uint64)
+    ends = np.ones(len(types.numbers), np.int64)
+    targets = Targets(types, types.numbers, ends, ends, np.array([0, len(ends)]), are_edges=True)
+    for plan in (NegativePlan(amount=1), NegativePlan(shared=2)):
+        hidden = LinkBatches.of(graph, targets, plan, seed).hidden(False)
+        _sample(graph, NUM_NODES, hidden=hidden, subgraph_type="induced")
 
 
 def _change(graph: Snapshot) -> None:

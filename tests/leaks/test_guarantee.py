@@ -42,6 +42,23 @@ TIMED += [
 ]
 
 
+def link_calls(graph, shape, pairs, links, columns):
+    """With a say in the negatives, and with links of many types."""
+    kind, timed = shape.target, {"time_attr": "t", "seed_time": NOW} if shape.times else {}
+    options = {"num_neighbors": [2, 3], "random_seed": shape.seed} | columns | timed
+    choices = {"negative_weight_attr": "pull"}, {"negative_candidates": range(1, shape.nodes)}
+    for choice, mode in zip([*choices, {}], ["binary", "triplet", "triplet"], strict=True):
+        draw = partial(graph.sample_links, edge_type=kind, mode=mode, **options, **choice)
+        yield partial(draw, links, negatives=2)
+        yield partial(draw, pairs=pairs, shared_negatives=5)
+        yield partial(
+            graph.negatives, pairs[0], 5, edge_type=kind, random_seed=0, **timed, **choice
+        )
+    if shape.typed:
+        by_type = {kind: links, "other": [0, 1] if shape.times in ("", "edges") else []}
+        yield partial(graph.sample_links, by_type, negatives=2, **options)
+
+
 def calls(graph, shape, links):
     """Every way of drawing from a graph that has to keep its secrets."""
     kind, rng = shape.target, np.random.default_rng(shape.seed)
@@ -66,10 +83,11 @@ def calls(graph, shape, links):
     if shape.times in ("edges", "both"):
         yield partial(draw, links, seed_time=None)
     yield partial(graph.negatives, src, 20, edge_type=kind, random_seed=0, **timed)
+    yield from link_calls(graph, shape, (src, dst), links, columns)
     if shape.secret == "held out":
         walks = {"metapath": [kind], "random_seed": 0, "length": 3 if kind[0] == kind[2] else 1}
         yield partial(graph.sample_links, None, [2], edge_type=kind, negatives=1, random_seed=0)
-        yield partial(graph.subgraph, (kind[0], range(5)), **columns)
+        yield partial(graph.subgraph, (kind[0], range(min(shape.nodes, 5))), **columns)
         yield partial(graph.random_walk, src, weight_attr="w", return_e_id=True, **walks)
         yield partial(graph.top_neighbors, src, 3, **walks)
         yield partial(graph.split_edges, [0.5, 0.5], edge_type=kind, random_seed=0)
@@ -140,6 +158,21 @@ def check(client, shape, make=create):
 @given(shapes)
 def test_secrets_change_no_batch(cpu, shape):
     check(cpu, shape)
+
+
+@settings(max_examples=12)
+@given(shapes.filter(lambda shape: shape.secret == "future"))
+def test_a_view_of_the_past_keeps_the_future_from_calls_that_name_no_time(cpu, shape):
+    results = []
+    for variant in range(2):
+        arguments, links, _ = world(shape, variant)
+        past = create(cpu, **arguments).view(before=NOW, time_attr="t")
+        untimed = shape._replace(secret="held out", times="", nodes=shape.past_nodes)
+        results.append([outcome(call) for call in calls(past, untimed, links)])
+        if shape.times == "edges":  # Later nodes stay in a view, and these would list them.
+            results[-1] += map(outcome, subgraph_methods(past, untimed))
+        cpu.delete_graph(past.name)
+    np.testing.assert_equal(*results)
 
 
 @settings(max_examples=25)

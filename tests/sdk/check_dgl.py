@@ -78,6 +78,22 @@ def test_links_come_as_graphs_on_the_last_blocks_destinations(cpu, mode, negativ
         assert_array_equal(ends(negative[0], kind)[0], sources.repeat(2))
 
 
+@pytest.mark.parametrize("mode", ["binary", "triplet"])
+def test_links_of_many_types_and_their_shared_negatives(cpu, mode):
+    edges = {("a", f"r{i}", "a"): (np.roll(SRC, i), DST) for i in range(3)}
+    graph, options = create(cpu, edges=edges), {"mode": mode, "shared_negatives": 5}
+    links, options = {"r2": [0, 1], "r0": [3]}, options | {"random_seed": 0}
+    _, positive, negative, _ = graph.sample_links(links, [2], **options).to_dgl()
+    plain = graph.sample_links(links, [2], **options | {"mode": "binary"})
+    pairs, types = plain["a"].n_id[plain.edge_label_index[:, 3:]], plain.edge_label_type[3:]
+    for number, relation in enumerate(["r0", "r1", "r2"]):
+        own = links.get(relation, [])
+        assert_array_equal(ends(positive, relation), [np.roll(SRC, number)[own], DST[own]])
+        assert_array_equal(ends(negative, relation), pairs[:, types == number])
+    joined = graph.sample_links(links, [2], homogeneous=True, **options).to_dgl()[1]
+    assert joined.edata["edge_label_type"].tolist() == [2, 2, 0]
+
+
 def test_subgraphs_and_members_come_as_graphs(cpu):
     subgraph = layered.ordinary(cpu).subgraph(range(30, -1, -1), **COLUMNS).to_dgl()
     assert_is_of_the_graph(subgraph)

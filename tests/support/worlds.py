@@ -62,7 +62,7 @@ def world(shape, variant):
             options["reverse_of"] |= {"back": "r"} if shape.reverse == "declared" else {}
     options["undirected"] = shape.undirected and (src == dst or shape.reverse == "made")
 
-    node_data = {}
+    node_data, has_births = {}, shape.times in ("nodes", "both")
     for node_type in dict.fromkeys([src, dst]):
         x, born = same.random((shape.nodes, 2)), same.integers(0, 2, shape.nodes)
         later = slice(shape.past_nodes, None)
@@ -72,7 +72,8 @@ def world(shape, variant):
                 own.random(x[later].shape),
                 own.integers(NOW, NOW + 3, len(x[later])),
             )
-        node_data[node_type] = {"x": x} | ({"t": born} if shape.times in ("nodes", "both") else {})
+        node_data[node_type] = {"x": x, "pull": x[:, 0] if has_births else np.arange(shape.nodes)}
+        node_data[node_type] |= {"t": born} if has_births else {}
     edge_data = {
         kind: {"w": table[:, 3]} | ({"t": table[:, 2]} if shape.times in ("edges", "both") else {})
         for kind, table in tables.items()

@@ -10,17 +10,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from graphtap.protocol.errors import Conflict, InvalidRequest, ViewGone
-from graphtap.protocol.requests import OnGraph
+from graphtap.protocol.requests import Before, OnGraph
 from graphtap.protocol.schema import ArrayPlace, Column, GraphInfo, TypeSchema
+from graphtap.protocol.times import DATES
 from graphtap_kernels.arrays.checks import check_ids
 from graphtap_kernels.graph import parts, reverses
 from graphtap_kernels.graph.indexes import Use, Uses
 from graphtap_kernels.graph.schema import MEMBERS, Owner, by_type
-from graphtap_kernels.graph.snapshot import RecentViews, Snapshot, commit
+from graphtap_kernels.graph.snapshot import RecentViews, Snapshot, TimeLimit
 from graphtap_kernels.graph.topology import digest_of
-from graphtap_kernels.links.views import with_reverses
+from graphtap_kernels.links.time_limits import earliest, time_limit
+from graphtap_kernels.links.views import make_view
 from graphtap_server.catalog.history import Commit
-from graphtap_server.catalog.manifest import Manifest
+from graphtap_server.catalog.manifest import Manifest, digest
 
 log = logging.getLogger("graphtap")
 
@@ -151,19 +153,28 @@ class Served:
     def snapshot_for(self, request: OnGraph) -> tuple[str | None, Snapshot]:
         """The graph, or the view that the request names or describes, with that view's name."""
         name, schema = request.view, self.graph.schema
-        if request.exclude_edges is None:
+        if not request.describes_view:
             if name is None:
                 return None, self.graph
             if not (view := self._views.get(name)):
-                raise ViewGone(f"The view {name!r} is not kept here. Send its exclude_edges.")
+                raise ViewGone(
+                    f"The view {name!r} is not kept here. Send its exclude_edges and before."
+                )
         elif name is None:
-            given = by_type(request.exclude_edges, schema.edge_type).items()
+            given = by_type(request.exclude_edges or {}, schema.edge_type).items()
             ids = {t: check_ids("exclude_edges", own, schema.count(t), "edges") for t, own in given}
-            view = self._views.get(name := digest_of(ids))
-            view = view or commit(self.graph, with_reverses(self.graph, ids))
+            limits = earliest(_limit_of(self.graph, each) for each in request.before or ())
+            name = digest([digest_of(ids), limits]) if limits else digest_of(ids)
+            view = self._views.get(name) or make_view(self.graph, ids, limits)
         else:
             raise InvalidRequest("Make a view from the whole graph, with all the edges to exclude.")
         return name, self._views.keep(name, view)
+
+
+def _limit_of(graph: Snapshot, given: Before) -> TimeLimit:
+    are_dates = isinstance(given.time, dict)
+    when = given.time[DATES] if are_dates else np.asarray(given.time)
+    return time_limit(graph, given.time_attr, when, are_dates, given.static)
 
 
 def _names_in(graph: Snapshot) -> set[Owner]:

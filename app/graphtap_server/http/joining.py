@@ -27,6 +27,11 @@ def _form(value: Any) -> Hashable:
     return None if value is None else (value.dtype, value.shape[1:])
 
 
+def _content(array: HostArray) -> Any:
+    """Of an option that came in a frame."""
+    return array.dtype.name, array.shape, array.tobytes().hex()
+
+
 def _joined(name: str, values: list[Any]) -> tuple[Any, list[int]]:
     """Also how many rows each has."""
     if isinstance(values[0], dict):
@@ -43,7 +48,7 @@ class Joining(NamedTuple):
 
     def kind_of(self, message: Message, body: Sampling) -> Hashable | None:
         """Equal for the requests that can be joined. None for one that stays alone."""
-        if body.batch_size or body.exclude_edges is not None or isinstance(body.random_seed, list):
+        if body.batch_size or body.describes_view or isinstance(body.random_seed, list):
             return None
         options, forms = {}, []
         for name, value in message.items():
@@ -51,7 +56,7 @@ class Joining(NamedTuple):
                 forms.append((name, _form(getattr(body, name))))
             elif name not in _OWN:
                 options[name] = value
-        return to_json(options), body.random_seed is None, *forms
+        return to_json(options, fallback=_content), body.random_seed is None, *forms
 
     def join(self, bodies: Sequence[Sampling]) -> tuple[Sampling, HostArray]:
         """Of one kind. Also gives the offsets that cut the rows into the requests."""

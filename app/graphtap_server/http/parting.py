@@ -13,7 +13,7 @@ from graphtap_kernels.runtime import stopping
 from graphtap_kernels.runtime.portable import HostArray
 
 Spans = dict[str, list[slice]]  # By what there is a row for: each batch's rows.
-_COUNTS = {"num_seeds": "seeds", "num_links": "links", "num_given": "given"}
+_COUNTS = {"num_seeds": "seeds", "num_links": "links", "num_shared": "shared", "num_given": "given"}
 
 
 class _Parts:

@@ -12,12 +12,12 @@ from graphtap.protocol.options import DrawOptions
 from graphtap_kernels.arrays.checks import check_integers
 from graphtap_kernels.arrays.ragged import offsets_of
 from graphtap_kernels.graph.keys import find_ids, find_stored, ids_of
-from graphtap_kernels.graph.schema import MEMBERS, EdgeType
+from graphtap_kernels.graph.schema import MEMBERS
 from graphtap_kernels.graph.snapshot import Snapshot
 from graphtap_kernels.graph.withheld import refuse_withheld
 from graphtap_kernels.runtime.portable import HostArray
 from graphtap_kernels.sampling.assemble import seed_fields
-from graphtap_kernels.sampling.hiding import Hidden
+from graphtap_kernels.sampling.hiding import Hiding
 from graphtap_kernels.sampling.hops import Sample, Seeds
 from graphtap_kernels.sampling.plan import Fanouts, Plan
 from graphtap_kernels.sampling.pre_aggregate import neighbor_data
@@ -58,7 +58,7 @@ def plan_of(
     reply: BatchReply,
     settings: Settings,
     time: TimeSpans | None,
-    hidden: dict[EdgeType, Hidden],
+    hidden: Hiding,
 ) -> Plan:
     refuse_withheld(graph, request.node_weight_attr, request.time_attr)
     for name in request.pre_aggregate:

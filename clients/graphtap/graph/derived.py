@@ -3,7 +3,7 @@
 import copy
 import inspect
 import secrets
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
 from typing import Any, Concatenate, Self
 
@@ -14,8 +14,9 @@ from graphtap.graph.handle import Handle
 from graphtap.ingest import uploads
 from graphtap.protocol import calls, inputs, text
 from graphtap.protocol.calls import Call, Operation
+from graphtap.protocol.errors import InvalidRequest
 from graphtap.protocol.frames import Layout, Message
-from graphtap.protocol.inputs import Ids, as_ids
+from graphtap.protocol.inputs import EdgeType, Ids, as_ids
 from graphtap.protocol.methods import (
     MethodGivingSelf,
     P,
@@ -26,6 +27,8 @@ from graphtap.protocol.methods import (
 from graphtap.protocol.schema import GraphInfo
 from graphtap.protocol.subgraph_requests import Norm
 from graphtap.protocol.versions import note_seen
+
+NO_EDGES: inputs.ByType[Ids] = {}  # None would mean every edge.
 
 
 def _alone(change: Callable[Concatenate[Changes[Any], P], None]) -> MethodGivingSelf[P]:
@@ -43,13 +46,30 @@ def _alone(change: Callable[Concatenate[Changes[Any], P], None]) -> MethodGiving
 class Derived(Handle):
     @remote_giving_self
     def view(
-        self, *, exclude_edges: Ids | inputs.ByType[Ids], timeout: float | None = None
+        self,
+        *,
+        exclude_edges: Ids | inputs.ByType[Ids] = NO_EDGES,
+        before: inputs.Times | None = None,
+        time_attr: str | None = None,
+        static: Sequence[EdgeType] = (),
+        timeout: float | None = None,
     ) -> Call[Self]:
-        """The graph without some edges, given as ids or as ids by edge type.
+        """The graph without some edges, given as ids or as ids by edge type; and without those
+        whose `time_attr`, or either end's, is not `before` a time.
 
-        Edge ids stay the same. The edges' reverses go too.
+        Edge ids stay the same. The edges' reverses go too. `static` names types with no time.
         """
         made = copy.copy(self)
+        if before is not None and time_attr is not None:
+            limit = {"time": inputs.as_moment("before", before), "time_attr": time_attr}
+            made._before = [
+                *self._before,
+                copy.deepcopy(limit) | {"static": inputs.type_names(static)},
+            ]
+        elif before is not None or time_attr is not None or static:
+            raise InvalidRequest("A view of the past needs both before and time_attr.")
+        elif exclude_edges is NO_EDGES:
+            raise InvalidRequest("Give exclude_edges, or before and time_attr.")
         made._excluded = excluded = dict(self._excluded)
         by_type = exclude_edges if isinstance(exclude_edges, Mapping) else {None: exclude_edges}
         for kind, given in by_type.items():
@@ -57,7 +77,7 @@ class Derived(Handle):
             ids = as_ids("exclude_edges", given, self._count("edges", name))
             parts = [part for part in (excluded.get(name, ids[:0]), ids) if part.size]
             excluded[name] = np.concatenate(parts or [ids])
-        fields = {"exclude_edges": excluded, "version": self.version}
+        fields = made._view_fields() | {"version": self.version}
         reply = yield Operation(f"{self._path}/view", fields)
         made._view, made.num_edges = reply.message["view"], reply.message["num_edges"]
         made._twins = {name: ids.copy() for name, ids in reply.message["twins"].items()}
@@ -99,7 +119,7 @@ class Derived(Handle):
         """
         fields = {"column": column, "hops": hops, "norm": norm, "self_loops": self_loops}
         fields |= {"edge_type": self.full_type("edges", edge_type), "version": self.version}
-        body = Layout(fields | ({} if self._view is None else {"exclude_edges": self._excluded}))
+        body = Layout(fields | ({} if self._view is None else self._view_fields()))
         path = f"{self._path}/propagate"
         info = yield calls.Change("POST", path, body, self._path, builds_on_version=True)
         return (yield from self._moved_to(info))
@@ -157,4 +177,5 @@ class Derived(Handle):
         if any(info.edges[t].removed > self.info.edges[t].removed for t in excluded):
             for name, ids in self._twins.items():  # They can no longer be found from theirs.
                 excluded[name] = np.union1d(excluded.get(name, ids).astype(np.int64), ids)
+        made._before = self._before
         return (yield from call_of(made.view, exclude_edges=excluded))

@@ -1,11 +1,13 @@
 """Which version of a graph a handle is on, and how a request gets there."""
 
 import contextlib
+from functools import cached_property
 from typing import Any, ClassVar, Literal
 
 import numpy as np
+from pydantic_core import to_json
 
-from graphtap.protocol import calls, inputs
+from graphtap.protocol import batches, calls, inputs
 from graphtap.protocol.arrays import AnyArray
 from graphtap.protocol.calls import Call, Operation, results, send
 from graphtap.protocol.errors import InvalidRequest, ViewGone
@@ -30,6 +32,7 @@ class Handle:
         self._resends = 0
         self._excluded: dict[str, AnyArray] = {}
         self._twins: dict[str, AnyArray] = {}  # What goes with those, in the user's own reverses.
+        self._before: list[Message] = []  # The view's time limits.
 
     def __repr__(self) -> str:
         counts = f"num_nodes={self.num_nodes}, num_edges={self.num_edges}"
@@ -40,11 +43,17 @@ class Handle:
         """The node types, edge types and members, with their counts and columns."""
         return Schema(**{name: getattr(self.info, name) for name in Schema.model_fields})
 
+    @cached_property
+    def _edge_types(self) -> batches.EdgeTypes:
+        return batches.edge_types(to_json(list(self.info.edges)))
+
     def full_type(self, on: On, kind: EdgeType | None) -> str:
         """A node type's or an edge type's full name. None stands for the only one."""
         name, types = kind and inputs.type_name(kind), getattr(self.info, on)
         if name in types:
             return str(name)
+        if on == "edges" and name in self._edge_types.numbers:
+            return self._edge_types.names[self._edge_types.numbers[name]]
         matches = [full for full in types if name in (None, split_edge_type(full)[1])]
         if len(matches) != 1:
             given = "none was named" if name is None else f"got {name!r}"
@@ -54,6 +63,12 @@ class Handle:
     def _which_version(self) -> Message:
         return {"version": self.version}
 
+    def _view_fields(self) -> Message:
+        """What any server can make the view from."""
+        return {"exclude_edges": self._excluded} | (
+            {"before": self._before} if self._before else {}
+        )
+
     def _send(self, method: str, fields: Message) -> Call[calls.Reply]:
         path, fields = f"{self._path}/{method}", fields | self._which_version()
         if self._view is not None:
@@ -62,7 +77,7 @@ class Handle:
                     return (yield from send(Operation(path, fields | {"view": self._view})))
                 self._resends = VIEW_RESENDS
             self._resends -= 1
-            fields["exclude_edges"] = self._excluded
+            fields |= self._view_fields()
         return (yield from send(Operation(path, fields)))
 
     def _values(self, method: str, **fields: object) -> Call[Any]:

@@ -9,6 +9,7 @@ from pydantic_core import to_json
 
 from graphtap.batch import Batch, Index
 from graphtap.graph.cached_rows import CachedRows
+from graphtap.graph.link_inputs import Links
 from graphtap.graph.sampling import NOT_GIVEN, Sampling
 from graphtap.layers import NO_LAYERS, layering_of
 from graphtap.loader import (
@@ -91,34 +92,34 @@ class Loaders(Sampling):
     @overload
     def link_loader(
         self: Sync,
-        edges: Ids = None,
+        edges: Links = None,
         num_neighbors: Fanouts = (),
         **options: Unpack[LinkLoaderOptions],
     ) -> Loader[Batch]: ...
     @overload
     def link_loader(
         self: Sync,
-        edges: Ids = None,
+        edges: Links = None,
         num_neighbors: Fanouts = (),
         **options: Unpack[LinkOutputOptions[Item]],
     ) -> Loader[Item]: ...
     @overload
     def link_loader(
         self: Async,
-        edges: Ids = None,
+        edges: Links = None,
         num_neighbors: Fanouts = (),
         **options: Unpack[LinkLoaderOptions],
     ) -> NewLoader[Batch]: ...
     @overload
     def link_loader(
         self: Async,
-        edges: Ids = None,
+        edges: Links = None,
         num_neighbors: Fanouts = (),
         **options: Unpack[LinkOutputOptions[Item]],
     ) -> NewLoader[Item]: ...
     @makes_loader
     def link_loader(
-        self, edges: Ids = None, num_neighbors: Fanouts = (), **options: object
+        self, edges: Links = None, num_neighbors: Fanouts = (), **options: object
     ) -> Call[BaseLoader]:
         """Batches of `sample_links` over all the links, an epoch for each pass."""
         fields = request_fields(options, LinkOutputOptions)
@@ -155,7 +156,8 @@ class Loaders(Sampling):
         numbers = {name: inputs.numbers_in(values) for name, values in given.items()}
         if len({each.shape[:1] for each in numbers.values()}) > 1:
             raise InvalidRequest(f"{' and '.join(names)} must be equally long.")
-        check_labels(numbers.get("labels"), fields.get("negatives", 0))  # Not in mid-epoch.
+        negatives = fields.get("negatives") or fields.get("shared_negatives", 0)
+        check_labels(numbers.get("labels"), negatives)  # Not in mid-epoch.
         if len(shape := chosen.ids.shape) != 1:
             raise InvalidRequest(f"{names[0]} must be a flat array of integers, got shape {shape}.")
         own = {name: fields.pop(name) for name in OutputOptions.__annotations__ if name in fields}

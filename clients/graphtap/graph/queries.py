@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from graphtap.batch import Index
-from graphtap.graph.handle import Handle, On
+from graphtap.graph.handle import On
+from graphtap.graph.link_inputs import LinkInputs
 from graphtap.ingest import uploads
 from graphtap.protocol import inputs, text
 from graphtap.protocol.arrays import AnyArray
@@ -39,7 +40,7 @@ if TYPE_CHECKING:
 Pooling = Literal["sum", "mean", "max", "min", "softmax"]
 
 
-class Queries(Handle):
+class Queries(LinkInputs):
     # Walks, negatives and splits
 
     @overload
@@ -148,13 +149,15 @@ class Queries(Handle):
         timeout: float | None = None,
         **options: Unpack[NegativeOptions],
     ) -> Call[Index]:
-        """[sources, amount] other nodes for each source, drawn uniformly.
+        """[sources, amount] other nodes for each source, by default drawn uniformly.
 
-        They avoid the edges that a batch could see, or with `filtered` every stored edge.
+        They avoid the edges that a batch could see, or with `filtered` every stored edge. With
+        `shared_negatives`, each row is the same set, with -1 for what its source must avoid.
         """
         kind = self.full_type("edges", options.get("edge_type"))
         chosen = yield from self._select("sources", sources, "nodes", split_edge_type(kind)[0])
         fields = chosen.align(request_fields(options, NegativeOptions)) | {"edge_type": kind}
+        fields |= yield from self._candidates(fields, [kind])
         found: Index = yield from self._values(
             "negatives", sources=chosen.ids, amount=amount, **fields
         )

@@ -8,7 +8,7 @@ import numpy as np
 
 from graphtap.batch import Batch
 from graphtap.graph.cached_rows import CachedRows
-from graphtap.graph.handle import Handle
+from graphtap.graph.link_inputs import LinkInputs, Links
 from graphtap.homogeneous import as_homogeneous, check_homogeneous
 from graphtap.ingest import uploads
 from graphtap.layers import layering_of
@@ -19,6 +19,7 @@ from graphtap.protocol.declaration import request_fields
 from graphtap.protocol.errors import InvalidRequest
 from graphtap.protocol.frames import Message
 from graphtap.protocol.inputs import Fanouts, Ids, Nodes, as_ids, split_edge_type
+from graphtap.protocol.link_requests import are_many
 from graphtap.protocol.methods import (
     Async,
     Later,
@@ -38,7 +39,7 @@ NOT_GIVEN: Any = ...  # None would mean every node.
 Selected = tuple[Message, inputs.Selection]  # A request's fields, and the inputs that it is for.
 
 
-class Sampling(Handle):
+class Sampling(LinkInputs):
     @remote
     def sample(
         self,
@@ -63,7 +64,7 @@ class Sampling(Handle):
     @remote
     def sample_links(
         self,
-        edges: Ids = None,
+        edges: Links = None,
         num_neighbors: Fanouts = (),
         *,
         random_seed: int | None = None,
@@ -73,7 +74,8 @@ class Sampling(Handle):
         """Sample around links, given as edge ids or `pairs=`, and around their `negatives`.
 
         The edges between the ends of each are hidden before the draw, unless `hide_targets` is
-        False. With no links given, they are all the edges that are not held out.
+        False. With no links given, they are all the edges that are not held out. Links of many
+        types are ids by type, or have an `edge_label_type` each.
         """
         fields = request_fields(options, LinkOptions) | {"random_seed": random_seed}
         fields, _ = yield from self._with_links(edges, num_neighbors, fields)
@@ -149,7 +151,7 @@ class Sampling(Handle):
         if is_homogeneous:
             parts = yield LocalWork(partial(list, map(as_homogeneous, parts)))
         found = [Batch(one, layering_of(fields)) for one in parts]
-        for batch in found if "edge_type" in fields else ():
+        for batch in () if are_many(fields.get("edge_type", "*")) else found:
             batch.edge_type = split_edge_type(fields["edge_type"])
         return found, size / advice
 
@@ -175,18 +177,6 @@ class Sampling(Handle):
         fields |= {"node_type": node_type, "num_neighbors": inputs.as_lists(fanouts)}
         return chosen.align(fields) | {"seeds" if keys is None else "keys": chosen.ids}, chosen
 
-    def _with_links(self, edges: Ids, fanouts: Fanouts, fields: Message) -> Call[Selected]:
-        kind = self.full_type("edges", fields.get("edge_type"))
-        fields |= {"edge_type": kind, "num_neighbors": inputs.as_lists(fanouts)}
-        pairs, count = fields.pop("pairs", None), self._count("edges", kind)
-        if pairs is not None:
-            if edges is not None or len(pairs) != 2:
-                raise InvalidRequest("Give edge ids, or pairs of shape [2, N], but not both.")
-            src, dst = (inputs.as_array("pairs", pairs[side]) for side in range(2))
-            chosen = inputs.Selection(src)
-            return chosen.align(fields) | {"src": src, "dst": dst}, chosen
-        if edges is None and self._view is not None:
-            chosen = inputs.Selection((yield from self._values("edges", edge_type=kind)), count)
-        else:
-            chosen = yield from self._select("edges", edges, "edges", kind)
-        return chosen.align(fields) | {"edges": chosen.ids}, chosen
+    def _with_links(self, edges: Links, fanouts: Fanouts, fields: Message) -> Call[Selected]:
+        fields, chosen = yield from self._links_of(edges, fields)
+        return fields | {"num_neighbors": inputs.as_lists(fanouts)}, chosen

@@ -35,10 +35,17 @@ ROWS = {
     "dst_neg_index": "seeds",
     "edge_label": "links",
     "edge_label_time": "links",
+    "edge_label_type": "links",
+    "shared_neg_index": "shared",
+    "shared_neg_mask": "seeds",
     "ptr": "seeds and one",
 }
 PAIRS = {"edge_index": "edges", "edge_label_index": "links"}  # A [2, rows] block for each batch.
 NARROW, INT64 = {"n_id", "batch", "edge_index", "e_id"}, np.dtype(np.int64)
+
+
+def has_links(batch: Message) -> bool:
+    return "edge_label_index" in batch or "src_index" in batch
 
 
 def _keep(array: AnyArray, pinned: int) -> AnyArray:
@@ -133,6 +140,8 @@ def split(reply: Message, size: int = 0) -> list[Message]:
     sizes = {"seeds": num_seeds}
     if "num_links" in reply:
         sizes["links"] = reply.pop("num_links").tolist()
+    if "num_shared" in reply:
+        sizes["shared"] = reply.pop("num_shared").tolist()
     if "num_given" in reply:
         sizes["given"] = reply.pop("num_given").tolist()
     if "ptr" in reply:

@@ -25,6 +25,10 @@ def _is_dict(value: Any) -> bool:
     return isinstance(value, dict)
 
 
+def is_list(value: Any) -> bool:
+    return isinstance(value, list)
+
+
 def either(plain: Any, keyed: Any, is_keyed: Callable[[Any], bool] = _is_dict) -> Any:
     """A field that is read as one or the other, by the look of its value."""
     choice = Discriminator(lambda value: KEYED if is_keyed(value) else PLAIN)

@@ -40,7 +40,7 @@ Times: TypeAlias = ArrayLike | date | timedelta | Sequence[date | timedelta]
 Window: TypeAlias = float | timedelta | np.number | np.timedelta64
 DType: TypeAlias = DTypeLike | TorchDType | None
 Values: TypeAlias = AnyArray | dict[str, AnyArray]  # Numbers, or dates.
-PER_INPUT = "seed_time", "labels"  # The options that have a value for each seed or link.
+PER_INPUT = "seed_time", "labels", "edge_label_type"  # These have a value for each seed or link.
 MAX_LIKELY_REPEATS = 32  # Nobody lists the ids 0 and 1 more often, once for each row.
 
 
@@ -85,6 +85,17 @@ def numbers_in(values: Values) -> AnyArray:
 def rows_of(values: Values, positions: Any) -> Values:
     rows = numbers_in(values)[positions]
     return {times.DATES: rows} if isinstance(values, dict) else rows
+
+
+def as_moment(name: str, value: Any) -> Values:
+    """One time, in a list."""
+    when = as_values(name, value)
+    if not hasattr(value, "detach") and times.as_numpy(value).dtype.kind == "m":
+        raise InvalidRequest(
+            f"{name} is a duration, but it must be a time, such as datetime.now(UTC) minus "
+            "that. For a column of durations, give seconds."
+        )
+    return when if numbers_in(when).ndim else rows_of(when, None)
 
 
 def as_window(value: Any) -> Any:

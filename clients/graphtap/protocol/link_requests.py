@@ -14,10 +14,19 @@ from graphtap.protocol.fields import Positive
 from graphtap.protocol.requests import OnEdgeType, OnGraph, OnNodeType, Sampling, Timed
 
 
-class SampleLinks(Sampling, OnEdgeType, model_of(options.LinkOptions)):
+class SampleLinks(Sampling, model_of(options.LinkOptions)):
     edges: ArrayField | None = Field(None, description="The links, as edge ids.")
     src: ArrayField | None = Field(None, description="Or as pairs, with `dst`.")
     dst: ArrayField | None = Field(None, description="The other end of each pair.")
+
+    @property
+    def has_many_types(self) -> bool:
+        return are_many(self.edge_type)
+
+
+def are_many(edge_type: object) -> bool:
+    """Whether an `edge_type` gives each link a type of its own."""
+    return isinstance(edge_type, list) or edge_type == "*"
 
 
 def check_labels(labels: AnyArray | None, negatives: float) -> None:
@@ -30,7 +39,7 @@ def check_labels(labels: AnyArray | None, negatives: float) -> None:
         )
 
 
-class Negatives(OnEdgeType, Timed, model_of(options.NegativeOptions)):
+class Negatives(OnGraph, Timed, model_of(options.NegativeOptions)):
     sources: ArrayField
     amount: Positive = Field(1, description="How many for each source.")
 
@@ -45,7 +54,9 @@ class SplitEdges(OnEdgeType, model_of(options.Seeded)):
 
 
 class View(OnGraph):
-    exclude_edges: dict[str, ArrayField] = Field(description="Ids by edge type, or under `edge`.")
+    exclude_edges: dict[str, ArrayField] | None = Field(
+        None, description="Ids by edge type, or under `edge`."
+    )
 
 
 class Walking(OnNodeType, model_of(options.WalkOptions)):

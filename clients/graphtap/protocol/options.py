@@ -114,14 +114,33 @@ class SampleOptions(SamplingOptions, total=False):
     ]
 
 
-class LinkTypeOptions(TypedDict, total=False):
-    edge_type: Annotated[EdgeType | None, Option("The links' type, in a typed graph.", None, str)]
+class NegativeDrawOptions(TypedDict, total=False):
+    negative_weight_attr: Annotated[
+        str | None, Option("A node column to draw negatives in proportion to.")
+    ]
+    negative_candidates: Annotated[
+        inputs.Ids | ByType[inputs.Ids],
+        Option("By node type, the nodes to draw negatives from.", wire=dict[str, ArrayField]),
+    ]
+    shared_negatives: Annotated[
+        int | None, Option("So many nodes, as the negatives of a whole batch.", None, Positive)
+    ]
     filtered: Annotated[
         bool, Option("For evaluation only: negatives also avoid held-out and future edges.", False)
     ]
 
 
-class LinkOptions(SamplingOptions, LinkTypeOptions, total=False):
+class LinkOptions(SamplingOptions, NegativeDrawOptions, total=False):
+    edge_type: Annotated[
+        EdgeType | list[EdgeType] | list[str] | list[tuple[str, str, str]] | None,
+        Option(
+            "The links' type, in a typed graph. Or a list of their types, or `*`.",
+            wire=either(str, Annotated[list[str], Field(min_length=1)], fields.is_list),
+        ),
+    ]
+    edge_label_type: Annotated[
+        OptionalArray, _array("Among many types, each link's, as its place in the graph's.")
+    ]
     pairs: ArrayLike | Sequence[ArrayLike] | None  # Sent as `src` and `dst`.
     labels: Annotated[OptionalArray, _array("One for each link. With negatives, none may be 0.")]
     negatives: Annotated[
@@ -131,8 +150,8 @@ class LinkOptions(SamplingOptions, LinkTypeOptions, total=False):
     hide_targets: Annotated[bool | None, Option("False lets the links pass messages.")]
 
 
-class NegativeOptions(TimeOptions, LinkTypeOptions, Seeded, total=False):
-    pass
+class NegativeOptions(TimeOptions, NegativeDrawOptions, Seeded, total=False):
+    edge_type: Annotated[EdgeType | None, Option("The links' type, in a typed graph.", None, str)]
 
 
 class MemberOptions(ColumnOptions, total=False):

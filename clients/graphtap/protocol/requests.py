@@ -13,13 +13,14 @@ from graphtap.protocol.declaration import model_of, options_of
 from graphtap.protocol.errors import InvalidRequest
 from graphtap.protocol.fields import ColumnsField, Count, Model, Name, Positive, RandomSeed, either
 from graphtap.protocol.text import NamesField
+from graphtap.protocol.times import TimesField
 
 MAX_HOPS = 32
 NAME = r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}"  # Of a graph or a tag.
 
 Duration = fields.Duration
 Fanouts = Annotated[list[Annotated[int, Field(ge=-1, lt=2**31)]], Field(max_length=MAX_HOPS)]
-RandomSeeds = either(RandomSeed, list[RandomSeed], lambda value: isinstance(value, list))
+RandomSeeds = either(RandomSeed, list[RandomSeed], fields.is_list)
 TypeName = Annotated[str | None, Field(description="Which type, in a typed graph.")]
 
 
@@ -56,11 +57,22 @@ class CreateTypedGraph(model_of(options.TypedOptions)):
 AnyGraph = either(CreateGraph, CreateTypedGraph, lambda v: isinstance(v, dict) and "edges" in v)
 
 
+class Before(Model):
+    time: TimesField = Field(description="One time, in a list. Only what is earlier stays.")
+    time_attr: Name = Field(description="A node or edge column of times.")
+    static: list[str] = Field([], description="Types with no time that are always seen.")
+
+
 class OnGraph(Model):
     version: str | None = Field(None, description="Or a tag. Default: the current version.")
     after: str | None = Field(None, description="With no `version`: none older than this one.")
     view: str | None = Field(None, description="From `view`: work without its excluded edges.")
     exclude_edges: dict[str, ArrayField] | None = Field(None, description="Or those edges' ids.")
+    before: list[Before] | None = Field(None, description="And times that edges must be before.")
+
+    @property
+    def describes_view(self) -> bool:
+        return self.exclude_edges is not None or self.before is not None
 
 
 class OnNodeType(OnGraph):

@@ -41,16 +41,25 @@ def adjacency_of(topology: Topology, node_type: str, direction: Direction) -> Ad
     return topology.adjacency(node_type, direction)
 
 
-def _edge_ids(topology: Topology, dst: Array, src: Array, edge_type: EdgeType) -> Pending:
+def sorted_rows(topology: Topology, node_type: str) -> Lazy:
+    return topology.using(_by_neighbor, node_type)
+
+
+def edges_in(adjacency: Adjacency, src: Array, begins: Array, sizes: Array) -> Pending:
+    """In each of some sorted rows, the first edge from its source, or -1."""
+
     def fill(out: Array) -> None:
-        device, number = topology.device, topology.edges[edge_type].number
-        adjacency = topology.using(_by_neighbor, edge_type.dst).at([number], dst)
-        rows = adjacency.find(number, dst)
-        found = search_rows(device, adjacency.neighbors, src, *rows)
-        entries = adjacency.neighbors, adjacency.edge_ids
-        device.launch(name_edges, len(src), *entries, src, *rows, found, out, cost=5)
+        device, entries = adjacency.device, (adjacency.neighbors, adjacency.edge_ids)
+        found = search_rows(device, adjacency.neighbors, src, begins, sizes)
+        device.launch(name_edges, len(src), *entries, src, begins, sizes, found, out, cost=5)
 
     return Pending((len(src),), np.dtype(np.int64), fill)
+
+
+def _edge_ids(topology: Topology, dst: Array, src: Array, edge_type: EdgeType) -> Pending:
+    number = topology.edges[edge_type].number
+    adjacency = sorted_rows(topology, edge_type.dst).at([number], dst)
+    return edges_in(adjacency, src, *adjacency.find(number, dst))
 
 
 def edge_ids(topology: Topology, edge_type: EdgeType, src: Array, dst: Array) -> Pending:

@@ -21,6 +21,7 @@ from graphtap_kernels.runtime.errors import InvalidInput
 from graphtap_kernels.runtime.portable import HostArray
 
 MAX_VIEWS = 8
+TimeLimit = tuple[str, int]  # A column of times, and the key that they must lie below.
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +29,7 @@ class Snapshot:
     schema: Schema
     topology: Topology
     columns: dict[Owner, Table]  # A made reverse has the very table of its origin.
+    time_limits: tuple[TimeLimit, ...] = ()  # Of a view of the past. Later nodes are yet to come.
     remember: Memo = field(default_factory=Memo, init=False)  # It may depend on their values too.
 
     @property

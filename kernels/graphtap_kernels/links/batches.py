@@ -1,55 +1,37 @@
-"""Batches of links: their negatives, their seeds, what to hide, and where they end up."""
+"""Batches of links: their negatives, their seeds, and where those end up."""
 
+from abc import ABC, abstractmethod
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from graphtap.protocol.options import Direction
 from graphtap_kernels.arrays.ragged import offsets_of, places_in
-from graphtap_kernels.graph import reverses
-from graphtap_kernels.graph.schema import ID_BITS, EdgeType
+from graphtap_kernels.graph import times
 from graphtap_kernels.graph.snapshot import Snapshot
-from graphtap_kernels.graph.times import as_stored
-from graphtap_kernels.links.negatives import ANY, Wanted, negatives
+from graphtap_kernels.links.concealment import Concealment, Pairs
+from graphtap_kernels.links.link_types import have_column, traits_of
+from graphtap_kernels.links.negatives import ANY, Streams, Wanted, negatives
+from graphtap_kernels.links.pools import Choice
+from graphtap_kernels.links.shared import SharedNegatives
+from graphtap_kernels.links.targets import Targets, either_way
 from graphtap_kernels.runtime import stopping
-from graphtap_kernels.runtime.device import Device
-from graphtap_kernels.runtime.hashing import ENDS, below, branch
-from graphtap_kernels.runtime.intrinsics import first_row, row_step
+from graphtap_kernels.runtime.errors import InvalidInput
 from graphtap_kernels.runtime.memory import reserve
-from graphtap_kernels.runtime.portable import Array, HostArray, kernel
-from graphtap_kernels.sampling.hiding import Hidden
+from graphtap_kernels.runtime.portable import HostArray
+from graphtap_kernels.sampling.hiding import Hiding
 from graphtap_kernels.sampling.hops import Sample, Seeds
-from graphtap_kernels.sampling.temporal import TimeSpans, keys_of
+from graphtap_kernels.sampling.temporal import TimeSpans
+
+BYTES_A_NEGATIVE = 200
 
 
-class Targets(NamedTuple):
-    """The positive links, checked and on the host."""
-
-    edge_type: EdgeType
-    src: HostArray
-    dst: HostArray
-    offsets: HostArray
-    are_edges: bool = False  # Given by id, and not as pairs.
-    labels: HostArray | None = None
-    time_column: str | None = None
-    times: HostArray | None = None  # What each sees up to.
-    own_times: HostArray | None = None  # Its edge's time, where it sees up to another.
-
-
-@kernel
-def toss_coins(start: int, stop: int, random_seeds: Array, places: Array, heads: Array) -> None:
-    for i in range(start + first_row(), stop, row_step()):
-        heads[i] = below(branch(branch(random_seeds[i], ENDS), places[i]), 2)
-
-
-def either_way(device: Device, targets: Targets, random_seeds: HostArray) -> Targets:
-    """An undirected edge has no first end, and a fixed order would tell it from a negative."""
-    seeds = np.repeat(random_seeds.astype(np.uint64), np.diff(targets.offsets))
-    heads, places = device.empty(len(seeds), np.int8), places_in(targets.offsets)
-    device.launch(toss_coins, len(seeds), device.upload(seeds), device.upload(places), heads)
-    ends = np.stack([targets.src, targets.dst])
-    src, dst = np.where(device.download(heads), ends[::-1], ends)
-    return targets._replace(src=src, dst=dst)
+class NegativePlan(NamedTuple):
+    mode: Literal["binary", "triplet"] = "binary"
+    amount: float = 0  # For each link,
+    shared: int | None = None  # or for each batch.
+    filtered: bool = False
+    choice: Choice = Choice()
 
 
 def _join(parts: list[tuple[HostArray, HostArray]]) -> tuple[HostArray, HostArray, list[HostArray]]:
@@ -64,151 +46,210 @@ def _join(parts: list[tuple[HostArray, HostArray]]) -> tuple[HostArray, HostArra
     return joined, offsets, places
 
 
-class _Pairs(NamedTuple):
-    src: HostArray
-    dst: HostArray
+class _Nodes(NamedTuple):
+    """One end of the links or of their negatives."""
+
+    side: int  # 0 for sources, 1 for destinations.
+    ids: HostArray
     owners: HostArray
+    links: HostArray  # One that tells the node's type.
     offsets: HostArray
-    links: HostArray  # The link that each is, or goes with.
-
-    def backwards(self) -> "_Pairs":
-        return self._replace(src=self.dst, dst=self.src)
 
 
-class LinkBatches:
-    """In disjoint batches a link is one owner, and so is a positive with its triplet negatives."""
+class LinkBatches(ABC):
+    """The seeds are the links' sources, their negatives', and then the destinations likewise."""
 
-    def __init__(
-        self,
-        graph: Snapshot,
-        targets: Targets,
-        mode: Literal["binary", "triplet"],
-        amount: float,
-        random_seeds: HostArray,
-        filtered: bool = False,
-    ) -> None:
-        undirected = graph.schema.edges[targets.edge_type].undirected
-        if undirected and targets.are_edges:
-            targets = either_way(graph.device, targets, random_seeds)
-        self._graph, self._targets = graph, targets
-        self._binary, self._amount = mode == "binary", amount
-        cuts, sizes = targets.offsets, np.diff(targets.offsets)
-        counts = np.ceil(np.round(sizes * amount, 6)).astype(np.int64)
-        self._extra = extra = offsets_of(counts)
-        reserve(
-            int(extra[-1]) * (200 + (0 if targets.labels is None else targets.labels[:1].nbytes))
+    owner_offsets: HostArray  # Cuts the owners of disjoint subgraphs into batches.
+    owner_times: HostArray | None
+
+    def __init__(self, graph: Snapshot, targets: Targets, plan: NegativePlan) -> None:
+        self._graph, self._targets, self._plan = graph, targets, plan
+        self._is_binary = plan.mode == "binary"
+
+    @staticmethod
+    def of(
+        graph: Snapshot, targets: Targets, plan: NegativePlan, random_seeds: HostArray
+    ) -> "LinkBatches":
+        kind = _WithSharedNegatives if plan.shared else _WithOwnNegatives
+        return kind(graph, either_way(graph, targets, random_seeds), plan, random_seeds)
+
+    def _wanted(self) -> Wanted:
+        """One negative for each link, with its source."""
+        targets, plan = self._targets, self._plan
+        ends, time = (targets.src, targets.dst), (targets.time_column, targets.times)
+        return Wanted(targets.numbers, targets.src, ends, *time, plan.filtered, plan.choice)
+
+    def _reserve(self, count: int) -> None:
+        labels = self._targets.labels
+        reserve(count * (BYTES_A_NEGATIVE + (0 if labels is None else labels[:1].nbytes)))
+
+    def _lay_out(self, owners: HostArray, sources: _Nodes | None, destinations: _Nodes) -> None:
+        """Make the seeds, from the links' `owners` and the ends that were drawn."""
+        targets, names = self._targets, list(self._graph.schema.nodes)
+        self._links = Pairs(targets.src, targets.dst, owners, np.arange(len(owners)))
+        src, dst = (
+            _Nodes(side, self._links[side], owners, self._links.links, targets.offsets)
+            for side in range(2)
         )
-        turn = places_in(extra)
-        own = turn % sizes.repeat(counts) if self._binary else turn // max(int(amount), 1)
-        stopping.check()
-        positive = own + cuts[:-1].repeat(counts)  # The positive that each negative goes with.
-        times = None if targets.times is None else targets.times[positive]
-        pairs = np.empty((2, 0), np.int64)
-        if len(positive):
-            stopping.check()
-            links = targets.src[positive], targets.dst[positive]
-            sources = np.full(len(positive), ANY) if self._binary else links[0]
-            wanted = Wanted(sources, extra, links, targets.time_column, times, filtered)
-            pairs = negatives(graph, targets.edge_type, wanted, random_seeds)
-            if undirected and self._binary:  # Pairs keep their order, so a negative takes it too.
-                pairs = np.where((pairs[0] < pairs[1]) == (links[0] < links[1]), pairs, pairs[::-1])
+        types, parts = traits_of(self._graph.schema).node_types, []
+        for side, ids, of, links, offsets in filter(None, (src, sources, dst, destinations)):
+            parts.append((np.column_stack([ids, of, types[side][targets.numbers[links]]]), offsets))
+        rows, offsets, self._places = _join(parts)
+        self._are_of = {t: rows[:, 2] == names.index(t) for t in targets.types.node_types}
+        self.seeds = {
+            t: Seeds(rows[:, 0][own], offsets_of(own)[offsets], rows[:, 1][own])
+            for t, own in self._are_of.items()
+        }
 
-        # Each end is a row of (id, owner): sources, then destinations.
-        stopping.check()
-        owners = places_in(cuts)
-        self.owner_offsets, self.owner_times = cuts, targets.times
-        if self._binary:
-            self.owner_offsets, own = cuts + extra, turn + sizes.repeat(counts)
-            if targets.times is not None and times is not None:
-                self.owner_times = _join([(targets.times, cuts), (times, extra)])[0]
-        self._links = _Pairs(targets.src, targets.dst, owners, cuts, np.arange(cuts[-1]))
-        self._negatives = _Pairs(pairs[0], pairs[1], own, extra, positive)
-        ends = [(0, targets.src, owners, cuts), (0, pairs[0], own, extra)]
-        ends += [(2, targets.dst, owners, cuts), (2, pairs[1], own, extra)]
-        self._ends = [end for number, end in enumerate(ends) if self._binary or number != 1]
-        self.seeds: dict[str, Seeds] = {}
-        self._places: dict[str, list[HostArray]] = {}
-        for node_type in dict.fromkeys(targets.edge_type[::2]):
-            parts = [
-                (np.column_stack([ids, of]).astype(np.int64), offsets)
-                for side, ids, of, offsets in self._ends
-                if targets.edge_type[side] == node_type
-            ]
-            stopping.check()
-            rows, offsets, self._places[node_type] = _join(parts)
-            self.seeds[node_type] = Seeds(rows[:, 0], offsets, rows[:, 1])
-
-    def _pairs_in(self, edge_type: EdgeType, direction: Direction) -> list[_Pairs]:
-        """The links and negatives as that type would hold them, in every way that it could."""
-        graph, kind = self._graph, self._targets.edge_type
-        origin = graph.schema.origin(edge_type)
-        # Without times a negative is known to be no edge, and its row need not be searched.
-        is_known = self._targets.time_column is None and origin == graph.schema.origin(kind)
-        if kind in (edge_type, origin) and graph.schema.leads_to_own_links(edge_type):
-            # A positive's row loses its only link, so a negative's row must lose its own.
-            rows = [
-                each if kind == edge_type else each.backwards()
-                for each in (self._links, self._negatives)
-            ]
-            return [each._replace(src=np.full(len(each.src), -1)) for each in rows]
-        found = []
-        for backwards, row_type in ((False, kind.dst), (True, kind.src)):
-            is_checked = direction == "in" and backwards == (edge_type != kind)
-            is_absent = is_known and (graph.schema.edges[kind].undirected or is_checked)
-            if edge_type.dst == row_type:
-                own = [self._links] if is_absent else [self._links, self._negatives]
-                found += [each.backwards() if backwards else each for each in own]
-        return found
+    @abstractmethod
+    def _negatives_to_hide(self, concealment: Concealment) -> Pairs: ...
 
     def hidden(
         self, disjoint: bool, direction: Direction = "in", time: TimeSpans | None = None
-    ) -> dict[EdgeType, Hidden]:
-        """The edges between the ends of each link and each negative, in its type and its reverses.
+    ) -> Hiding:
+        concealment = Concealment(
+            self._graph, self._targets, direction, time.clock if time else None
+        )
+        return concealment.hidden(self._links, self._negatives_to_hide(concealment), disjoint)
 
-        Where edges have times, those of other moments than the link's are its history, and stay.
-        """
-        graph, targets, result = self._graph, self._targets, {}
-        reverses.check_settled(graph, targets.edge_type)
-        batches = np.arange(len(targets.offsets) - 1)
-        for edge_type in reverses.family(graph, targets.edge_type):
-            by_time = all(graph.has(t, targets.time_column) for t in (edge_type, targets.edge_type))
-            moments = targets.own_times
-            if moments is None and time and time.shows_ties(graph, edge_type):
-                assert targets.times is not None
-                moments = as_stored(graph, time.column, targets.times)
-            if by_time and moments is None:
-                continue  # At its own time a link is not yet visible.
-            found = self._pairs_in(edge_type, direction)
-            batch = np.concatenate([batches.repeat(np.diff(each.offsets)) for each in found])
-            keys = np.concatenate(
-                [(each.owners << ID_BITS) * disjoint | each.dst for each in found]
-            )
-            others, times = np.concatenate([each.src for each in found], dtype=np.int64), None
-            if by_time and time and moments is not None:
-                own = np.concatenate([moments[each.links] for each in found])
-                times = keys_of(graph, time.clock, edge_type, own, others)
-            result[edge_type] = Hidden.of(graph.device, len(batches), batch, keys, others, times)
-        return result
+    @abstractmethod
+    def _fields(self, *rows: HostArray, with_types: bool) -> dict[str, Any]:
+        """From where each part of the seeds is among its batch's nodes."""
 
-    def fields(self, sample: Sample) -> dict[str, Any]:
-        targets, cuts, extra = self._targets, self._targets.offsets, self._extra
-        found = {
-            t: sample.device.download(p).astype(np.int64) for t, p in sample.seed_positions.items()
-        }
-        places = {node_type: iter(each) for node_type, each in self._places.items()}
-        types = [targets.edge_type[side] for side, *_ in self._ends]
-        rows = [found[node_type][next(places[node_type])] for node_type in types]
-        if not self._binary:
-            negative = (
-                rows[2] if self._amount == 1 else rows[2].reshape(len(rows[0]), int(self._amount))
-            )
-            fields = {"src_index": rows[0], "dst_pos_index": rows[1], "dst_neg_index": negative}
-            return fields | ({} if targets.times is None else {"seed_time": targets.times})
+    def fields(self, sample: Sample, with_types: bool = False) -> dict[str, Any]:
+        found = np.empty(sum(map(len, self._places)), np.int64)
+        for node_type, own in self._are_of.items():
+            found[own] = sample.device.download(sample.seed_positions[node_type])
+        return self._fields(*(found[places] for places in self._places), with_types=with_types)
+
+    def _as_triplets(self, src: HostArray, dst: HostArray, with_types: bool) -> dict[str, Any]:
+        targets = self._targets
+        fields = {"src_index": src, "dst_pos_index": dst}
+        if with_types:
+            fields |= {"edge_label_type": targets.numbers, "num_links": np.diff(targets.offsets)}
+        return fields | ({} if targets.times is None else {"seed_time": targets.times})
+
+    def _as_pairs(
+        self, rows: tuple[HostArray, ...], links: HostArray, extra: HostArray, with_types: bool
+    ) -> dict[str, Any]:
+        """The negatives go with `links`, and `extra` cuts them into batches."""
+        targets, cuts = self._targets, self._targets.offsets
         index = _join(list(zip(rows, [cuts, extra] * 2, strict=True)))[0]
-        fields = {"edge_label_index": index, "num_links": np.diff(self.owner_offsets)}
+        fields = {"edge_label_index": index, "num_links": np.diff(cuts + extra)}
         fields["num_positives"] = np.diff(cuts)
-        if targets.labels is not None or self._amount:
+        if targets.labels is not None or self._plan.amount or self._plan.shared:
             labels = np.ones(cuts[-1], np.float32) if targets.labels is None else targets.labels
             zeros = np.zeros((extra[-1], *labels.shape[1:]), labels.dtype)
             fields["edge_label"] = _join([(labels, cuts), (zeros, extra)])[0]
-        return fields | ({} if self.owner_times is None else {"edge_label_time": self.owner_times})
+        of_links = {"time": targets.times, "type": targets.numbers if with_types else None}
+        for name, own in of_links.items():
+            if own is not None:
+                fields[f"edge_label_{name}"] = _join([(own, cuts), (own[links], extra)])[0]
+        return fields
+
+
+class _WithOwnNegatives(LinkBatches):
+    """In disjoint batches a link is one owner, and so is a positive with its triplet negatives."""
+
+    def __init__(
+        self, graph: Snapshot, targets: Targets, plan: NegativePlan, random_seeds: HostArray
+    ) -> None:
+        super().__init__(graph, targets, plan)
+        cuts, sizes = targets.offsets, np.diff(targets.offsets)
+        counts = np.ceil(np.round(sizes * plan.amount, 6)).astype(np.int64)
+        self._extra = extra = offsets_of(counts)
+        self._reserve(int(extra[-1]))
+        turn = places_in(extra)
+        own = turn % sizes.repeat(counts) if self._is_binary else turn // max(int(plan.amount), 1)
+        stopping.check()
+        links = own + cuts[:-1].repeat(counts)  # The positive that each negative goes with.
+        src, dst = self._draw(links, Streams.of(random_seeds, extra))
+
+        stopping.check()
+        self.owner_offsets, self.owner_times = cuts, targets.times
+        if self._is_binary:
+            self.owner_offsets, own = cuts + extra, turn + sizes.repeat(counts)
+            if targets.times is not None:
+                self.owner_times = _join([(targets.times, cuts), (targets.times[links], extra)])[0]
+        self._negatives = Pairs(src, dst, own, links)
+        sources = _Nodes(0, src, own, links, extra) if self._is_binary else None
+        self._lay_out(places_in(cuts), sources, _Nodes(1, dst, own, links, extra))
+
+    def _draw(self, links: HostArray, streams: Streams) -> HostArray:
+        if not len(links):
+            return np.empty((2, 0), np.int64)
+        wanted, targets = self._wanted().part(links), self._targets
+        stopping.check()
+        if not self._is_binary:
+            return negatives(self._graph, wanted, streams)
+        pairs = negatives(self._graph, wanted._replace(sources=np.full(len(links), ANY)), streams)
+        if not (undirected := traits_of(self._graph.schema).undirected[wanted.numbers]).any():
+            return pairs
+        # Pairs keep their order, so a negative takes it too.
+        differs = (pairs[0] < pairs[1]) != (targets.src < targets.dst)[links]
+        return np.where(undirected & differs, pairs[::-1], pairs)
+
+    def _negatives_to_hide(self, concealment: Concealment) -> Pairs:
+        return self._negatives
+
+    def _fields(self, *rows: HostArray, with_types: bool) -> dict[str, Any]:
+        if self._is_binary:
+            return self._as_pairs(rows, self._negatives.links, self._extra, with_types)
+        (src, dst, others), amount = rows, int(self._plan.amount)
+        others = others if amount == 1 else others.reshape(len(src), amount)
+        return self._as_triplets(src, dst, with_types) | {"dst_neg_index": others}
+
+
+class _WithSharedNegatives(LinkBatches):
+    """Each batch is one subgraph, at one moment, and so has one owner."""
+
+    def __init__(
+        self, graph: Snapshot, targets: Targets, plan: NegativePlan, random_seeds: HostArray
+    ) -> None:
+        super().__init__(graph, targets, plan)
+        (ends,), cuts, count = targets.types.ends, targets.offsets, plan.shared or 0
+        self._reserve(int(cuts[-1]) * count * self._is_binary)
+        self._shared = SharedNegatives(graph, ends, self._wanted(), cuts, count, random_seeds)
+        has_links, members = np.diff(cuts) > 0, self._shared.members
+        self.owner_offsets = offsets_of(has_links)
+        self.owner_times = None if targets.times is None else targets.times[cuts[:-1][has_links]]
+        links = cuts[:-1].repeat(members.sizes)
+        drawn = _Nodes(1, members.values, np.zeros_like(links), links, members.offsets)
+        self._lay_out(np.zeros(cuts[-1], np.int64), None, drawn)
+
+    def _at_one_moment(self) -> Targets:
+        """One subgraph can hide the edges of only one moment, which must then be its own."""
+        graph, targets = self._graph, self._targets
+        column, own = targets.time_column, targets.own_times
+        if column is None or own is None or targets.times is None:
+            return targets
+        as_floats, stored = (
+            times.are_floats(graph, column),
+            times.as_stored(graph, column, targets.times),
+        )
+        is_past = times.keys(own, as_floats) < times.keys(stored, as_floats)
+        if (is_past := is_past & have_column(graph, column)[targets.numbers]).any():
+            raise InvalidInput(
+                f"A link happened at {own[is_past.argmax()]}, before its seed_time. With "
+                "shared_negatives, give a seed_time that is no later than any link of its batch."
+            )
+        return targets._replace(own_times=None)
+
+    def hidden(
+        self, disjoint: bool, direction: Direction = "in", time: TimeSpans | None = None
+    ) -> Hiding:
+        self._targets = self._at_one_moment()
+        return super().hidden(disjoint, direction, time)
+
+    def _negatives_to_hide(self, concealment: Concealment) -> Pairs:
+        links, nodes = concealment.among(self._shared)
+        return Pairs(self._targets.src[links], nodes, np.zeros_like(links), links)
+
+    def _fields(self, *rows: HostArray, with_types: bool) -> dict[str, Any]:
+        (src, dst, members), shared = rows, self._shared
+        if self._is_binary:
+            links, places = shared.places(self._links.links)
+            extra = np.searchsorted(links, self._targets.offsets)
+            return self._as_pairs((src, src[links], dst, members[places]), links, extra, with_types)
+        fields = {"shared_neg_index": members, "num_shared": shared.members.sizes}
+        return self._as_triplets(src, dst, with_types) | fields | {"shared_neg_mask": shared.mask}

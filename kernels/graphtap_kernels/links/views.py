@@ -1,6 +1,7 @@
 """Views: a graph without some edges and their reverses, with the same edge ids."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,7 +9,8 @@ from graphtap_kernels.arrays.ragged import offsets_of, pieces, places_in
 from graphtap_kernels.graph import reverses
 from graphtap_kernels.graph.lookups import visible_edges
 from graphtap_kernels.graph.schema import EdgeType
-from graphtap_kernels.graph.snapshot import HoldOut, Snapshot
+from graphtap_kernels.graph.snapshot import HoldOut, Snapshot, TimeLimit, commit
+from graphtap_kernels.links.time_limits import late_edges
 from graphtap_kernels.runtime import stopping
 from graphtap_kernels.runtime.errors import InvalidInput
 from graphtap_kernels.runtime.hashing import GOLDEN
@@ -125,8 +127,19 @@ def with_reverses(graph: Snapshot, excluded: dict[EdgeType, HostArray]) -> HoldO
     return HoldOut({edge_type: np.concatenate(ids) for edge_type, ids in found.items()})
 
 
+def make_view(
+    graph: Snapshot, excluded: dict[EdgeType, HostArray], limits: tuple[TimeLimit, ...]
+) -> Snapshot:
+    held = dict(with_reverses(graph, excluded).edges)
+    if limits:
+        graph = replace(graph, time_limits=limits)
+        for edge_type, ids in late_edges(graph, graph.schema.edges).items():
+            held[edge_type] = np.append(held[edge_type], ids) if edge_type in held else ids
+    return commit(graph, HoldOut(held))
+
+
 def held_twins(view: Snapshot, excluded: Iterable[EdgeType]) -> dict[EdgeType, HostArray]:
-    """What a view holds out in the user's own reverses of these types."""
+    """What a view holds out in the user's own reverses of these types, but not for its time."""
     found, origin = {}, view.schema.origin
     for edge_type in excluded:
         for other in map(origin, reverses.family(view, edge_type)):
@@ -134,5 +147,7 @@ def held_twins(view: Snapshot, excluded: Iterable[EdgeType]) -> dict[EdgeType, H
                 is_held = np.zeros(view.schema.count(other), bool)
                 is_held[visible_edges(view.topology.whole, other)] = True
                 is_held[visible_edges(view.topology, other)] = False
+                for late in late_edges(view, [other]).values():
+                    is_held[late] = False
                 found[other] = np.flatnonzero(is_held)
     return found

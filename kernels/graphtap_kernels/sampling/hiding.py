@@ -13,6 +13,7 @@ from graphtap_kernels.arrays.gather import take
 from graphtap_kernels.arrays.ragged import offsets_of, subtract_items, total_of
 from graphtap_kernels.graph.adjacency import Adjacency, as_shifts
 from graphtap_kernels.graph.row_indexes import Lazy
+from graphtap_kernels.graph.schema import EdgeType
 from graphtap_kernels.runtime.device import Device
 from graphtap_kernels.runtime.intrinsics import first_row, i64, row_step, u64
 from graphtap_kernels.runtime.offsets import first_above, first_in_order, next_run, segment_of
@@ -33,9 +34,12 @@ def _lexsort(host: Device, *keys: HostArray) -> HostArray:
 
 
 class Hidden(NamedTuple):
-    """In each batch, sorted pairs: a row's key, and a neighbour to hide from it, or -1 for all."""
+    """In each batch and edge type, sorted pairs: a row's key, and a neighbour to hide from it, or
+    -1 for all.
+    """
 
-    offsets: Array
+    numbers: HostArray  # The edge types, rising.
+    offsets: Array  # [batches * types + 1]
     keys: Array
     others: Array
     times: Array  # Only the edges of these times are hidden; if it is empty, all are.
@@ -44,19 +48,23 @@ class Hidden(NamedTuple):
     def of(
         cls,
         device: Device,
+        numbers: HostArray,
         batches: int,
-        batch: HostArray,
+        segment: HostArray,
         keys: HostArray,
         others: HostArray,
         times: HostArray | None,
     ) -> "Hidden":
-        order = _lexsort(device.host, others, keys, batch)
-        offsets = offsets_of(np.bincount(batch, minlength=batches))
+        order = _lexsort(device.host, others, keys, segment)
+        offsets = offsets_of(np.bincount(segment, minlength=batches * len(numbers)))
         times = keys[:0] if times is None else times[order]
-        return cls(*map(device.upload, (offsets, keys[order], others[order], times)))
+        return cls(numbers, *map(device.upload, (offsets, keys[order], others[order], times)))
 
     def moved(self, move: Callable[[Array], Array]) -> "Hidden":
-        return Hidden(*map(move, self))
+        return Hidden(self.numbers, *map(move, self[1:]))
+
+
+Hiding = dict[frozenset[EdgeType], Hidden]
 
 
 def with_neighbor_order(adjacency: Adjacency) -> Lazy:
@@ -69,20 +77,26 @@ def with_neighbor_order(adjacency: Adjacency) -> Lazy:
 
 
 class Holes:
-    """`rows` are `whole`, or what time leaves of them."""
+    """`rows` are `whole`, or what time leaves of them. `segments` cuts them by batch, and then by
+    the edge types `numbers`.
+    """
 
-    def __init__(self, hidden: Hidden, whole: Rows, rows: Rows) -> None:
+    def __init__(
+        self, hidden: Hidden, whole: Rows, rows: Rows, segments: Array, numbers: HostArray
+    ) -> None:
         device, frontier, arrays = rows.device, rows.frontier, rows.adjacency.rows.arrays
         own = (
             frontier.keys,
-            frontier.batches,
+            segments,
+            device.upload(np.searchsorted(hidden.numbers, numbers)),
+            len(hidden.numbers),
             rows.begins,
             rows.degrees,
             whole.begins,
             whole.degrees,
         )
         entries = arrays["neighbors"], arrays.get("times", hidden.times), arrays["order"]
-        self._arguments = *own, *entries, hidden.keys[:0], *hidden
+        self._arguments = *own, *entries, hidden.keys[:0], *hidden[1:]
         counts, self.visible = (device.empty(len(rows.begins), rows.begins.dtype) for _ in range(2))
         device.launch(
             find_holes, len(counts), *self._arguments, frontier.batches[:0], counts, cost=30
@@ -116,7 +130,9 @@ def find_holes(
     start: int,
     stop: int,
     row_keys: Array,
-    batches: Array,
+    segments: Array,
+    slots: Array,
+    types: int,
     begins: Array,
     degrees: Array,
     whole_begins: Array,
@@ -132,21 +148,25 @@ def find_holes(
     places: Array,
     out: Array,
 ) -> None:
-    """List each row's holes at its place in `out`; with no `places`, count them."""
-    batch = 0
+    """List each row's holes at its place in `out`; with no `places`, count them.
+
+    `slots` says which of the hidden `types` each of the rows' types is.
+    """
+    segment = 0
     for row in range(start + first_row(), stop, row_step()):
         count = 0
         if degrees[row] > 0 and (len(places) == 0 or places[row + 1] > places[row]):
-            batch = segment_of(batches, row, batch)
+            segment = segment_of(segments, row, segment)
+            cut = segment // i64(len(slots)) * types + slots[segment % i64(len(slots))]
             end = i64(whole_begins[row]) + whole_degrees[row]
-            pair = first_above(keys, offsets[batch], offsets[batch + 1], row_keys[row] - 1)
+            pair = first_above(keys, offsets[cut], offsets[cut + 1], row_keys[row] - 1)
             high = i64(whole_begins[row])  # The pairs rise, so a repeated one finds nothing.
-            if pair < offsets[batch + 1] and keys[pair] == row_keys[row] and others[pair] < 0:
+            if pair < offsets[cut + 1] and keys[pair] == row_keys[row] and others[pair] < 0:
                 for i in range(i64(degrees[row]) if len(places) else 0):
                     out[places[row] + i] = begins[row] + i
                 count = i64(degrees[row])
-                pair = offsets[batch + 1]
-            while pair < offsets[batch + 1] and keys[pair] == row_keys[row]:
+                pair = offsets[cut + 1]
+            while pair < offsets[cut + 1] and keys[pair] == row_keys[row]:
                 low = first_in_order(entries, order, high, end, others[pair] - 1)
                 high = low
                 if low < end and entries[low + order[low]] == others[pair]:

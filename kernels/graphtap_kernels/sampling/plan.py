@@ -14,7 +14,7 @@ from graphtap_kernels.graph.schema import EdgeType, Schema, by_type
 from graphtap_kernels.graph.snapshot import Snapshot
 from graphtap_kernels.runtime.errors import InvalidInput
 from graphtap_kernels.runtime.portable import Array, HostArray
-from graphtap_kernels.sampling.hiding import Hidden
+from graphtap_kernels.sampling.hiding import Hiding
 from graphtap_kernels.sampling.node_sets import Among
 from graphtap_kernels.sampling.rows import ALL
 from graphtap_kernels.sampling.temporal import TimeSpans
@@ -56,7 +56,7 @@ class Group(NamedTuple):
     is_weighted: bool
     is_timed: bool
     are_own_links: bool
-    hidden: EdgeType | None  # A type with hidden edges is a group of its own.
+    hidden: frozenset[EdgeType] | None  # Its key in the plan's `hidden`.
     is_shared: bool  # Its fan-out is for all the edges into a node, in whichever groups.
     numbers: HostArray
     sources: frozenset[str]
@@ -88,7 +88,7 @@ class Plan:
     induced: bool = False  # One hop, to nothing but the seeds.
     among: Among | None = None  # The loop sets it for the pass that finds induced edges.
     time: TimeSpans | None = None
-    hidden: dict[EdgeType, Hidden] = field(default_factory=dict)
+    hidden: Hiding = field(default_factory=dict)
     pre_aggregate: bool = False  # The last hop's edges are drawn, but its nodes are not added.
     dtypes: dict[str, np.dtype[Any]] = field(default_factory=dict)  # For float columns, by name.
     max_edges: int = 2**30  # Over all the batches of a call.
@@ -110,7 +110,7 @@ class Plan:
         return bool(self.time and self.time.follows_edges)
 
     def moved(self, move: Callable[[Array], Array]) -> "Plan":
-        hidden = {edge_type: each.moved(move) for edge_type, each in self.hidden.items()}
+        hidden = {edge_types: each.moved(move) for edge_types, each in self.hidden.items()}
         time, among = self.time and self.time.moved(move), self.among and self.among.moved(move)
         return replace(self, time=time, among=among, hidden=hidden)
 
@@ -170,7 +170,7 @@ class Plan:
                 if name and graph.has(owner, name):
                     graph.number_column(owner, name)  # A shard has no other kind to look at.
             is_early = bool(timed and self.time and self.time.clock.is_early(graph, t))
-            hidden = t if has_seeds and t in self.hidden else None
+            hidden = next((each for each in self.hidden if has_seeds and t in each), None)
             traits = t.dst, fanout, weighted, timed, is_early, hidden, t.dst in shared
             alike[traits, is_induced and t.src].append(t)
         return [  # A few types are drawn one by one, which is quicker than sorting their rows.
@@ -207,7 +207,7 @@ class Plan:
 
     def _check_ways_back(self, graph: Snapshot, drawn: list[EdgeType]) -> None:
         schema, option = graph.schema, "subgraph_type='bidirectional'"
-        if any(map(schema.leads_to_own_links, self.hidden)):
+        if any(schema.leads_to_own_links(t) for each in self.hidden for t in each):
             raise InvalidInput(
                 f"{option} cannot hide links that are a foreign key: an edge that is turned round "
                 "would show a negative's own key. Use 'induced'."

@@ -51,6 +51,15 @@ class Clock(NamedTuple):
         return graph.schema.leads_to_own_links(edge_type) and not self.is_inclusive
 
 
+def undated(graph: Snapshot, column: str, edge_types: Iterable[EdgeType]) -> list[EdgeType]:
+    def is_dated(edge_type: EdgeType) -> bool:
+        """Its neighbours' times do not stand in for those that its reverse has."""
+        own = [graph.has(t, column) for t in reverses.family(graph, edge_type)]
+        return own[0] if any(own) else graph.has(edge_type.src, column)
+
+    return [t for t in edge_types if not is_dated(t)]
+
+
 def keys_of(
     graph: Snapshot, clock: Clock, edge_type: EdgeType, own: HostArray | None, neighbors: HostArray
 ) -> HostArray:
@@ -146,12 +155,7 @@ class TimeSpans:
         return self.clock.is_inclusive or graph.schema.leads_to_own_links(edge_type)
 
     def check(self, graph: Snapshot, drawn_from: Iterable[EdgeType]) -> None:
-        def is_dated(edge_type: EdgeType) -> bool:
-            """Its neighbours' times do not stand in for those that its reverse has."""
-            own = [graph.has(t, self.column) for t in reverses.family(graph, edge_type)]
-            return own[0] if any(own) else self.governs(graph, edge_type)
-
-        if timeless := [t for t in drawn_from if t not in self.static and not is_dated(t)]:
+        if timeless := undated(graph, self.column, (t for t in drawn_from if t not in self.static)):
             names = sorted({str(graph.schema.origin(t)) for t in [*self.static, *timeless]})
             raise InvalidInput(
                 f"The edges of {', '.join(map(str, timeless))} have no time {self.column!r}, so "

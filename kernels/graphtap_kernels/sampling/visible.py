@@ -77,7 +77,8 @@ class Visible:
         self.whole, self.holes = whole, None
         self.rows = self.timely = time.narrow(whole, group.are_own_links) if time else whole
         if group.hidden:
-            self.holes = Holes(plan.hidden[group.hidden], whole, self.timely)
+            hidden = plan.hidden[group.hidden]
+            self.holes = Holes(hidden, whole, self.timely, self.segments, group.numbers)
             self.rows = self.timely._replace(degrees=self.holes.visible)
 
     def settle(self) -> None:

@@ -33,7 +33,7 @@ def _are_weights(values: HostArray) -> HostArray:
         return np.asarray(np.isfinite(values) & (values >= 0))
 
 
-def _check(graph: Snapshot, owner: Owner, name: str) -> None:
+def check_weights(graph: Snapshot, owner: Owner, name: str) -> None:
     if _are_weights(graph.bounds(owner, name, lambda own: _are_weights(own).all())).all():
         return
     for values, id_at in graph.live_values(owner, name):
@@ -51,7 +51,7 @@ def columns_of(
     on_edges: str | None,
     on_nodes: str | None,
 ) -> EntryColumns:
-    return entry_columns(graph, node_type, direction, (on_edges, on_nodes), _check)
+    return entry_columns(graph, node_type, direction, (on_edges, on_nodes), check_weights)
 
 
 @kernel

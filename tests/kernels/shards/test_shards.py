@@ -47,6 +47,8 @@ LINK_OPTIONS = [
     {"negatives": 1, "time_attr": "born", "seed_time": 800, "mode": "triplet"},
     {"negatives": 1, "strategy": "labor"},
     {"negatives": 1, "subgraph_type": "induced"},
+    {"negatives": 1, "negative_weight_attr": "pull", "negative_candidates": range(0, NODES, 2)},
+    {"shared_negatives": 9, "mode": "triplet"},
 ]
 
 
@@ -65,6 +67,7 @@ def results(client):
             found += graph.link_loader(links, [3, 3], return_e_id=True, **common, **each)
         found += graph.subgraph([range(0, NODES, 3), [], [5, 1]], node_data=["x"])
         found.append(graph.sample([], [2, 2], random_seed=0))
+        found.append(graph.view(before=500, time_attr="t").sample([0, 1], [9, 2], random_seed=0))
         arrays[str(undirected)] = [
             *(graph.degrees(direction=way) for way in ("in", "out", "both")),
             graph.edge_ids(np.roll(SRC, 2) // 2, DST),
@@ -86,6 +89,11 @@ def results(client):
     for each in ({"subgraph_type": "induced"}, {"time_from": "edge", "weight_attr": "w"}):
         each |= {"edge_type": "r0", "time_attr": "t", "across_types": True, "random_seed": 0}
         found += many.link_loader(None, [3, 3], batch_size=20, return_e_id=True, **each)
+    relations = {("a", f"r{i}", "a"): (SRC[i::5], DST[i::5]) for i in range(5)}
+    for more in ({"negatives": 2}, {"shared_negatives": 9}):
+        found += create(client, edges=relations, add_reverse=True).link_loader(
+            dict.fromkeys(relations, range(8)), [2, 2], batch_size=16, random_seed=0, **more
+        )
     mirrored = create(client, edges={("a", "to", "b"): (SRC, DST), ("b", "fro", "a"): (DST, SRC)})
     found += mirrored.link_loader(links, [-1], edge_type="to", negatives=1, random_seed=0)
     keyed = create(

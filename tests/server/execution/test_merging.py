@@ -109,6 +109,12 @@ def random_crowd(rng, name, keys, edge_types):
     if is_links:
         options |= {"edge_type": pick(rng, *edge_types), "negatives": int(rng.integers(3))}
         options |= {"mode": "triplet"} if options["negatives"] and rng.random() < 0.4 else {}
+        if options["negatives"]:
+            some = {name or "node": np.arange(0, NODES, 2) for name in keys}
+            choices = [{"negative_weight_attr": "z"}, {"negatives": 0, "shared_negatives": 3}]
+            choices += [{"negative_candidates": some}] * (len(keys) == 1)
+            choices += [{"edge_type": "*"}] * (len(keys) > 1)
+            options |= pick(rng, {}, {}, *choices)
         has_labels = "mode" not in options and rng.random() < 0.5
         if not is_by_name and "time_attr" in options:
             options["hide_targets"] = False
@@ -123,6 +129,8 @@ def random_crowd(rng, name, keys, edge_types):
             ends = {"src": ids, "dst": rng.integers(0, NODES, count)}
             own = {"edges": 3 * ids} if is_by_name else ends
             own |= {"labels": rng.integers(1, 5, count)} if has_labels else {}
+            if options["edge_type"] == "*":
+                own["edge_label_type"] = rng.integers(0, len(edge_types), count)
         elif is_by_name:
             known = keys[options["node_type"]]
             own = {"keys": [known[0] * 2 if is_bad else known[i] for i in ids]}

@@ -1,0 +1,72 @@
+"""Views of a graph's past.
+
+An edge stays if its own time and those of both its ends, whichever exist, are before the limit.
+Either end is the neighbour in some direction, and an edge cannot be older than its ends.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+
+from graphtap_kernels.graph import times
+from graphtap_kernels.graph.schema import EdgeType, Owner
+from graphtap_kernels.graph.snapshot import Snapshot, TimeLimit
+from graphtap_kernels.runtime import stopping
+from graphtap_kernels.runtime.errors import InvalidInput
+from graphtap_kernels.runtime.portable import HostArray
+from graphtap_kernels.sampling.temporal import static_types, undated
+
+
+def time_limit(
+    graph: Snapshot, column: str, given: HostArray, are_dates: bool, static: Sequence[str]
+) -> TimeLimit:
+    if len(when := times.checked("before", given)) != 1:
+        raise InvalidInput(f"before must be one time, got {len(when)}.")
+    times.check_unit(graph, column, "before", when, are_dates)
+    for owner in () if are_dates else graph.holders(column, "node", "edge"):
+        times.check_scale(graph, owner, column, "before", when)
+    unchanging = static_types(graph, column, static)
+    if timeless := undated(graph, column, graph.schema.edges.keys() - unchanging):
+        names = sorted({str(graph.schema.origin(t)) for t in [*unchanging, *timeless]})
+        raise InvalidInput(
+            f"The edges of {', '.join(sorted(map(str, timeless)))} have no time {column!r}, so "
+            "their future would show in the view. Give them or their sources that column; or if "
+            f"they never change, pass static={names}."
+        )
+    as_floats = times.are_floats(graph, column)
+    return column, int(times.keys(times.as_stored(graph, column, when), as_floats)[0])
+
+
+def earliest(limits: Iterable[TimeLimit]) -> tuple[TimeLimit, ...]:
+    """One for each column."""
+    return tuple(sorted(dict(sorted(limits, reverse=True)).items()))
+
+
+def _late(graph: Snapshot, owner: Owner) -> Iterator[HostArray]:
+    """The ids whose own times are too late."""
+    for column, limit in graph.time_limits:
+        if graph.has(owner, column):
+            times.check(graph, owner, column)
+            for values, id_at in graph.live_values(owner, column):
+                stopping.check()
+                keys = times.keys(times.checked(column, values), times.are_floats(graph, column))
+                yield id_at(np.flatnonzero(keys >= limit))
+
+
+def late_edges(graph: Snapshot, edge_types: Iterable[EdgeType]) -> dict[EdgeType, HostArray]:
+    """Those that the snapshot's `time_limits` rule out. An id may come more than once."""
+    schema, is_late, found = graph.schema, {}, dict[EdgeType, HostArray]()
+    for node_type, count in schema.nodes.items():
+        is_late[node_type] = np.zeros(count if graph.time_limits else 0, bool)
+        for ids in _late(graph, node_type):
+            is_late[node_type][ids] = True
+    with_late_nodes = {node_type for node_type, flags in is_late.items() if flags.any()}
+    for origin in dict.fromkeys(map(schema.origin, edge_types)):
+        parts = [np.zeros(0, np.int64), *_late(graph, origin)]
+        if with_late_nodes.intersection(origin[::2]):
+            for _, *on_device in graph.topology.whole.entries(origin):
+                dst, src, ids = map(graph.device.download, on_device)
+                parts.append(ids[is_late[origin.src][src] | is_late[origin.dst][dst]])
+        if len(ids := np.concatenate(parts)):
+            found |= dict.fromkeys(schema.sharing_ids(origin), ids)
+    return found
