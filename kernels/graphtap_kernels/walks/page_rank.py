@@ -25,13 +25,14 @@ from graphtap_kernels.segments.topk import topk_segments
 
 STATUS, CLEARED, COUNT, HEAD, TAIL, ENTRY, END, EDGES = range(8)  # A seed's state.
 RUNNING, DONE, FULL = range(3)
-RECEIVED, PUSHED = range(2)  # A node's mass so far.
 STRETCH = 64  # Entries whose degrees are fetched side by side.
 MAX_FIRST_ROOM, MAX_ROOM_AT_ONCE = 1 << 14, 1 << 23  # Nodes: for one seed, and for all.
 
 
 @helper
-def place_of_node(slots: Array, nodes: Array, mass: Array, s: Any, count: Any, node: Any) -> Any:
+def place_of_node(
+    slots: Array, nodes: Array, received: Array, pushed: Array, s: Any, count: Any, node: Any
+) -> Any:
     """Among the nodes that a seed has reached: `count` if it is new."""
     size = i64(width_of(slots))
     slot = slot_of(node, size)
@@ -41,8 +42,8 @@ def place_of_node(slots: Array, nodes: Array, mass: Array, s: Any, count: Any, n
         slot = slot + 1 if slot + 1 < size else i64(0)
     slots[u64(s), u64(slot)] = count
     nodes[u64(s), u64(count)] = node
-    mass[RECEIVED, u64(s), u64(count)] = 0.0
-    mass[PUSHED, u64(s), u64(count)] = 0.0
+    received[u64(s), u64(count)] = 0.0
+    pushed[u64(s), u64(count)] = 0.0
     return i64(count)
 
 
@@ -61,7 +62,8 @@ def push_mass(
     shares: Array,
     slots: Array,
     nodes: Array,
-    mass: Array,
+    received: Array,
+    pushed: Array,
     queue: Array,
 ) -> None:
     """A node joins the queue when the mass that it has not pushed reaches `eps` for each edge."""
@@ -78,8 +80,8 @@ def push_mass(
         end = state[s, END]
         while steps < budget and state[s, STATUS] == RUNNING:
             if count == 0:
-                queue[s, 0] = place_of_node(slots, nodes, mass, s, count, seeds[s])
-                mass[RECEIVED, s, 0] = 1.0
+                queue[s, 0] = place_of_node(slots, nodes, received, pushed, s, count, seeds[s])
+                received[s, 0] = 1.0
                 count += 1
                 tail += 1
             if entry == end and state[s, HEAD] == tail:
@@ -89,9 +91,9 @@ def push_mass(
                 state[s, HEAD] += 1
                 entry = i64(row_begin(bounds, directory, nodes[s, at]))
                 end = i64(row_end(bounds, directory, nodes[s, at]))
-                rest = mass[RECEIVED, s, at] - mass[PUSHED, s, at]
+                rest = received[s, at] - pushed[s, at]
                 shares[s] = passed_on * rest / max(end - entry, i64(1))
-                mass[PUSHED, s, at] = mass[RECEIVED, s, at]
+                pushed[s, at] = received[s, at]
                 if state[s, HEAD] < tail:
                     soon = row_begin(bounds, directory, nodes[s, queue[s, state[s, HEAD] % room]])
                     prefetch(neighbors, soon)
@@ -105,16 +107,16 @@ def push_mass(
             share = shares[s]
             for i in range(entry, last):
                 node = neighbors[u64(i)]
-                own = u64(place_of_node(slots, nodes, mass, s, count, node))
+                own = u64(place_of_node(slots, nodes, received, pushed, s, count, node))
                 count += i64(i64(own) == count)
-                before = mass[RECEIVED, u64(s), own]
+                before = received[u64(s), own]
                 after = before + share
-                mass[RECEIVED, u64(s), own] = after
+                received[u64(s), own] = after
                 enough = eps * (
                     row_end(bounds, directory, node) - row_begin(bounds, directory, node)
                 )
-                pushed = mass[PUSHED, u64(s), own]
-                if (after - pushed >= enough) & (before - pushed < enough):
+                gone = pushed[u64(s), own]
+                if (after - gone >= enough) & (before - gone < enough):
                     queue[s, tail % room] = own
                     tail += 1
             steps += last - entry + 1
@@ -159,7 +161,7 @@ class PageRank:
     def _top_within(self, seeds: HostArray, k: int, room: int) -> tuple[HostArray, ...]:
         device, shape = self._device, (len(seeds), room)
         nodes = device.empty(shape, self._rows.neighbors.dtype)
-        mass = device.empty((2, *shape), np.float64)
+        mass = device.empty(shape, np.float64)
         state = self._push(seeds, nodes, mass)
         starts, offsets = room * np.arange(len(seeds)), offsets_of(state[:, COUNT])
         spans = device.upload(starts), device.upload(offsets), int(offsets[-1])
@@ -169,14 +171,15 @@ class PageRank:
         ids = device.download(take(device, nodes.reshape(-1), flat)).reshape(places.shape)
         return state[:, STATUS] == FULL, np.where(received > 0, ids, -1), self._alpha * received
 
-    def _push(self, seeds: HostArray, nodes: Array, mass: Array) -> HostArray:
+    def _push(self, seeds: HostArray, nodes: Array, received: Array) -> HostArray:
         """Returns the seeds' states, once none is running."""
         device, rows, (count, room) = self._device, self._rows.rows, nodes.shape
         state, shares = device.zeros((count, 8), np.int64), device.zeros(count, np.float64)
         slots, queue = (device.empty((count, size), np.int32) for size in (2 * room, room))
+        pushed = device.empty((count, room), np.float64)
         given = device.upload(seeds), rows.bounds, rows.directory, self._rows.neighbors
         options = 1 - self._alpha, self._eps, (budget := 8 * device.grain)
-        tables = state, shares, slots, nodes, mass, queue
+        tables = state, shares, slots, nodes, received, pushed, queue
         while True:
             device.launch(push_mass, count, *given, *options, *tables, cost=budget)
             found = device.download(state)
