@@ -11,18 +11,16 @@ import numpy as np
 
 from graphtap_kernels.arrays.gather import take
 from graphtap_kernels.arrays.ragged import flagged, joined, pack, pieces, total_of
-from graphtap_kernels.graph.schema import ID_MASK
 from graphtap_kernels.graph.snapshot import Snapshot
 from graphtap_kernels.runtime.device import Device
 from graphtap_kernels.runtime.intrinsics import first_row, i64, prefetch, row_step, u64
-from graphtap_kernels.runtime.offsets import first_in_order, next_run, segment_of
+from graphtap_kernels.runtime.offsets import first_in_order, next_run, number_rows, segment_of
 from graphtap_kernels.runtime.portable import Array, kernel
 from graphtap_kernels.sampling.frontier import Frontier
 from graphtap_kernels.sampling.node_sets import (
     WORDS_PER_NODE,
     NodeSets,
-    bit_of,
-    member_in,
+    position_of,
     sets_of,
     word_of,
 )
@@ -36,16 +34,27 @@ ROWS_AHEAD = 8
 
 
 class _Hits(NamedTuple):
-    rows: Array
+    offsets: Array  # By row.
     entries: Array
-    members: Array  # Each neighbour's place in `NodeSets.keys`.
+    positions: Array  # Of each neighbour in its batch.
 
-    def at(self, device: Device, index: Array) -> "_Hits":
-        return _Hits(*(take(device, each, index) for each in self))
+    def rows(self, device: Device) -> Array:
+        rows = device.empty(len(self.entries), np.int64)
+        number_rows(device, self.offsets, rows)
+        return rows
+
+    def at(self, device: Device, index: Array, offsets: Array) -> "_Hits":
+        return _Hits(
+            offsets, take(device, self.entries, index), take(device, self.positions, index)
+        )
 
 
-def _joined(device: Device, parts: list[_Hits]) -> _Hits:
-    return _Hits(*(joined(device, own, own[0].dtype) for own in zip(*parts, strict=True)))
+def _merged(device: Device, one: _Hits, other: _Hits) -> _Hits:
+    """No row has hits in both."""
+    rows = joined(device, [one.rows(device), other.rows(device)], np.dtype(np.int64))
+    both = (joined(device, pair, pair[0].dtype) for pair in zip(one[1:], other[1:], strict=True))
+    offsets, order = device.group(rows, len(one.offsets) - 1)
+    return _Hits(offsets, *(take(device, each, order) for each in both))
 
 
 @kernel
@@ -69,68 +78,94 @@ def scan_for_members(
     places: Array,
     sets: Array,
     cuts: Array,
-    set_bits: Array,
+    masks: Array,
     marks: Array,
-    keys: Array,
     buckets: Array,
-    listed: Array,
+    slots: Array,
+    members: Array,
     skipped: int,
     grain: int,
-    rows: Array,
     entries: Array,
-    members: Array,
+    positions: Array,
     counts: Array,
+    earlier: Array,
 ) -> None:
-    """The rows lie end to end at `places`, and those after the `skipped` are cut into tiles. Each
-    tile lists its hits at its own start.
+    """The rows lie end to end at `places`, and what follows the `skipped` is cut into tiles. A tile
+    lists its hits at its own start, and notes how many came `earlier` than each row that it begins.
     """
     row = 0
     for tile in range(start + first_row(), stop, row_step()):
         out = tile * grain
         at = skipped + out
-        last = skipped + min(out + grain, i64(len(rows)))
+        last = skipped + min(out + grain, i64(len(entries)))
         while at < last:
             row = row + 1 if places[u64(row + 1)] == at else row
             row = segment_of(places, at, row)
             soon = u64(min(row + ROWS_AHEAD, i64(len(begins)) - 1))
             for ahead in range(0, min(places[soon + u64(1)] - places[soon] + 15, 256), 16):
                 prefetch(neighbors, begins[soon] + ahead)
+            if at == places[u64(row)]:
+                earlier[u64(row)] = out - tile * grain
             first = WORDS_PER_NODE * cuts[u64(sets[u64(row)])]
-            bits = set_bits[u64(sets[u64(row)])] & 63
+            mask = masks[u64(sets[u64(row)])]
             shift = begins[u64(row)] - places[u64(row)]
             end = min(places[u64(row + 1)], last)
-            for entry in range(at + shift, end + shift):
+            marked = out
+            for entry in range(at + shift, end + shift):  # A branch would be mispredicted.
                 node = i64(neighbors[u64(entry)])
-                word = first + word_of(node, bits)
-                if (marks[u64(word)] >> bit_of(node, bits)) & 1:
-                    member = member_in(word, node, keys, buckets, listed)
-                    rows[u64(out)] = row
-                    entries[u64(out)] = entry
-                    members[u64(out)] = member
-                    out += i64(member >= 0)
+                entries[u64(marked)] = entry
+                marked += (marks[u64(first + word_of(node, mask))] >> (node & 63)) & 1
+            for i in range(out, marked):
+                found = entries[u64(i)]
+                node = i64(neighbors[u64(found)])
+                word = first + word_of(node, mask)
+                position = position_of(node, word, marks, buckets, slots, members)
+                if position >= 0:
+                    entries[u64(out)] = found
+                    positions[u64(out)] = position
+                    out += 1
             at = end
         counts[tile] = out - tile * grain
 
 
+@kernel
+def count_hits_before(
+    start: int, stop: int, places: Array, earlier: Array, grain: int, tiles: Array, offsets: Array
+) -> None:
+    """An empty row begins where the next one with any entries does."""
+    total = places[len(places) - 1]
+    for row in range(start + first_row(), stop, row_step()):
+        place = places[u64(row)]
+        if place == total:
+            offsets[u64(row)] = tiles[len(tiles) - 1]
+        else:
+            before = earlier[u64(segment_of(places, place, row))]
+            offsets[u64(row)] = tiles[u64(place) // u64(grain)] + before
+
+
 def _scan(
     rows: Rows, sets: Array, nodes: NodeSets, places: Array, total: int, budget: EdgeBudget
-) -> list[_Hits]:
+) -> _Hits:
     """Slab after slab, so that memory follows the hits."""
-    device, grain, found = rows.device, rows.device.grain, []
-    room = [device.empty(min(total, device.slab_items), rows.begins.dtype) for _ in _Hits._fields]
-    table = nodes.cuts, nodes.bits, nodes.marks, nodes.keys, nodes.buckets, nodes.listed
-    arguments = rows.adjacency.neighbors, rows.begins, places, sets, *table
+    device, grain, dtypes = rows.device, rows.device.grain, [rows.begins.dtype, np.dtype(np.int32)]
+    room = [device.empty(min(total, device.slab_items), dtype) for dtype in dtypes]
+    counts, earlier = device.empty(-(-total // grain), np.int64), device.empty(len(sets), np.int32)
+    table = nodes.cuts, nodes.masks, nodes.marks, nodes.buckets, nodes.slots, nodes.members
+    arguments, found = (rows.adjacency.neighbors, rows.begins, places, sets, *table), []
     for slab in pieces(total, device.slab_items):
         starts = device.upload(np.arange(0, size := slab.stop - slab.start, grain))
-        hits, counts = [each[:size] for each in room], device.empty(len(starts), np.int64)
+        hits, own = [each[:size] for each in room], counts[slab.start // grain :][: len(starts)]
+        written = *hits, own, earlier
         device.launch(
-            scan_for_members, len(counts), *arguments, slab.start, grain, *hits, counts, cost=grain
+            scan_for_members, len(own), *arguments, slab.start, grain, *written, cost=grain
         )
-        tiles = device.prefix_sum(counts)
+        tiles = device.prefix_sum(own)
         budget.check(count := total_of(device, tiles))
         budget = budget.less(count)
-        found.append(_Hits(*(pack(device, each, starts, tiles, count) for each in hits)))
-    return found
+        found.append([pack(device, each, starts, tiles, count) for each in hits])
+    offsets, tiles = device.empty(len(places), np.int64), device.prefix_sum(counts)
+    device.launch(count_hits_before, len(places), places, earlier, grain, tiles, offsets, cost=3)
+    return _Hits(offsets, *(joined(device, [own[i] for own in found], dtypes[i]) for i in range(2)))
 
 
 @kernel
@@ -140,8 +175,7 @@ def search_for_members(
     searches: Array,
     sets: Array,
     cuts: Array,
-    keys: Array,
-    listed: Array,
+    members: Array,
     neighbors: Array,
     order: Array,
     nothing: Array,
@@ -152,12 +186,12 @@ def search_for_members(
     found: Array,
     counts: Array,
 ) -> None:
-    """For each search, in `found`: its row, where in `order` its edges begin, and its member."""
+    """For each search, in `found`: where in `order` its edges begin, and its member's position."""
     row = 0
     for i in range(start + first_row(), stop, row_step()):
         row = segment_of(searches, i, row)
-        member = listed[cuts[sets[row]] + i - searches[row]]
-        node = keys[member] & ID_MASK
+        member = cuts[sets[row]] + i - searches[row]
+        node = i64(members[member, 0])
         end = i64(whole_begins[row]) + whole_degrees[row]
         low = first_in_order(neighbors, order, whole_begins[row], end, node - 1)
         high = low
@@ -166,9 +200,8 @@ def search_for_members(
             # Time may have narrowed the row.
             low = first_in_order(nothing, order, low, high, begins[row] - 1)
             high = first_in_order(nothing, order, low, high, begins[row] + degrees[row] - 1)
-        found[i, 0] = row
-        found[i, 1] = low
-        found[i, 2] = member
+        found[i, 0] = low
+        found[i, 1] = members[member, 1]
         counts[i] = high - low
 
 
@@ -179,18 +212,16 @@ def list_found(
     offsets: Array,
     found: Array,
     order: Array,
-    rows: Array,
     entries: Array,
-    members: Array,
+    positions: Array,
 ) -> None:
     search, at = -1, start + first_row()
     while at < stop:
         search, end = next_run(offsets, at, stop, search)
         for i in range(at, end):
-            place = found[search, 1] + i - offsets[search]
-            rows[i] = found[search, 0]
+            place = found[search, 0] + i - offsets[search]
             entries[i] = place + order[place]
-            members[i] = found[search, 2]
+            positions[i] = found[search, 1]
         at = end - 1 + row_step()
 
 
@@ -199,33 +230,17 @@ def _search(
 ) -> _Hits:
     rows, whole, device = visible.timely, visible.whole, visible.rows.device
     neighbors, order = rows.adjacency.neighbors, rows.adjacency.rows.arrays["order"]
-    found, counts = device.empty((total, 3), np.int64), device.empty(total, np.int64)
-    wanted = searches, sets, nodes.cuts, nodes.keys, nodes.listed
+    found, counts = device.empty((total, 2), np.int64), device.empty(total, np.int64)
+    wanted = searches, sets, nodes.cuts, nodes.members
     spans = whole.begins, whole.degrees, rows.begins, rows.degrees
     arguments = *wanted, neighbors, order, neighbors[:0], *spans, found, counts
     device.launch(search_for_members, total, *arguments, cost=SCANS_PER_SEARCH)
     offsets = device.prefix_sum(counts)
     budget.check(count := total_of(device, offsets))
-    hits = _Hits(*(device.empty(count, rows.begins.dtype) for _ in _Hits._fields))
-    device.launch(list_found, count, offsets, found, order, *hits, cost=4)
-    by_row = device.sorted_offsets(hits.rows, len(rows.begins))
-    return hits.at(device, device.sort_rows(by_row, hits.entries))
-
-
-@kernel
-def place_members(
-    start: int,
-    stop: int,
-    rows: Array,
-    members: Array,
-    row_batches: Array,
-    batches: Array,
-    positions: Array,
-) -> None:
-    batch = 0
-    for i in range(start + first_row(), stop, row_step()):
-        batch = segment_of(row_batches, rows[u64(i)], batch)
-        positions[u64(i)] = members[u64(i)] - batches[batch]
+    entries, positions = device.empty(count, rows.begins.dtype), device.empty(count, np.int32)
+    device.launch(list_found, count, offsets, found, order, entries, positions, cost=4)
+    hits = _Hits(take(device, offsets, searches), entries, positions)
+    return hits.at(device, device.sort_rows(hits.offsets, entries), hits.offsets)
 
 
 def _pick(
@@ -251,24 +266,17 @@ def _pick(
         visible.settle()
         rows = visible.timely
 
-    found = _scan(rows, sets, nodes, scans, scanned, budget)
+    hits = _scan(rows, sets, nodes, scans, scanned, budget)
     if searched:
-        found.append(_search(visible, sets, nodes, searches, searched, budget))
-    hits = _joined(device, found or [_Hits(*[rows.begins[:0]] * 3)])
-    budget.check(len(hits.rows))
-    if searched and scanned:
-        hits = hits.at(device, device.group(hits.rows, count)[1])
+        left = budget.less(len(hits.entries))
+        hits = _merged(device, hits, _search(visible, sets, nodes, searches, searched, left))
     if visible.holes:
-        flags = visible.holes.flag_others(rows, hits.rows, hits.entries, budget)
-        hits = hits.at(device, flagged(device, flags)[0])
-
-    offsets = device.sorted_offsets(hits.rows, count)
-    positions, batches = device.empty(len(hits.rows), np.int32), rows.frontier.batches
-    arguments = hits.rows, hits.members, batches, nodes.batches, positions
-    device.launch(place_members, len(positions), *arguments)
+        flags = visible.holes.flag_others(rows, hits.rows(device), hits.entries, budget)
+        kept, ranks = flagged(device, flags)
+        hits = hits.at(device, kept, take(device, ranks, hits.offsets))
     ids = take(device, rows.adjacency.edge_ids, hits.entries) if plan.edge_ids else None
-    cuts = device.download(offsets[visible.segments])
-    return Picks(offsets, cuts, positions, ids, visible.segments, visible.places)
+    cuts = device.download(hits.offsets[visible.segments])
+    return Picks(hits.offsets, cuts, hits.positions, ids, visible.segments, visible.places)
 
 
 def pick(
@@ -280,7 +288,7 @@ def pick(
 ) -> list[Picks | None]:
     """For settled frontiers. A neighbour is given as its position among its batch's nodes."""
     assert plan.among
-    nodes_of, drawn = cache(partial(NodeSets, graph.device, plan.among)), []
+    nodes_of, drawn = cache(partial(NodeSets, graph, plan.among)), []
     for group in groups:
         nodes = nodes_of(*group.sources)
         drawn.append(_pick(graph, plan, group, frontiers[group.node_type], nodes, budget))

@@ -1,8 +1,9 @@
 """Asking whether a node is in a set, and where. A set is a batch's nodes of one type, or in a
 disjoint batch those of one owner.
 
-Each set has one or two words for a node, in which every member marks a bit. They stay in the cache,
-and turn away some 99 in 100 outsiders. The members are listed by word, which settles the rest.
+Each set has one or two words for a node, in which every member marks the bit that its id wraps
+round to. They stay in the cache, and turn away some 99 in 100 outsiders. The number of marks below
+a bit leads to the slot that names its member. Only members that share a bit have to be looked for.
 """
 
 from collections.abc import Callable
@@ -11,13 +12,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from graphtap_kernels.graph.schema import ID_BITS, ID_MASK
+from graphtap_kernels.graph.snapshot import Snapshot
 from graphtap_kernels.runtime.device import Device
 from graphtap_kernels.runtime.intrinsics import first_row, i64, row_step, u64
-from graphtap_kernels.runtime.offsets import padded_segment_of
+from graphtap_kernels.runtime.offsets import padded_segment_of, segment_of
 from graphtap_kernels.runtime.portable import Array, helper, kernel
 from graphtap_kernels.runtime.records import Padded
 
 WORDS_PER_NODE = 2  # A set uses the largest power of two that fits.
+PAIRS, NIBBLES, BYTES, ONES = (u64((2**64 - 1) // each) for each in (3, 5, 17, 255))
 
 
 class Among(NamedTuple):
@@ -33,24 +36,30 @@ class Among(NamedTuple):
 
 
 @helper
-def word_of(node: Any, bits: Any) -> Any:
-    """Among `2 ** bits`. Neither a run of ids nor a stride crowds into a few."""
-    return (node ^ (node >> bits)) & ((i64(1) << bits) - 1)
+def word_of(node: Any, mask: Any) -> Any:
+    return (node >> 6) & mask
 
 
 @helper
-def bit_of(node: Any, bits: Any) -> Any:
-    return (node >> bits) & 63
+def marks_below(word: Any, node: Any) -> Any:
+    bits = u64(word) & ((u64(1) << u64(node & 63)) - u64(1))
+    bits = bits - ((bits >> u64(1)) & PAIRS)
+    bits = (bits & NIBBLES) + ((bits >> u64(2)) & NIBBLES)
+    return i64((((bits + (bits >> u64(4))) & BYTES) * ONES) >> u64(56))
 
 
 @helper
-def member_in(word: Any, node: Any, keys: Array, buckets: Array, listed: Array) -> Any:
-    """The node's place in `keys`, or -1."""
-    found = i64(-1)
-    for at in range(buckets[u64(word)], buckets[u64(word + 1)]):
-        member = i64(listed[u64(at)])
-        found = member if (keys[u64(member)] & ID_MASK) == node else found
-    return found
+def position_of(
+    node: Any, word: Any, marks: Array, buckets: Array, slots: Array, members: Array
+) -> Any:
+    """Of a node whose bit is marked; -1 if it is no member."""
+    slot = u64(buckets[u64(word)] + marks_below(marks[u64(word)], node))
+    position = i64(slots[slot, 1])
+    if slots[slot, 0] != node:
+        position = i64(-1)
+        for at in range(buckets[u64(word)], buckets[u64(word + 1)]):
+            position = i64(members[u64(at), 1]) if members[u64(at), 0] == node else position
+    return position
 
 
 @kernel
@@ -58,51 +67,68 @@ def number_sets(
     start: int, stop: int, keys: Array, batches: Array, first_sets: Array, sets: Array
 ) -> None:
     batch = 0
+    end = 0
+    first = 0
     for i in range(start + first_row(), stop, row_step()):
-        batch = padded_segment_of(batches, i, batch)
-        sets[u64(i)] = first_sets[batch] + (keys[u64(i)] >> ID_BITS)
+        if i >= end:
+            batch = padded_segment_of(batches, i, batch)
+            end = batches[batch + 1]
+            first = first_sets[batch]
+        sets[u64(i)] = first + (keys[u64(i)] >> ID_BITS)
 
 
 @kernel
-def size_sets(start: int, stop: int, cuts: Array, bits: Array) -> None:
+def size_sets(start: int, stop: int, cuts: Array, masks: Array) -> None:
     for own in range(start + first_row(), stop, row_step()):
-        count = 0
-        while (i64(2) << count) <= WORDS_PER_NODE * (cuts[own + 1] - cuts[own]):
-            count += 1
-        bits[own] = count
+        words = 1
+        while 2 * words <= WORDS_PER_NODE * (cuts[own + 1] - cuts[own]):
+            words *= 2
+        masks[own] = words - 1
 
 
 @kernel
 def find_words(
-    start: int, stop: int, keys: Array, sets: Array, cuts: Array, bits: Array, words: Array
+    start: int, stop: int, keys: Array, sets: Array, cuts: Array, masks: Array, words: Array
 ) -> None:
     for i in range(start + first_row(), stop, row_step()):
         own = u64(sets[u64(i)])
-        words[u64(i)] = WORDS_PER_NODE * cuts[own] + word_of(keys[u64(i)] & ID_MASK, bits[own])
+        words[u64(i)] = WORDS_PER_NODE * cuts[own] + word_of(keys[u64(i)] & ID_MASK, masks[own])
+
+
+@kernel
+def list_members(
+    start: int, stop: int, keys: Array, batches: Array, order: Array, members: Array
+) -> None:
+    batch = 0
+    for at in range(start + first_row(), stop, row_step()):
+        batch = segment_of(batches, at, batch)
+        members[u64(at), 0] = keys[u64(order[u64(at)])] & ID_MASK
+        members[u64(at), 1] = order[u64(at)] - batches[batch]
 
 
 @kernel
 def mark_members(
     start: int,
     stop: int,
-    keys: Array,
-    sets: Array,
-    bits: Array,
     words: Array,
+    order: Array,
     buckets: Array,
-    listed: Array,
+    members: Array,
     marks: Array,
+    slots: Array,
 ) -> None:
     """A word is written by its first member, so that no two threads share one."""
     for at in range(start + first_row(), stop, row_step()):
-        first = u64(listed[u64(at)])
-        word = u64(words[first])
-        if at == buckets[word]:
-            own = bits[u64(sets[first])]
+        word = words[u64(order[u64(at)])]
+        if at == buckets[u64(word)]:
             marked = i64(0)
-            for other in range(at, buckets[word + u64(1)]):
-                marked |= i64(1) << bit_of(keys[u64(listed[u64(other)])] & ID_MASK, own)
-            marks[word] = marked
+            for other in range(at, buckets[u64(word + 1)]):
+                marked |= i64(1) << (i64(members[u64(other), 0]) & 63)
+            marks[u64(word)] = marked
+            for other in range(at, buckets[u64(word + 1)]):
+                slot = u64(at + marks_below(marked, i64(members[u64(other), 0])))
+                slots[slot, 0] = members[u64(other), 0]
+                slots[slot, 1] = members[u64(other), 1]
 
 
 def sets_of(device: Device, among: Among, keys: Array, batches: Array) -> Array:
@@ -113,19 +139,23 @@ def sets_of(device: Device, among: Among, keys: Array, batches: Array) -> Array:
 
 
 class NodeSets:
-    """`listed` has the places in `keys` word after word, and so set after set. `buckets` cuts it
-    into words and `cuts` into sets.
+    """A row of `members` or `slots` is a node's id and its position in its batch. They come word
+    after word, as `buckets` cuts them, and so set after set, as `cuts` does.
     """
 
-    def __init__(self, device: Device, among: Among, node_type: str) -> None:
-        self.keys, self.batches = keys, batches = among.keys[node_type]
+    def __init__(self, graph: Snapshot, among: Among, node_type: str) -> None:
+        device, (keys, batches) = graph.device, among.keys[node_type]
         sets, count = sets_of(device, among, keys, batches), len(keys)
         has_owners = among.sets >= len(batches)
         self.cuts = device.group(sets, among.sets)[0] if has_owners else batches
-        self.bits, words = device.empty(among.sets, np.int64), device.empty(count, np.int64)
-        device.launch(size_sets, among.sets, self.cuts, self.bits, cost=8)
-        device.launch(find_words, count, keys, sets, self.cuts, self.bits, words)
-        self.buckets, self.listed = device.group(words, WORDS_PER_NODE * count)
+        self.masks, words = device.empty(among.sets, np.int64), device.empty(count, np.int64)
+        device.launch(size_sets, among.sets, self.cuts, self.masks, cost=8)
+        device.launch(find_words, count, keys, sets, self.cuts, self.masks, words)
+        self.buckets, order = device.group(words, WORDS_PER_NODE * count)
+        self.members, self.slots = (
+            device.empty((count, 2), graph.schema.id_dtype) for _ in range(2)
+        )
+        device.launch(list_members, count, keys, batches, order, self.members)
         self.marks = device.zeros(WORDS_PER_NODE * count, np.int64)
-        tables = words, self.buckets, self.listed, self.marks
-        device.launch(mark_members, count, keys, sets, self.bits, *tables, cost=4)
+        tables = self.buckets, self.members, self.marks, self.slots
+        device.launch(mark_members, count, words, order, *tables, cost=4)
