@@ -150,10 +150,6 @@ class TimeSpans:
         """Whether an edge type has times: its own, or its neighbours'."""
         return graph.has(edge_type, self.column) or graph.has(edge_type.src, self.column)
 
-    def shows_ties(self, graph: Snapshot, edge_type: EdgeType) -> bool:
-        """Whether an edge of a seed's own moment is visible."""
-        return self.clock.is_inclusive or graph.schema.leads_to_own_links(edge_type)
-
     def check(self, graph: Snapshot, drawn_from: Iterable[EdgeType]) -> None:
         if timeless := undated(graph, self.column, (t for t in drawn_from if t not in self.static)):
             names = sorted({str(graph.schema.origin(t)) for t in [*self.static, *timeless]})
