@@ -9,7 +9,7 @@ import pytest
 import graphtap
 from support.graphs import create
 from support.oracle import assert_follows, assert_same, candidates
-from support.typed_worlds import SHAPES, edges_in, keys_of, part, world
+from support.typed_worlds import NODES, SHAPES, edges_in, keys_of, part, world
 
 TIMED = {"time_attr": "t", "seed_time": 6}
 OPTIONS = {
@@ -86,6 +86,28 @@ def test_a_batch_does_not_depend_on_those_beside_it_and_every_device_agrees(cpu,
         for own, batch in zip(seeds, loader, strict=True):
             again = COMMON | options | {"random_seed": batch.random_seed}
             assert_same(batch, graphs[1].sample(("a", own), [3, 3], **again))
+
+
+@pytest.mark.parametrize("shape", ["few types", "many types"])
+def test_a_changed_graph_draws_as_a_fresh_one(cpu, shape):
+    fresh, edges, columns = world(cpu, shape)
+
+    def piece(rows):
+        ends = {kind: [each[rows] for each in own] for kind, own in edges.items()}
+        return ends, {kind: {n: c[rows] for n, c in own.items()} for kind, own in columns.items()}
+
+    def batches(graph):
+        further = [TIMED | {"time_from": "edge"}, TIMED | {"subgraph_type": "induced"}]
+        calls = (COMMON | options for options in [*OPTIONS.values(), *further])
+        return [graph.sample(("a", None), [3, 2], **options) for options in calls]
+
+    (ends, data), (later, rows) = piece(slice(5)), piece(slice(5, None))
+    graph = create(cpu, edges=ends, edge_data=data, num_nodes=dict.fromkeys("ab", NODES))
+    batches(graph)  # So that its indexes are brought up to date, and not built.
+    for kind in edges:
+        graph = graph.add_edges(*later[kind], edge_data=rows[kind], edge_type=kind)
+    for one, other in zip(batches(graph), batches(fresh), strict=True):
+        assert_same(one, other)
 
 
 def chance_of(order, weights, replace):

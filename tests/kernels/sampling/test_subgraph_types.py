@@ -141,6 +141,28 @@ def test_a_hubs_row_is_searched_with_the_same_result(client, relations):
         columns[target]["t"] = np.append(columns[target]["t"], [3, 4])
 
 
+@pytest.mark.parametrize("stride", [1, 63, 64, 4096])
+def test_nodes_whose_ids_wrap_round_to_one_bit_are_told_apart(client, stride):
+    src, dst = np.random.default_rng(0).integers(0, 200, (2, 4000)) * stride
+    graph, chosen = create(client, src, dst), np.arange(199, 0, -7) * stride
+    batch = graph.subgraph(chosen)
+    assert sorted(batch.e_id) == np.flatnonzero(np.isin([src, dst], chosen).all(0)).tolist()
+    assert batch.n_id[batch.edge_index].tolist() == [[*src[batch.e_id]], [*dst[batch.e_id]]]
+
+
+def test_links_of_many_types_are_each_hidden_in_their_own(client):
+    graph, edges, _ = world(client, "one")
+    links = {kind: [0, 1] for kind in edges}
+    options = COMMON | {"subgraph_type": "induced", "disjoint": True, "across_types": True}
+    batch = graph.sample_links(links, edge_type=list(links), **options)
+
+    def is_shown(kind, edge, other, node, owner):
+        own, (src, dst) = list(links)[owner // 2], edges[kind]
+        return kind != own or {other, node} != {src[owner % 2], dst[owner % 2]}
+
+    assert_induced(batch, edges, is_shown)
+
+
 def test_the_limit_on_edges_counts_those_found_and_not_those_passed_over():
     src, dst = skewed_edges(3000, 2_500_000)  # More than a slab.
     with servers.start(max_sampled_edges=300_000) as client:
