@@ -1,3 +1,4 @@
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -28,6 +29,14 @@ def test_a_model_learns_from_a_stream(data):
     times = np.loadtxt(file, delimiter=",", usecols=3)
     assert f"the last has {(times >= times.max() - 365 * 86400).sum():,} ratings" in said
     assert float(said.split()[-1]) > 0.9
+
+
+def test_seal_learns_from_a_few_links(cpu, data):
+    pytest.importorskip("torch_geometric").seed_everything(0)
+    seal = runpy.run_path(str(EXAMPLES / "seal.py"))
+    graph = cpu.load_graph("seal", data / "cora/edges.csv", undirected=True, coalesce=True)
+    train, test = graph.split_edges([0.9, 0.1], random_seed=0)
+    assert seal["area_under_curve"](*seal["loaders"](graph, train[::8], test)) > 0.8
 
 
 def test_curl_alone(cpu, monkeypatch):
