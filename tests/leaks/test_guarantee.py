@@ -55,7 +55,7 @@ def link_calls(graph, shape, pairs, links, columns):
             graph.negatives, pairs[0], 5, edge_type=kind, random_seed=0, **timed, **choice
         )
     if shape.typed:
-        by_type = {kind: links, "other": [0, 1] if shape.times in ("", "edges") else []}
+        by_type = {kind: links, "other": [] if shape.times in ("nodes", "both") else None}
         yield partial(graph.sample_links, by_type, negatives=2, **options)
 
 

@@ -10,10 +10,10 @@ from graphtap_kernels.graph import reverses
 from graphtap_kernels.graph.lookups import visible_edges
 from graphtap_kernels.graph.schema import EdgeType
 from graphtap_kernels.graph.snapshot import HoldOut, Snapshot, TimeLimit, commit
+from graphtap_kernels.links.key_sets import KeySet
 from graphtap_kernels.links.time_limits import late_edges
 from graphtap_kernels.runtime import stopping
 from graphtap_kernels.runtime.errors import InvalidInput
-from graphtap_kernels.runtime.hashing import GOLDEN
 from graphtap_kernels.runtime.portable import HostArray
 
 
@@ -23,27 +23,14 @@ def _pair_keys(graph: Snapshot, src: HostArray, dst: HostArray, unordered: bool)
     return np.asarray(src.astype(np.int64) * max(graph.schema.nodes.values()) + dst)
 
 
-def _slots(keys: HostArray, bits: int) -> HostArray:
-    return np.asarray(keys.view(np.uint64) * np.uint64(int(GOLDEN)) >> np.uint64(64 - bits))
-
-
 def _among(
     graph: Snapshot, edge_type: EdgeType, ends: list[HostArray], unordered: bool, wanted: HostArray
 ) -> tuple[HostArray, HostArray]:
-    """The edges whose pairs have one of some sorted keys, and their keys.
-
-    A table of marks by hash turns most away, so that few are searched for.
-    """
-    bits, found = (16 * len(wanted)).bit_length() + 1, [np.zeros(0, np.int64)]
-    marks = np.zeros(1 << bits, bool)
-    for piece in pieces(len(wanted)):
-        marks[_slots(wanted[piece], bits)] = True
+    """The edges whose pairs have one of some sorted keys, and their keys."""
+    known, found = KeySet(wanted), [np.zeros(0, np.int64)]
     for piece in pieces(len(ends[0])):
         keys = _pair_keys(graph, ends[0][piece], ends[1][piece], unordered)
-        likely = np.flatnonzero(marks[_slots(keys, bits)])
-        likely = likely[np.argsort(keys[likely])]
-        is_wanted = wanted[np.searchsorted(wanted, keys[likely], "right") - 1] == keys[likely]
-        found.append(np.sort(likely[is_wanted]) + piece.start)
+        found.append(known.places_in(keys) + piece.start)
     ids = np.concatenate(found)
     ids = ids[~graph.topology.removed(edge_type).has(ids)]
     return ids, _pair_keys(graph, ends[0][ids], ends[1][ids], unordered)

@@ -153,11 +153,15 @@ def find_holes(
     `slots` says which of the hidden `types` each of the rows' types is.
     """
     segment = 0
+    segment_end = 0
+    cut = 0
     for row in range(start + first_row(), stop, row_step()):
         count = 0
         if degrees[row] > 0 and (len(places) == 0 or places[row + 1] > places[row]):
-            segment = segment_of(segments, row, segment)
-            cut = segment // i64(len(slots)) * types + slots[segment % i64(len(slots))]
+            if row >= segment_end:
+                segment = segment_of(segments, row, segment)
+                segment_end = i64(segments[segment + 1])
+                cut = segment // i64(len(slots)) * types + slots[segment % i64(len(slots))]
             end = i64(whole_begins[row]) + whole_degrees[row]
             pair = first_above(keys, offsets[cut], offsets[cut + 1], row_keys[row] - 1)
             high = i64(whole_begins[row])  # The pairs rise, so a repeated one finds nothing.

@@ -113,6 +113,31 @@ def test_links_of_one_type_among_many_give_that_types_batch(client, options, und
     np.testing.assert_equal(many, one)
 
 
+@pytest.mark.parametrize("count", [1, 6])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_shared_negative_hides_only_in_the_type_of_its_link(client, seed, count):
+    rng = np.random.default_rng(seed)
+    graph, edges = random_graph(client, rng, 5, ["a"])
+    options = {"edge_type": list(edges), "shared_negatives": count, "mode": "triplet"}
+    options |= {"batch_size": 7, "shuffle": True, "return_e_id": True, "random_seed": seed}
+    for batch in graph.link_loader(None, [-1], **options):
+        nodes, hidden = batch["a"].n_id, set()
+        others = nodes[np.append(batch.shared_neg_index, batch.dst_pos_index)]
+        links = batch.edge_label_type, nodes[batch.src_index], nodes[batch.dst_pos_index]
+        for number, src, dst, mask in zip(*links, batch.shared_neg_mask, strict=True):
+            ends = edges[kind := batch.edge_types[number]]
+            are_free = ~np.isin(others, [src, *ends[1, ends[0] == src]])
+            np.testing.assert_equal(mask, are_free[:count])
+            hidden |= {(kind[1][-2:], frozenset([src, end])) for end in [dst, *others[are_free]]}
+        for kind, ends in edges.items():
+            assert batch[kind].e_id.tolist() == [
+                edge
+                for node in nodes[: batch["a"].num_sampled_nodes[0]]
+                for edge in np.flatnonzero(ends[1] == node)
+                if (kind[1][-2:], frozenset(ends[:, edge])) not in hidden
+            ]
+
+
 def test_a_star_is_every_visible_edge_of_the_graphs_own_types(connect, cpu):
     graph, edges = random_graph(cpu, np.random.default_rng(0), 5, ["a"])
     seen = connect(cpu.url).graph(graph.name).view(exclude_edges={"r1": range(2, EDGES)})
