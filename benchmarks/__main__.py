@@ -25,6 +25,8 @@ SUITES = [
     "shards",
     "width",
     "relations",
+    "links",
+    "rgcn",
     "changes",
     "stream",
     "startup",

@@ -21,14 +21,14 @@ REQUESTS = [(1, [10, 10]), (1, [-1]), (1024, [10, 10]), (1024, [-1]), (64, [-1, 
 ROUNDS = 5
 
 
-def _edges(nodes: int, count: int) -> list[np.ndarray]:
+def random_relations(nodes: int, count: int) -> list[np.ndarray]:
     """Relations follow Zipf's law. Sources are heavy-tailed, and so are in-degrees, less so."""
     rng, shares = np.random.default_rng(0), 1 / np.arange(1, RELATIONS + 1)
     sizes, names = rng.multinomial(count, shares / shares.sum()), rng.permutation(nodes)
     return [names[(nodes * rng.random((2, size)) ** [[3], [1.5]]).astype(int)] for size in sizes]
 
 
-def _milliseconds(bench: Bench, calls: list[Callable[[int], Any]]) -> list[float]:
+def milliseconds(bench: Bench, calls: list[Callable[[int], Any]]) -> list[float]:
     """The calls take turns, so that the machine's moods fall on all of them."""
     took: list[list[float]] = [[] for _ in calls]
     for _ in range(ROUNDS):
@@ -46,7 +46,7 @@ def _sample(graph: graphtap.Graph, seeds: np.ndarray, fanouts: list[int], turn: 
 
 def run(bench: Bench) -> None:
     for title, (nodes, count) in GRAPHS.items():
-        lists = _edges(nodes, count)
+        lists = random_relations(nodes, count)
         many = {("entity", f"r{i}", "entity"): ends for i, ends in enumerate(lists)}
         one = {("entity", "r", "entity"): np.concatenate(lists, 1)}
         with bench.server() as client:
@@ -62,7 +62,7 @@ def run(bench: Bench) -> None:
                 calls = [partial(_sample, graph, seeds, fanouts) for graph in graphs]
                 drawn = [np.mean([sizes_of(call(i))[1] for i in range(16)]) for call in calls]
                 read = lambda turn, call=calls[1]: call(turn).to_dict()  # noqa: E731
-                single, ours, every = _milliseconds(bench, [*calls, read])
+                single, ours, every = milliseconds(bench, [*calls, read])
                 label = f"{title}: {size:,} a batch, {fanouts}; {drawn[1]:,.0f} edges"
                 against = f"one type, {drawn[0]:,.0f} edges"
                 compare(label, ours, against, single, "ms")

@@ -39,6 +39,12 @@ def test_seal_learns_from_a_few_links(cpu, data):
     assert seal["area_under_curve"](*seal["loaders"](graph, train[::8], test)) > 0.8
 
 
+def test_an_rgcn_completes_wn18rr(data):
+    pytest.importorskip("torch_geometric")
+    said = subprocess.check_output([sys.executable, EXAMPLES / "rgcn.py", data / "wn18rr", "1"])
+    assert float(said.split()[-1]) > 0.25  # By chance it would be under 0.01.
+
+
 def test_curl_alone(cpu, monkeypatch):
     monkeypatch.setenv("GRAPHTAP_URL", cpu.url)
     monkeypatch.setenv("no_proxy", "*")
