@@ -16,7 +16,7 @@ from graphtap_kernels.arrays.gather import pending_ids, put, take
 from graphtap_kernels.changes.draft import Draft
 from graphtap_kernels.graph import lookups, members, reverses, summary
 from graphtap_kernels.graph.adjacency import MAX_FEW_TYPES
-from graphtap_kernels.graph.build import EdgeLists, build_graph
+from graphtap_kernels.graph.build import EdgeLists, build_graph, node_columns
 from graphtap_kernels.graph.columns import LocalColumn
 from graphtap_kernels.graph.schema import EDGE, NODE, EdgeType
 from graphtap_kernels.graph.snapshot import Snapshot, commit
@@ -35,6 +35,7 @@ from graphtap_kernels.sampling.labor import LONG_ROW
 from graphtap_kernels.sampling.plan import Fanouts, Plan
 from graphtap_kernels.sampling.temporal import TimeSpans
 from graphtap_kernels.segments.chunks import CHUNK_ROWS
+from graphtap_kernels.segments.propagate import Propagation
 from graphtap_kernels.segments.softmax import softmax_segments
 from graphtap_kernels.segments.sparse import reduce_sparse
 from graphtap_kernels.segments.topk import topk_segments
@@ -102,6 +103,7 @@ def further(device: Device, id_dtype: type = np.int32, floats: type = np.float32
     yield "walks", partial(_walk, graph)
     yield "GraphSAINT", partial(_saint, graph)
     yield "PageRank", partial(_page_rank, graph)
+    yield "propagation", partial(_propagate, graph, floats)
     yield "look-ups", partial(_look_up, graph)
     yield "segments", partial(_segments, device, id_dtype, floats)
     yield "float conversions", partial(_convert, device, id_dtype)
@@ -189,6 +191,12 @@ def _saint(graph: Snapshot) -> None:
 def _page_rank(graph: Snapshot) -> None:
     for k in (1, 3):  # With padding, and without.
         PageRank(graph, EDGE, 0.5, 0.1, 2**30).top(np.zeros(1, np.int64), k)
+
+
+def _propagate(graph: Snapshot, floats: type) -> None:
+    columns: dict[str, Any] = {"x": np.ones(NUM_NODES, floats)}
+    graph = commit(graph, node_columns(graph.device, graph.schema, NODE, columns))
+    next(Propagation(graph, EDGE, "x", "sym", self_loops=True).hops(1, np.empty))
 
 
 def _gather(device: Device, id_dtype: type, dtypes: list[type]) -> None:

@@ -18,6 +18,7 @@ from graphtap_kernels.runtime.portable import Array, helper, on_gpu
 jit: Any = None  # `for_gpu` binds this to cupyx.jit, which a CPU-only install lacks.
 
 AHEAD = 256  # How many items ahead a loop prefetches. A miss lasts as long as a hundred steps.
+STRIP_BYTES = 128  # A pair of cache lines, which a CPU fetches together.
 u64: Callable[[Any], Any] = np.uint64  # As an index, it also skips Numba's test for negatives.
 i64: Callable[[Any], Any] = np.int64
 i32: Callable[[Any], Any] = np.int32  # Numba widens to 64 bits, which would halve the vectors.
@@ -98,6 +99,26 @@ def _gpu_prefetch(array: Array, position: int) -> None:
 
 # Start loading the item at a flat position. A position outside the array is harmless.
 prefetch: Callable[[Array, Any], None] = on_gpu(_gpu_prefetch)(intrinsic(_lower_prefetch))
+
+
+def _lower_add_strip(_: Any, table: Any, source: Any, out: Any, target: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        size = out.dtype.bitwidth // 8
+        vector = ir.VectorType(context.get_data_type(out.dtype), STRIP_BYTES // size)
+
+        def address(kind: Any, array: Any, position: Any) -> Any:
+            data = context.make_array(kind)(context, builder, array).data
+            return builder.bitcast(builder.gep(data, [position]), vector.as_pointer())
+
+        ends = address(out, *arguments[2:]), address(table, *arguments[:2])
+        total = builder.fadd(*(builder.load(each, typ=vector, align=size) for each in ends))
+        builder.store(total, ends[0], align=size)
+
+    return types.void(table, types.int64, out, types.int64), generate
+
+
+# Add `STRIP_BYTES` of floats to as many, each at a flat position, with no loop. For the CPU alone.
+add_strip: Callable[[Array, Any, Array, Any], None] = intrinsic(_lower_add_strip)
 
 
 def _lower_high_product(_: Any, a: Any, b: Any) -> Any:

@@ -33,7 +33,17 @@ def operator(pairs, count, norm, self_loops):
     st.sampled_from(NORMS),
     st.booleans(),
     st.booleans(),
-    st.sampled_from([("f4", (3,)), ("f8", ()), ("i8", (2, 2)), ("?", (1,)), ("f2", (2,))]),
+    st.sampled_from(
+        [
+            ("f4", (3,)),
+            ("f8", ()),
+            ("i8", (2, 2)),
+            ("?", (1,)),
+            ("f2", (2,)),
+            ("f4", (70,)),
+            ("f8", (17,)),
+        ]
+    ),
 )
 def test_each_hop_is_a_product(client, pairs, norm, self_loops, undirected, kind):
     x = np.random.default_rng(0).integers(0, 3, (NODES, *kind[1])).astype(kind[0])
@@ -58,7 +68,7 @@ def test_the_default_is_gcns_norm(cpu):
 
 
 def test_every_device_stores_the_same_version(client, cpu):
-    x = np.random.default_rng(0).standard_normal((300, 5), np.float32)
+    x = np.random.default_rng(0).standard_normal((300, 35), np.float32)
     graphs = [create(c, *skewed_edges(300, 9000), node_data={"x": x}) for c in (client, cpu)]
     assert len({graph.propagate("x", 2).version for graph in graphs}) == 1
 
