@@ -89,6 +89,14 @@ def test_it_is_refused_under_a_time_limit(cpu):
     assert graph.sample([0], [1], node_data=["x"], seed_time=9, **timed).n_id.tolist() == [0, 4]
 
 
+def test_a_view_of_the_past_reads_only_what_came_from_its_past(cpu):
+    graph = create(cpu, SRC, DST, **COLUMNS).view(before=4, time_attr="t").propagate("x", 1, "sum")
+    assert graph.take("x_1").tolist() == [1, 3, 5, 7, 9]
+    assert not can_take(graph.view(before=3, time_attr="t"))
+    options = {"negatives": 1, "negative_weight_attr": "x_1", "hide_targets": False}
+    assert is_refused(lambda: graph.view(exclude_edges=[0]).sample_links([1], **options))
+
+
 def test_reverses_and_columns_of_columns_count_too(cpu):
     edges = {("n", "a", "n"): (SRC, DST), ("n", "b", "n"): (SRC, SRC)}
     graph = create(cpu, edges=edges, node_data={"n": COLUMNS["node_data"]}, add_reverse=True)

@@ -5,8 +5,9 @@ import numpy as np
 from graphtap.protocol import subgraph_requests as requests
 from graphtap.protocol.errors import InvalidRequest
 from graphtap.protocol.frames import Message
-from graphtap_kernels.graph.clusters import clusters_of
+from graphtap_kernels.graph.clusters import Clusters, clusters_among, clusters_of
 from graphtap_kernels.graph.snapshot import Snapshot
+from graphtap_kernels.links.time_limits import late_nodes
 from graphtap_kernels.runtime.memory import reserve
 from graphtap_kernels.runtime.portable import HostArray
 from graphtap_kernels.sampling.hops import Seeds
@@ -18,18 +19,38 @@ from graphtap_server.routes.subgraphs import induced_on
 from graphtap_server.settings import Settings
 
 
+def _existing(graph: Snapshot, node_type: str) -> HostArray | None:
+    """The nodes that are neither removed nor later than a view's time, unless those are all."""
+
+    def find() -> HostArray | None:
+        removed, is_late = graph.topology.removed(node_type), late_nodes(graph, node_type)
+        if not (removed.size or is_late.any()):
+            return None
+        nodes = removed.others(graph.schema.nodes[node_type])
+        return nodes[~is_late[nodes]] if len(is_late) else nodes
+
+    return graph.remember(("existing", node_type), find)
+
+
+def _clusters(graph: Snapshot, node_type: str, name: str) -> Clusters:
+    if not graph.time_limits:
+        return graph.using(clusters_of, node_type, name)
+    arguments = graph, node_type, name, _existing(graph, node_type)
+    return graph.remember(("clusters", node_type, name), clusters_among, *arguments)
+
+
 @operation({"column": "split"})
 def cluster_ids(graph: Snapshot, request: requests.ClusterIds, settings: Settings) -> Message:
     """The ids of the clusters that have a node, rising, as `values`."""
     node_type = graph.schema.node_type(request.node_type)
-    return {"values": graph.using(clusters_of, node_type, request.column).ids}
+    return {"values": _clusters(graph, node_type, request.column).ids}
 
 
 @operation({"column": "split", "ids": [1]}, as_json)
 def clusters(graph: Snapshot, request: requests.Clusters, settings: Settings) -> Message:
     """The subgraph induced on some clusters, or one for every `batch_size` of them."""
     node_type, reply = graph.schema.node_type(request.node_type), BatchReply(graph, request)
-    nodes, cuts = graph.using(clusters_of, node_type, request.column).nodes_of(request.ids)
+    nodes, cuts = _clusters(graph, node_type, request.column).nodes_of(request.ids)
     batches = batch_offsets(len(request.ids), request.batch_size)
     reply.fill(induced_on(graph, node_type, Seeds(nodes, cuts[batches]), reply, settings))
     return reply.message(batches)
@@ -52,7 +73,8 @@ def saint(graph: Snapshot, request: requests.Saint, settings: Settings) -> Messa
     reserve(64 * (count := request.num_steps or 1))
     random_seeds = random_seeds_of(request.random_seed, count)
     steps = requests.saint_steps(request.by, request.walk_length)
-    sampler = Saint(graph, edge_type, request.by, request.budget, steps, settings.max_sampled_edges)
+    drawing = request.by, request.budget, steps, settings.max_sampled_edges
+    sampler = Saint(graph, edge_type, *drawing, _existing(graph, edge_type.src))
     reply.fill(drawn := sampler.sample(random_seeds, reply.needs_edge_ids or request.coverage > 0))
     message = reply.message(np.arange(count + 1), random_seed=random_seeds)
     if request.coverage:

@@ -28,21 +28,24 @@ class Clusters(NamedTuple):
         return self.nodes[rows], offsets
 
 
-def clusters_of(graph: Snapshot, node_type: str, name: str) -> Clusters:
+def clusters_among(graph: Snapshot, node_type: str, name: str, nodes: HostArray | None) -> Clusters:
     """A node with a negative id is in none, as is one whose text is missing."""
     check_scalars(name, column := graph.column(node_type, name))
     if column.dtype.kind not in "iu":
         raise InvalidInput(f"Cluster ids are integers or text, but {name!r} is {column.dtype}.")
 
-    def group() -> Clusters:
-        values = column.on_host().reshape(-1)
-        if values.max(initial=0) > np.iinfo(np.int64).max:
-            raise InvalidInput(f"Cluster ids must be below 2**63, but {name!r} has larger ones.")
-        nodes = graph.topology.removed(node_type).others(len(values))
-        nodes = nodes[values[nodes] >= 0]
-        nodes = nodes[np.argsort(values[nodes], kind="stable")]
-        ids, starts = np.unique(values[nodes], return_index=True)
-        offsets = np.append(starts, len(nodes))
-        return Clusters(ids.astype(np.int64), offsets, nodes.astype(graph.schema.id_dtype))
+    values = column.on_host().reshape(-1)
+    nodes = graph.topology.removed(node_type).others(len(values)) if nodes is None else nodes
+    if values[nodes].max(initial=0) > np.iinfo(np.int64).max:
+        raise InvalidInput(f"Cluster ids must be below 2**63, but {name!r} has larger ones.")
+    nodes = nodes[values[nodes] >= 0]
+    nodes = nodes[np.argsort(values[nodes], kind="stable")]
+    ids, starts = np.unique(values[nodes], return_index=True)
+    offsets = np.append(starts, len(nodes))
+    return Clusters(ids.astype(np.int64), offsets, nodes.astype(graph.schema.id_dtype))
 
-    return column.index("clusters", group)
+
+def clusters_of(graph: Snapshot, node_type: str, name: str) -> Clusters:
+    """Of all the nodes that have not been removed."""
+    column = graph.column(node_type, name)
+    return column.index("clusters", clusters_among, graph, node_type, name, None)

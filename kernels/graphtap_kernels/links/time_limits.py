@@ -53,13 +53,18 @@ def _late(graph: Snapshot, owner: Owner) -> Iterator[HostArray]:
                 yield id_at(np.flatnonzero(keys >= limit))
 
 
+def late_nodes(graph: Snapshot, node_type: str) -> HostArray:
+    """A flag for each node; none, if the snapshot has no `time_limits`."""
+    is_late = np.zeros(graph.schema.nodes[node_type] if graph.time_limits else 0, bool)
+    for ids in _late(graph, node_type):
+        is_late[ids] = True
+    return is_late
+
+
 def late_edges(graph: Snapshot, edge_types: Iterable[EdgeType]) -> dict[EdgeType, HostArray]:
     """Those that the snapshot's `time_limits` rule out. An id may come more than once."""
-    schema, is_late, found = graph.schema, {}, dict[EdgeType, HostArray]()
-    for node_type, count in schema.nodes.items():
-        is_late[node_type] = np.zeros(count if graph.time_limits else 0, bool)
-        for ids in _late(graph, node_type):
-            is_late[node_type][ids] = True
+    schema, found = graph.schema, dict[EdgeType, HostArray]()
+    is_late = {node_type: late_nodes(graph, node_type) for node_type in schema.nodes}
     with_late_nodes = {node_type for node_type, flags in is_late.items() if flags.any()}
     for origin in dict.fromkeys(map(schema.origin, edge_types)):
         parts = [np.zeros(0, np.int64), *_late(graph, origin)]

@@ -1,7 +1,7 @@
 """GraphSAINT: the nodes of random subgraphs, and how often each node and edge is in one."""
 
 from collections import deque
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ from graphtap_kernels.arrays.gather import take
 from graphtap_kernels.arrays.ragged import offsets_of, pieces
 from graphtap_kernels.arrays.search import search_rows
 from graphtap_kernels.graph import lookups
+from graphtap_kernels.graph.indexes import Indexed
 from graphtap_kernels.graph.schema import EdgeType
 from graphtap_kernels.graph.snapshot import Snapshot
 from graphtap_kernels.graph.topology import Topology
@@ -84,7 +85,7 @@ def _by_batch(drawn: Sample, node_type: str) -> list[tuple[HostArray, HostArray,
     return [(nodes[a:b], ids[c:d], ends[c + d : 2 * d]) for (a, b), (c, d) in spans]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Saint:
     graph: Snapshot
     edge_type: EdgeType
@@ -92,6 +93,7 @@ class Saint:
     budget: int
     steps: int  # From each of the `budget` nodes that are drawn first.
     max_edges: int
+    nodes: HostArray | None = None  # Those that exist, unless they are all.
 
     def __post_init__(self) -> None:
         if self.edge_type.src != self.edge_type.dst:
@@ -101,8 +103,9 @@ class Saint:
 
     @property
     def _num_nodes(self) -> int:
-        kind = self.edge_type.src
-        return self.graph.schema.nodes[kind] - self.graph.topology.removed(kind).size
+        return (
+            self.graph.schema.nodes[self.edge_type.src] if self.nodes is None else len(self.nodes)
+        )
 
     def _entries(self, seeds: Array, turn: int, begins: Array, sizes: Array) -> Array:
         out = self.graph.device.empty(len(sizes), np.int64)
@@ -146,10 +149,8 @@ class Saint:
         return [first, np.where(picks < senders, forward, backward)]
 
     def _by_walk(self, seeds: Array) -> list[HostArray]:
-        topology, kind = self.graph.topology, self.edge_type.src
-        walks = [self.graph.device.download(self._below(seeds, self._num_nodes))]
-        if (removed := topology.removed(kind)).size:
-            walks = [topology.index(("live", kind), removed.others, topology.nodes[kind])[walks[0]]]
+        roots = self.graph.device.download(self._below(seeds, self._num_nodes))
+        walks = [roots if self.nodes is None else self.nodes[roots]]
         for turn in range(1, self.steps + 1):
             walks.append(self._step(seeds, turn, walks[-1], "out"))
         return walks
@@ -170,13 +171,13 @@ class Saint:
         seeds = Seeds(nodes, each * np.arange(len(random_seeds) + 1))
         return Sample(self.graph, plan, {self.edge_type.src: seeds}, random_seeds)
 
-    def _count(self, trials: int, kept: _Kept) -> Counts:
+    def _count(self, trials: int, owner: Indexed, kept: _Kept) -> Counts:
         graph, kind = self.graph, self.edge_type
         nodes, edges = (
             graph.device.host.zeros(graph.schema.count(t), np.int32) for t in (kind.src, kind)
         )
         at_once = max(NODES_AT_ONCE // (self.budget * (self.steps + 1)), 1)
-        trying = Saint(graph, kind, self.by, self.budget, self.steps, Plan(Fanouts(())).max_edges)
+        trying = replace(self, max_edges=Plan(Fanouts(())).max_edges)
         for piece in pieces(trials, at_once):
             if stopping.current.watch.is_stopped:  # Other indexes are short enough to finish.
                 raise stopping.Stopped
@@ -184,7 +185,7 @@ class Saint:
             for own_nodes, own_edges, _ in _by_batch(trying.sample(seeds, True), kind.src):
                 nodes[own_nodes] += 1
                 edges[own_edges] += 1  # Once, though an undirected edge is listed twice.
-        graph.topology.index("kept counts", deque[_Kept], (), MAX_KEPT_COUNTS).append(kept)
+        owner.index("kept counts", deque[_Kept], (), MAX_KEPT_COUNTS).append(kept)
         return Counts(trials, nodes, edges)
 
     def norms(self, drawn: Sample, coverage: int) -> tuple[HostArray, HostArray]:
@@ -199,8 +200,15 @@ class Saint:
             raise LimitExceeded(
                 f"coverage={coverage} would take {trials:,} subgraphs. Lower it, or raise budget."
             )
+        limits = self.graph.time_limits
         key = "counts", self.edge_type, self.by, self.budget, self.steps, trials
-        counts = self.graph.topology.index(key, self._count, trials, kept, also_from=[kept])
+        # A view of the past may share its edges with one whose nodes have other times.
+        owner = (
+            self.graph.remember("trials", Indexed, self.graph.device)
+            if limits
+            else self.graph.topology
+        )
+        counts = owner.index(key, self._count, trials, owner, kept, also_from=[kept])
         by_node, by_edge = [], []
         for nodes, ids, destinations in _by_batch(drawn, self.edge_type.src):
             seen = (counts.nodes[nodes] + 1).astype(np.float32)

@@ -198,6 +198,17 @@ def test_pyg_output_with_padding(cpu, kind):
             np.testing.assert_array_equal(data.edge_norm[data.edge_mask], batch.edge_norm)
 
 
+@pytest.mark.parametrize("kind", LOADERS)
+def test_a_view_of_the_past_has_no_later_nodes(cpu, kind):
+    (src, dst), ids = skewed_edges(200, 2000), np.arange(200)
+    graph = create(cpu, src, dst, node_data={"part": ids % 9 + ids // 150 * 9, "t": ids})
+    is_early = np.maximum(src, dst) < 150
+    earlier = create(cpu, src[is_early], dst[is_early], node_data={"part": ids[:150] % 9})
+    graphs = graph.view(before=150, time_attr="t"), earlier
+    for pair in zip(*(LOADERS[kind](each, random_seed=0) for each in graphs), strict=True):
+        assert_same(*pair)
+
+
 def test_a_typed_graph_gives_the_types_that_are_named(cpu):
     src, dst = skewed_edges(30, 200)
     columns = {"topic": np.array(["a", "b", None] * 10)}
