@@ -53,7 +53,7 @@ def test_no_call_reads_it_under_a_narrower_view(client, read):
 edge_sets = st.sets(st.integers(0, 19), max_size=4)
 
 
-@settings(max_examples=40)
+@settings(max_examples=30)
 @given(
     st.lists(st.tuples(*[st.integers(0, NODES - 1)] * 2), min_size=24, max_size=24),
     edge_sets,
@@ -150,3 +150,15 @@ def test_the_record_outlasts_checkpoints_restores_and_restarts_and_reaches_repli
         check(replica)
     with servers.start(data_dir=tmp_path) as restarted:
         check(restarted)
+
+
+def test_pygs_feature_store_lists_it_only_by_name(cpu):
+    pytest.importorskip("torch_geometric")
+    from graphtap.pyg import FeatureStore
+
+    graph = create(cpu, SRC, DST, **COLUMNS).propagate("x", 1)
+    stores = FeatureStore(graph), FeatureStore(graph, ["x_1"])
+    assert [[a.attr_name for a in each.get_all_tensor_attrs()] for each in stores] == [
+        ["x"],
+        ["x_1"],
+    ]

@@ -21,7 +21,10 @@ def _read_only(*_: Any) -> bool:
 
 
 class FeatureStore(pyg_data.FeatureStore):  # type: ignore[misc]
-    """PyG fetches every listed column for each batch; `columns` lists only some."""
+    """PyG fetches every listed column for each batch; `columns` lists only some.
+
+    A propagated one must be named: rows come by id, whatever links or times the batch hides.
+    """
 
     _put_tensor = _remove_tensor = _read_only
 
@@ -33,8 +36,8 @@ class FeatureStore(pyg_data.FeatureStore):  # type: ignore[misc]
         return [
             pyg_data.TensorAttr(node_type if self.graph.info.typed else None, name)
             for node_type, schema in self.graph.info.nodes.items()
-            for name in schema.columns
-            if self._columns is None or name in self._columns
+            for name, column in schema.columns.items()
+            if (not column.derived if self._columns is None else name in self._columns)
         ]
 
     def _get_tensor_size(self, attr: Any) -> tuple[int, ...]:
