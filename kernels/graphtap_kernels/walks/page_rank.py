@@ -26,6 +26,7 @@ from graphtap_kernels.segments.topk import topk_segments
 STATUS, CLEARED, COUNT, HEAD, TAIL, ENTRY, END, EDGES = range(8)  # A seed's state.
 RUNNING, DONE, FULL = range(3)
 STRETCH = 64  # Entries whose degrees are fetched side by side.
+SLOTS_A_STEP = 8  # To clear so many takes as long as to push along an edge.
 MAX_FIRST_ROOM, MAX_ROOM_AT_ONCE = 1 << 14, 1 << 23  # Nodes: for one seed, and for all.
 
 
@@ -69,10 +70,10 @@ def push_mass(
     """A node joins the queue when the mass that it has not pushed reaches `eps` for each edge."""
     room = i64(width_of(nodes))
     for s in range(start + first_row(), stop, row_step()):
-        cleared = min(state[s, CLEARED] + budget, i64(width_of(slots)))
+        cleared = min(state[s, CLEARED] + SLOTS_A_STEP * budget, i64(width_of(slots)))
         for slot in range(state[s, CLEARED], cleared):
             slots[u64(s), u64(slot)] = -1
-        steps = cleared - state[s, CLEARED]
+        steps = (cleared - state[s, CLEARED]) // SLOTS_A_STEP
         state[s, CLEARED] = cleared
         count = state[s, COUNT]
         tail = state[s, TAIL]
@@ -163,13 +164,14 @@ class PageRank:
         nodes = device.empty(shape, self._rows.neighbors.dtype)
         mass = device.empty(shape, np.float64)
         state = self._push(seeds, nodes, mass)
-        starts, offsets = room * np.arange(len(seeds)), offsets_of(state[:, COUNT])
+        is_full = state[:, STATUS] == FULL
+        starts, offsets = room * np.arange(len(seeds)), offsets_of(state[:, COUNT] * ~is_full)
         spans = device.upload(starts), device.upload(offsets), int(offsets[-1])
         best = topk_segments(device, pack(device, mass.reshape(-1), *spans), offsets, k, 0, True)
         received, places = (device.download(device.compute(each)) for each in best)
         flat = device.upload((starts[:, None] + np.maximum(places, 0)).reshape(-1))
         ids = device.download(take(device, nodes.reshape(-1), flat)).reshape(places.shape)
-        return state[:, STATUS] == FULL, np.where(received > 0, ids, -1), self._alpha * received
+        return is_full, np.where(received > 0, ids, -1), self._alpha * received
 
     def _push(self, seeds: HostArray, nodes: Array, received: Array) -> HostArray:
         """Returns the seeds' states, once none is running."""
@@ -178,7 +180,7 @@ class PageRank:
         slots, queue = (device.empty((count, size), np.int32) for size in (2 * room, room))
         pushed = device.empty((count, room), np.float64)
         given = device.upload(seeds), rows.bounds, rows.directory, self._rows.neighbors
-        options = 1 - self._alpha, self._eps, (budget := 8 * device.grain)
+        options = 1 - self._alpha, self._eps, (budget := 2 * device.grain)
         tables = state, shares, slots, nodes, received, pushed, queue
         while True:
             device.launch(push_mass, count, *given, *options, *tables, cost=budget)
