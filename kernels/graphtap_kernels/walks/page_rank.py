@@ -180,7 +180,7 @@ class PageRank:
         slots, queue = (device.empty((count, size), np.int32) for size in (2 * room, room))
         pushed = device.empty((count, room), np.float64)
         given = device.upload(seeds), rows.bounds, rows.directory, self._rows.neighbors
-        options = 1 - self._alpha, self._eps, (budget := 2 * device.grain)
+        options = 1 - self._alpha, self._eps, (budget := device.grain)
         tables = state, shares, slots, nodes, received, pushed, queue
         while True:
             device.launch(push_mass, count, *given, *options, *tables, cost=budget)

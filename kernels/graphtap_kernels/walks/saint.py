@@ -20,7 +20,7 @@ from graphtap_kernels.runtime import stopping
 from graphtap_kernels.runtime.errors import InvalidInput, LimitExceeded
 from graphtap_kernels.runtime.hashing import WALKS, below, branch
 from graphtap_kernels.runtime.intrinsics import first_row, row_step, u64
-from graphtap_kernels.runtime.memory import reserve
+from graphtap_kernels.runtime.memory import MemoryAccount, charging, reserve
 from graphtap_kernels.runtime.portable import Array, HostArray, kernel
 from graphtap_kernels.sampling.assemble import SampledEdges
 from graphtap_kernels.sampling.hops import Sample, Seeds
@@ -182,7 +182,9 @@ class Saint:
             if stopping.current.watch.is_stopped:  # Other indexes are short enough to finish.
                 raise stopping.Stopped
             seeds = np.arange(piece.start, piece.stop, dtype=np.uint64) + FIRST_TRIAL_SEED
-            for own_nodes, own_edges, _ in _by_batch(trying.sample(seeds, True), kind.src):
+            with charging(MemoryAccount()):  # It is soon gone, so it is no part of the index.
+                batches = _by_batch(trying.sample(seeds, True), kind.src)
+            for own_nodes, own_edges, _ in batches:
                 nodes[own_nodes] += 1
                 edges[own_edges] += 1  # Once, though an undirected edge is listed twice.
         owner.index("kept counts", deque[_Kept], (), MAX_KEPT_COUNTS).append(kept)
