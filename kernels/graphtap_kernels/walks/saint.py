@@ -29,6 +29,7 @@ from graphtap_kernels.sampling.rows import ALL
 
 MAX_TRIALS = 1 << 24  # So that a count is exact as a float32.
 MAX_KEPT_COUNTS = 4  # On each topology. They take four bytes an edge.
+BLOCK = 1024  # Edges. A search for one's source keeps within its block's nodes.
 NODES_AT_ONCE = 1 << 16
 FIRST_TRIAL_SEED = 1 << 63  # Above those of loaders.
 
@@ -51,10 +52,14 @@ def _degrees(topology: Topology, edge_type: EdgeType, direction: Direction) -> H
     return device.download(device.compute(lookups.degrees(topology, edge_type, direction, nodes)))
 
 
-def _last_edges(topology: Topology, edge_type: EdgeType) -> tuple[Array, int]:
-    """With the edges numbered by their source: each node's last one, and how many there are."""
+def _last_edges(topology: Topology, edge_type: EdgeType) -> tuple[Array, HostArray, int]:
+    """With the edges numbered by their source: each node's last one, the source of each block's
+    first, and how many there are.
+    """
     offsets = offsets_of(_degrees(topology, edge_type, "out"))
-    return topology.device.upload(offsets[1:] - 1), int(offsets[-1])
+    lasts, count = offsets[1:] - 1, int(offsets[-1])
+    firsts = lasts.searchsorted(np.arange(0, count + BLOCK, BLOCK))
+    return topology.device.upload(lasts), firsts, count
 
 
 def _with_edges(topology: Topology, edge_type: EdgeType) -> tuple[HostArray, int]:
@@ -112,16 +117,12 @@ class Saint:
         self.graph.device.launch(draw_entries, len(out), seeds, turn, begins, sizes, out, cost=8)
         return out
 
-    def _everywhere(self, seeds: Array, size: int) -> list[Array]:
-        """For each draw, the row from 0 to `size`."""
-        count = len(seeds) * self.budget
-        return [self.graph.device.upload(np.full(count, each)) for each in (0, size)]
-
     def _below(self, seeds: Array, bound: int) -> Array:
         if not bound:
             what = "nodes" if self.by == "walk" else "edges"
             raise InvalidInput(f"by={self.by!r} has nothing to draw, as there are no {what}.")
-        return self._entries(seeds, 0, *self._everywhere(seeds, bound))
+        row = (np.full(len(seeds) * self.budget, each) for each in (0, bound))
+        return self._entries(seeds, 0, *map(self.graph.device.upload, row))
 
     def _step(self, seeds: Array, turn: int, nodes: HostArray, direction: Direction) -> HostArray:
         """Along one of each node's edges. A node that has none stays."""
@@ -136,9 +137,10 @@ class Saint:
     def _by_node(self, seeds: Array) -> list[HostArray]:
         """In proportion to their edges out."""
         device, topology, kind = self.graph.device, self.graph.topology, self.edge_type
-        lasts, count = topology.index(("last edges", kind), _last_edges, topology, kind)
-        edges, rows = self._below(seeds, count), self._everywhere(seeds, len(lasts))
-        return [device.download(search_rows(device, lasts, edges, *rows))]
+        lasts, firsts, count = topology.index(("last edges", kind), _last_edges, topology, kind)
+        blocks = device.download(edges := self._below(seeds, count)) // BLOCK
+        spans = map(device.upload, (begins := firsts[blocks], firsts[blocks + 1] - begins))
+        return [device.download(search_rows(device, lasts, edges, *spans))]
 
     def _by_edge(self, seeds: Array) -> list[HostArray]:
         """Any edge of any end gives u -> v a chance that follows 1 / out(u) + 1 / in(v)."""
@@ -211,9 +213,13 @@ class Saint:
             else self.graph.topology
         )
         counts = owner.index(key, self._count, trials, owner, kept, also_from=[kept])
-        by_node, by_edge = [], []
+        host, by_node, by_edge = self.graph.device.host, [], []
+
+        def with_this_one(table: Array, ids: HostArray) -> HostArray:
+            return np.add(host.download(take(host, table, host.upload(ids))), 1, dtype=np.float32)
+
         for nodes, ids, destinations in _by_batch(drawn, self.edge_type.src):
-            seen = (counts.nodes[nodes] + 1).astype(np.float32)
+            seen = with_this_one(counts.nodes, nodes)
             by_node.append(np.float32((trials + 1) / count) / seen)
-            by_edge.append(seen[destinations] / (counts.edges[ids] + 1).astype(np.float32))
+            by_edge.append(seen[destinations] / with_this_one(counts.edges, ids))
         return np.concatenate(by_node), np.concatenate(by_edge)
