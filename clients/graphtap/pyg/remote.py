@@ -9,6 +9,7 @@ from torch_geometric import sampler as pyg_sampler
 
 from graphtap.batch import Batch
 from graphtap.graph import Graph
+from graphtap.layers import SUBGRAPH_TYPES
 from graphtap.protocol.errors import InvalidRequest
 from graphtap.protocol.inputs import Fanouts, as_array, split_edge_type, type_name
 from graphtap.protocol.options import LinkOptions, SampleOptions
@@ -132,6 +133,7 @@ def _output(batch: Batch, metadata: Any) -> Any:
         return values or None if types else values.get(None)
 
     nodes, edges = batch.node_types, batch.edge_types
+    by_hop = collect(edges, lambda part: part.num_sampled_edges)
     return (pyg_sampler.HeteroSamplerOutput if nodes else pyg_sampler.SamplerOutput)(
         node=collect(nodes, lambda part: part.n_id),
         row=collect(edges, lambda part: part.edge_index[0]),
@@ -139,6 +141,6 @@ def _output(batch: Batch, metadata: Any) -> Any:
         edge=collect(edges, lambda part: part.e_id),
         batch=collect(nodes, lambda part: batch_vector(vars(part), vars(batch), batch._layering)),
         num_sampled_nodes=collect(nodes, lambda part: part.num_sampled_nodes),
-        num_sampled_edges=collect(edges, lambda part: part.num_sampled_edges),
+        num_sampled_edges=None if batch._layering in SUBGRAPH_TYPES else by_hop,
         metadata=metadata,
     )
