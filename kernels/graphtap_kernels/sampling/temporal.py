@@ -137,7 +137,8 @@ class TimeSpans:
         self.ends = graph.device.upload(ends)
         self.starts = None
         if window is not None:
-            starts = times.window_starts(seed_times, window, self.as_floats)
+            # A narrow float may have rounded the end down by more than the window.
+            starts = np.minimum(times.window_starts(seed_times, window, self.as_floats), ends)
             self.starts = graph.device.upload(starts)
 
     def moved(self, move: Callable[[Array], Array]) -> "TimeSpans":

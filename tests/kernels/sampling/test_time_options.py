@@ -169,3 +169,10 @@ def test_a_link_that_ties_with_itself_stays_hidden(client, kind, dtype, link):
 def test_what_has_no_meaning_is_refused(cpu, options, cause):
     with pytest.raises(graphtap.InvalidRequest, match=cause):
         world(cpu, "ordinary").graph.sample([0], [1], **options)
+
+
+@pytest.mark.parametrize("inclusive", [False, True])
+def test_a_window_shorter_than_a_narrow_floats_step_is_empty(client, inclusive):
+    graph = create(client, [1, 2], [0, 0], edge_data={"t": np.float32([1.7e9, 1.6e9])})
+    options = {"seed_time": 1.7e9 + 50, "time_window": 10, "inclusive": inclusive}
+    assert graph.sample([0], [-1], time_attr="t", **options).n_id.tolist() == [0]
