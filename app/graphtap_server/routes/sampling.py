@@ -63,6 +63,12 @@ def plan_of(
     refuse_withheld(graph, request.node_weight_attr, request.time_attr)
     for name in request.pre_aggregate:
         graph.holders(name, "node")
+    has_negatives = any(getattr(request, name, None) for name in ("negatives", "shared_negatives"))
+    if has_negatives and request.max_nodes is not None and request.subgraph_type != "directional":
+        raise InvalidRequest(
+            f"With subgraph_type={request.subgraph_type!r}, max_nodes would give the negatives "
+            "away: they come last, so their subgraphs would be the smaller. Use smaller fan-outs."
+        )
     options: Any = {name: getattr(request, name) for name in DrawOptions.__annotations__}
     options["disjoint"] |= time is not None
     return Plan(

@@ -207,11 +207,6 @@ class Plan:
 
     def _check_ways_back(self, graph: Snapshot, drawn: list[EdgeType]) -> None:
         schema, option = graph.schema, "subgraph_type='bidirectional'"
-        if any(schema.leads_to_own_links(t) for each in self.hidden for t in each):
-            raise InvalidInput(
-                f"{option} cannot hide links that are a foreign key: an edge that is turned round "
-                "would show a negative's own key. Use 'induced'."
-            )
         for edge_type in drawn:
             if not (back := way_back(graph, edge_type)):
                 raise InvalidInput(
@@ -253,6 +248,12 @@ class Plan:
                 raise InvalidInput(
                     f"subgraph_type={added!r} has no meaning with time_from='edge': its further "
                     "edges would show a node what came after the edge that led to it."
+                )
+            hidden = (graph.schema.origin(t) for each in self.hidden for t in each)
+            if any(graph.schema.edges[t].foreign_key for t in hidden):
+                raise InvalidInput(
+                    f"subgraph_type={added!r} cannot hide links that are a foreign key: its "
+                    "further edges would show a negative's own key, while a link's is hidden."
                 )
         if self.kept_hops < 0:
             raise InvalidInput("pre_aggregate needs at least one hop.")

@@ -263,9 +263,41 @@ def test_what_has_no_meaning_is_refused(cpu):
     plain = from_pairs(cpu, [(1, 0)], node_data={"x": [1.0, 2.0]})
     refused("subgraph_type", plain.sample, [0], subgraph_type="all")
     refused("pre_aggregate", plain.sample, [0], subgraph_type="induced", pre_aggregate=["x"])
+    for negatives in ({"negatives": 1}, {"shared_negatives": 1}):
+        capped = negatives | {"subgraph_type": "induced", "max_nodes": 99}
+        refused("give the negatives away", world(cpu, "ordinary").graph.sample_links, [0], **capped)
     edges = {("a", "r", "b"): ([0, 1], [0, 1])}
     refused("no type for the edges of a:r:b", create(cpu, edges=edges).sample, ("b", [0]))
     own = create(cpu, edges=edges | {("b", "rev_r", "a"): ([0, 1], [0, 1])})
     refused("no id or row", own.sample, ("b", [0]), return_e_id=True)
-    keyed = create(cpu, edges=edges, foreign_keys=["r"], add_reverse=True)
-    refused("foreign key", keyed.sample_links, [0], edge_type="r")
+
+
+@pytest.mark.parametrize("kind", ["induced", "bidirectional"])
+@pytest.mark.parametrize("add_reverse", [False, True])
+def test_no_added_edge_shows_a_negatives_foreign_key(cpu, kind, add_reverse):
+    edges = {("staff", "reports_to", "staff"): ([1, 2, 3, 4], [0, 0, 1, 1])}
+    graph = create(cpu, edges=edges, foreign_keys=["reports_to"], add_reverse=add_reverse)
+    options = {"edge_type": "reports_to", "subgraph_type": kind, "disjoint": True}
+    with pytest.raises(graphtap.InvalidRequest, match=f"{kind}' cannot hide .* foreign key"):
+        graph.sample_links([0], [-1, -1], negatives=1, **options)
+    shown = graph.sample_links([0], [-1], hide_targets=False, return_e_id=True, **options)
+    assert 0 in shown["reports_to"].e_id
+
+
+@pytest.mark.parametrize("shape", ["ordinary", "one"])
+@pytest.mark.parametrize("kind", ["induced", "bidirectional"])
+def test_pygs_own_loader_gets_no_count_that_would_trim_every_edge(cpu, shape, kind):
+    loader = pytest.importorskip("torch_geometric.loader")
+    from graphtap.pyg.remote import FeatureStore, GraphStore, Sampler
+    from graphtap.tensors import tensor
+
+    graph, seeds = world(cpu, shape).graph, tensor(np.arange(3))
+    stores, sampler = (
+        (FeatureStore(graph), GraphStore(graph)),
+        Sampler(graph, [2, 2], subgraph_type=kind),
+    )
+    (data,) = loader.NodeLoader(
+        stores, sampler, ("a", seeds) if shape == "one" else seeds, batch_size=3
+    )
+    assert data.num_edges
+    assert not any("num_sampled_edges" in store for store in data.edge_stores)
