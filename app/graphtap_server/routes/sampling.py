@@ -63,12 +63,6 @@ def plan_of(
     refuse_withheld(graph, request.node_weight_attr, request.time_attr)
     for name in request.pre_aggregate:
         graph.holders(name, "node")
-    has_negatives = any(getattr(request, name, None) for name in ("negatives", "shared_negatives"))
-    if has_negatives and request.max_nodes is not None and request.subgraph_type != "directional":
-        raise InvalidRequest(
-            f"With subgraph_type={request.subgraph_type!r}, max_nodes would give the negatives "
-            "away: they come last, so their subgraphs would be the smaller. Use smaller fan-outs."
-        )
     options: Any = {name: getattr(request, name) for name in DrawOptions.__annotations__}
     options["disjoint"] |= time is not None
     return Plan(
@@ -85,6 +79,13 @@ def plan_of(
 
 def fill_reply(reply: BatchReply, drawn: Sample, request: requests.Sampling) -> Message:
     """Also returns the fields that belong to no type."""
+    has_negatives = any(getattr(request, name, None) for name in ("negatives", "shared_negatives"))
+    if has_negatives and drawn.truncated.any():
+        raise InvalidRequest(
+            f"A batch has more than max_nodes={request.max_nodes:,}, and cutting it would give the "
+            "negatives away: they come last, so they would keep fewer neighbours than the links. "
+            "Use smaller fan-outs or batches."
+        )
     reply.fill(drawn)
     if request.pre_aggregate:
         reply.neighbor_data = neighbor_data(drawn, request.pre_aggregate)

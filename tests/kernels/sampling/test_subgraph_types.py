@@ -1,5 +1,7 @@
 """Induced and bidirectional batches, against the graph's own edge lists."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -263,9 +265,6 @@ def test_what_has_no_meaning_is_refused(cpu):
     plain = from_pairs(cpu, [(1, 0)], node_data={"x": [1.0, 2.0]})
     refused("subgraph_type", plain.sample, [0], subgraph_type="all")
     refused("pre_aggregate", plain.sample, [0], subgraph_type="induced", pre_aggregate=["x"])
-    for negatives in ({"negatives": 1}, {"shared_negatives": 1}):
-        capped = negatives | {"subgraph_type": "induced", "max_nodes": 99}
-        refused("give the negatives away", world(cpu, "ordinary").graph.sample_links, [0], **capped)
     edges = {("a", "r", "b"): ([0, 1], [0, 1])}
     refused("no type for the edges of a:r:b", create(cpu, edges=edges).sample, ("b", [0]))
     own = create(cpu, edges=edges | {("b", "rev_r", "a"): ([0, 1], [0, 1])})
@@ -301,3 +300,14 @@ def test_pygs_own_loader_gets_no_count_that_would_trim_every_edge(cpu, shape, ki
     )
     assert data.num_edges
     assert not any("num_sampled_edges" in store for store in data.edge_stores)
+
+
+@pytest.mark.parametrize("negatives", ["negatives", "shared_negatives"])
+@pytest.mark.parametrize("kind", ["directional", "induced", "bidirectional"])
+def test_max_nodes_never_cuts_a_batch_that_has_negatives(cpu, kind, negatives):
+    graph, options = world(cpu, "ordinary").graph, {"subgraph_type": kind, "random_seed": 0}
+    draw = partial(graph.sample_links, [0], [-1, -1], **options, **{negatives: 1})
+    nodes = len(draw().n_id)
+    assert not draw(max_nodes=nodes).truncated
+    with pytest.raises(graphtap.InvalidRequest, match="give the negatives away"):
+        draw(max_nodes=nodes - 1)
