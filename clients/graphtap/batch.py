@@ -6,9 +6,17 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic_core import to_json
 
+from graphtap.layers import (
+    NO_LAYERS,
+    LayerFormat,
+    Layering,
+    LayerMaker,
+    as_given,
+    parts_of,
+    scipy_csr,
+)
 from graphtap.layers import Block as Block
 from graphtap.layers import Index as Index
-from graphtap.layers import LayerFormat, Layering, LayerMaker, as_given, parts_of, scipy_csr
 from graphtap.padding import Padding
 from graphtap.protocol.arrays import AnyArray
 from graphtap.protocol.batches import PackedEdges, edge_types
@@ -51,6 +59,7 @@ class Batch:
     num_sampled_nodes: list[int]
     """The seeds, then the new nodes of each hop."""
     num_sampled_edges: list[int]
+    """Of each hop; with a `subgraph_type` that adds edges, one count for them all."""
     random_seed: int
     version: str
     """The version of the graph that it was drawn from."""
@@ -72,7 +81,7 @@ class Batch:
     is_padding: NDArray[np.bool_]
     """From a loader: for each seed as given, whether it only evens out the ranks."""
     edge_type: tuple[str, str, str]
-    """In a link batch: the links' type."""
+    """In a batch of links of one type: that type."""
     truncated: bool = False
     """With `max_nodes`: whether a node was turned away."""
     neighbor_data: dict[str, AnyArray]
@@ -86,13 +95,23 @@ class Batch:
     edge_label: AnyArray
     """For each of those, its label or 1, and 0 for a negative."""
     edge_label_time: AnyArray
+    edge_label_type: Index
+    """With links of many types: for each of those, or each triplet, its place in `edge_types`."""
     src_index: Index
     """In triplet mode, with `dst_pos_index` and `dst_neg_index`: rows of `n_id`."""
     dst_pos_index: Index
     dst_neg_index: Index
+    shared_neg_index: Index
+    """With `shared_negatives`, in place of `dst_neg_index`: [n] rows of `n_id`, for all links."""
+    shared_neg_mask: NDArray[np.bool_]
+    """[links, n]: whether each of those is a negative of each link."""
     ptr: Index
     """From `members`: the offsets that cut `n_id` into members."""
     member_data: dict[str, AnyArray]
+    node_norm: AnyArray
+    """From `saint_loader`: for each of `n_id`, the weight of its loss. It is in `node_data` too."""
+    edge_norm: AnyArray
+    """Likewise, for each edge, the weight of its message."""
     node_mask: NDArray[np.bool_]
     """With `pad_to`: for each of `n_id`, whether it is real."""
     edge_mask: NDArray[np.bool_]
@@ -161,7 +180,8 @@ class Batch:
     def _layering(self) -> Layering:
         if "random_seed" not in vars(self):
             return "whole"
-        return "padded" if self._is_padded_to_totals else self._expand
+        is_cut = self._is_padded_to_totals and self._expand not in NO_LAYERS
+        return "padded" if is_cut else self._expand
 
     @overload
     def layers(self, format: Literal["edge_index"] | None = None) -> "list[Layer]": ...
@@ -190,13 +210,15 @@ class Batch:
     @property
     def blocks(self) -> "list[Layer]":
         """With `expand="all"`: its `layers()`, each of which was drawn afresh, as in DGL."""
-        if self._expand != "all":
+        if self._expand == "new":
             raise ValueError(
                 'Blocks need every node expanded at each hop: pass expand="all", or use layers().'
             )
         return self.layers("edge_index")
 
     def _padded(self, padding: Padding) -> "Batch":
+        if padding.is_by_hop and self._expand in NO_LAYERS:
+            raise InvalidRequest(NO_LAYERS[self._expand])
         state = padding.padded(self.to_dict())
         if self.node_types:
             for name in ("nodes", "edges"):
@@ -242,7 +264,9 @@ class Batch:
     if not TYPE_CHECKING:
 
         def __getattr__(self, name):
-            hint = ""
+            hint, columns = "", {"node_norm": "node_data", "edge_norm": "edge_data"}.get(name)
+            if name in vars(self).get(columns, ()):
+                return vars(self)[columns][name]
             if "_nodes" in vars(self):
                 hint = f"; the graph is typed, so try batch[{self.node_types[0]!r}].{name}"
             raise AttributeError(f"This batch has no {name!r}{hint}")

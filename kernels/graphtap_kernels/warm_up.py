@@ -16,24 +16,31 @@ from graphtap_kernels.arrays.gather import pending_ids, put, take
 from graphtap_kernels.changes.draft import Draft
 from graphtap_kernels.graph import lookups, members, reverses, summary
 from graphtap_kernels.graph.adjacency import MAX_FEW_TYPES
-from graphtap_kernels.graph.build import EdgeLists, build_graph
+from graphtap_kernels.graph.build import EdgeLists, build_graph, node_columns
 from graphtap_kernels.graph.columns import LocalColumn
 from graphtap_kernels.graph.schema import EDGE, NODE, EdgeType
 from graphtap_kernels.graph.snapshot import Snapshot, commit
 from graphtap_kernels.links import splits
-from graphtap_kernels.links.batches import LinkBatches, Targets, either_way
+from graphtap_kernels.links.batches import LinkBatches, NegativePlan
+from graphtap_kernels.links.link_types import LinkTypes
+from graphtap_kernels.links.targets import Targets
 from graphtap_kernels.links.views import with_reverses
 from graphtap_kernels.runtime.device import Device
 from graphtap_kernels.runtime.records import Pending
-from graphtap_kernels.sampling.assemble import SampledEdges, node_fields, seed_fields
+from graphtap_kernels.sampling.assemble import node_fields, seed_fields
+from graphtap_kernels.sampling.both_ways import edges_of
 from graphtap_kernels.sampling.hops import Sample, Seeds
+from graphtap_kernels.sampling.induced import MIN_SEARCHED
 from graphtap_kernels.sampling.labor import LONG_ROW
 from graphtap_kernels.sampling.plan import Fanouts, Plan
 from graphtap_kernels.sampling.temporal import TimeSpans
 from graphtap_kernels.segments.chunks import CHUNK_ROWS
+from graphtap_kernels.segments.propagate import Propagation
 from graphtap_kernels.segments.softmax import softmax_segments
 from graphtap_kernels.segments.sparse import reduce_sparse
 from graphtap_kernels.segments.topk import topk_segments
+from graphtap_kernels.walks.page_rank import PageRank
+from graphtap_kernels.walks.saint import Saint
 from graphtap_kernels.walks.steps import MAX_WEIGHED
 from graphtap_kernels.walks.walk import Walks
 
@@ -59,10 +66,14 @@ def _many_types(device: Device, id_dtype: type) -> None:
     ids = np.arange(NUM_NODES)
     for count in (2, MAX_FEW_TYPES + 1):
         edges = {EdgeType(NODE, str(i), NODE): (ids, np.roll(ids, i + 1)) for i in range(count)}
-        graph = build_graph(device, EdgeLists(edges, typed=True), np.dtype(id_dtype))
+        lists = EdgeLists(edges, edge_data={t: {"t": ids} for t in edges}, typed=True)
+        graph = build_graph(device, lists, np.dtype(id_dtype))
         reverses.pairs(graph)
         _sample(graph, 1)
+        _sample(graph, 1, across_types=True)
+        _sample_in_time(graph, across_types=True)
         _look_up_edges(graph, graph.schema.edge_types[0])
+        _sample_links(graph)
 
 
 def essential(device: Device, id_dtype: type = np.int32) -> Steps:
@@ -84,12 +95,15 @@ def further(device: Device, id_dtype: type = np.int32, floats: type = np.float32
     yield "sampling both ways", partial(_sample, graph, 1, direction="both")
     yield "disjoint sampling", partial(_sample, graph, 1, disjoint=True)
     yield "capped sampling", partial(_sample, graph, 1, max_nodes=1)
-    yield "subgraphs", partial(_sample, graph, NUM_NODES, induced=True)
+    yield "subgraphs", partial(_subgraphs, graph)
     yield "weighted sampling", partial(_sample, graph, 9, weight_attr="w", node_weight_attr="w")
     yield "LABOR", partial(_sample, _loops(graph, LONG_ROW), 1, strategy="labor")
     yield "temporal sampling", partial(_sample_in_time, graph)
     yield "links", partial(_links, graph)
     yield "walks", partial(_walk, graph)
+    yield "GraphSAINT", partial(_saint, graph)
+    yield "PageRank", partial(_page_rank, graph)
+    yield "propagation", partial(_propagate, graph, floats)
     yield "look-ups", partial(_look_up, graph)
     yield "segments", partial(_segments, device, id_dtype, floats)
     yield "float conversions", partial(_convert, device, id_dtype)
@@ -109,23 +123,42 @@ def _sample(graph: Snapshot, num_seeds: int, **options: Any) -> None:
     drawing: Any = {name: options.pop(name, value) for name, value in defaults(DrawOptions).items()}
     plan = Plan(Fanouts((1, 1)), drawing, edge_ids=True, **options)
     sample = Sample(graph, plan, seeds, np.zeros(1, np.uint64))
-    edges = SampledEdges(sample)
+    edges = edges_of(sample)
     _finish(graph.device, node_fields(sample, NODE, []), seed_fields(sample, NODE, []))
     for ids in (edges.edge_index(), pending_ids(graph.device, edges.of_types(edges.ids, [0]))):
         _finish(graph.device, ids, ids._replace(dtype=np.dtype(np.int32)))
 
 
-def _sample_in_time(graph: Snapshot) -> None:
-    time = TimeSpans(graph, "t", np.zeros(1, np.int64), np.array([0, 1]), None)
-    _sample(graph, 1, time=time, disjoint=True, strategy="last")
+def _subgraphs(graph: Snapshot) -> None:
+    _sample(graph, NUM_NODES, induced=True)
+    _sample(graph, 2, subgraph_type="bidirectional")
+    _sample(graph, 2, subgraph_type="induced", disjoint=True)
+    _sample(_loops(graph, MIN_SEARCHED), 1, induced=True)
+
+
+def _sample_in_time(graph: Snapshot, **options: Any) -> None:
+    for follows_edges in (False, True):
+        spans = "t", np.full(1, NUM_NODES), np.array([0, 1]), None
+        time = TimeSpans(graph, *spans, follows_edges=follows_edges)
+        _sample(graph, 1, time=time, disjoint=True, strategy="last", **options)
 
 
 def _links(graph: Snapshot) -> None:
-    one = np.ones(1, np.int64)
     held_out = {EDGE: splits.split_edges(graph, EDGE, [1], 0, None)[0][:1]}
-    view = commit(graph, with_reverses(graph, held_out))
-    targets = either_way(graph.device, Targets(EDGE, one, one, np.array([0, 1])), one)
-    _sample(view, 2, hidden=LinkBatches(view, targets, "binary", 1, one).hidden(False))
+    _sample_links(commit(graph, with_reverses(graph, held_out)))
+    ends = np.arange(NUM_NODES) % 2, np.arange(NUM_NODES) % 3
+    lists = EdgeLists({EDGE: ends}, {NODE: NUM_NODES}, undirected=True)
+    _sample_links(build_graph(graph.device, lists, graph.schema.id_dtype))
+
+
+def _sample_links(graph: Snapshot) -> None:
+    """One of each type."""
+    types, seed = LinkTypes.of(graph.schema, "*"), np.ones(1, np.uint64)
+    ends = np.ones(len(types.numbers), np.int64)
+    targets = Targets(types, types.numbers, ends, ends, np.array([0, len(ends)]), are_edges=True)
+    for plan in (NegativePlan(amount=1), NegativePlan(shared=2)):
+        hidden = LinkBatches.of(graph, targets, plan, seed).hidden(False)
+        _sample(graph, NUM_NODES, hidden=hidden, subgraph_type="induced")
 
 
 def _change(graph: Snapshot) -> None:
@@ -147,6 +180,23 @@ def _walk(graph: Snapshot) -> None:
     start, nodes = graph.device.zeros(1, np.int64), graph.device.empty((1, 3), np.int64)
     for weight_attr in (None, "w"):
         Walks(loops, [EDGE], 2, 0, p=1e9, weight_attr=weight_attr).run(start, nodes)
+
+
+def _saint(graph: Snapshot) -> None:
+    for by, steps in (("node", 0), ("walk", 1)):
+        sampler = Saint(graph, EDGE, by, NUM_NODES, steps, 2**30)
+        sampler.norms(sampler.sample(np.zeros(1, np.uint64), edge_ids=True), coverage=1)
+
+
+def _page_rank(graph: Snapshot) -> None:
+    for k in (1, 3):  # With padding, and without.
+        PageRank(graph, EDGE, 0.5, 0.1, 2**30).top(np.zeros(1, np.int64), k)
+
+
+def _propagate(graph: Snapshot, floats: type) -> None:
+    columns: dict[str, Any] = {"x": np.ones(NUM_NODES, floats)}
+    graph = commit(graph, node_columns(graph.device, graph.schema, NODE, columns))
+    next(Propagation(graph, EDGE, "x", "sym", self_loops=True).hops(1, np.empty))
 
 
 def _gather(device: Device, id_dtype: type, dtypes: list[type]) -> None:

@@ -12,11 +12,12 @@ from graphtap.protocol.options import DrawOptions
 from graphtap_kernels.arrays.checks import check_integers
 from graphtap_kernels.arrays.ragged import offsets_of
 from graphtap_kernels.graph.keys import find_ids, find_stored, ids_of
-from graphtap_kernels.graph.schema import MEMBERS, EdgeType
+from graphtap_kernels.graph.schema import MEMBERS
 from graphtap_kernels.graph.snapshot import Snapshot
+from graphtap_kernels.graph.withheld import refuse_withheld
 from graphtap_kernels.runtime.portable import HostArray
 from graphtap_kernels.sampling.assemble import seed_fields
-from graphtap_kernels.sampling.hiding import Hidden
+from graphtap_kernels.sampling.hiding import Hiding
 from graphtap_kernels.sampling.hops import Sample, Seeds
 from graphtap_kernels.sampling.plan import Fanouts, Plan
 from graphtap_kernels.sampling.pre_aggregate import neighbor_data
@@ -57,8 +58,9 @@ def plan_of(
     reply: BatchReply,
     settings: Settings,
     time: TimeSpans | None,
-    hidden: dict[EdgeType, Hidden],
+    hidden: Hiding,
 ) -> Plan:
+    refuse_withheld(graph, request.node_weight_attr, request.time_attr)
     for name in request.pre_aggregate:
         graph.holders(name, "node")
     options: Any = {name: getattr(request, name) for name in DrawOptions.__annotations__}
@@ -77,6 +79,13 @@ def plan_of(
 
 def fill_reply(reply: BatchReply, drawn: Sample, request: requests.Sampling) -> Message:
     """Also returns the fields that belong to no type."""
+    has_negatives = any(getattr(request, name, None) for name in ("negatives", "shared_negatives"))
+    if has_negatives and drawn.truncated.any():
+        raise InvalidRequest(
+            f"A batch has more than max_nodes={request.max_nodes:,}, and cutting it would give the "
+            "negatives away: they come last, so they would keep fewer neighbours than the links. "
+            "Use smaller fan-outs or batches."
+        )
     reply.fill(drawn)
     if request.pre_aggregate:
         reply.neighbor_data = neighbor_data(drawn, request.pre_aggregate)

@@ -9,7 +9,9 @@ from pydantic_core import to_json
 
 from graphtap.batch import Batch, Index
 from graphtap.graph.cached_rows import CachedRows
+from graphtap.graph.link_inputs import Links
 from graphtap.graph.sampling import NOT_GIVEN, Sampling
+from graphtap.layers import NO_LAYERS, layering_of
 from graphtap.loader import (
     PREFETCH,
     AsyncLoader,
@@ -90,34 +92,34 @@ class Loaders(Sampling):
     @overload
     def link_loader(
         self: Sync,
-        edges: Ids = None,
+        edges: Links = None,
         num_neighbors: Fanouts = (),
         **options: Unpack[LinkLoaderOptions],
     ) -> Loader[Batch]: ...
     @overload
     def link_loader(
         self: Sync,
-        edges: Ids = None,
+        edges: Links = None,
         num_neighbors: Fanouts = (),
         **options: Unpack[LinkOutputOptions[Item]],
     ) -> Loader[Item]: ...
     @overload
     def link_loader(
         self: Async,
-        edges: Ids = None,
+        edges: Links = None,
         num_neighbors: Fanouts = (),
         **options: Unpack[LinkLoaderOptions],
     ) -> NewLoader[Batch]: ...
     @overload
     def link_loader(
         self: Async,
-        edges: Ids = None,
+        edges: Links = None,
         num_neighbors: Fanouts = (),
         **options: Unpack[LinkOutputOptions[Item]],
     ) -> NewLoader[Item]: ...
     @makes_loader
     def link_loader(
-        self, edges: Ids = None, num_neighbors: Fanouts = (), **options: object
+        self, edges: Links = None, num_neighbors: Fanouts = (), **options: object
     ) -> Call[BaseLoader]:
         """Batches of `sample_links` over all the links, an epoch for each pass."""
         fields = request_fields(options, LinkOutputOptions)
@@ -154,13 +156,18 @@ class Loaders(Sampling):
         numbers = {name: inputs.numbers_in(values) for name, values in given.items()}
         if len({each.shape[:1] for each in numbers.values()}) > 1:
             raise InvalidRequest(f"{' and '.join(names)} must be equally long.")
-        check_labels(numbers.get("labels"), fields.get("negatives", 0))  # Not in mid-epoch.
+        negatives = fields.get("negatives") or fields.get("shared_negatives", 0)
+        check_labels(numbers.get("labels"), negatives)  # Not in mid-epoch.
         if len(shape := chosen.ids.shape) != 1:
             raise InvalidRequest(f"{names[0]} must be a flat array of integers, got shape {shape}.")
         own = {name: fields.pop(name) for name in OutputOptions.__annotations__ if name in fields}
         own.setdefault("prefetch", PREFETCH * len(self.client.urls))
         if own.get("output") == "pyg":
-            fields.setdefault("return_e_id", method != "members")
+            # As in PyG: an edge that is turned round may have no id in its new type.
+            has_ids = not (self.info.typed and fields.get("subgraph_type") == "bidirectional")
+            fields.setdefault("return_e_id", has_ids and method != "members")
+        if own.get("layers") and layering_of(fields) in NO_LAYERS:
+            raise InvalidRequest(NO_LAYERS[layering_of(fields)])
         checksum = zlib.crc32(b"".join(map(_content, numbers.values())))
         places = None if chosen.among is None else chosen.ids
         fetch = partial(self._fetch, method, fields, given, cached := CachedRows(shape[0]))
@@ -180,8 +187,13 @@ class Loaders(Sampling):
         seeds: list[int],
     ) -> Call[tuple[list[Batch], float]]:
         chosen = {name: inputs.rows_of(values, rows) for name, values in given.items()}
-        random = {} if method == "members" else {"random_seed": seeds}
-        fields = fields | chosen | random | {"batch_size": size}
+        fields = fields | chosen | {"batch_size": size}
         if columns := cached.columns(self, fields, len(rows)):
             fields["without_rows"] = columns
-        return self._batches(method, fields, cached)
+        return self._ask(method, fields, cached, seeds)
+
+    def _ask(
+        self, method: str, fields: Message, cached: CachedRows, seeds: list[int]
+    ) -> Call[tuple[list[Batch], float]]:
+        random = {} if method in ("members", "clusters") else {"random_seed": seeds}
+        return self._batches(method, fields | random, cached)

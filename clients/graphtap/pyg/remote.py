@@ -9,6 +9,7 @@ from torch_geometric import sampler as pyg_sampler
 
 from graphtap.batch import Batch
 from graphtap.graph import Graph
+from graphtap.layers import SUBGRAPH_TYPES
 from graphtap.protocol.errors import InvalidRequest
 from graphtap.protocol.inputs import Fanouts, as_array, split_edge_type, type_name
 from graphtap.protocol.options import LinkOptions, SampleOptions
@@ -21,7 +22,10 @@ def _read_only(*_: Any) -> bool:
 
 
 class FeatureStore(pyg_data.FeatureStore):  # type: ignore[misc]
-    """PyG fetches every listed column for each batch; `columns` lists only some."""
+    """PyG fetches every listed column for each batch; `columns` lists only some.
+
+    A propagated one must be named: rows come by id, whatever links or times the batch hides.
+    """
 
     _put_tensor = _remove_tensor = _read_only
 
@@ -33,8 +37,8 @@ class FeatureStore(pyg_data.FeatureStore):  # type: ignore[misc]
         return [
             pyg_data.TensorAttr(node_type if self.graph.info.typed else None, name)
             for node_type, schema in self.graph.info.nodes.items()
-            for name in schema.columns
-            if self._columns is None or name in self._columns
+            for name, column in schema.columns.items()
+            if (not column.derived if self._columns is None else name in self._columns)
         ]
 
     def _get_tensor_size(self, attr: Any) -> tuple[int, ...]:
@@ -87,6 +91,8 @@ class Sampler(pyg_sampler.BaseSampler):  # type: ignore[misc]
     def __init__(
         self, graph: Graph, num_neighbors: Fanouts, **options: Unpack[SamplerOptions]
     ) -> None:
+        if options.get("homogeneous"):
+            raise InvalidRequest("PyG's loaders take their types from the stores: no homogeneous.")
         self.graph, self._fanouts, self._options = graph, num_neighbors, options
 
     def _request(self, index: Any) -> dict[str, Any]:
@@ -127,13 +133,14 @@ def _output(batch: Batch, metadata: Any) -> Any:
         return values or None if types else values.get(None)
 
     nodes, edges = batch.node_types, batch.edge_types
+    by_hop = collect(edges, lambda part: part.num_sampled_edges)
     return (pyg_sampler.HeteroSamplerOutput if nodes else pyg_sampler.SamplerOutput)(
         node=collect(nodes, lambda part: part.n_id),
         row=collect(edges, lambda part: part.edge_index[0]),
         col=collect(edges, lambda part: part.edge_index[1]),
         edge=collect(edges, lambda part: part.e_id),
-        batch=collect(nodes, lambda part: batch_vector(vars(part), vars(batch))),
+        batch=collect(nodes, lambda part: batch_vector(vars(part), vars(batch), batch._layering)),
         num_sampled_nodes=collect(nodes, lambda part: part.num_sampled_nodes),
-        num_sampled_edges=collect(edges, lambda part: part.num_sampled_edges),
+        num_sampled_edges=None if batch._layering in SUBGRAPH_TYPES else by_hop,
         metadata=metadata,
     )

@@ -21,6 +21,7 @@ from graphtap_kernels.runtime.errors import InvalidInput
 from graphtap_kernels.runtime.portable import HostArray
 
 MAX_VIEWS = 8
+TimeLimit = tuple[str, int]  # A column of times, and the key that they must lie below.
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +29,7 @@ class Snapshot:
     schema: Schema
     topology: Topology
     columns: dict[Owner, Table]  # A made reverse has the very table of its origin.
+    time_limits: tuple[TimeLimit, ...] = ()  # Of a view of the past. Later nodes are yet to come.
     remember: Memo = field(default_factory=Memo, init=False)  # It may depend on their values too.
 
     @property
@@ -179,7 +181,8 @@ def _every_table(load: Load) -> dict[Owner, Table]:
 def _with_node_columns(base: Snapshot, change: SetNodeColumns) -> Snapshot:
     owner, old, new = change.node_type, base.columns[change.node_type], change.table
     kept = {name: each for name, each in old.categories.items() if name not in new.data}
-    table = Table(old.data | new.data, kept | new.categories, old.keys)
+    derived = {name: each for name, each in old.derived.items() if name not in new.data}
+    table = Table(old.data | new.data, kept | new.categories, old.keys, derived | dict(new.derived))
     datetimes = base.schema.datetimes - {(owner, name) for name in new.data}
     datetimes |= {(owner, name) for name in change.datetimes}
     schema = replace(base.schema, datetimes=datetimes)

@@ -10,14 +10,15 @@ from typing import NamedTuple
 import numpy as np
 
 from graphtap_kernels.arrays.gather import take
-from graphtap_kernels.arrays.ragged import offsets_of, subtract_items
+from graphtap_kernels.arrays.ragged import offsets_of, subtract_items, total_of
 from graphtap_kernels.graph.adjacency import Adjacency, as_shifts
 from graphtap_kernels.graph.row_indexes import Lazy
+from graphtap_kernels.graph.schema import EdgeType
 from graphtap_kernels.runtime.device import Device
 from graphtap_kernels.runtime.intrinsics import first_row, i64, row_step, u64
 from graphtap_kernels.runtime.offsets import first_above, first_in_order, next_run, segment_of
 from graphtap_kernels.runtime.portable import Array, HostArray, kernel
-from graphtap_kernels.sampling.rows import Rows
+from graphtap_kernels.sampling.rows import EdgeBudget, Rows
 
 MAX_SORTED_AT_ONCE = 1 << 20
 
@@ -33,9 +34,12 @@ def _lexsort(host: Device, *keys: HostArray) -> HostArray:
 
 
 class Hidden(NamedTuple):
-    """In each batch, sorted pairs: a row's key, and a neighbour to hide from it, or -1 for all."""
+    """In each batch and edge type, sorted pairs: a row's key, and a neighbour to hide from it, or
+    -1 for all.
+    """
 
-    offsets: Array
+    numbers: HostArray  # The edge types, rising.
+    offsets: Array  # [batches * types + 1]
     keys: Array
     others: Array
     times: Array  # Only the edges of these times are hidden; if it is empty, all are.
@@ -44,19 +48,23 @@ class Hidden(NamedTuple):
     def of(
         cls,
         device: Device,
+        numbers: HostArray,
         batches: int,
-        batch: HostArray,
+        segment: HostArray,
         keys: HostArray,
         others: HostArray,
         times: HostArray | None,
     ) -> "Hidden":
-        order = _lexsort(device.host, others, keys, batch)
-        offsets = offsets_of(np.bincount(batch, minlength=batches))
+        order = _lexsort(device.host, others, keys, segment)
+        offsets = offsets_of(np.bincount(segment, minlength=batches * len(numbers)))
         times = keys[:0] if times is None else times[order]
-        return cls(*map(device.upload, (offsets, keys[order], others[order], times)))
+        return cls(numbers, *map(device.upload, (offsets, keys[order], others[order], times)))
 
     def moved(self, move: Callable[[Array], Array]) -> "Hidden":
-        return Hidden(*map(move, self))
+        return Hidden(self.numbers, *map(move, self[1:]))
+
+
+Hiding = dict[frozenset[EdgeType], Hidden]
 
 
 def with_neighbor_order(adjacency: Adjacency) -> Lazy:
@@ -69,20 +77,26 @@ def with_neighbor_order(adjacency: Adjacency) -> Lazy:
 
 
 class Holes:
-    """`rows` are `whole`, or what time leaves of them."""
+    """`rows` are `whole`, or what time leaves of them. `segments` cuts them by batch, and then by
+    the edge types `numbers`.
+    """
 
-    def __init__(self, hidden: Hidden, whole: Rows, rows: Rows) -> None:
+    def __init__(
+        self, hidden: Hidden, whole: Rows, rows: Rows, segments: Array, numbers: HostArray
+    ) -> None:
         device, frontier, arrays = rows.device, rows.frontier, rows.adjacency.rows.arrays
         own = (
             frontier.keys,
-            frontier.batches,
+            segments,
+            device.upload(np.searchsorted(hidden.numbers, numbers)),
+            len(hidden.numbers),
             rows.begins,
             rows.degrees,
             whole.begins,
             whole.degrees,
         )
         entries = arrays["neighbors"], arrays.get("times", hidden.times), arrays["order"]
-        self._arguments = *own, *entries, hidden.keys[:0], *hidden
+        self._arguments = *own, *entries, hidden.keys[:0], *hidden[1:]
         counts, self.visible = (device.empty(len(rows.begins), rows.begins.dtype) for _ in range(2))
         device.launch(
             find_holes, len(counts), *self._arguments, frontier.batches[:0], counts, cost=30
@@ -90,12 +104,23 @@ class Holes:
         device.launch(subtract_items, len(counts), rows.degrees, counts, self.visible)
         self.offsets = device.prefix_sum(counts)
 
-    def step_over(self, rows: Rows, count: int, offsets: Array, picks: Array) -> None:
-        """Turn picks among the visible entries into entries. There are `count` holes."""
+    def _listed(self, rows: Rows, count: int) -> tuple[Array, Array]:
+        """Offsets by row, and the `count` holes, which rise in each."""
         device, holes = rows.device, self.offsets[: len(rows.begins) + 1]
         found = device.empty(count, rows.begins.dtype)
         device.launch(find_holes, len(rows.begins), *self._arguments, holes, found, cost=30)
-        found = take(device, found, device.sort_rows(holes, found))
+        return holes, take(device, found, device.sort_rows(holes, found))
+
+    def flag_others(self, rows: Rows, whose: Array, entries: Array, budget: EdgeBudget) -> Array:
+        """For some entries, each with its row: whether it is no hole."""
+        budget.check(count := total_of(rows.device, self.offsets))
+        flags, holes = rows.device.empty(len(entries), np.int8), self._listed(rows, count)
+        rows.device.launch(flag_unhidden, len(flags), *holes, whose, entries, flags, cost=2)
+        return flags
+
+    def step_over(self, rows: Rows, count: int, offsets: Array, picks: Array) -> None:
+        """Turn picks among the visible entries into entries. There are `count` holes."""
+        device, (holes, found) = rows.device, self._listed(rows, count)
         device.launch(close_up_holes, count, holes, found)
         device.launch(step_over_holes, len(picks), holes, found, offsets, picks)
 
@@ -105,7 +130,9 @@ def find_holes(
     start: int,
     stop: int,
     row_keys: Array,
-    batches: Array,
+    segments: Array,
+    slots: Array,
+    types: int,
     begins: Array,
     degrees: Array,
     whole_begins: Array,
@@ -121,21 +148,29 @@ def find_holes(
     places: Array,
     out: Array,
 ) -> None:
-    """List each row's holes at its place in `out`; with no `places`, count them."""
-    batch = 0
+    """List each row's holes at its place in `out`; with no `places`, count them.
+
+    `slots` says which of the hidden `types` each of the rows' types is.
+    """
+    segment = 0
+    segment_end = 0
+    cut = 0
     for row in range(start + first_row(), stop, row_step()):
         count = 0
         if degrees[row] > 0 and (len(places) == 0 or places[row + 1] > places[row]):
-            batch = segment_of(batches, row, batch)
+            if row >= segment_end:
+                segment = segment_of(segments, row, segment)
+                segment_end = i64(segments[segment + 1])
+                cut = segment // i64(len(slots)) * types + slots[segment % i64(len(slots))]
             end = i64(whole_begins[row]) + whole_degrees[row]
-            pair = first_above(keys, offsets[batch], offsets[batch + 1], row_keys[row] - 1)
+            pair = first_above(keys, offsets[cut], offsets[cut + 1], row_keys[row] - 1)
             high = i64(whole_begins[row])  # The pairs rise, so a repeated one finds nothing.
-            if pair < offsets[batch + 1] and keys[pair] == row_keys[row] and others[pair] < 0:
+            if pair < offsets[cut + 1] and keys[pair] == row_keys[row] and others[pair] < 0:
                 for i in range(i64(degrees[row]) if len(places) else 0):
                     out[places[row] + i] = begins[row] + i
                 count = i64(degrees[row])
-                pair = offsets[batch + 1]
-            while pair < offsets[batch + 1] and keys[pair] == row_keys[row]:
+                pair = offsets[cut + 1]
+            while pair < offsets[cut + 1] and keys[pair] == row_keys[row]:
                 low = first_in_order(entries, order, high, end, others[pair] - 1)
                 high = low
                 if low < end and entries[low + order[low]] == others[pair]:
@@ -154,6 +189,18 @@ def find_holes(
                 pair += 1
         if not len(places):
             out[row] = count
+
+
+@kernel
+def flag_unhidden(
+    start: int, stop: int, places: Array, holes: Array, rows: Array, entries: Array, flags: Array
+) -> None:
+    for i in range(start + first_row(), stop, row_step()):
+        end = places[u64(rows[i] + 1)]
+        at = first_above(holes, places[u64(rows[i])], end, entries[i] - 1)
+        flags[i] = 1
+        if at < end and holes[u64(at)] == entries[i]:
+            flags[i] = 0
 
 
 @kernel

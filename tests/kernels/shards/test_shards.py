@@ -15,6 +15,7 @@ from support.digests import RECORDED, digests, uploads
 from support.graphs import create, skewed_edges
 from support.oracle import assert_same
 from support.servers import eventually
+from support.typed_worlds import world
 
 pytest.importorskip("ray", reason="shards need the ray extra")
 NODES, EDGES = 600, 9000
@@ -32,6 +33,9 @@ OPTIONS = [
     {"weight_attr": "w", "node_weight_attr": "pull", "direction": "both"},
     {"strategy": "labor"},
     {"time_attr": "born"},
+    {"subgraph_type": "induced", "disjoint": True},
+    {"subgraph_type": "bidirectional"},
+    {"time_attr": "t", "seed_time": TIMES[:60], "time_from": "edge", "inclusive": True},
     {"time_attr": "t", "seed_time": TIMES[:60], "time_window": 400, "strategy": "last"},
     {"time_attr": "t", "seed_time": TIMES[:60], "weight_attr": "w"},
 ]
@@ -42,6 +46,9 @@ LINK_OPTIONS = [
     {"negatives": 1, "time_attr": "t", "seed_time": 1000, "filtered": True},
     {"negatives": 1, "time_attr": "born", "seed_time": 800, "mode": "triplet"},
     {"negatives": 1, "strategy": "labor"},
+    {"negatives": 1, "subgraph_type": "induced"},
+    {"negatives": 1, "negative_weight_attr": "pull", "negative_candidates": range(0, NODES, 2)},
+    {"shared_negatives": 9, "mode": "triplet"},
 ]
 
 
@@ -60,6 +67,7 @@ def results(client):
             found += graph.link_loader(links, [3, 3], return_e_id=True, **common, **each)
         found += graph.subgraph([range(0, NODES, 3), [], [5, 1]], node_data=["x"])
         found.append(graph.sample([], [2, 2], random_seed=0))
+        found.append(graph.view(before=500, time_attr="t").sample([0, 1], [9, 2], random_seed=0))
         arrays[str(undirected)] = [
             *(graph.degrees(direction=way) for way in ("in", "out", "both")),
             graph.edge_ids(np.roll(SRC, 2) // 2, DST),
@@ -76,6 +84,16 @@ def results(client):
     found += typed.loader(("a", range(40)), [3, 3], **common)
     found += typed.loader(("b", None), {"to": [9, 0], "*": [2, 2]}, weight_attr="w", **common)
     found += typed.link_loader(links, [2, 2], edge_type="own", negatives=1, **common)
+    found += typed.loader(("a", range(40)), [3, 3], across_types=True, **common)
+    many = world(client, "many types").graph
+    for each in ({"subgraph_type": "induced"}, {"time_from": "edge", "weight_attr": "w"}):
+        each |= {"edge_type": "r0", "time_attr": "t", "across_types": True, "random_seed": 0}
+        found += many.link_loader(None, [3, 3], batch_size=20, return_e_id=True, **each)
+    relations = {("a", f"r{i}", "a"): (SRC[i::5], DST[i::5]) for i in range(5)}
+    for more in ({"negatives": 2}, {"shared_negatives": 9}):
+        found += create(client, edges=relations, add_reverse=True).link_loader(
+            dict.fromkeys(relations, range(8)), [2, 2], batch_size=16, random_seed=0, **more
+        )
     mirrored = create(client, edges={("a", "to", "b"): (SRC, DST), ("b", "fro", "a"): (DST, SRC)})
     found += mirrored.link_loader(links, [-1], edge_type="to", negatives=1, random_seed=0)
     keyed = create(
@@ -129,6 +147,20 @@ def test_shards_on_a_gpu_give_them_too(expected, tmp_path):
     with servers.start("cpu-emulated-shards", ray="in this process", shards=2) as client:
         for one, other in zip(expected, results(client), strict=True):
             assert_same(one, other)
+
+
+def test_shards_serve_the_subgraph_methods(two, cpu):
+    found = []
+    for client in (two, cpu):
+        graph = create(client, SRC, DST, node_data=NODE_DATA | {"part": TIMES[:NODES] % 5})
+        graph = graph.add_edges([1], [2]).view(exclude_edges=range(99)).propagate("pull", 2)
+        options = {"node_data": ["pull_2"], "return_e_id": True, "random_seed": 0}
+        loaders = [graph.saint_loader(by, budget=99, **options) for by in ("node", "edge", "walk")]
+        loaders.append(graph.cluster_loader("part", batch_size=2, **options))
+        found.append([graph.ppr(range(9), 5), *(b.to_dict() for own in loaders for b in own)])
+        with pytest.raises(graphtap.InvalidRequest, match="this view holds out"):
+            graph.view(exclude_edges=[100]).sample([0], [2], node_weight_attr="pull_1")
+    np.testing.assert_equal(*found)
 
 
 def test_shards_load_tables_and_export_them(two, cpu, tmp_path):
