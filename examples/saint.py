@@ -10,9 +10,7 @@ class Model(torch.nn.Module):
         self.first, self.second = GraphConv(features, 64), GraphConv(64, classes)
 
     def forward(self, data, edge_norm=1):
-        weights = (
-            edge_norm / data.degree[data.edge_index[1]]
-        )  # A mean over the whole graph's edges.
+        weights = edge_norm / data.degree[data.edge_index[1]]  # A mean over all of a node's edges.
         h = self.first(data.x, data.edge_index, weights).relu()
         return self.second(torch.dropout(h, 0.5, self.training), data.edge_index, weights)
 

@@ -12,6 +12,12 @@ from support.graphs import create, from_pairs
 NODES = 5
 SRC, DST = np.array([[0, 1, 2, 3, 4, 0], [1, 2, 3, 4, 0, 2]])
 COLUMNS = {"node_data": {"x": np.arange(1.0, 6)}, "edge_data": {"t": np.arange(6)}}
+WITHOUT_ROWS = {
+    "seeds": SRC,
+    "num_neighbors": [1],
+    "node_data": ["x_1"],
+    "without_rows": {"node": ["x_1"]},
+}
 READS = {
     "take": lambda g: g.take("x_1"),
     "node_data": lambda g: g.sample([0], [1], node_data=["x_1"]),
@@ -20,6 +26,7 @@ READS = {
     "weights": lambda g: g.sample([0], [1], node_weight_attr="x_1"),
     "subgraph": lambda g: g.subgraph([0], node_data=["x_1"]),
     "saint": lambda g: list(g.saint_loader(budget=1, node_data=["x_1"])),
+    "row cache": lambda g: g._run(g._send("sample", WITHOUT_ROWS)),
     "where": lambda g: g.nodes({"x_1": 1.0}),
     "readout": lambda g: g.readout("x_1", "sum"),
     "readout's weights": lambda g: g.readout("x", "sum", weight_attr="x_1"),
@@ -130,6 +137,17 @@ def test_a_purge_does_not_leave_what_was_removed_in_it(cpu):
     graph.propagate("x", 1, "sum")
     cpu.purge(graph.name)
     assert cpu.graph(graph.name).take("x_1").tolist() == [0, 2, 5, 7, 9]
+
+
+def test_a_purge_does_not_leave_it_under_a_tag(cpu):
+    graph = create(cpu, SRC, DST, **COLUMNS).propagate("x", 1).remove_nodes([0])
+    graph.tag("stale")
+    graph.propagate("x", 1).tag("fresh")
+    with pytest.raises(graphtap.Conflict, match=r"tagged stale\."):
+        cpu.purge(graph.name)
+    cpu.untag(graph.name, "stale")
+    cpu.purge(graph.name)
+    assert can_take(cpu.graph(graph.name, version="fresh"))
 
 
 def test_the_record_outlasts_checkpoints_restores_and_restarts_and_reaches_replicas(tmp_path):

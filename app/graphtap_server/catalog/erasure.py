@@ -3,6 +3,7 @@
 from graphtap_kernels.arrays.id_sets import NONE
 from graphtap_kernels.changes.queries import sharing_codes, unused_categories
 from graphtap_kernels.graph import parts
+from graphtap_kernels.graph.derivation import Derivation
 from graphtap_kernels.graph.keys import find_keys
 from graphtap_kernels.graph.schema import Owner
 from graphtap_kernels.graph.snapshot import Snapshot
@@ -27,7 +28,7 @@ def holds_removed(stored: StoredVersion, head: Served) -> bool:
     gone = parts.own_removed(graph)
     if manifest.load != head.load:  # Ids cannot tell, and the keys are no more.
         return any(isinstance(owner, str) for owner in gone)
-    roles, schema = ("removed", "categories", "keys"), parts.schema_of(manifest.outline)
+    roles, schema = ("removed", "categories", "keys", "derived"), parts.schema_of(manifest.outline)
     places = [each.place for each in manifest.arrays if each.place[2] in roles]
     arrays = stored.read(places, is_mapped=False, check=True)
     removed = parts.removed_of(manifest.outline, arrays)
@@ -35,6 +36,8 @@ def holds_removed(stored: StoredVersion, head: Served) -> bool:
     if any(ids.has(theirs[t]).any() for t, ids in gone.items()):
         return True
     for (kind, type_name, role, name), array in arrays.items():
+        if role == "derived" and Derivation(array).meets(graph.topology.removed):
+            return True
         owner, names = parts.owner_at(kind, type_name), Vocabulary(array)
         if role == "categories" and _has_lost_texts(graph, owner, name, names.values):
             return True

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Path, Request
 from pydantic import TypeAdapter
 
-from graphtap.protocol.errors import TooLarge
+from graphtap.protocol.errors import InvalidRequest, TooLarge
 from graphtap.protocol.options import IfExists
 from graphtap.protocol.requests import (
     AnyGraph,
@@ -80,13 +80,21 @@ def _propagated(service: Service, name: str, body: Propagate, who: str) -> Calla
         graph = readable(served.snapshot_for(body)[1])
         edge_type = graph.schema.edge_type(body.edge_type)
         product = Propagation(graph, edge_type, body.column, body.norm, body.self_loops)
+        names = [f"{body.column}_{hop}" for hop in range(1, body.hops + 1)]
+        table = graph.columns[edge_type.dst]
+        own = [each for each in names if each in table.data and each not in table.derived]
+        if own and not body.overwrite:
+            raise InvalidRequest(
+                f"propagate would replace the columns {', '.join(own)}, which it did not make. "
+                "Pass overwrite=True if they may go."
+            )
         if (size := body.hops * product.bytes_each) > (most := service.settings.max_graph_bytes):
             raise TooLarge(
                 f"The new columns would take {size:,} bytes, but the limit is {most:,} (the "
                 "setting max_graph_bytes)."
             )
         hops = product.hops(body.hops, allocator := service.placement.allocator(size))
-        columns = {f"{body.column}_{hop}": rows for hop, rows in enumerate(hops, 1)}
+        columns = dict(zip(names, hops, strict=True))
         where = name, served.info.version, edge_type.dst
         return partial(
             service.changes.with_node_data,

@@ -110,15 +110,18 @@ class Derived(Handle):
         self_loops: bool = True,
         *,
         edge_type: inputs.EdgeType | None = None,
+        overwrite: bool = False,
         timeout: float | None = None,
     ) -> Call[Self]:
         """Store a new version with `<column>_1` to `<column>_<hops>`, as SGC and SIGN need them.
 
         Each is the one before, summed over incoming edges. A view gives the same view of the new
         version. A request that may not see all those edges cannot read the columns.
+        Columns of those names that were not propagated are replaced only with `overwrite`.
         """
         fields = {"column": column, "hops": hops, "norm": norm, "self_loops": self_loops}
         fields |= {"edge_type": self.full_type("edges", edge_type), "version": self.version}
+        fields |= {"overwrite": overwrite}
         body = Layout(fields | ({} if self._view is None else self._view_fields()))
         path = f"{self._path}/propagate"
         info = yield calls.Change("POST", path, body, self._path, builds_on_version=True)

@@ -71,6 +71,7 @@ class Propagate(OnEdgeType):
     hops: int = Field(ge=1, le=MAX_HOPS, description="A new column for each.")
     norm: Norm = Field("sym", description="`sym` is GCN's, by the roots of both ends' degrees.")
     self_loops: bool = Field(True, description="Give each node exactly one.")
+    overwrite: bool = Field(False, description="Also replace columns that were not propagated.")
 
 
 class Ppr(OnEdgeType):

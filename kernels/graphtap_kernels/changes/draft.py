@@ -124,14 +124,15 @@ class Draft:
     def _new_rows(
         self, owner: Owner, columns: Columns, count: int, allow_missing: bool = False
     ) -> dict[str, HostArray]:
-        """For every column of the type."""
+        """For every column of the type. No writer could know a propagated one's."""
         graph, kind, known = self.graph, kind_of(owner), self.graph.columns[owner].data
         self._refuse_new_columns(owner, columns)
-        if (lacking := sorted(known.keys() - columns.keys())) and not allow_missing:
+        lacking, derived = sorted(known.keys() - columns.keys()), graph.columns[owner].derived
+        if (needed := [name for name in lacking if name not in derived]) and not allow_missing:
             of = f" of {owner}" * graph.schema.typed
             way = " With allow_missing, floats and text may be left out." * (kind == "node")
             raise InvalidInput(
-                f"New {kind}s{of} need every column, but {kind}_data lacks {lacking}.{way}"
+                f"New {kind}s{of} need every column, but {kind}_data lacks {needed}.{way}"
             )
         found = {name: self._rows(owner, name, given) for name, given in columns.items()}
         for name in lacking:

@@ -1,7 +1,7 @@
 """Which edges a column was computed from."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 
 import numpy as np
@@ -31,6 +31,9 @@ class Derivation:
             found[EdgeType(*edge_type)] = IdSet(first, self.stored[end : end + length], size)
             end += length
         return found
+
+    def meets(self, ids_of: Callable[[EdgeType], IdSet]) -> bool:
+        return any(ids.meets(ids_of(t)) for t, ids in self.edges.items())
 
     def arrays(self) -> list[HostArray]:
         return [self.stored]

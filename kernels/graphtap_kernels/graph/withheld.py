@@ -50,10 +50,9 @@ def visible_ids(topology: Topology, edge_type: EdgeType) -> IdSet:
 
 
 def _why_unseen(topology: Topology, derivation: Derivation) -> str | None:
-    read = derivation.edges.items()
-    if any(ids.meets(topology.removed(t)) for t, ids in read):
+    if derivation.meets(topology.removed):
         return REMOVED
-    is_view = topology is not topology.whole
+    is_view, read = topology is not topology.whole, derivation.edges.items()
     if is_view and not all(ids.is_within(visible_ids(topology, t)) for t, ids in read):
         return HELD_OUT
     return None

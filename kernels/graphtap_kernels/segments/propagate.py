@@ -197,8 +197,13 @@ class Propagation:
             scale_strip, len(sums), sums, 0, loops, scales, *target, columns=sums.shape[1]
         )
         if not self._is_in_place:
-            with np.errstate(over="ignore"):
-                out[:, strip] = device.download(sums)
+            try:
+                with np.errstate(over="raise"):
+                    out[:, strip] = device.download(sums)
+            except FloatingPointError:
+                raise InvalidInput(
+                    f"The sums are too large for {out.dtype}. Store the column as float32."
+                ) from None
 
     def _scales(self, degrees: HostArray) -> list[Array]:
         """For each node as a source, and as a destination."""

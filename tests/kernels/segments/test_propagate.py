@@ -135,6 +135,30 @@ def test_what_has_no_meaning_is_refused(cpu):
         graph.propagate("x", 2, edge_type="to")
 
 
+def test_a_column_of_the_users_is_replaced_only_on_request(cpu):
+    graph = create(cpu, [0], [1], node_data={"x": np.ones(2), "x_2": np.array(["a", "b"])})
+    graph = graph.propagate("x", 1).propagate("x", 1, "sum")
+    with pytest.raises(graphtap.InvalidRequest, match="columns x_2, which it did not make"):
+        graph.propagate("x", 2)
+    assert graph.propagate("x", 2, "sum", overwrite=True).take("x_2").tolist() == [1, 3]
+
+
+def test_a_sum_that_overflows_is_refused(client):
+    graph = create(client, [0], [1], node_data={"x": np.full(2, 40_000, np.float16)})
+    with pytest.raises(graphtap.InvalidRequest, match="too large for float16"):
+        graph.propagate("x", 1, "sum")
+    assert graph.propagate("x", 1, "mean").take("x_1").tolist() == [40_000, 40_000]
+
+
+def test_writers_go_on_adding_nodes_as_before(cpu):
+    graph = create(cpu, [0], [1], node_data={"x": np.ones(2)}).propagate("x", 1, "sum")
+    with pytest.raises(graphtap.InvalidRequest, match=r"lacks \['x'\]"):
+        graph.add_nodes(1)
+    graph = graph.add_nodes(node_data={"x": [7.0]})
+    np.testing.assert_array_equal(graph.take("x_1"), [1, 2, np.nan])
+    assert graph.propagate("x", 1, "sum").take("x_1").tolist() == [1, 2, 7]
+
+
 def test_it_stops_at_its_timeout_and_stores_nothing(cpu):
     eventually(lambda: cpu.status().warm, 300)
     graph = create(cpu, *skewed_edges(100, 3_000_000), node_data={"x": np.ones((100, 4000))})
