@@ -1,5 +1,7 @@
 """Exactly a target and its reverse are hidden, and the order of its ends says nothing."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -155,15 +157,36 @@ def test_a_coalesced_reverse_stays_while_any_of_its_edges_does(cpu):
     assert left_in(graph.view(exclude_edges={"buys": [0, 1]}))["rev_buys"] == []
 
 
-def test_a_reverse_with_no_time_is_refused_or_hidden(client):
+@pytest.mark.parametrize("static", [[], ["rev_buys"], ["item"]])
+def test_a_reverse_with_no_time_is_refused(cpu, static):
     edges = {BUYS: ([0, 0], [0, 1]), REV_BUYS: ([0, 1], [0, 0])}
-    graph = create(client, edges=edges, edge_data={"buys": {"t": [5, 1]}})
-    with pytest.raises(graphtap.InvalidRequest, match="item:rev_buys:user"):
-        around(graph, 0, "buys", time_attr="t")
-    assert around(graph, 0, "buys", time_attr="t", static=["rev_buys"]) == {
-        "buys": [],
-        "rev_buys": [1],
-    }
+    graph = create(cpu, edges=edges, edge_data={"buys": {"t": [5, 1]}})
+    for call in (partial(around, graph, 0, "buys"), partial(graph.view, before=3)):
+        with pytest.raises(graphtap.InvalidRequest, match="the future of their reverse"):
+            call(time_attr="t", static=static)
+
+
+@pytest.mark.parametrize(
+    ("copy", "options", "is_refused"),
+    [
+        (np.float64, {}, False),
+        (np.float64, {"inclusive": True}, False),
+        (np.int64, {}, True),
+        (np.float32, {}, False),
+        (np.float32, {"seed_time": 9}, True),
+        (np.ceil, {}, False),
+        (np.ceil, {"seed_time": 9}, True),
+    ],
+)
+def test_no_link_sees_a_reverse_that_has_another_time(cpu, copy, options, is_refused):
+    edges, times = {BUYS: ([0, 0], [0, 0]), REV_BUYS: ([0, 0], [0, 0])}, np.array([5.1, 1.1])
+    data = {"buys": {"t": times}, "rev_buys": {"t": copy(times[::-1])}}
+    draw = partial(around, create(cpu, edges=edges, edge_data=data), 0, "buys", time_attr="t")
+    if is_refused:
+        with pytest.raises(graphtap.InvalidRequest, match="would see themselves"):
+            draw(**options)
+    else:
+        assert draw(**options) == {"buys": [1], "rev_buys": [0]}
 
 
 @pytest.mark.parametrize("node_data", [{}, {"t": [0, 2]}])

@@ -75,7 +75,8 @@ def saint(graph: Snapshot, request: requests.Saint, settings: Settings) -> Messa
     steps = requests.saint_steps(request.by, request.walk_length)
     drawing = request.by, request.budget, steps, settings.max_sampled_edges
     sampler = Saint(graph, edge_type, *drawing, _existing(graph, edge_type.src))
-    reply.fill(drawn := sampler.sample(random_seeds, reply.needs_edge_ids or request.coverage > 0))
+    has_trials = request.coverage > 0 and request.by != "node"
+    reply.fill(drawn := sampler.sample(random_seeds, reply.needs_edge_ids or has_trials))
     message = reply.message(np.arange(count + 1), random_seed=random_seeds)
     if request.coverage:
         node_norm, edge_norm = sampler.norms(drawn, request.coverage)

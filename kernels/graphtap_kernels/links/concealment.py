@@ -13,6 +13,7 @@ from graphtap_kernels.arrays.ragged import offsets_of, spans
 from graphtap_kernels.graph import reverses, times
 from graphtap_kernels.graph.schema import ID_BITS, EdgeType
 from graphtap_kernels.graph.snapshot import Snapshot
+from graphtap_kernels.links import twins
 from graphtap_kernels.links.link_types import LinkTypes, by_value
 from graphtap_kernels.links.shared import SharedNegatives
 from graphtap_kernels.links.targets import Targets
@@ -101,6 +102,8 @@ def _layout(
         reverses.check_settled(graph, kind)
         for edge_type in reverses.family(graph, kind):
             is_timed = graph.has(edge_type, column) and graph.has(kind, column)
+            if column and is_timed and schema.origin(edge_type) != schema.origin(kind):
+                twins.check_times(graph, kind, edge_type, column, may_show)
             if is_timed and not (may_show or schema.leads_to_own_links(edge_type)):
                 continue  # At its own time a link is not yet visible.
             if by_time.setdefault(edge_type, is_timed) != is_timed:

@@ -14,7 +14,7 @@ from graphtap_kernels.graph.snapshot import Snapshot, TimeLimit
 from graphtap_kernels.runtime import stopping
 from graphtap_kernels.runtime.errors import InvalidInput
 from graphtap_kernels.runtime.portable import HostArray
-from graphtap_kernels.sampling.temporal import static_types, undated
+from graphtap_kernels.sampling.temporal import refuse_undated, static_types
 
 
 def time_limit(
@@ -25,14 +25,7 @@ def time_limit(
     times.check_unit(graph, column, "before", when, are_dates)
     for owner in () if are_dates else graph.holders(column, "node", "edge"):
         times.check_scale(graph, owner, column, "before", when)
-    unchanging = static_types(graph, column, static)
-    if timeless := undated(graph, column, graph.schema.edges.keys() - unchanging):
-        names = sorted({str(graph.schema.origin(t)) for t in [*unchanging, *timeless]})
-        raise InvalidInput(
-            f"The edges of {', '.join(sorted(map(str, timeless)))} have no time {column!r}, so "
-            "their future would show in the view. Give them or their sources that column; or if "
-            f"they never change, pass static={names}."
-        )
+    refuse_undated(graph, column, graph.schema.edges, static_types(graph, column, static))
     as_floats = times.are_floats(graph, column)
     return column, int(times.keys(times.as_stored(graph, column, when), as_floats)[0])
 

@@ -24,8 +24,16 @@ from graphtap_kernels.sampling.entry_columns import EntryColumns, entry_columns
 from graphtap_kernels.sampling.rows import Rows
 
 
+def _timed_kin(graph: Snapshot, column: str, edge_type: EdgeType) -> list[EdgeType]:
+    """Those among a type and its reverses that have edge times."""
+    return [t for t in reverses.family(graph, edge_type) if graph.has(t, column)]
+
+
 def static_types(graph: Snapshot, column: str, names: Sequence[str]) -> frozenset[EdgeType]:
-    """Each name is an edge type, or a node type for the edges from it. Reverses come along."""
+    """Each name is an edge type, or a node type for the edges from it. Reverses come along.
+
+    The reverse of timed edges does change, whatever is said of it.
+    """
     schema, names = graph.schema, list(dict.fromkeys(names))
 
     def named(name: str) -> list[EdgeType]:
@@ -34,7 +42,7 @@ def static_types(graph: Snapshot, column: str, names: Sequence[str]) -> frozense
         return [schema.edge_type(name)]
 
     def collect() -> frozenset[EdgeType]:
-        timeless = [t for name in names for t in named(name) if not graph.has(t, column)]
+        timeless = [t for name in names for t in named(name) if not _timed_kin(graph, column, t)]
         return frozenset(each for t in timeless for each in reverses.family(graph, t))
 
     return schema.remember(("static", column, *names), collect)
@@ -51,13 +59,27 @@ class Clock(NamedTuple):
         return graph.schema.leads_to_own_links(edge_type) and not self.is_inclusive
 
 
-def undated(graph: Snapshot, column: str, edge_types: Iterable[EdgeType]) -> list[EdgeType]:
-    def is_dated(edge_type: EdgeType) -> bool:
-        """Its neighbours' times do not stand in for those that its reverse has."""
-        own = [graph.has(t, column) for t in reverses.family(graph, edge_type)]
-        return own[0] if any(own) else graph.has(edge_type.src, column)
-
-    return [t for t in edge_types if not is_dated(t)]
+def refuse_undated(
+    graph: Snapshot,
+    column: str,
+    edge_types: Iterable[EdgeType],
+    static: frozenset[EdgeType],
+    way_out: str = "",
+) -> None:
+    lacking = [t for t in edge_types if t not in static and not graph.has(t, column)]
+    for edge_type in lacking:  # Its neighbours' times do not stand in for its reverse's.
+        if kin := _timed_kin(graph, column, edge_type):
+            raise InvalidInput(
+                f"The edges of {edge_type} have no time {column!r}, so they would show the future "
+                f"of their reverse, {kin[0]}. Give them that column{way_out}, or use add_reverse."
+            )
+    if timeless := [t for t in lacking if not graph.has(t.src, column)]:
+        names = sorted({str(graph.schema.origin(t)) for t in [*static, *timeless]})
+        raise InvalidInput(
+            f"The edges of {', '.join(map(str, timeless))} have no time {column!r}, so their "
+            f"future would show. Give them or their sources that column{way_out}; or if they never "
+            f"change, pass static={names}."
+        )
 
 
 def keys_of(
@@ -152,13 +174,7 @@ class TimeSpans:
         return graph.has(edge_type, self.column) or graph.has(edge_type.src, self.column)
 
     def check(self, graph: Snapshot, drawn_from: Iterable[EdgeType]) -> None:
-        if timeless := undated(graph, self.column, (t for t in drawn_from if t not in self.static)):
-            names = sorted({str(graph.schema.origin(t)) for t in [*self.static, *timeless]})
-            raise InvalidInput(
-                f"The edges of {', '.join(map(str, timeless))} have no time {self.column!r}, so "
-                "their future would show. Give them or their sources that column, or a fan-out of "
-                f"0; or if they never change, pass static={names}."
-            )
+        refuse_undated(graph, self.column, drawn_from, self.static, ", or a fan-out of 0")
 
     def of_owners(
         self, device: Device, keys: Array, batches: Array, bounds: Array, earlier: bool = False

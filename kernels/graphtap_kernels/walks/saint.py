@@ -192,12 +192,36 @@ class Saint:
         owner.index("kept counts", deque[_Kept], (), MAX_KEPT_COUNTS).append(kept)
         return Counts(trials, nodes, edges)
 
+    def _exact_norms(self, drawn: Sample) -> tuple[HostArray, HostArray]:
+        """Nodes that are drawn apart meet too rarely for trials, but their chances are known."""
+        device, topology, kind = self.graph.device, self.graph.topology, self.edge_type
+        keys, edges = drawn.keys[kind.src], SampledEdges(drawn)
+        total = topology.index(("last edges", kind), _last_edges, topology, kind)[2]
+        degrees = device.compute(lookups.degrees(topology, kind, "out", keys.values))
+        shares, ends = device.download(degrees) / total, device.compute(edges.edge_index())
+        ends, by_edge = device.download(ends), []
+
+        def chance(of_one_draw: HostArray) -> HostArray:
+            with np.errstate(divide="ignore"):
+                return np.asarray(-np.expm1(self.budget * np.log1p(-of_one_draw.clip(max=1))))
+
+        chances = chance(shares)
+        spans = pairwise(offsets_of(edges.sizes.sum(1)))
+        for first, (c, d) in zip(keys.offsets[:-1], spans, strict=True):
+            src, dst = first + ends[2 * c : 2 * d].reshape(2, -1)
+            either = chance(shares[src] + shares[dst] * (src != dst))
+            by_edge.append((own := chances[dst]) / (chances[src] + own - either))
+        by_node = 1 / (chances * self._num_nodes)
+        return by_node.astype(np.float32), np.concatenate(by_edge, dtype=np.float32)
+
     def norms(self, drawn: Sample, coverage: int) -> tuple[HostArray, HostArray]:
         """For the nodes and the edges of `drawn`, from trials that draw each node so many times.
 
         The subgraph at hand counts as one more trial. So nothing is divided by zero, and the mean
         of a norm is the inverse of its chance, but for a term that falls exponentially.
         """
+        if self.by == "node":
+            return self._exact_norms(drawn)
         count, kept = self._num_nodes, _Kept()
         trials = -(-coverage * count // min(self.budget * (self.steps + 1), count))
         if trials >= MAX_TRIALS:

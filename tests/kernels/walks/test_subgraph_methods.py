@@ -260,3 +260,16 @@ def test_limits_hold_and_trials_can_be_stopped(cpu):
         list(graph.saint_loader(budget=100, coverage=10**7, timeout=0.3))
     eventually(lambda: cpu.status().warm, 300)
     eventually(lambda: servers.is_idle(psutil.Process(cpu.status().pid)))
+
+
+def test_the_node_samplers_norms_are_exact_at_any_coverage(cpu):
+    pairs = [*PAIRS, (4, 0), (1, 1)]
+    draws = [set(each) for each in itertools.product([src for src, _ in pairs], repeat=3)]
+
+    def chance(*nodes):
+        return np.mean([own.issuperset(nodes) for own in draws])
+
+    for batch in from_pairs(cpu, pairs).saint_loader("node", budget=3, num_steps=30, coverage=1):
+        np.testing.assert_allclose(batch.node_norm, [0.2 / chance(v) for v in batch.n_id], 1e-6)
+        expected = [chance(v) / chance(u, v) for u, v in batch.n_id[batch.edge_index].T]
+        np.testing.assert_allclose(batch.edge_norm, expected, 1e-6)
