@@ -40,7 +40,8 @@ def test_layers_hold_the_edges_of_the_nodes_that_they_compute(client, draw, rela
     batches = [graph.sample(seeds, [3, 2, 2], random_seed=0, **options)]
     batches.append(graph.sample(seeds, [2, 0, 2], random_seed=0, **options))
     kind = {"edge_type": "r1"} if relations else {}
-    batches += graph.link_loader(range(9), [2, 2], batch_size=2, negatives=1, **kind, **options)
+    options |= {"negatives": 0 if "max_nodes" in options else 1}
+    batches += graph.link_loader(range(9), [2, 2], batch_size=2, **kind, **options)
     for batch in batches:
         assert_layers_are_the_hops(batch, options.get("expand") == "all")
 
