@@ -177,7 +177,8 @@ class Derived(Handle):
         made, excluded = self.__class__(self.client, info), dict(self._excluded)
         if self._view is None:
             return made
-        if any(info.edges[t].removed > self.info.edges[t].removed for t in excluded):
+        held_from = self.info.edges if self._before else excluded
+        if any(info.edges[t].removed > self.info.edges[t].removed for t in held_from):
             for name, ids in self._twins.items():  # They can no longer be found from theirs.
                 excluded[name] = np.union1d(excluded.get(name, ids).astype(np.int64), ids)
         made._before = self._before

@@ -83,6 +83,12 @@ class LinkBatches(ABC):
         labels = self._targets.labels
         reserve(count * (BYTES_A_NEGATIVE + (0 if labels is None else labels[:1].nbytes)))
 
+    def _are_turned(self, src: HostArray, dst: HostArray, links: HostArray) -> HostArray:
+        """Undirected pairs keep their order, so a binary negative must take its link's."""
+        targets = self._targets
+        undirected = traits_of(self._graph.schema).undirected[targets.numbers]
+        return np.asarray(undirected[links] & ((src < dst) != (targets.src < targets.dst)[links]))
+
     def _lay_out(self, owners: HostArray, sources: _Nodes | None, destinations: _Nodes) -> None:
         """Make the seeds, from the links' `owners` and the ends that were drawn."""
         targets, names = self._targets, list(self._graph.schema.nodes)
@@ -178,16 +184,12 @@ class _WithOwnNegatives(LinkBatches):
     def _draw(self, links: HostArray, streams: Streams) -> HostArray:
         if not len(links):
             return np.empty((2, 0), np.int64)
-        wanted, targets = self._wanted().part(links), self._targets
+        wanted = self._wanted().part(links)
         stopping.check()
         if not self._is_binary:
             return negatives(self._graph, wanted, streams)
         pairs = negatives(self._graph, wanted._replace(sources=np.full(len(links), ANY)), streams)
-        if not (undirected := traits_of(self._graph.schema).undirected[wanted.numbers]).any():
-            return pairs
-        # Pairs keep their order, so a negative takes it too.
-        differs = (pairs[0] < pairs[1]) != (targets.src < targets.dst)[links]
-        return np.where(undirected & differs, pairs[::-1], pairs)
+        return np.where(self._are_turned(pairs[0], pairs[1], links), pairs[::-1], pairs)
 
     def _negatives_to_hide(self, concealment: Concealment) -> Pairs:
         return self._negatives
@@ -250,6 +252,10 @@ class _WithSharedNegatives(LinkBatches):
         if self._is_binary:
             links, places = shared.places(self._links.links)
             extra = np.searchsorted(links, self._targets.offsets)
-            return self._as_pairs((src, src[links], dst, members[places]), links, extra, with_types)
+            pairs, targets = np.stack([src[links], members[places]]), self._targets
+            if not targets.are_edges:  # Edges come either way round.
+                turned = self._are_turned(targets.src[links], shared.members.values[places], links)
+                pairs = np.where(turned, pairs[::-1], pairs)
+            return self._as_pairs((src, pairs[0], dst, pairs[1]), links, extra, with_types)
         fields = {"shared_neg_index": members, "num_shared": shared.members.sizes}
         return self._as_triplets(src, dst, with_types) | fields | {"shared_neg_mask": shared.mask}

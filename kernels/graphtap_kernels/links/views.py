@@ -114,21 +114,38 @@ def with_reverses(graph: Snapshot, excluded: dict[EdgeType, HostArray]) -> HoldO
     return HoldOut({edge_type: np.concatenate(ids) for edge_type, ids in found.items()})
 
 
+def _with_timeless_reverses(view: Snapshot) -> list[EdgeType]:
+    """The types whose own times stand for those of a user's reverse, which was named as static."""
+    return [
+        edge_type
+        for column, _ in view.time_limits
+        for edge_type in view.schema.edges
+        if view.has(edge_type, column) and view.schema.origin(edge_type) == edge_type
+        if not all(view.has(other, column) for other in reverses.family(view, edge_type))
+    ]
+
+
 def make_view(
     graph: Snapshot, excluded: dict[EdgeType, HostArray], limits: tuple[TimeLimit, ...]
 ) -> Snapshot:
     held = dict(with_reverses(graph, excluded).edges)
     if limits:
         graph = replace(graph, time_limits=limits)
-        for edge_type, ids in late_edges(graph, graph.schema.edges).items():
+        late = late_edges(graph, graph.schema.edges)
+        twins = with_reverses(
+            graph, {t: late[t] for t in _with_timeless_reverses(graph) if t in late}
+        )
+        for edge_type, ids in [*late.items(), *twins.edges.items()]:
             held[edge_type] = np.append(held[edge_type], ids) if edge_type in held else ids
     return commit(graph, HoldOut(held))
 
 
 def held_twins(view: Snapshot, excluded: Iterable[EdgeType]) -> dict[EdgeType, HostArray]:
-    """What a view holds out in the user's own reverses of these types, but not for its time."""
+    """What a view holds out in the user's own reverses of these types, and of those that give
+    them their times; but not for its own time.
+    """
     found, origin = {}, view.schema.origin
-    for edge_type in excluded:
+    for edge_type in dict.fromkeys([*excluded, *_with_timeless_reverses(view)]):
         for other in map(origin, reverses.family(view, edge_type)):
             if other != origin(edge_type) or reverses.is_own_reverse(view, other):
                 is_held = np.zeros(view.schema.count(other), bool)

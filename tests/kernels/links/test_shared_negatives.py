@@ -120,3 +120,17 @@ def test_too_many_are_refused_before_they_are_made(cpu):
         graph.sample_links([0] * 1000, shared_negatives=10**9, mode="triplet")
     with pytest.raises(graphtap.InvalidRequest, match="an amount for each source, or shared"):
         graph.negatives([0], 2, shared_negatives=2)
+
+
+def test_in_binary_mode_the_order_of_undirected_pairs_does_not_tell_them_from_negatives(cpu):
+    graph = create(cpu, *skewed_edges(200, 300), undirected=True)
+    given = np.stack(graph.edge_ends(range(300)))
+    given = given[:, given[0] < given[1]]
+    options = {"shared_negatives": 5, "random_seed": 0}
+    triplets = graph.sample_links(pairs=given, mode="triplet", **options)
+    links, members = np.nonzero(triplets.shared_neg_mask)
+    drawn = triplets.n_id[np.stack([triplets.src_index[links], triplets.shared_neg_index[members]])]
+    batch = graph.sample_links(pairs=given, **options)
+    np.testing.assert_equal(
+        batch.n_id[batch.edge_label_index], np.hstack([given, np.sort(drawn, 0)])
+    )

@@ -126,3 +126,14 @@ def test_a_type_with_no_time_must_be_named_as_static(cpu):
     ):
         with pytest.raises(graphtap.InvalidRequest, match=message):
             graph.view(**options)
+
+
+def test_a_later_edge_takes_its_twin_along_from_a_reverse_with_no_time(cpu):
+    ends = np.array([range(6), range(6)])
+    edges = {("a", "r", "b"): ends, ("b", "rev_r", "a"): ends[:, ::-1]}
+    graph = create(cpu, edges=edges, edge_data={"r": {"t": np.arange(6)}})
+    view = graph.view(before=3, time_attr="t", static=["rev_r"], exclude_edges={"r": [0]})
+    assert view.edges(edge_type="r").tolist() == [1, 2]
+    assert view.edges(edge_type="rev_r").tolist() == [3, 4]
+    view = graph.view(before=3, time_attr="t", static=["rev_r"])
+    assert view.remove_edges([5], edge_type="r").edges(edge_type="rev_r").tolist() == [3, 4, 5]
