@@ -1,6 +1,7 @@
 """Batches of links: their negatives, their seeds, and where those end up."""
 
 from abc import ABC, abstractmethod
+from itertools import accumulate, pairwise
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -37,6 +38,10 @@ class NegativePlan(NamedTuple):
 def _join(parts: list[tuple[HostArray, HostArray]]) -> tuple[HostArray, HostArray, list[HostArray]]:
     """Ragged (values, offsets) joined batch by batch, and where each part's values went."""
     offsets = np.sum([cuts for _, cuts in parts], 0)
+    if len(offsets) == 2:  # One batch, whose caller may be waiting, needs no interleaving.
+        spans = pairwise(accumulate((len(values) for values, _ in parts), initial=0))
+        joined = np.concatenate([values for values, _ in parts])
+        return joined, offsets, [np.arange(*span) for span in spans]
     joined = np.empty((offsets[-1], *parts[0][0].shape[1:]), parts[0][0].dtype)
     starts, places = offsets[:-1], []
     for values, cuts in parts:

@@ -236,8 +236,7 @@ class _Search:
     def list_the_rest(self) -> None:
         """Draw from lists of the free pairs."""
         rules, (first, second) = self._rules, self._pools
-        if not len(left := np.flatnonzero(self.pairs[1] < 0)):
-            return
+        left = np.flatnonzero(self.pairs[1] < 0)
         stopping.may_take_long()
         limits = self._limits[:, left]
         free_ranks = lru_cache(8)(partial(self._free_ranks, limit=limits[1].max()))
@@ -264,6 +263,9 @@ def negatives(graph: Snapshot, wanted: Wanted, streams: Streams) -> HostArray:
         search = _Search(Rules(graph, ends, wanted.part(which)), streams.part(which))
         for tries in ROUNDS:
             search.guess(tries)
-        search.list_the_rest()
+            if search.pairs[1].min() >= 0:
+                break
+        else:
+            search.list_the_rest()
         pairs[:, which] = search.pairs
     return pairs
