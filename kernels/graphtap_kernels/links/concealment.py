@@ -103,7 +103,7 @@ def _layout(
         for edge_type in reverses.family(graph, kind):
             is_timed = graph.has(edge_type, column) and graph.has(kind, column)
             if column and is_timed and schema.origin(edge_type) != schema.origin(kind):
-                twins.check_times(graph, kind, edge_type, column, may_show)
+                graph.using(twins.check_times, kind, edge_type, column, may_show)
             if is_timed and not (may_show or schema.leads_to_own_links(edge_type)):
                 continue  # At its own time a link is not yet visible.
             if by_time.setdefault(edge_type, is_timed) != is_timed:

@@ -23,7 +23,7 @@ def _indexed(
     node_type: str,
     direction: Direction,
     weight_attrs: tuple[str | None, str | None] | None,
-    clock: temporal.Clock | None,
+    clock: tuple[str, bool] | None,  # A start reads it from a file, as a plain tuple.
     further: frozenset[str],
 ) -> Adjacency | Lazy:
     """The rows that a group draws from, with the `further` arrays that its strategy reads."""
@@ -32,8 +32,8 @@ def _indexed(
         weights = weighted.columns_of(graph, node_type, direction, *weight_attrs)
         adjacency = weighted.positive_part(adjacency, weights)
     if clock:
-        columns = temporal.columns_of(graph, node_type, direction, clock.column)
-        adjacency = temporal.by_time(graph, adjacency, direction, clock, columns)
+        columns = temporal.columns_of(graph, node_type, direction, clock[0])
+        adjacency = temporal.by_time(graph, adjacency, direction, temporal.Clock(*clock), columns)
     if "weights" in further:
         adjacency = weighted.with_weights(adjacency, weights)
     if "order" in further:
