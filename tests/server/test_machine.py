@@ -84,7 +84,7 @@ def test_defaults_follow_the_least_limit_of_a_cgroup_and_its_parents(case, tmp_p
 
 def test_the_soft_limit_of_open_files_is_raised():
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (256, hard))
+    resource.setrlimit(resource.RLIMIT_NOFILE, (psutil.Process().num_fds() + 256, hard))
     try:
         client = servers.start()
     finally:

@@ -142,13 +142,25 @@ class HoldOut(NamedTuple):
     edges: HeldOut
 
 
+class LimitTime(NamedTuple):
+    """Say what a view of the past is before. `HoldOut` takes its later edges."""
+
+    limits: tuple[TimeLimit, ...]
+
+
+class StandIn(NamedTuple):
+    """Put other tables, of the same columns, in place of some."""
+
+    tables: dict[Owner, Table]
+
+
 class Step(Protocol):
     """A change to some rows. `graphtap_kernels.changes` has them."""
 
     def apply(self, base: Snapshot) -> Load: ...
 
 
-Change = Load | SetNodeColumns | HoldOut | Step
+Change = Load | SetNodeColumns | HoldOut | LimitTime | StandIn | Step
 
 
 def commit(base: Snapshot | None, *changes: Change) -> Snapshot:
@@ -160,6 +172,10 @@ def commit(base: Snapshot | None, *changes: Change) -> Snapshot:
         assert base, "the first commit loads a graph"
         if isinstance(change, HoldOut):
             base = replace(base, topology=base.topology.whole.without(change.edges))
+        elif isinstance(change, LimitTime):
+            base = replace(base, time_limits=change.limits)
+        elif isinstance(change, StandIn):
+            base = replace(base, columns=base.columns | change.tables)
         elif isinstance(change, SetNodeColumns):
             base = _with_node_columns(base, change)
         else:

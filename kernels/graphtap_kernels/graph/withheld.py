@@ -4,7 +4,6 @@ Such a request gets a snapshot in which the column has no rows, so no operation 
 """
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any, NoReturn
 
 import numpy as np
@@ -14,7 +13,7 @@ from graphtap_kernels.graph import lookups, reverses
 from graphtap_kernels.graph.columns import Column
 from graphtap_kernels.graph.derivation import Derivation
 from graphtap_kernels.graph.schema import EdgeType
-from graphtap_kernels.graph.snapshot import Snapshot
+from graphtap_kernels.graph.snapshot import Snapshot, StandIn, commit
 from graphtap_kernels.graph.topology import Topology
 from graphtap_kernels.runtime.errors import InvalidInput
 from graphtap_kernels.runtime.portable import HostArray
@@ -70,7 +69,7 @@ def _withholding(graph: Snapshot, why: Callable[[Derivation], str | None]) -> Sn
         if not isinstance(table.data[name], Withheld) and (reason := why(derivation)):
             data = table.data | {name: Withheld(table.data[name], name, reason)}
             tables[node_type] = table._replace(data=data)
-    return replace(graph, columns=graph.columns | tables) if tables else None
+    return commit(graph, StandIn(tables)) if tables else None
 
 
 def stale_columns(graph: Snapshot) -> list[str]:

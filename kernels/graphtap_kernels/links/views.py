@@ -1,14 +1,13 @@
 """Views: a graph without some edges and their reverses, with the same edge ids."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 
 import numpy as np
 
 from graphtap_kernels.graph import reverses
 from graphtap_kernels.graph.lookups import visible_edges
 from graphtap_kernels.graph.schema import EdgeType
-from graphtap_kernels.graph.snapshot import HoldOut, Snapshot, TimeLimit, commit
+from graphtap_kernels.graph.snapshot import HoldOut, LimitTime, Snapshot, TimeLimit, commit
 from graphtap_kernels.links.time_limits import late_edges
 from graphtap_kernels.links.twins import twins_of
 from graphtap_kernels.runtime.portable import HostArray
@@ -35,7 +34,7 @@ def make_view(
 ) -> Snapshot:
     held = dict(with_reverses(graph, excluded).edges)
     if limits:
-        graph = replace(graph, time_limits=limits)
+        graph = commit(graph, LimitTime(limits))
         for edge_type, ids in late_edges(graph, graph.schema.edges).items():
             held[edge_type] = np.append(held[edge_type], ids) if edge_type in held else ids
     return commit(graph, HoldOut(held))

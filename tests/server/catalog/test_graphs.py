@@ -23,6 +23,7 @@ def test_create_describe_list_delete(cpu):
         "shape": (3,),
         "categorical": False,
         "datetime": False,
+        "derived": False,
     }
     assert graph.name in [each.name for each in cpu.graphs()]
     cpu.delete_graph(graph.name)

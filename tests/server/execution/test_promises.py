@@ -178,7 +178,7 @@ def test_dead_trainers_leak_nothing():
 
 
 def test_sigterm_finishes_the_requests_in_flight_and_logs_are_json_without_tokens():
-    with serving("--log-level=debug") as (server, url):
+    with serving("--log-level=debug", "--shutdown-seconds=60") as (server, url):  # It may compile.
         with pytest.raises(graphtap.NotFound):
             graphtap.connect(url, token="hush").graph("absent")
         connection = begin(url, "/v1/ops/broadcast", {"values": [7], "sizes": [2]}, held_back=1)

@@ -60,7 +60,7 @@ def test_every_route_declares_its_role_and_keeps_to_the_tokens_graphs(root):
                 assert (there.status_code, there.text) == (401, absent.text)
     assert by_role["none"] == {"get healthz", "get readyz"}
     assert by_role["admin"] == {"get tokens", "post tokens", "post revoke"}
-    posts = "changes", "with_node_data", "tag", "untag", "restore", "purge"
+    posts = "changes", "with_node_data", "propagate", "tag", "untag", "restore", "purge"
     assert by_role["write"] == {"put {name}", "delete {name}", *(f"post {each}" for each in posts)}
     with pytest.raises(KeyError, match="x-role"):
         APIRouter(route_class=GuardedRoute).get("/new")(lambda: None)
