@@ -46,8 +46,8 @@ def check_an_epoch_with_a_kill(cpu, client, replicas):
     ]
     for number, (one, other) in enumerate(zip(*loaders, strict=True)):
         assert_same(one, other)
-        if number == 20:
-            assert min(map(served, replicas)) >= 5
+        if number == 20:  # With the row cache a batch is two requests, which a balancer alternates.
+            assert min(served(each) + served(each, "take") for each in replicas) >= 5
             psutil.Process(replicas[0].status().pid).kill()
     for loader in loaders:
         loader.prefetch = 4
