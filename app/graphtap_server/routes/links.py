@@ -61,6 +61,12 @@ def sample_links(
     drawn = Sample(
         graph, plan_of(graph, request, reply, settings, time, hidden), links.seeds, random_seeds
     )
+    if (request.negatives or request.shared_negatives) and drawn.truncated.any():
+        raise InvalidRequest(
+            f"A batch has more than max_nodes={request.max_nodes:,}, and cutting it would give the "
+            "negatives away: they come last, so they would keep fewer neighbours than the links. "
+            "Use smaller fan-outs or batches."
+        )
     fields = fill_reply(reply, drawn, request) | links.fields(drawn, request.has_many_types)
     return reply.message(targets.offsets, random_seed=random_seeds, **fields)
 

@@ -79,13 +79,6 @@ def plan_of(
 
 def fill_reply(reply: BatchReply, drawn: Sample, request: requests.Sampling) -> Message:
     """Also returns the fields that belong to no type."""
-    has_negatives = any(getattr(request, name, None) for name in ("negatives", "shared_negatives"))
-    if has_negatives and drawn.truncated.any():
-        raise InvalidRequest(
-            f"A batch has more than max_nodes={request.max_nodes:,}, and cutting it would give the "
-            "negatives away: they come last, so they would keep fewer neighbours than the links. "
-            "Use smaller fan-outs or batches."
-        )
     reply.fill(drawn)
     if request.pre_aggregate:
         reply.neighbor_data = neighbor_data(drawn, request.pre_aggregate)

@@ -17,6 +17,7 @@ from graphtap_kernels.graph.schema import EdgeType
 from graphtap_kernels.graph.snapshot import Snapshot
 from graphtap_kernels.graph.topology import Topology
 from graphtap_kernels.runtime import stopping
+from graphtap_kernels.runtime.device import Device
 from graphtap_kernels.runtime.errors import InvalidInput, LimitExceeded
 from graphtap_kernels.runtime.hashing import WALKS, below, branch
 from graphtap_kernels.runtime.intrinsics import first_row, row_step, u64
@@ -69,9 +70,8 @@ def _with_edges(topology: Topology, edge_type: EdgeType) -> tuple[HostArray, int
 
 
 class Counts(NamedTuple):
-    """In how many of so many subgraphs each node and each edge was."""
+    """In how many of the trials each node and each edge was."""
 
-    trials: int
     nodes: HostArray
     edges: HostArray
 
@@ -80,14 +80,21 @@ class _Kept:
     """Counts go when this does."""
 
 
-def _by_batch(drawn: Sample, node_type: str) -> list[tuple[HostArray, HostArray, HostArray]]:
-    """On the host: the nodes, the edges' ids, and the places of the edges' destinations."""
-    device, edges, keys = drawn.device, SampledEdges(drawn), drawn.keys[node_type]
-    nodes, ids, ends = map(
-        device.download, (keys.values, edges.ids, device.compute(edges.edge_index()))
-    )
+def _ends_by_batch(edges: SampledEdges, device: Device) -> list[HostArray]:
+    """On the host: each batch's `edge_index`."""
+    ends = device.download(device.compute(edges.edge_index()))
+    spans = pairwise(2 * offsets_of(edges.sizes.sum(1)))
+    return [ends[start:stop].reshape(2, -1) for start, stop in spans]
+
+
+def _ids_by_batch(
+    drawn: Sample, edges: SampledEdges, node_type: str
+) -> list[tuple[HostArray, HostArray]]:
+    """On the host: each batch's nodes, and its edges' ids."""
+    keys = drawn.keys[node_type]
+    nodes, ids = map(drawn.device.download, (keys.values, edges.ids))
     spans = zip(pairwise(keys.offsets), pairwise(offsets_of(edges.sizes.sum(1))), strict=True)
-    return [(nodes[a:b], ids[c:d], ends[c + d : 2 * d]) for (a, b), (c, d) in spans]
+    return [(nodes[a:b], ids[c:d]) for (a, b), (c, d) in spans]
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,10 +141,13 @@ class Saint:
         reached = take(device, rows.neighbors, self._entries(seeds, turn, begins, sizes))
         return np.where(device.download(sizes) > 0, device.download(reached), nodes)
 
+    def _edges_by_source(self) -> tuple[Array, HostArray, int]:
+        topology, kind = self.graph.topology, self.edge_type
+        return topology.index(("last edges", kind), _last_edges, topology, kind)
+
     def _by_node(self, seeds: Array) -> list[HostArray]:
         """In proportion to their edges out."""
-        device, topology, kind = self.graph.device, self.graph.topology, self.edge_type
-        lasts, firsts, count = topology.index(("last edges", kind), _last_edges, topology, kind)
+        device, (lasts, firsts, count) = self.graph.device, self._edges_by_source()
         blocks = device.download(edges := self._below(seeds, count)) // BLOCK
         spans = map(device.upload, (begins := firsts[blocks], firsts[blocks + 1] - begins))
         return [device.download(search_rows(device, lasts, edges, *spans))]
@@ -185,30 +195,30 @@ class Saint:
                 raise stopping.Stopped
             seeds = np.arange(piece.start, piece.stop, dtype=np.uint64) + FIRST_TRIAL_SEED
             with charging(MemoryAccount()):  # It is soon gone, so it is no part of the index.
-                batches = _by_batch(trying.sample(seeds, True), kind.src)
-            for own_nodes, own_edges, _ in batches:
+                drawn = trying.sample(seeds, True)
+                batches = _ids_by_batch(drawn, SampledEdges(drawn), kind.src)
+                del drawn
+            for own_nodes, own_edges in batches:
                 nodes[own_nodes] += 1
                 edges[own_edges] += 1  # Once, though an undirected edge is listed twice.
         owner.index("kept counts", deque[_Kept], (), MAX_KEPT_COUNTS).append(kept)
-        return Counts(trials, nodes, edges)
+        return Counts(nodes, edges)
 
     def _exact_norms(self, drawn: Sample) -> tuple[HostArray, HostArray]:
         """Nodes that are drawn apart meet too rarely for trials, but their chances are known."""
         device, topology, kind = self.graph.device, self.graph.topology, self.edge_type
-        keys, edges = drawn.keys[kind.src], SampledEdges(drawn)
-        total = topology.index(("last edges", kind), _last_edges, topology, kind)[2]
+        keys, total = drawn.keys[kind.src], self._edges_by_source()[2]
         degrees = device.compute(lookups.degrees(topology, kind, "out", keys.values))
-        shares, ends = device.download(degrees) / total, device.compute(edges.edge_index())
-        ends, by_edge = device.download(ends), []
+        shares, by_edge = device.download(degrees) / total, []
 
         def chance(of_one_draw: HostArray) -> HostArray:
             with np.errstate(divide="ignore"):
                 return np.asarray(-np.expm1(self.budget * np.log1p(-of_one_draw.clip(max=1))))
 
         chances = chance(shares)
-        spans = pairwise(offsets_of(edges.sizes.sum(1)))
-        for first, (c, d) in zip(keys.offsets[:-1], spans, strict=True):
-            src, dst = first + ends[2 * c : 2 * d].reshape(2, -1)
+        by_batch = _ends_by_batch(SampledEdges(drawn), device)
+        for first, ends in zip(keys.offsets[:-1], by_batch, strict=True):
+            src, dst = first + ends
             either = chance(shares[src] + shares[dst] * (src != dst))
             by_edge.append((own := chances[dst]) / (chances[src] + own - either))
         by_node = 1 / (chances * self._num_nodes)
@@ -242,7 +252,9 @@ class Saint:
         def with_this_one(table: Array, ids: HostArray) -> HostArray:
             return np.add(host.download(take(host, table, host.upload(ids))), 1, dtype=np.float32)
 
-        for nodes, ids, destinations in _by_batch(drawn, self.edge_type.src):
+        batches = _ids_by_batch(drawn, edges := SampledEdges(drawn), self.edge_type.src)
+        ends = _ends_by_batch(edges, drawn.device)
+        for (nodes, ids), (_, destinations) in zip(batches, ends, strict=True):
             seen = with_this_one(counts.nodes, nodes)
             by_node.append(np.float32((trials + 1) / count) / seen)
             by_edge.append(seen[destinations] / with_this_one(counts.edges, ids))
