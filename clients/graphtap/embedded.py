@@ -60,7 +60,7 @@ def local(*, shared_memory: bool = True, cache_bytes: int | None = None, **setti
     client._on_close = weakref.finalize(client, _stop, server, os.getpid(), settings)
     while server.poll() is None:
         try:
-            finish(client.servers.on_any(lambda connection: connection.send("GET", "/readyz")))
+            finish(client.servers.check_ready())
             return client
         except Unavailable:
             time.sleep(0.02)

@@ -9,21 +9,18 @@ from concurrent.futures import Future
 from contextlib import aclosing
 from functools import partial
 from types import SimpleNamespace
-from typing import Any, ClassVar, Generic, Literal, NamedTuple, TypedDict, cast
+from typing import Any, ClassVar, Generic, Literal, NamedTuple, cast
 
 from typing_extensions import TypeVar
 
 from graphtap.batch import Batch, Device, Index
-from graphtap.epochs import Even, Plan, Schedule, at_least, from_every_rank
+from graphtap.epochs import Plan, Schedule, at_least, from_every_rank
 from graphtap.layers import LayerFormat
-from graphtap.output import Output, OutputKind
-from graphtap.padding import Padding, PadTo, Wanted
+from graphtap.output import Output
+from graphtap.padding import Padding, Wanted
 from graphtap.protocol.calls import Call, LocalWork, within
 from graphtap.protocol.errors import DeadlineExceeded, GraphtapError, InvalidRequest, TooLarge
-from graphtap.protocol.inputs import Keys
 from graphtap.protocol.methods import Later, like, remote, started
-from graphtap.protocol.options import LinkOptions, MemberOptions, SampleOptions
-from graphtap.protocol.subgraph_requests import ClusterOptions, SaintOptions
 
 # Given input positions, the batch size and each batch's random seed: batches, and how
 # large their reply was beside the size that the server advises.
@@ -43,46 +40,6 @@ class Source(NamedTuple):
     checksum: int  # Of the inputs.
     input_ids: Index | None  # Where the inputs are in a mask.
     version: str
-
-
-class LoaderOptions(TypedDict, total=False):
-    batch_size: int
-    shuffle: bool
-    random_seed: int | None
-    drop_last: bool
-    rank: int | None
-    world_size: int | None
-    even: Even
-    prefetch: int
-    timeout: float | None
-    layers: LayerFormat | None
-    pad_to: PadTo | None
-
-
-class OutputOptions(LoaderOptions, Generic[Item], total=False):
-    """With these, a loader may yield something other than a `Batch`."""
-
-    output: OutputKind
-    device: Device
-    transform: Callable[[Any], Item] | None
-
-
-class ByKey(TypedDict, total=False):
-    keys: Keys | None
-
-
-# fmt: off
-class NodeLoaderOptions(SampleOptions, ByKey, LoaderOptions): ...
-class LinkLoaderOptions(LinkOptions, LoaderOptions): ...
-class MemberLoaderOptions(MemberOptions, LoaderOptions): ...
-class ClusterLoaderOptions(ClusterOptions, LoaderOptions): ...
-class SaintLoaderOptions(SaintOptions, LoaderOptions): ...
-class NodeOutputOptions(SampleOptions, ByKey, OutputOptions[Item]): ...
-class LinkOutputOptions(LinkOptions, OutputOptions[Item]): ...
-class MemberOutputOptions(MemberOptions, OutputOptions[Item]): ...
-class ClusterOutputOptions(ClusterOptions, OutputOptions[Item]): ...
-class SaintOutputOptions(SaintOptions, OutputOptions[Item]): ...
-# fmt: on
 
 
 class BaseLoader(Generic[Item]):

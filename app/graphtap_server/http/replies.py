@@ -9,9 +9,9 @@ from fastapi import Response
 from pydantic_core import to_json
 from starlette.types import Receive, Scope, Send
 
-from graphtap.protocol import frames
 from graphtap.protocol.errors import TooLarge
 from graphtap.protocol.frames import Layout, Message
+from graphtap.protocol.streamed import PIECE_BYTES
 from graphtap.protocol.wire import FRAME, JSON, LARGE_REPLY, LEASE
 from graphtap_kernels.runtime import stopping
 from graphtap_kernels.runtime.device import Device
@@ -49,8 +49,8 @@ class BufferResponse(Response):
         await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
         with self._content as content:  # An exception's traceback must not keep the buffer.
             # In pieces, so that a slow reader's progress can be told from a stall.
-            for begin in range(0, len(content), frames.PIECE_BYTES):
-                end = begin + frames.PIECE_BYTES
+            for begin in range(0, len(content), PIECE_BYTES):
+                end = begin + PIECE_BYTES
                 more = {"body": content[begin:end], "more_body": end < len(content)}
                 await send({"type": "http.response.body", **more})
                 del more

@@ -5,14 +5,17 @@ from os import PathLike
 from pathlib import Path
 from typing import ClassVar, Literal
 
+from graphtap.graph.columns import Columns
 from graphtap.graph.derived import Derived
-from graphtap.graph.queries import Queries
+from graphtap.graph.links import LinkQueries
 from graphtap.graph.subgraph_loaders import SubgraphLoaders
+from graphtap.graph.topology import Topology
+from graphtap.graph.walks import Walks
 from graphtap.protocol.calls import Call, LocalWork, T
 from graphtap.protocol.methods import remote
 
 
-class BaseGraph(SubgraphLoaders, Queries, Derived):
+class BaseGraph(SubgraphLoaders, LinkQueries, Walks, Topology, Columns, Derived):
     @remote
     def export(self, folder: str | PathLike[str], *, timeout: float | None = None) -> Call[Path]:
         """Write Parquet tables into a new folder. Returns the `graph.toml` that loads them."""

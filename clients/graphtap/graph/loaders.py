@@ -10,6 +10,15 @@ from pydantic_core import to_json
 from graphtap.batch import Batch, Index
 from graphtap.graph.cached_rows import CachedRows
 from graphtap.graph.link_inputs import Links
+from graphtap.graph.loader_options import (
+    LinkLoaderOptions,
+    LinkOutputOptions,
+    MemberLoaderOptions,
+    MemberOutputOptions,
+    NodeLoaderOptions,
+    NodeOutputOptions,
+    OutputOptions,
+)
 from graphtap.graph.sampling import NOT_GIVEN, Sampling
 from graphtap.layers import NO_LAYERS, layering_of
 from graphtap.loader import (
@@ -17,15 +26,8 @@ from graphtap.loader import (
     AsyncLoader,
     BaseLoader,
     Item,
-    LinkLoaderOptions,
-    LinkOutputOptions,
     Loader,
-    MemberLoaderOptions,
-    MemberOutputOptions,
     NewLoader,
-    NodeLoaderOptions,
-    NodeOutputOptions,
-    OutputOptions,
     Source,
     makes_loader,
 )

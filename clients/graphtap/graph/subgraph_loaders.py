@@ -7,19 +7,15 @@ import numpy as np
 from graphtap.batch import Batch
 from graphtap.epochs import at_least
 from graphtap.graph.cached_rows import CachedRows
-from graphtap.graph.loaders import Loaders
-from graphtap.layers import NO_LAYERS
-from graphtap.loader import (
-    BaseLoader,
+from graphtap.graph.loader_options import (
     ClusterLoaderOptions,
     ClusterOutputOptions,
-    Item,
-    Loader,
-    NewLoader,
     SaintLoaderOptions,
     SaintOutputOptions,
-    makes_loader,
 )
+from graphtap.graph.loaders import Loaders
+from graphtap.layers import NO_LAYERS
+from graphtap.loader import BaseLoader, Item, Loader, NewLoader, makes_loader
 from graphtap.padding import Padding
 from graphtap.protocol.calls import Call
 from graphtap.protocol.declaration import request_fields

@@ -17,8 +17,9 @@ from graphtap.ingest.nodes import NodeType, NumberedNodes, number_nodes
 from graphtap.ingest.tables import Tables, open_tables
 from graphtap.ingest.workspace import Workspace
 from graphtap.protocol.errors import InvalidRequest
-from graphtap.protocol.frames import Message, Streamed
+from graphtap.protocol.frames import Message
 from graphtap.protocol.schema import Column, GraphInfo
+from graphtap.protocol.streamed import Streamed
 
 
 class Appendable(Protocol):

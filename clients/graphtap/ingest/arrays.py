@@ -16,7 +16,7 @@ from graphtap.ingest.keys import KeyColumn
 from graphtap.ingest.sources import suffix_of, unpacked
 from graphtap.ingest.uploads import matrix_edges
 from graphtap.ingest.workspace import Workspace
-from graphtap.protocol.frames import Streamed
+from graphtap.protocol.streamed import Streamed
 
 SUFFIXES = ".npy", ".npz", ".mtx"
 

@@ -14,7 +14,7 @@ from graphtap.ingest.sources import open_parts
 from graphtap.ingest.table import Table
 from graphtap.ingest.workspace import Workspace
 from graphtap.protocol.arrays import AnyArray
-from graphtap.protocol.frames import Streamed
+from graphtap.protocol.streamed import Streamed
 from graphtap.protocol.text import Coded
 
 TU, OGB = "*_A.txt*", "edge.csv*"

@@ -16,7 +16,7 @@ from graphtap.ingest.table import PIECE_ROWS, Table, cast, numpy_dtype
 from graphtap.ingest.workspace import Pieces, Workspace
 from graphtap.protocol.arrays import AnyArray
 from graphtap.protocol.errors import InvalidRequest
-from graphtap.protocol.frames import Streamed
+from graphtap.protocol.streamed import Streamed
 
 MAX_STRAY_SHARE = 0.01
 # What stands for a missing key among integers.

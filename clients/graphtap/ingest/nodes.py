@@ -15,7 +15,7 @@ from graphtap.ingest.values import EXACT_IN_FLOAT64, Column
 from graphtap.ingest.workspace import Workspace
 from graphtap.protocol.arrays import AnyArray
 from graphtap.protocol.errors import InvalidRequest
-from graphtap.protocol.frames import Streamed
+from graphtap.protocol.streamed import Streamed
 
 
 class Keyed(NamedTuple):

@@ -18,7 +18,7 @@ from graphtap.ingest.table import PIECE_ROWS
 from graphtap.ingest.words import WordTable, as_words
 from graphtap.ingest.workspace import Pieces, Workspace
 from graphtap.protocol.arrays import AnyArray
-from graphtap.protocol.frames import Streamed
+from graphtap.protocol.streamed import Streamed
 
 Result = TypeVar("Result")
 THREADS = 2  # One for each end of an edge.

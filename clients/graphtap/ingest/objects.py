@@ -11,7 +11,7 @@ from graphtap.ingest import values
 from graphtap.ingest.table import cast, plain_type
 from graphtap.ingest.workspace import Workspace
 from graphtap.protocol.errors import InvalidRequest
-from graphtap.protocol.frames import Streamed
+from graphtap.protocol.streamed import Streamed
 
 
 def as_arrow(name: str, value: Any) -> Any:

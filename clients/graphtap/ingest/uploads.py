@@ -13,7 +13,7 @@ from graphtap.protocol import text
 from graphtap.protocol.arrays import AnyArray
 from graphtap.protocol.declaration import request_fields
 from graphtap.protocol.errors import InvalidRequest
-from graphtap.protocol.frames import Message, Streamed
+from graphtap.protocol.frames import Message
 from graphtap.protocol.inputs import (
     as_array,
     as_mapping,
@@ -22,6 +22,7 @@ from graphtap.protocol.inputs import (
     type_name,
 )
 from graphtap.protocol.options import GraphOptions
+from graphtap.protocol.streamed import Streamed
 from graphtap.protocol.times import DATES, as_numpy
 
 # The fields that a typed graph gives by type, and the type that they stand for in any other.

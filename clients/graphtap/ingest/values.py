@@ -16,7 +16,8 @@ from graphtap.ingest.numbering import number
 from graphtap.ingest.table import PIECE_ROWS, cast, numpy_dtype
 from graphtap.ingest.workspace import Pieces, Workspace
 from graphtap.protocol.arrays import AnyArray
-from graphtap.protocol.frames import Message, Streamed
+from graphtap.protocol.frames import Message
+from graphtap.protocol.streamed import Streamed
 from graphtap.protocol.times import DATES, seconds_of
 
 DROP_OR_KEEP = "Leave it out with drop=, or keep it as text with categories=."

@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 
 from graphtap.protocol.arrays import AnyArray
-from graphtap.protocol.frames import Streamed
+from graphtap.protocol.streamed import Streamed
 
 Pieces = Callable[[], Iterator[Any]]  # A column as Arrow arrays, from its first row on.
 Progress = Callable[[str, int, int], None]  # The step, how much of it is done, and of how much.

@@ -14,6 +14,7 @@ from pydantic_core import from_json, to_json
 
 from graphtap.protocol.arrays import AnyArray, code_of, dtype_of
 from graphtap.protocol.errors import InvalidRequest, TooLarge
+from graphtap.protocol.streamed import PIECE_BYTES, Streamed
 
 Message = dict[str, Any]
 Progress = Callable[[int, int], None]  # Bytes sent, and bytes in all.
@@ -23,7 +24,6 @@ ALIGNMENT = 64
 MAX_HEADER_BYTES = 16 << 20
 MAX_ARRAYS = 100_000
 MAX_PATH_DEPTH = 8
-PIECE_BYTES = 4 << 20
 _PLAIN = str, int, float, type(None)
 _span = attrgetter("begin", "end")
 
@@ -39,60 +39,6 @@ class Entry(NamedTuple):
 
     def view(self, frame: AnyArray) -> AnyArray:
         return np.ndarray(self.shape, self.dtype, frame, self.begin)
-
-
-class Streamed(NamedTuple):
-    """An array that is never whole in memory. `pieces` gives its rows in turn, at each call."""
-
-    shape: tuple[int, ...]
-    dtype: np.dtype[Any]
-    pieces: Callable[[], Iterator[AnyArray]]
-
-    @classmethod
-    def of(cls, source: Any, dtype: Any = None) -> "Streamed":
-        """From an array, or a SciPy matrix to be sent dense."""
-        is_sparse = hasattr(source, "tocsr")
-        dtype = np.dtype(dtype or source.dtype.newbyteorder("="))
-        rows: Any = source.tocsr() if is_sparse else np.atleast_1d(source)
-        step = max(PIECE_BYTES // max(math.prod(rows.shape[1:]) * dtype.itemsize, 1), 1)
-
-        def pieces() -> Iterator[AnyArray]:
-            for part in (rows[at : at + step] for at in range(0, rows.shape[0], step)):
-                yield np.asarray(part.toarray() if is_sparse else part, dtype)
-
-        return cls(tuple(source.shape), dtype, pieces)
-
-    def map(
-        self,
-        change: Callable[[AnyArray], AnyArray],
-        dtype: Any = None,
-        row: tuple[int, ...] | None = None,
-    ) -> "Streamed":
-        """Piece by piece. `row` is the shape of a changed row, if that differs."""
-        dtype = np.dtype(dtype or self.dtype)
-        shape = self.shape if row is None else (self.shape[0], *row)
-        return Streamed(shape, dtype, lambda: (np.asarray(change(p), dtype) for p in self.pieces()))
-
-    def reader(self) -> Callable[[int], AnyArray]:
-        """Gives the next so many rows."""
-        pieces, rest = self.pieces(), np.empty((0, *self.shape[1:]), self.dtype)
-
-        def read(count: int) -> AnyArray:
-            nonlocal rest
-            if count <= len(rest):
-                found, rest = rest[:count], rest[count:]
-                return found
-            found, filled = np.empty((count, *self.shape[1:]), self.dtype), 0
-            while filled < count:
-                rest = rest if len(rest) else next(pieces)
-                taken, rest = rest[: count - filled], rest[count - filled :]
-                found[filled : filled + len(taken)], filled = taken, filled + len(taken)
-            return found
-
-        return read
-
-    def whole(self) -> AnyArray:
-        return self.reader()(self.shape[0])
 
 
 def header_for(

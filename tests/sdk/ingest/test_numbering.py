@@ -6,7 +6,7 @@ import pytest
 
 from graphtap.ingest.numbering import number, scattered
 from graphtap.ingest.workspace import Workspace
-from graphtap.protocol.frames import Streamed
+from graphtap.protocol.streamed import Streamed
 
 RNG = np.random.default_rng(0)
 IDS = RNG.integers(0, 500_000, 900_000)

@@ -10,6 +10,7 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from graphtap import GraphtapError
 from graphtap.protocol import frames
 from graphtap.protocol.arrays import DTYPE_NAMES, dtype_of
+from graphtap.protocol.streamed import PIECE_BYTES
 
 shapes = array_shapes(min_dims=1, min_side=0, max_side=4)
 any_array = arrays(
@@ -55,7 +56,7 @@ def test_safetensors_reads_our_frames_and_we_read_its_files(columns):
 def test_large_strided_and_converted_arrays_go_in_pieces():
     wide = np.arange(6_000_000).reshape(-1, 3)
     layout = frames.Layout({"a": wide.T[:2].T, "b": frames.Streamed.of(wide[:, 1], np.dtype("i4"))})
-    assert max(map(len, layout)) <= frames.PIECE_BYTES
+    assert max(map(len, layout)) <= PIECE_BYTES
     np.testing.assert_equal(decode(b"".join(layout)), {"a": wide[:, :2], "b": wide[:, 1]})
 
 
