@@ -15,7 +15,8 @@ from benchmarks.gpu.plain_torch import Sampler
 from benchmarks.harness import Bench, compare, result_bytes
 from benchmarks.peers.workloads import Graph
 from benchmarks.sampling import FEATURES, upload
-from graphtap.layers import ORDINARY, as_given, cut_layers
+from graphtap.layers import as_given, cut_layers
+from graphtap.protocol.inputs import ORDINARY
 from graphtap.tensors import sparse_csr
 
 HIDDEN = 128

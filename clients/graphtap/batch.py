@@ -15,7 +15,6 @@ from graphtap.layers import (
     parts_of,
     scipy_csr,
 )
-from graphtap.layers import Block as Block
 from graphtap.layers import Index as Index
 from graphtap.padding import Padding
 from graphtap.protocol.arrays import AnyArray

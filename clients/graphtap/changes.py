@@ -13,6 +13,7 @@ from graphtap.protocol import inputs
 from graphtap.protocol.errors import InvalidRequest
 from graphtap.protocol.frames import Message
 from graphtap.protocol.inputs import Columns, EdgeType
+from graphtap.protocol.selection import as_ids
 
 Handle = TypeVar("Handle", default=Any)
 
@@ -65,9 +66,8 @@ class Changes(Generic[Handle]):
         if edge_type := fields.get("edge_type"):
             fields["edge_type"] = inputs.type_name(edge_type)
         message = {"op": op} | {name: value for name, value in fields.items() if value is not None}
-        self.messages.append(
-            copy.deepcopy(message) if self._send else message
-        )  # Arrays get reused.
+        # They are sent later, and by then the caller may have filled its arrays anew.
+        self.messages.append(copy.deepcopy(message) if self._send else message)
 
     def _ids(self, ids: ArrayLike, on: str, kind: EdgeType | None, by_key: bool = False) -> Any:
         if ids is None:
@@ -75,9 +75,7 @@ class Changes(Generic[Handle]):
         given = uploads.names_message("ids", ids)
         if by_key or not isinstance(given, np.ndarray):
             return given
-        if given.dtype == bool:
-            uploads.check_index("The mask", ids, None)
-        return inputs.as_ids("ids", given, self._count(on, kind))
+        return as_ids("ids", ids, self._count(on, kind))
 
     def add_nodes(
         self,
@@ -145,10 +143,8 @@ class Changes(Generic[Handle]):
         self, ids: ArrayLike, columns: Columns, *, edge_type: EdgeType | None = None
     ) -> None:
         """Set some edges' rows, as `set_node_data` does for nodes."""
-        data, chosen = (
-            uploads.as_columns("edge_data", columns, lambda: ids),
-            self._ids(ids, "edges", edge_type),
-        )
+        data = uploads.as_columns("edge_data", columns, lambda: ids)
+        chosen = self._ids(ids, "edges", edge_type)
         self._add("set_edge_data", ids=chosen, edge_data=data, edge_type=edge_type)
 
     def remove_edges(self, ids: ArrayLike, *, edge_type: EdgeType | None = None) -> None:

@@ -5,19 +5,12 @@ from typing import Any
 import dgl
 import numpy as np
 
-from graphtap.layers import (
-    ORDINARY,
-    SUBGRAPH_TYPES,
-    Layering,
-    Triple,
-    TypedLayer,
-    cut_layers,
-    parts_of,
-)
+from graphtap.layers import SUBGRAPH_TYPES, Layering, TypedLayer, cut_layers, parts_of
 from graphtap.padding import extended
 from graphtap.protocol.batches import has_links
 from graphtap.protocol.errors import InvalidRequest
 from graphtap.protocol.frames import Message
+from graphtap.protocol.inputs import NODE, ORDINARY, Triple
 from graphtap.seed_rows import by_seed_row
 from graphtap.tensors import Move, as_tensor, csr_offsets, moving_to
 
@@ -29,7 +22,7 @@ class _Converter:
         self._top, self._move, self._is_typed = top, move, "nodes" in top
         nodes, edges = parts_of(top)
         if not self._is_typed:
-            nodes, edges = {_UNTYPED[0]: nodes[ORDINARY[0]]}, {_UNTYPED: edges[ORDINARY]}
+            nodes, edges = {_UNTYPED[0]: nodes[NODE]}, {_UNTYPED: edges[ORDINARY]}
         self._nodes, self._edges = nodes, edges
         self._ids = {node_type: self._tensor(part["n_id"]) for node_type, part in nodes.items()}
         self._seeds = {t: ids[: nodes[t]["num_sampled_nodes"][0]] for t, ids in self._ids.items()}

@@ -43,6 +43,10 @@ def _where(array: ArrayPlace) -> str:
     return host[array.host] + part
 
 
+def _live_nodes(info: Schema) -> int:
+    return sum(each.count - each.removed for each in info.nodes.values())
+
+
 def schema_lines(info: Schema) -> list[str]:
     lines = []
     members = {"": info.members} if info.members else {}
@@ -65,9 +69,9 @@ def describe(graph: Graph, notes: Sequence[str] = (), details: bool = False) -> 
     where = {"mapped": "mapped from disk", "shards": "in shards"}.get(info.placement)
     size = f"{decimal(info.bytes)} {where or f'on {info.placement}'}"
     lines = [*notes, f"{info.name}: version {info.version}, {size}"]
-    nodes = sum(each.count - each.removed for each in info.nodes.values())
     lines.append(
-        f"{nodes:,} nodes, {info.num_edges:,} edges, {summary.self_loops:,} self-loops, "
+        f"{_live_nodes(info):,} nodes, {info.num_edges:,} edges, "
+        f"{summary.self_loops:,} self-loops, "
         f"{summary.duplicates:,} duplicates, {summary.isolated:,} isolated nodes"
     )
     lines += schema_lines(info)
@@ -83,6 +87,5 @@ def describe(graph: Graph, notes: Sequence[str] = (), details: bool = False) -> 
 
 
 def changed(graph: Graph) -> None:
-    nodes = sum(each.count - each.removed for each in graph.info.nodes.values())
-    counts = f"{nodes:,} nodes and {graph.num_edges:,} edges"
+    counts = f"{_live_nodes(graph.info):,} nodes and {graph.num_edges:,} edges"
     console.print(f"{graph.name} is at version {graph.version}, with {counts}.")

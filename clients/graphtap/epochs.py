@@ -3,29 +3,24 @@
 import os
 import secrets
 import sys
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from graphtap.batch import Index
+from graphtap.protocol.arrays import AnyArray
 from graphtap.protocol.errors import InvalidRequest
+from graphtap.ranks import from_every_rank, process_group
 
 Even = Literal["pad", "drop", "none"]
-Plan = tuple[Index, Any, list[int]]
 
 
-def process_group() -> Any:
-    """`torch.distributed`, if it is up."""
-    module = sys.modules.get("torch.distributed")
-    return module if module and module.is_available() and module.is_initialized() else None
+class Plan(NamedTuple):
+    """One rank's epoch."""
 
-
-def from_every_rank(value: Any) -> list[Any]:
-    group = process_group()
-    values = [value] * (group.get_world_size() if group else 1)
-    if group:
-        group.all_gather_object(values, value)
-    return values
+    positions: Index  # Among the loader's inputs.
+    is_padding: AnyArray  # For each of those.
+    random_seeds: list[int]  # For each batch.
 
 
 def at_least(name: str, value: Any, lowest: int) -> int:
@@ -148,11 +143,12 @@ class Schedule:
         return whole + (rest > 0 and not self.drop_last)
 
     def plan(self, epoch: int) -> Plan:
-        """Input positions, which are padding, and random seeds, from streams that NumPy fixes."""
+        """It uses only those of NumPy's random streams that are the same in every release."""
         bits = np.random.PCG64(np.random.SeedSequence(self.random_seed, spawn_key=[epoch]))
         order, own = np.arange(self.num_inputs), self._places()
         if self.shuffle:
             np.random.RandomState(bits.jumped()).shuffle(order)
         places = np.arange(own.start, own.stop, own.step)
         seeds = bits.random_raw(len(self) * self.world_size)[self.rank :: self.world_size] >> 11
-        return order[places % max(self.num_inputs, 1)], places >= self.num_inputs, seeds.tolist()
+        positions = order[places % max(self.num_inputs, 1)]
+        return Plan(positions, places >= self.num_inputs, seeds.tolist())

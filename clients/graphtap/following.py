@@ -10,6 +10,8 @@ import numpy as np
 from graphtap.batch import Batch
 from graphtap.changes import Changes, gives_ids
 from graphtap.graph import BaseGraph
+from graphtap.graph.derived import Derived
+from graphtap.graph.handle import On
 from graphtap.graph.sampling import NOT_GIVEN, Sampling
 from graphtap.loader import BaseLoader, Source, makes_loader
 from graphtap.protocol import calls, inputs
@@ -95,21 +97,14 @@ class Following:
         self._last = yield from call_of(self._call, "propagate", *args, **kwargs)
         return self
 
-    def changes(
-        self,
-        *,
-        if_version: str | None = None,
-        change_id: str | None = None,
-        timeout: float | None = None,
-    ) -> Changes[BaseGraph]:
-        def send(own: list[Message]) -> Any:
-            return self._run(calls.within(timeout, self._commit(own, if_version, change_id)))
+    changes = Derived.changes
 
-        return Changes(self._last._count, send, self._is_async)
+    def _count(self, on: On, kind: inputs.EdgeType | None) -> int:
+        return self._last._count(on, kind)
 
     @remote
     def _change(self, name: str, /, *args: Any, **kwargs: Any) -> Call["Following"]:
-        getattr(changes := Changes[Any](self._last._count), name)(*args, **kwargs)
+        getattr(changes := Changes[Any](self._count), name)(*args, **kwargs)
         yield from self._commit(changes.messages, None, None)
         return self
 

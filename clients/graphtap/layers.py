@@ -15,10 +15,9 @@ from typing_extensions import TypeVar
 from graphtap.protocol.arrays import AnyArray
 from graphtap.protocol.errors import InvalidRequest
 from graphtap.protocol.frames import Message
-from graphtap.protocol.inputs import split_edge_type
+from graphtap.protocol.inputs import NODE, ORDINARY, Triple, split_edge_type
 
 Index = NDArray[np.int64]
-Triple = tuple[str, str, str]
 LayerFormat = Literal["edge_index", "csr"]
 # How a batch's hops make layers: its `expand`, or else a key of NO_LAYERS.
 Layering: TypeAlias = str
@@ -26,7 +25,6 @@ Adjacency = TypeVar("Adjacency", default=Index)
 Rows = TypeVar("Rows")
 Convert = Callable[[Any, int, int], Any]  # Takes a layer's edges, `num_src` and `num_dst`.
 
-ORDINARY: Triple = ("node", "edge", "node")
 SUBGRAPH_TYPES = "bidirectional", "induced"  # Those that add edges.
 NO_LAYERS = {
     "whole": "An induced subgraph or a batch of members has no layers, since it was not drawn hop "
@@ -105,7 +103,7 @@ def _first(rows: Any, count: int) -> Any:
 def parts_of(fields: Message) -> tuple[dict[str, Message], dict[Triple, Message]]:
     """A batch's fields by node type and by edge type. An ordinary graph has one of each."""
     if "nodes" not in fields:
-        return {ORDINARY[0]: fields}, {ORDINARY: fields}
+        return {NODE: fields}, {ORDINARY: fields}
     return fields["nodes"], {split_edge_type(name): own for name, own in fields["edges"].items()}
 
 
@@ -214,9 +212,7 @@ def by_type(layer: Block[Any] | TypedLayer) -> TypedLayer:
     """An ordinary graph's layer, as that of a graph with one type."""
     if isinstance(layer, TypedLayer):
         return layer
-    return TypedLayer.of(
-        {ORDINARY: layer}, {ORDINARY[0]: layer.num_src}, {ORDINARY[2]: layer.num_dst}
-    )
+    return TypedLayer.of({ORDINARY: layer}, {NODE: layer.num_src}, {NODE: layer.num_dst})
 
 
 def as_given(layers: list[TypedLayer], is_typed: bool) -> list[Any]:

@@ -14,13 +14,14 @@ from typing import Any, ClassVar, Generic, Literal, NamedTuple, cast
 from typing_extensions import TypeVar
 
 from graphtap.batch import Batch, Device, Index
-from graphtap.epochs import Plan, Schedule, at_least, from_every_rank
+from graphtap.epochs import Plan, Schedule, at_least
 from graphtap.layers import LayerFormat
 from graphtap.output import Output
 from graphtap.padding import Padding, Wanted
 from graphtap.protocol.calls import Call, LocalWork, within
 from graphtap.protocol.errors import DeadlineExceeded, GraphtapError, InvalidRequest, TooLarge
 from graphtap.protocol.methods import Later, like, remote, started
+from graphtap.ranks import from_every_rank
 
 # Given input positions, the batch size and each batch's random seed: batches, and how
 # large their reply was beside the size that the server advises.
@@ -178,7 +179,10 @@ class _Pass(Generic[Item]):
 
     def _top_up(self, count: int) -> None:
         loader = self._loader
-        while len(self.in_flight) < count and (left := len(self._plan[2]) - self._requested) > 0:
+        while (
+            len(self.in_flight) < count
+            and (left := len(self._plan.random_seeds) - self._requested) > 0
+        ):
             # Towards the end requests shrink, so that every worker stays busy to the last.
             share, begin = -(-left // 2) if loader.prefetch else 1, self._requested
             self._requested += min(loader._batches_per_request, loader._max_per_request, share)

@@ -11,11 +11,11 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from graphtap.layers import ORDINARY, Index, Triple, parts_of
+from graphtap.layers import Index, parts_of
 from graphtap.protocol.batches import has_links
 from graphtap.protocol.errors import InvalidRequest, TooLarge
 from graphtap.protocol.frames import Message
-from graphtap.protocol.inputs import ByType, some_of, type_name
+from graphtap.protocol.inputs import ORDINARY, ByType, Triple, some_of, type_name
 
 Size: TypeAlias = int | Sequence[int]  # In all, or for each hop.
 PadTo: TypeAlias = tuple[Size | ByType[Size], Size | ByType[Size]]

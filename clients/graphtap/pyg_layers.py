@@ -5,17 +5,10 @@ from typing import Any
 
 from torch_geometric.data import Data, HeteroData
 
-from graphtap.layers import (
-    AS_SAMPLED,
-    ORDINARY,
-    LayerFormat,
-    Layering,
-    LayerMaker,
-    Triple,
-    as_given,
-)
+from graphtap.layers import AS_SAMPLED, LayerFormat, Layering, LayerMaker, as_given
 from graphtap.protocol.errors import InvalidRequest
 from graphtap.protocol.frames import Message
+from graphtap.protocol.inputs import NODE, ORDINARY, Triple
 from graphtap.tensors import Move, sparse_csr, unmoved
 
 
@@ -48,7 +41,7 @@ def _edges_of(data: Any) -> dict[Triple, Message]:
 
 def _layers_of(data: Any, format: LayerFormat | None, keep: Move = unmoved) -> list[Any]:
     is_typed = isinstance(data, HeteroData)
-    nodes = data.node_items() if is_typed else [(ORDINARY[0], data)]
+    nodes = data.node_items() if is_typed else [(NODE, data)]
     counts = {node_type: store.num_sampled_nodes for node_type, store in nodes}
     to_csr = partial(sparse_csr, keep=keep)
     return as_given(data._layer_maker.layers(counts, _edges_of(data), format, to_csr), is_typed)

@@ -10,17 +10,16 @@ from typing import Annotated, Any
 
 import typer
 from pydantic import TypeAdapter, ValidationError
-from pydantic_core import to_json
 from rich.filesize import decimal
 from rich.table import Table
 
 import graphtap
 from graphtap.cli import tokens
 from graphtap.cli.load import append, load
-from graphtap.cli.options import AsJson, Url, connect
+from graphtap.cli.options import AsJson, Url, connect, print_json
 from graphtap.display import changed, console, describe, printable
 from graphtap.embedded import server_command
-from graphtap.protocol.arrays import to_lists
+from graphtap.protocol.release import VERSION
 
 app = typer.Typer(
     help="Serve GNN mini-batches from graphs in GPU or host memory.",
@@ -33,15 +32,26 @@ Name = Annotated[str, typer.Argument(help="The graph's name.")]
 Columns = Annotated[list[str] | None, typer.Option(help="A column to include; repeatable.")]
 
 
-def _print_json(value: Any) -> None:
-    print(to_json(value, fallback=to_lists, inf_nan_mode="strings").decode())
-
-
 def _integers(text: str, option: str) -> list[int]:
     try:
         return [int(item) for item in text.replace(",", " ").split()]
     except ValueError:
         raise typer.BadParameter(f"expected integers, got {text!r}", param_hint=option) from None
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        print(f"graphtap {VERSION}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
 
 
 # These read their own options, which their settings classes declare.
@@ -79,7 +89,7 @@ def list_graphs(url: Url = None, as_json: AsJson = False) -> None:
     for reason in client.damaged_graphs().values():
         print(printable(reason), file=sys.stderr)
     if as_json:
-        return _print_json(graphs)
+        return print_json(graphs)
     table = Table("name", "nodes", "edges", "memory", "version", box=None)
     for each in graphs:
         counts = f"{each.num_nodes:,}", f"{each.num_edges:,}", decimal(each.bytes)
@@ -92,7 +102,7 @@ def info(name: Name, url: Url = None, as_json: AsJson = False) -> None:
     """Describe a graph: its counts, columns, degrees, and where each array lives."""
     graph = connect(url).graph(name)
     if as_json:
-        return _print_json(dict(graph.info) | dict(graph.summary()))
+        return print_json(dict(graph.info) | dict(graph.summary()))
     describe(graph, details=True)
 
 
@@ -167,7 +177,7 @@ def history(name: Name, limit: int = 1000, url: Url = None, as_json: AsJson = Fa
     """List the versions of a graph that are kept, from the current one back."""
     entries = connect(url).history(name, limit=limit)
     if as_json:
-        return _print_json(entries)
+        return print_json(entries)
     table = Table("version", "time (UTC)", "who", "change", "tags", box=None)
     table.columns[0].no_wrap = True
     for each in entries:
@@ -231,7 +241,7 @@ def sample(
     options |= {"random_seed": random_seed, "return_e_id": return_e_id}
     graph, fanouts = connect(url).graph(name), _integers(num_neighbors, "--num-neighbors")
     batch = graph.sample((node_type, ids) if node_type else ids, fanouts, **options)
-    _print_json(batch.to_dict())
+    print_json(batch.to_dict())
 
 
 @app.command()

@@ -3,10 +3,9 @@
 from typing import Annotated, cast
 
 import typer
-from pydantic_core import to_json
 from rich.table import Table
 
-from graphtap.cli.options import AsJson, Url, connect
+from graphtap.cli.options import AsJson, Url, connect, print_json
 from graphtap.display import console, printable
 from graphtap.protocol.tokens import Role
 
@@ -30,7 +29,7 @@ def list_tokens(url: Url = None, as_json: AsJson = False) -> None:
     """List the named tokens."""
     tokens = connect(url).tokens()
     if as_json:
-        return print(to_json(tokens).decode())
+        return print_json(tokens)
     table = Table("name", "role", "graphs", "made (UTC)", "by", box=None)
     for each in tokens:
         cells = each.name, each.role, " ".join(each.graphs), f"{each.time:%Y-%m-%d %H:%M}", each.who

@@ -13,7 +13,7 @@ from graphtap.protocol.arrays import AnyArray, dtype_named
 from graphtap.protocol.batches import split
 from graphtap.protocol.calls import Call, LocalWork, Operation, results, send
 from graphtap.protocol.frames import Message
-from graphtap.transport.row_cache import RowCache, Wanted
+from graphtap.transport.row_cache import RowCache, WantedTable
 from graphtap.transport.row_table import ABSENT, Changed, Memory, Rows, RowTable, row_bytes
 
 MIN_ROW_BYTES = 32  # A narrower row costs little more than the id that would ask for it.
@@ -94,8 +94,8 @@ class CachedRows:
         cache, size = graph.client.servers.cache, 0
         memory, empty = self._memory(cache), dict(_columns_in(graph, reply, columns))
         keys = {(*key, memory.name): column for key, column in empty.items()}
-        wanted: dict[Hashable, Wanted] = {
-            key: Wanted(column.like, graph.info.nodes[column.node_type].count)
+        wanted: dict[Hashable, WantedTable] = {
+            key: WantedTable(column.like, graph.info.nodes[column.node_type].count)
             for key, column in keys.items()
         }
         tables = yield LocalWork(partial(cache.tables, self, memory, graph.version, wanted))
@@ -126,7 +126,7 @@ def _columns_in(
 
 
 def _move(
-    graph: Handle, cache: RowCache, table: RowTable, column: _Column, wanted: Wanted
+    graph: Handle, cache: RowCache, table: RowTable, column: _Column, wanted: WantedTable
 ) -> Call[bool]:
     versions = {"since": (since := table.version), "version": graph.version}
     fields = {"node_type": column.node_type, "name": column.name} | versions

@@ -12,7 +12,7 @@ from graphtap.protocol import inputs, text
 from graphtap.protocol.arrays import AnyArray
 from graphtap.protocol.calls import Call, results
 from graphtap.protocol.declaration import request_fields
-from graphtap.protocol.inputs import EdgeType, Ids, as_ids
+from graphtap.protocol.inputs import EdgeType, Ids
 from graphtap.protocol.methods import (
     Async,
     Later,
@@ -24,6 +24,7 @@ from graphtap.protocol.options import (
     ReadoutOptions,
     Reduction,
 )
+from graphtap.protocol.selection import as_ids
 
 Pooling = Literal["sum", "mean", "max", "min", "softmax"]
 
@@ -159,6 +160,6 @@ class Columns(Handle):
         fields = request_fields(options, ReadoutOptions)
         fields |= self._column(name, options.get("on", "nodes"), options.get("type"))
         if "members" in fields:
-            fields["members"] = as_ids("members", fields["members"], self.num_members)
+            fields["members"] = as_ids("members", options["members"], self.num_members)
         names = ("values", "indices") if reduce == "topk" else ()
         return results(self._send("readout", fields | {"reduce": reduce}), *names)

@@ -16,7 +16,7 @@ from graphtap.protocol import calls, inputs, text
 from graphtap.protocol.calls import Call, Operation
 from graphtap.protocol.errors import InvalidRequest
 from graphtap.protocol.frames import Layout, Message
-from graphtap.protocol.inputs import EdgeType, Ids, as_ids
+from graphtap.protocol.inputs import EdgeType, Ids
 from graphtap.protocol.methods import (
     MethodGivingSelf,
     P,
@@ -24,7 +24,9 @@ from graphtap.protocol.methods import (
     remote,
     remote_giving_self,
 )
+from graphtap.protocol.row_labels import has_own_labels
 from graphtap.protocol.schema import GraphInfo
+from graphtap.protocol.selection import as_ids
 from graphtap.protocol.subgraph_requests import Norm
 from graphtap.protocol.versions import note_seen
 
@@ -93,7 +95,7 @@ class Derived(Handle):
         """
         schema, keys = self.info.nodes[self.full_type("nodes", type)], None
         given = uploads.by_name("columns", columns)
-        if schema.has_keys and any(uploads.index_of(own) is not None for own in given.values()):
+        if schema.has_keys and any(map(has_own_labels, given.values())):
             keys = text.from_reply((yield from self._send("keys", {"node_type": type})).message)
         data = yield calls.LocalWork(lambda: uploads.as_columns("columns", given, lambda: keys))
         body = Layout({"node_data": data, "node_type": type, "version": self.version})

@@ -12,8 +12,9 @@ from graphtap.protocol.arrays import AnyArray
 from graphtap.protocol.calls import Call, Operation, results, send
 from graphtap.protocol.errors import InvalidRequest, ViewGone
 from graphtap.protocol.frames import Message
-from graphtap.protocol.inputs import EdgeType, Ids, select, split_edge_type
+from graphtap.protocol.inputs import EdgeType, Ids, split_edge_type
 from graphtap.protocol.schema import GraphInfo, Schema
+from graphtap.protocol.selection import Selection, select
 
 VIEW_RESENDS = 8  # Requests that carry a lost view whole. Each may go to another replica.
 On = Literal["nodes", "edges"]
@@ -89,7 +90,7 @@ class Handle:
     def _column(self, name: str, on: On, kind: EdgeType | None) -> Message:
         return {"name": name, "on": on, "type": self.full_type(on, kind)}
 
-    def _select(self, name: str, ids: Ids, on: On, kind: EdgeType | None) -> Call[inputs.Selection]:
+    def _select(self, name: str, ids: Ids, on: On, kind: EdgeType | None) -> Call[Selection]:
         """Neither None nor a mask selects what has been removed."""
         schema = getattr(self.info, on)[kind := self.full_type(on, kind)]
         chosen = None if ids is None and schema.removed else select(name, ids, schema.count)
@@ -100,6 +101,6 @@ class Handle:
         )
         live = yield from Handle(self.client, self.info)._values(on, **of_type)  # Under no view.
         if not chosen:
-            return inputs.Selection(live, schema.count)
+            return Selection(live, schema.count)
         is_live = np.isin(chosen.ids, live)
-        return inputs.Selection(chosen.ids[is_live], schema.count, is_live)
+        return Selection(chosen.ids[is_live], schema.count, is_live)

@@ -10,8 +10,10 @@ from graphtap.protocol import inputs
 from graphtap.protocol.calls import Call
 from graphtap.protocol.errors import InvalidRequest
 from graphtap.protocol.frames import Message
-from graphtap.protocol.inputs import Ids, Selection, split_edge_type
+from graphtap.protocol.inputs import Ids, split_edge_type
 from graphtap.protocol.link_requests import are_many
+from graphtap.protocol.row_labels import labels_of
+from graphtap.protocol.selection import Selection
 
 Links: TypeAlias = Ids | inputs.ByType[Ids]
 
@@ -33,7 +35,7 @@ class LinkInputs(Handle):
             if edges is not None or len(pairs) != 2:
                 raise InvalidRequest("Give edge ids, or pairs of shape [2, N], but not both.")
             src, dst = (inputs.as_array("pairs", pairs[side]) for side in range(2))
-            chosen = Selection(src)
+            chosen = Selection(src, labels=labels_of(pairs[0]))
             return chosen.align(fields) | {"src": src, "dst": dst}, chosen
         if not are_many(named):
             if isinstance(edges, Mapping):
@@ -47,7 +49,7 @@ class LinkInputs(Handle):
             by_type = dict.fromkeys(kinds) if edges is None else edges
             chosen, fields["edge_label_type"] = yield from self._edges_by_type(by_type)
         else:
-            chosen = Selection(inputs.as_array("edges", edges))
+            chosen = Selection(inputs.as_array("edges", edges), labels=labels_of(edges))
         return chosen.align(fields) | {"edges": chosen.ids}, chosen
 
     def _link_types(self, named: Any) -> list[str]:

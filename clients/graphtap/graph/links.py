@@ -35,6 +35,7 @@ class LinkQueries(LinkInputs):
         """
         kind = self.full_type("edges", options.get("edge_type"))
         chosen = yield from self._select("sources", sources, "nodes", split_edge_type(kind)[0])
+        chosen.check_order(options)
         fields = chosen.align(request_fields(options, NegativeOptions)) | {"edge_type": kind}
         fields |= yield from self._candidates(fields, [kind])
         found: Index = yield from self._values(

@@ -37,12 +37,13 @@ from graphtap.protocol.calls import Call
 from graphtap.protocol.declaration import request_fields
 from graphtap.protocol.errors import InvalidRequest
 from graphtap.protocol.frames import Message
-from graphtap.protocol.inputs import Fanouts, Ids, Nodes, select
+from graphtap.protocol.inputs import Fanouts, Ids, Nodes
 from graphtap.protocol.link_requests import check_labels
 from graphtap.protocol.methods import (
     Async,
     Sync,
 )
+from graphtap.protocol.selection import PER_INPUT, Selection, select
 
 ID_FIELDS = "seeds", "keys", "edges", "src", "dst", "ids"  # What a loader cuts into batches.
 
@@ -86,10 +87,10 @@ class Loaders(Sampling):
     ) -> Call[BaseLoader]:
         """Batches of `sample` over all of `seeds` or `keys`, an epoch for each pass."""
         fields = request_fields(options, NodeOutputOptions)
-        selected = yield from self._with_seeds(
-            seeds, fields.pop("keys", None), num_neighbors, fields
-        )
-        return self._loader("sample", *selected)
+        keys = fields.pop("keys", None)
+        fields, chosen = yield from self._with_seeds(seeds, keys, num_neighbors, fields)
+        chosen.check_order(options)
+        return self._loader("sample", fields, chosen)
 
     @overload
     def link_loader(
@@ -126,6 +127,7 @@ class Loaders(Sampling):
         """Batches of `sample_links` over all the links, an epoch for each pass."""
         fields = request_fields(options, LinkOutputOptions)
         fields, chosen = yield from self._with_links(edges, num_neighbors, fields)
+        chosen.check_order(options)
         return self._loader("sample_links", fields, chosen)
 
     @overload
@@ -149,11 +151,11 @@ class Loaders(Sampling):
         """Batches of `members` over all of `ids`, an epoch for each pass."""
         chosen = select("ids", ids, self.num_members)
         fields = request_fields(options, MemberOutputOptions) | {"ids": chosen.ids}
-        yield from ()
+        yield from ()  # A call, though it asks nothing.
         return self._loader("members", fields, chosen)
 
-    def _loader(self, method: str, fields: Message, chosen: inputs.Selection) -> BaseLoader:
-        names = [name for name in (*ID_FIELDS, *inputs.PER_INPUT) if name in fields]
+    def _loader(self, method: str, fields: Message, chosen: Selection) -> BaseLoader:
+        names = [name for name in (*ID_FIELDS, *PER_INPUT) if name in fields]
         given = {name: copy.deepcopy(fields.pop(name)) for name in names}
         numbers = {name: inputs.numbers_in(values) for name, values in given.items()}
         if len({each.shape[:1] for each in numbers.values()}) > 1:

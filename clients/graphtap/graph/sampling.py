@@ -18,7 +18,7 @@ from graphtap.protocol.calls import Call, LocalWork
 from graphtap.protocol.declaration import request_fields
 from graphtap.protocol.errors import InvalidRequest
 from graphtap.protocol.frames import Message
-from graphtap.protocol.inputs import Fanouts, Ids, Nodes, as_ids, split_edge_type
+from graphtap.protocol.inputs import Fanouts, Ids, Nodes, split_edge_type
 from graphtap.protocol.link_requests import are_many
 from graphtap.protocol.methods import (
     Async,
@@ -33,10 +33,12 @@ from graphtap.protocol.options import (
     MemberOptions,
     SampleOptions,
 )
+from graphtap.protocol.row_labels import labels_of
+from graphtap.protocol.selection import Selection, as_ids, select
 from graphtap.protocol.wire import LARGE_REPLY
 
 NOT_GIVEN: Any = ...  # None would mean every node.
-Selected = tuple[Message, inputs.Selection]  # A request's fields, and the inputs that it is for.
+Selected = tuple[Message, Selection]  # A request's fields, and the inputs that it is for.
 
 
 class Sampling(LinkInputs):
@@ -58,7 +60,8 @@ class Sampling(LinkInputs):
         `random_seed` gives the same batch, on any device. `keys` names the seeds by key instead.
         """
         fields = request_fields(options, SampleOptions) | {"random_seed": random_seed}
-        fields, _ = yield from self._with_seeds(seeds, keys, num_neighbors, fields)
+        fields, chosen = yield from self._with_seeds(seeds, keys, num_neighbors, fields)
+        chosen.check_order(options)
         return (yield from self._batch("sample", fields))
 
     @remote
@@ -78,7 +81,8 @@ class Sampling(LinkInputs):
         types are ids by type, or have an `edge_label_type` each.
         """
         fields = request_fields(options, LinkOptions) | {"random_seed": random_seed}
-        fields, _ = yield from self._with_links(edges, num_neighbors, fields)
+        fields, chosen = yield from self._with_links(edges, num_neighbors, fields)
+        chosen.check_order(options)
         return (yield from self._batch("sample_links", fields))
 
     @overload
@@ -168,12 +172,12 @@ class Sampling(LinkInputs):
         if keys is None:
             node_type, ids = inputs.split_type(seeds)
             if ids is not None and fields.get("on_missing") == "skip":  # So `found` covers a mask.
-                chosen = inputs.select("seeds", ids, self._count("nodes", node_type))
+                chosen = select("seeds", ids, self._count("nodes", node_type))
             else:
                 chosen = yield from self._select("seeds", ids, "nodes", node_type)
         else:
             node_type, given = (None, keys) if isinstance(keys, str) else inputs.split_type(keys)
-            chosen = inputs.Selection(uploads.key_array("keys", given))
+            chosen = Selection(uploads.key_array("keys", given), labels=labels_of(given))
         fields |= {"node_type": node_type, "num_neighbors": inputs.as_lists(fanouts)}
         return chosen.align(fields) | {"seeds" if keys is None else "keys": chosen.ids}, chosen
 

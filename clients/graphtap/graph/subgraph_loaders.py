@@ -21,8 +21,9 @@ from graphtap.protocol.calls import Call
 from graphtap.protocol.declaration import request_fields
 from graphtap.protocol.errors import InvalidRequest
 from graphtap.protocol.frames import Message
-from graphtap.protocol.inputs import Selection, split_edge_type
+from graphtap.protocol.inputs import split_edge_type
 from graphtap.protocol.methods import Async, Sync
+from graphtap.protocol.selection import Selection
 from graphtap.protocol.subgraph_requests import SaintSampler, saint_steps
 
 
@@ -126,7 +127,7 @@ class SubgraphLoaders(Loaders):
         if num_steps is None:
             nodes = self.info.nodes[split_edge_type(kind)[0]]
             num_steps = -(-(nodes.count - nodes.removed) // draws)
-        yield from ()
+        yield from ()  # A call, though it asks nothing.
         return self._loader(
             "saint", fields, Selection(np.arange(at_least("num_steps", num_steps, 0)))
         )

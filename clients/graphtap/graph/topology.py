@@ -9,7 +9,7 @@ from graphtap.batch import Index
 from graphtap.graph.handle import Handle
 from graphtap.protocol import inputs
 from graphtap.protocol.calls import Call, results
-from graphtap.protocol.inputs import EdgeType, Ids, as_ids, split_edge_type
+from graphtap.protocol.inputs import EdgeType, Ids, split_edge_type
 from graphtap.protocol.methods import (
     call_of,
     remote,
@@ -18,6 +18,7 @@ from graphtap.protocol.options import (
     Direction,
 )
 from graphtap.protocol.schema import Summary
+from graphtap.protocol.selection import as_ids
 
 if TYPE_CHECKING:
     import scipy.sparse

@@ -11,7 +11,7 @@ import pyarrow as pa
 from graphtap.ingest.assemble import converted
 from graphtap.ingest.columns import TIME, Opened
 from graphtap.ingest.declared import LoadOptions
-from graphtap.ingest.keys import names_message
+from graphtap.ingest.keys import streamed_names
 from graphtap.ingest.load import resolved
 from graphtap.ingest.nodes import NodeType, NumberedNodes, number_nodes
 from graphtap.ingest.tables import Tables, open_tables
@@ -43,7 +43,7 @@ def _read_as_stored(opened: Opened, columns: Mapping[str, Column]) -> None:
 
 def _keys(workspace: Workspace, nodes: NumberedNodes, which: Streamed | None = None) -> Any:
     keys = pa.array(np.arange(nodes.size)) if nodes.keys is None else nodes.keys
-    return names_message(workspace, keys if which is None else keys.take(which.whole()))
+    return streamed_names(workspace, keys if which is None else keys.take(which.whole()))
 
 
 def _changes(

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,17 +13,18 @@ import pyarrow.compute as pc
 from graphtap.ingest import arrays, roles, values
 from graphtap.ingest.columns import TIME, Opened, with_codes
 from graphtap.ingest.declared import LoadOptions
-from graphtap.ingest.faults import fault, for_each
-from graphtap.ingest.keys import KeyColumn, names_message
+from graphtap.ingest.faults import fault, for_each, run_all
+from graphtap.ingest.keys import KeyColumn, streamed_names
 from graphtap.ingest.layout import SAY_HEADER
 from graphtap.ingest.nodes import Keyed, NodeType, NumberedNodes, number_nodes
 from graphtap.ingest.numbering import side_by_side
 from graphtap.ingest.sources import suffix_of
-from graphtap.ingest.tables import NODE, ORDINARY, EdgeTable, Kind, NodeTable, Tables
+from graphtap.ingest.tables import EdgeTable, NodeTable, Tables
 from graphtap.ingest.values import Column
 from graphtap.ingest.workspace import Workspace
 from graphtap.protocol.arrays import AnyArray
 from graphtap.protocol.errors import InvalidRequest
+from graphtap.protocol.inputs import NODE, ORDINARY, Triple
 from graphtap.protocol.streamed import Streamed
 
 
@@ -31,7 +33,7 @@ class _Edges:
     """Each end is a place in its node type's `ends`, or with `is_link` the source's in `tables`."""
 
     label: str
-    kind: Kind
+    kind: Triple
     ends: tuple[int, int]
     data: dict[str, Any]
     relation: Column | None = None
@@ -104,9 +106,8 @@ class Assembly:
                 raise fault(label, f"{list(content.node_data)} are not edge data. Use features=.")
             self.nodes[kind[0]].by_row |= content.node_data or {}
         places = self._end(kind[0], ends[0]), self._end(kind[2], ends[1])
-        self.edges.append(
-            _Edges(label, kind, places, data, relation, False, bool(table.declared.foreign_key))
-        )
+        is_key = bool(table.declared.foreign_key)
+        self.edges.append(_Edges(label, kind, places, data, relation, is_foreign_key=is_key))
 
     def add_nodes(self, table: NodeTable) -> None:
         opened, own = table.opened, self.nodes[table.node_type]
@@ -118,7 +119,7 @@ class Assembly:
         for name, to in (declared.links or {}).items():
             places = len(own.tables), self._end(to, opened.keys(name, may_be_null=True))
             kind, dated = (table.node_type, name, to), {TIME: data[TIME]} if declared.time else {}
-            self.edges.append(_Edges(label, kind, places, dated, None, True, True))
+            self.edges.append(_Edges(label, kind, places, dated, is_link=True, is_foreign_key=True))
         keys = opened.keys(declared.key)
         own.tables.append(Keyed(label, keys, data, bool(declared.keep_order), bool(declared.time)))
 
@@ -134,7 +135,7 @@ class Assembly:
 
     def by_type(
         self, edges: _Edges, nodes: dict[str, NumberedNodes]
-    ) -> Iterator[tuple[Kind, list[Streamed], dict[str, Any]]]:
+    ) -> Iterator[tuple[Triple, list[Streamed], dict[str, Any]]]:
         """The ends and the data of each edge type that one table holds."""
         (one, _, other), workspace, relation = edges.kind, self._workspace, edges.relation
         src = (nodes[one].rows if edges.is_link else nodes[one].ends)[edges.ends[0]]
@@ -190,15 +191,15 @@ def converted(workspace: Workspace, tables: Tables, options: LoadOptions) -> Ass
     workspace.begin(
         "Reading", sum(part.size for each in tables.opened for part in each.table.parts)
     )
-    for_each(Opened.read_through, tables.opened)
+    for_each(Opened.check_has_rows, tables.opened)
     workspace.begin(
         "Converting", sum(each.table.rows * len(each.table.names) for each in tables.opened)
     )
     assembly = Assembly(workspace, options)
-    steps: list[Any] = [(assembly.add_edges, table) for table in tables.edges]
-    steps += [(assembly.add_nodes, table) for table in tables.nodes]
-    steps += [(assembly.add_features, *key, paths) for key, paths in tables.files.items()]
-    for_each(lambda step: step[0](*step[1:]), steps)
+    steps = [partial(assembly.add_edges, table) for table in tables.edges]
+    steps += [partial(assembly.add_nodes, table) for table in tables.nodes]
+    steps += [partial(assembly.add_features, *key, paths) for key, paths in tables.files.items()]
+    run_all(steps)
     coded = with_codes(workspace, [(edges.label, edges.data) for edges in assembly.edges])
     for edges, data in zip(assembly.edges, coded, strict=True):
         edges.data |= data
@@ -225,7 +226,7 @@ def assemble(workspace: Workspace, tables: Tables, options: LoadOptions) -> dict
     graph["num_nodes"] = {name: own.size for name, own in nodes.items()}
     graph["node_data"] = {name: own.data for name, own in nodes.items()}
     graph["keys"] = {
-        n: names_message(workspace, own.keys) for n, own in nodes.items() if own.keys is not None
+        n: streamed_names(workspace, own.keys) for n, own in nodes.items() if own.keys is not None
     }
     if not (tables.typed or assembly.edges[0].relation):
         (src, dst), edge_data = graph["edges"][ORDINARY], graph["edge_data"][ORDINARY]

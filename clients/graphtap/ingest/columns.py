@@ -16,11 +16,11 @@ from graphtap.ingest.spellings import spelled
 from graphtap.ingest.table import Table
 from graphtap.ingest.values import Column, Texts, Unfit
 from graphtap.ingest.workspace import Workspace
-from graphtap.protocol.arrays import DTYPE_NAMES, dtype_of
+from graphtap.protocol.arrays import DTYPE_NAMES, dtype_named
 
 TIME, TEXT = "time", "text"
 BY_COLUMN = "keep", "drop", "categories", "dtypes"  # The options that name columns, beside `time`.
-DTYPES = {name: code for code, name in DTYPE_NAMES.items()}
+DTYPES = DTYPE_NAMES.values()
 
 
 @contextmanager
@@ -65,7 +65,8 @@ class Opened:
             return {own: given[n] for n, own in names.items()}
         return [*names.values()]
 
-    def read_through(self) -> None:
+    def check_has_rows(self) -> None:
+        """Counting them reads the whole table."""
         if not self.table.rows and not self.declared.allow_empty:
             raise fault(
                 self.table.label, "there are no rows. If that is meant, pass allow_empty=True."
@@ -92,7 +93,7 @@ class Opened:
             return column
         if isinstance(column, Texts):
             raise Unfit(f"holds text, so it cannot be {dtype}.")
-        return Column(values.as_dtype(workspace, column.rows, dtype_of(DTYPES[dtype])))
+        return Column(values.as_dtype(workspace, column.rows, dtype_named(dtype)))
 
     def _checked_time(self, name: str, column: Column | Texts) -> Column:
         if isinstance(column, Texts) or column.rows.shape[1:]:
@@ -111,7 +112,8 @@ class Opened:
             return self._checked_time(name, column) if name == self.declared.time else column
 
     def matrix(self, feature: str, names: Sequence[str]) -> Column:
-        dtype = dtype_of(DTYPES.get((self.declared.dtypes or {}).get(feature, ""), "F32"))
+        given = (self.declared.dtypes or {}).get(feature, "")
+        dtype = dtype_named(given if given in DTYPES else "float32")
 
         def rows_of(name: str) -> Any:
             with about_column(self.table.label, name):

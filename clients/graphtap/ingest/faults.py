@@ -3,6 +3,7 @@
 import csv
 import importlib
 import lzma
+import operator
 import re
 import zipfile
 import zlib
@@ -52,6 +53,11 @@ def for_each(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Resu
     if refusals:
         raise InvalidRequest("\n".join(dict.fromkeys(refusals)))
     return results
+
+
+def run_all(steps: Iterable[Callable[[], object]]) -> None:
+    """As `for_each`, of steps that differ."""
+    for_each(operator.call, steps)
 
 
 def optional(package: str, table: object) -> Any:

@@ -165,7 +165,7 @@ def number_keys(workspace: Workspace, columns: Sequence[KeyColumn]) -> Numbered:
     return numbered
 
 
-def names_message(workspace: Workspace, names: Any) -> Any:
+def streamed_names(workspace: Workspace, names: Any) -> Any:
     """Keys or categories as they travel: integers, or the bytes of a JSON list."""
     if names.type != pa.string():
         return Streamed.of(np.asarray(names))

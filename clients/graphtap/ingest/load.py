@@ -12,10 +12,11 @@ from graphtap.ingest.assemble import assemble
 from graphtap.ingest.declared import LoadOptions, checked
 from graphtap.ingest.faults import fault
 from graphtap.ingest.sources import is_path, suffix_of, unpacked
-from graphtap.ingest.tables import NODE, Tables, open_tables
+from graphtap.ingest.tables import Tables, open_tables
 from graphtap.ingest.uploads import upload_message
 from graphtap.ingest.workspace import Progress, Workspace
 from graphtap.protocol import frames
+from graphtap.protocol.inputs import NODE
 
 FLAGS = "undirected", "coalesce", "add_reverse", "reverse_of"
 GRAPH_OPTIONS = *FLAGS, "first_id", "on_missing", "allow_missing", "memory_limit"

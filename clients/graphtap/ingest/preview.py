@@ -3,8 +3,9 @@
 from typing import Any
 
 from graphtap.ingest.uploads import by_only_type
+from graphtap.protocol.directions import directions_of
 from graphtap.protocol.frames import Message
-from graphtap.protocol.inputs import split_edge_type
+from graphtap.protocol.inputs import split_edge_type, type_name
 from graphtap.protocol.schema import Column, Schema, TypeSchema
 from graphtap.protocol.times import DATES
 
@@ -30,17 +31,21 @@ def schema_of(upload: Message) -> Schema:
     for name, count in sorted(graph["num_nodes"].items()):
         columns = _columns(graph["node_data"].get(name, {}))
         nodes[name] = TypeSchema(count=count, columns=columns, has_keys=name in graph["keys"])
-    edges, made = {}, {}
-    for name, ends in graph["edges"].items():
-        (src, relation, dst), is_key = split_edge_type(name), name in upload.get("foreign_keys", ())
-        undirected = upload.get("undirected", False) and src == dst and not is_key
-        columns = _columns(graph["edge_data"].get(name, {}))
-        edges[name] = TypeSchema(count=ends[0].shape[0], columns=columns, undirected=undirected)
-        if is_key or (upload.get("add_reverse") and not undirected):
-            reverse = edges[name].model_copy(update={"reverse_of": name})
-            made[f"{dst}:rev_{relation}:{src}"] = reverse
+    kinds, edges = {split_edge_type(name): name for name in graph["edges"]}, {}
+    foreign_keys = set(map(split_edge_type, upload.get("foreign_keys", ())))
+    flags = upload.get("undirected", False), upload.get("add_reverse", False)
+    undirected, reverses = directions_of(kinds, foreign_keys, *flags)
+    for kind, name in kinds.items():
+        count, columns = (
+            graph["edges"][name][0].shape[0],
+            _columns(graph["edge_data"].get(name, {})),
+        )
+        edges[name] = TypeSchema(count=count, columns=columns, undirected=kind in undirected)
+    for kind, reverse in reverses.items():
+        name = kinds[kind]
+        edges[type_name(reverse)] = edges[name].model_copy(update={"reverse_of": name})
     members = None
     if "member_offsets" in upload:
         columns = _columns(upload.get("member_data", {}))
         members = TypeSchema(count=len(upload["member_offsets"]) - 1, columns=columns)
-    return Schema(typed=typed, nodes=nodes, edges=edges | made, members=members)
+    return Schema(typed=typed, nodes=nodes, edges=edges, members=members)

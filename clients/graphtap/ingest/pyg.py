@@ -15,9 +15,8 @@ from graphtap.protocol.methods import warn_caller
 STRUCTURE = {"edge_index", "adj_t", "adj", "num_nodes"}
 LINK_LABELS = "edge_label", "pos_edge_label", "neg_edge_label"
 USUAL = {"nodes": ("x", "pos", "z", "batch", "n_id"), "edges": ("e_id",)}
-Owners = Mapping[
-    str, Sequence[str]
-]  # The attributes that are said to be of nodes, edges or members.
+# The attributes that the user says are of nodes, edges or members.
+Owners = Mapping[str, Sequence[str]]
 
 
 def _is_sparse(value: Any) -> bool:

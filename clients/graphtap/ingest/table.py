@@ -129,7 +129,7 @@ class Table:
         self.parts, self.first = parts, parts[0]
         self.names = self.first.names
         self.label = self.first.label + (f" and {len(parts) - 1} more" if parts[1:] else "")
-        for name, count in Counter(name for name in self.names).items():
+        for name, count in Counter(self.names).items():
             if count > 1:
                 raise fault(
                     self.label,

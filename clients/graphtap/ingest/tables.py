@@ -1,29 +1,28 @@
 """Opening what a load names, and settling each column's role. No table is read through here."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 from graphtap.ingest import arrays, roles
 from graphtap.ingest.columns import BY_COLUMN, Opened
 from graphtap.ingest.declared import Declared, Edges, LoadOptions, Members, Nodes, checked
-from graphtap.ingest.faults import fault, for_each
+from graphtap.ingest.faults import fault, run_all
 from graphtap.ingest.layout import Expected
 from graphtap.ingest.sources import File, items_of, open_parts, suffix_of
 from graphtap.ingest.table import Part, Table
 from graphtap.ingest.workspace import Workspace
 from graphtap.protocol.errors import InvalidRequest
-from graphtap.protocol.inputs import as_mapping, split_edge_type, type_name
+from graphtap.protocol.inputs import NODE, ORDINARY, Triple, as_mapping, split_edge_type, type_name
 
-Kind = tuple[str, str, str]
 Declaration = TypeVar("Declaration", bound=Declared)
-NODE, ORDINARY = "node", ("node", "edge", "node")
 
 
 @dataclass
 class EdgeTable:
-    kind: Kind
+    kind: Triple
     declared: Edges
     content: Opened | arrays.EdgeArrays
 
@@ -83,7 +82,7 @@ class _Opener:
     def _opened(self, parts: list[Part], declared: Declared) -> Opened:
         return Opened(self._workspace, Table(parts), declared, self._options)
 
-    def edges(self, kind: Kind | None, given: Any) -> None:
+    def edges(self, kind: Triple | None, given: Any) -> None:
         declared, workspace = self._declared(Edges, given), self._workspace
         if paths := _paths(declared.table, arrays.SUFFIXES):
             if len(paths) > 1:
@@ -198,14 +197,14 @@ def open_tables(
     opener = _Opener(workspace, options, typed, edges is not None)
     if edges is None and options.nodes is None:
         raise InvalidRequest("Give at least one table of edges, or node tables with links=.")
-    steps: list[Any] = []
+    steps: list[Callable[[], None]] = []
     if typed:
         for name, given in (edges or {}).items():
             if not all(kind := split_edge_type(type_name(name))):
                 raise InvalidRequest(f"An edge type is (src, relation, dst), got {name!r}.")
-            steps.append((opener.edges, kind, given))
+            steps.append(partial(opener.edges, kind, given))
     elif edges is not None:
-        steps.append((opener.edges, None, edges))
+        steps.append(partial(opener.edges, None, edges))
     by_type = typed or isinstance(options.nodes, Mapping)
     nodes = (
         as_mapping("nodes", options.nodes, "{type: table}") if by_type else {NODE: options.nodes}
@@ -214,13 +213,16 @@ def open_tables(
         "features", options.features, "{type: {'x': file}}" if by_type else "{'x': file}"
     )
     steps += [
-        (opener.nodes, name, each) for name, given in nodes.items() for each in _separately(given)
+        partial(opener.nodes, name, each)
+        for name, given in nodes.items()
+        for each in _separately(given)
     ]
     for node_type, files in (features if by_type else {NODE: features}).items():
         by_name = as_mapping("features", files, "{'x': file}")
-        steps += [(opener.features, node_type, *item) for item in by_name.items()]
-    steps += [(opener.members, options.members)] * (options.members is not None)
-    for_each(lambda step: step[0](*step[1:]), steps)
+        steps += [partial(opener.features, node_type, *item) for item in by_name.items()]
+    if options.members is not None:
+        steps.append(partial(opener.members, options.members))
+    run_all(steps)
     declared = {
         n for n, own in nodes.items() if any(isinstance(t, Nodes) for t in _separately(own))
     }

@@ -15,6 +15,8 @@ from graphtap.protocol.declaration import request_fields
 from graphtap.protocol.errors import InvalidRequest
 from graphtap.protocol.frames import Message
 from graphtap.protocol.inputs import (
+    NODE,
+    ORDINARY,
     as_array,
     as_mapping,
     as_values,
@@ -22,12 +24,13 @@ from graphtap.protocol.inputs import (
     type_name,
 )
 from graphtap.protocol.options import GraphOptions
+from graphtap.protocol.row_labels import are_rising, has_own_labels, labels_of, out_of_order
 from graphtap.protocol.streamed import Streamed
 from graphtap.protocol.times import DATES, as_numpy
 
 # The fields that a typed graph gives by type, and the type that they stand for in any other.
-ONLY_TYPE = dict.fromkeys(["edges", "edge_data"], "node:edge:node")
-ONLY_TYPE |= dict.fromkeys(["num_nodes", "node_data", "keys"], "node")
+ONLY_TYPE = dict.fromkeys(["edges", "edge_data"], type_name(ORDINARY))
+ONLY_TYPE |= dict.fromkeys(["num_nodes", "node_data", "keys"], NODE)
 
 
 def _is_sparse(value: Any) -> bool:
@@ -107,30 +110,18 @@ def _is_frame(value: Any) -> bool:
     return hasattr(value, "columns") and hasattr(value, "__arrow_c_stream__")
 
 
-def index_of(value: Any) -> Any:
-    """pandas' labels for its rows, unless they just count them."""
-    index: Any = getattr(value, "index", None)
-    if not hasattr(index, "is_monotonic_increasing"):
-        return None
-    return None if np.array_equal(index, np.arange(len(value))) else index
-
-
-def check_index(name: str, value: Any, owners: Callable[[], Any] | None) -> None:
-    """Rows are taken by position, so labels that could mean another order are refused.
-
-    `owners` gives the keys of the nodes, or the edges' ends, or None.
-    """
-    if (index := index_of(value)) is None:
+def _check_labels(name: str, value: Any, owners: Callable[[], Any] | None) -> None:
+    """Of a column. `owners` gives the keys of its nodes, or the sources of its edges, or None."""
+    if not has_own_labels(value):
         return
-    own = owners() if owners else None
-    if own is not None and (index.equals(index_of(own)) or np.array_equal(index, np.asarray(own))):
+    labels, own = labels_of(value), owners() if owners else None
+    if own is not None and (
+        labels.equals(labels_of(own)) or np.array_equal(labels, np.asarray(own))
+    ):
         return
     has_keys = own is not None and not name.startswith("edge_data")
-    if has_keys or index.dtype.kind not in "iu" or not index.is_monotonic_increasing:
-        raise InvalidRequest(
-            f"{name} has an index that starts {index[:3].tolist()}, but rows are taken by "
-            "position. Put them in order, as with .loc[...] or .sort_index(), and pass .to_numpy()."
-        )
+    if has_keys or not are_rising(labels):
+        raise out_of_order(name, labels)
 
 
 def by_name(name: str, columns: Any) -> Mapping[str, Any]:
@@ -143,7 +134,7 @@ def by_name(name: str, columns: Any) -> Mapping[str, Any]:
 def as_columns(name: str, columns: Any, owners: Callable[[], Any] | None = None) -> Message:
     given = by_name(name, columns)
     for key, value in given.items():
-        check_index(f"{name}[{key!r}]", value, owners)
+        _check_labels(f"{name}[{key!r}]", value, owners)
     return {key: _column(f"{name}[{key!r}]", value) for key, value in given.items()}
 
 

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from graphtap.ingest.keys import names_message
+from graphtap.ingest.keys import streamed_names
 from graphtap.ingest.numbering import number
 from graphtap.ingest.table import PIECE_ROWS, cast, numpy_dtype
 from graphtap.ingest.workspace import Pieces, Workspace
@@ -40,7 +40,7 @@ class Column:
     def message(self, workspace: Workspace) -> Streamed | Message:
         if self.categories is not None:
             codes = self.rows.map(np.asarray, np.int64)
-            return {"codes": codes, "categories": names_message(workspace, self.categories)}
+            return {"codes": codes, "categories": streamed_names(workspace, self.categories)}
         return {DATES: self.rows} if self.are_dates else self.rows
 
 

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import date, timedelta
-from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
+from typing import Any, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -40,8 +40,11 @@ Times: TypeAlias = ArrayLike | date | timedelta | Sequence[date | timedelta]
 Window: TypeAlias = float | timedelta | np.number | np.timedelta64
 DType: TypeAlias = DTypeLike | TorchDType | None
 Values: TypeAlias = AnyArray | dict[str, AnyArray]  # Numbers, or dates.
-PER_INPUT = "seed_time", "labels", "edge_label_type"  # These have a value for each seed or link.
-MAX_LIKELY_REPEATS = 32  # Nobody lists the ids 0 and 1 more often, once for each row.
+Triple: TypeAlias = tuple[str, str, str]
+
+# An ordinary graph is a typed one, with this node type and this edge type.
+NODE = "node"
+ORDINARY: Triple = NODE, "edge", NODE
 
 
 def _as_numpy(name: str, value: Any) -> AnyArray:
@@ -104,52 +107,6 @@ def as_window(value: Any) -> Any:
     return {"seconds": times.seconds_of(array).tolist()} if array.dtype.kind == "m" else value
 
 
-class Selection(NamedTuple):
-    ids: AnyArray
-    among: int | None = None  # If the ids were not listed, how many they were chosen from.
-    is_live: AnyArray | None = None  # For each that a mask selects, if `ids` leaves some out.
-
-    def align(self, fields: Message) -> Message:
-        return fields | {name: self._aligned(fields[name]) for name in PER_INPUT if name in fields}
-
-    def _aligned(self, values: Values) -> Values:
-        """A value for each id, from one for all or from one for each that was to choose from."""
-        numbers = numbers_in(values)
-        if not numbers.ndim:
-            return rows_of(rows_of(values, None), np.zeros(self.ids.shape, int))
-        if len(numbers) == self.among:
-            return rows_of(values, self.ids)
-        if self.is_live is not None and len(numbers) == len(self.is_live):
-            return rows_of(values, np.flatnonzero(self.is_live))
-        return values
-
-
-def select(name: str, value: Ids, count: int) -> Selection:
-    """Ids as given, those that a boolean mask selects, or all `count` for None."""
-    if value is None:
-        return Selection(np.arange(count))
-    ids = as_array(name, value)
-    if ids.shape == (count,) and ids.dtype.kind in "iu" and count and ids.max() <= 1:
-        if ids.dtype == np.uint8:
-            raise InvalidRequest(
-                f"{name} is uint8, with a 0 or 1 for each of {count}, so it could be a mask or "
-                "ids. Pass booleans for a mask, or wider integers for ids."
-            )
-        if count > MAX_LIKELY_REPEATS and (ids.min(), ids.max()) == (0, 1):
-            raise InvalidRequest(
-                f"{name} has a 0 or 1 for each of {count}. Pass a mask as booleans."
-            )
-    if ids.dtype != bool or not ids.size:
-        return Selection(ids)
-    if ids.shape != (count,):
-        raise InvalidRequest(f"{name} is a mask of shape {ids.shape}, but it needs ({count},).")
-    return Selection(np.flatnonzero(ids), count)
-
-
-def as_ids(name: str, value: Ids, count: int) -> AnyArray:
-    return select(name, value, count).ids
-
-
 def split_type(nodes: Any) -> tuple[str | None, Any]:
     """The node type and the ids, from `ids`, `"type"` or `("type", ids)`."""
     if isinstance(nodes, str):
@@ -183,7 +140,7 @@ def type_name(kind: EdgeType) -> str:
     return ":".join(kind)
 
 
-def split_edge_type(name: str) -> tuple[str, str, str]:
+def split_edge_type(name: str) -> Triple:
     src, _, rest = name.partition(":")
     relation, _, dst = rest.rpartition(":")
     return src, relation, dst

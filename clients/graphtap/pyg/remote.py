@@ -11,7 +11,14 @@ from graphtap.batch import Batch
 from graphtap.graph import Graph
 from graphtap.layers import SUBGRAPH_TYPES
 from graphtap.protocol.errors import InvalidRequest
-from graphtap.protocol.inputs import Fanouts, as_array, split_edge_type, type_name
+from graphtap.protocol.inputs import (
+    NODE,
+    ORDINARY,
+    Fanouts,
+    as_array,
+    split_edge_type,
+    type_name,
+)
 from graphtap.protocol.options import LinkOptions, SampleOptions
 from graphtap.pyg_data import batch_vector
 from graphtap.tensors import tensor
@@ -42,7 +49,7 @@ class FeatureStore(pyg_data.FeatureStore):  # type: ignore[misc]
         ]
 
     def _get_tensor_size(self, attr: Any) -> tuple[int, ...]:
-        schema = self.graph.info.nodes[attr.group_name or "node"]
+        schema = self.graph.info.nodes[attr.group_name or NODE]
         return schema.count, *schema.columns[attr.attr_name].shape
 
     def _get_tensor(self, attr: Any) -> Any:
@@ -71,7 +78,7 @@ class GraphStore(pyg_data.GraphStore):  # type: ignore[misc]
         """In edge id order. An undirected edge comes both ways, one after the other."""
         if attr.layout.value != "coo":
             return None
-        name = type_name(attr.edge_type or ("node", "edge", "node"))
+        name = type_name(attr.edge_type or ORDINARY)
         kind = split_edge_type(name)
         batch = self.graph.sample(kind[2], {"*": [0], name: [-1]}, return_e_id=True)
         src, edges, dst = (

@@ -4,7 +4,7 @@ import sys
 
 from pydantic import ValidationError
 
-from graphtap.epochs import process_group
+from graphtap.ranks import process_group
 from graphtap.training.config import Config
 
 

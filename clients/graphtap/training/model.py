@@ -9,9 +9,9 @@ from torch.nn import functional
 from torch_geometric.nn import GATConv, GINConv, SAGEConv
 
 from graphtap.graph import Graph
-from graphtap.layers import ORDINARY, Block, LayerFormat, TypedLayer, by_type
+from graphtap.layers import Block, LayerFormat, TypedLayer, by_type
 from graphtap.protocol.errors import InvalidRequest
-from graphtap.protocol.inputs import split_edge_type
+from graphtap.protocol.inputs import NODE, ORDINARY, Triple, split_edge_type
 from graphtap.training.config import Config
 
 GAT_HEADS = 8
@@ -20,13 +20,13 @@ Rows = dict[str, Any]  # A tensor for each node type.
 
 class Stores(NamedTuple):
     nodes: dict[str, Any]
-    edges: dict[tuple[str, str, str], Any]
+    edges: dict[Triple, Any]
 
     @classmethod
     def of(cls, data: Any) -> "Stores":
         if hasattr(data, "node_types"):
             return cls(dict(data.node_items()), dict(data.edge_items()))
-        return cls({"node": data}, {ORDINARY: data})
+        return cls({NODE: data}, {ORDINARY: data})
 
 
 def _whole(stores: Stores) -> TypedLayer:
@@ -97,7 +97,7 @@ class Model(nn.Module):  # type: ignore[misc]
             info.typed or config.task == "graph" or config.model == "gin"
         )
         self.head = nn.Linear(config.hidden, classes) if has_head else None
-        widths = [config.hidden if encodes else self._widths["node"]]
+        widths = [config.hidden if encodes else self._widths[NODE]]
         widths += [config.hidden] * len(config.fanouts)
         widths[-1] = config.hidden if has_head or classes is None else classes
         self.layers = nn.ModuleList()

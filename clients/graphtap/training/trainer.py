@@ -14,8 +14,8 @@ from rich.progress import track
 import graphtap
 from graphtap.client import Client
 from graphtap.display import console, printable
-from graphtap.epochs import from_every_rank, process_group
 from graphtap.protocol.errors import InvalidRequest, Unauthorized
+from graphtap.ranks import from_every_rank, process_group
 from graphtap.training.config import Config
 from graphtap.training.inference import embed, store
 from graphtap.training.model import Model, Stores

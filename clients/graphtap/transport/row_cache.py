@@ -1,13 +1,12 @@
 """The tables of rows that one process keeps for a client, and the memory that they may take."""
 
-import os
-import sys
 import threading
 from collections import Counter
 from collections.abc import Hashable, Mapping
 from typing import NamedTuple
 
 from graphtap.protocol.arrays import AnyArray
+from graphtap.ranks import ranks_on_this_host
 from graphtap.transport.buffers import PrivateBuffers
 from graphtap.transport.row_table import SLOT, HostMemory, Memory, RowTable, row_bytes
 
@@ -17,7 +16,7 @@ MAX_ROWS = 2**31 - 2
 REPAYING_BATCHES = 32  # On a fast link, filling a table costs more than fewer of them gain.
 
 
-class Wanted(NamedTuple):
+class WantedTable(NamedTuple):
     like: AnyArray  # It has no rows.
     num_nodes: int
 
@@ -28,16 +27,6 @@ class Wanted(NamedTuple):
     def capacity_in(self, room: float) -> int:
         fitting = (room - self.num_nodes * SLOT.itemsize) // row_bytes(self.like)
         return int(max(min(fitting, self.num_nodes * HEADROOM, MAX_ROWS), 0))
-
-
-def _ranks_on_this_host() -> int:
-    """Where the launcher does not say, all the ranks may be."""
-    if given := os.environ.get("LOCAL_WORLD_SIZE", "").strip():
-        return max(int(given), 1)
-    group = sys.modules.get("torch.distributed")
-    return (
-        group.get_world_size() if group and group.is_available() and group.is_initialized() else 1
-    )
 
 
 class RowCache:
@@ -66,7 +55,7 @@ class RowCache:
         if self._limit is not None:
             return self._limit
         own = sum(table.occupied_bytes for table in self._in(memory))
-        sharers = _ranks_on_this_host() if memory is self.host else 1
+        sharers = ranks_on_this_host() if memory is self.host else 1
         return SHARE_OF_FREE_MEMORY * (memory.free_bytes() + own) / sharers
 
     def room_to_fill(self, memory: Memory) -> float:
@@ -75,7 +64,7 @@ class RowCache:
     def _room_to_reserve(self, memory: Memory) -> float:
         return self._budget(memory) - sum(table.reserved_bytes for table in self._in(memory))
 
-    def capacity_for(self, table: RowTable, wanted: Wanted) -> int:
+    def capacity_for(self, table: RowTable, wanted: WantedTable) -> int:
         """Once its graph has grown."""
         if wanted.num_nodes <= table.capacity:
             return table.capacity
@@ -83,7 +72,7 @@ class RowCache:
         return fitting if fitting >= wanted.num_nodes else table.capacity
 
     def tables(
-        self, loader: object, memory: Memory, version: str, wanted: Mapping[Hashable, Wanted]
+        self, loader: object, memory: Memory, version: str, wanted: Mapping[Hashable, WantedTable]
     ) -> dict[Hashable, RowTable]:
         """Those that there is room for. New ones share it by their size, after the tables that no
         loader uses any more have made way.

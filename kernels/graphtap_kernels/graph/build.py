@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from graphtap.protocol.directions import directions_of
 from graphtap_kernels.arrays.checks import check_ids, check_integers, check_same_length, check_sizes
 from graphtap_kernels.arrays.gather import take
 from graphtap_kernels.arrays.ragged import pieces
@@ -187,6 +188,7 @@ def build_graph(
     tables: dict[Owner, Table] = {t: _node_table(device, lists, t, n) for t, n in counts.items()}
 
     edges: dict[EdgeType, EdgeSchema] = {}
+    ways = directions_of(lists.edges, lists.foreign_keys, lists.undirected, lists.add_reverse)
     into, to_reverse = defaultdict(list), {}
     for edge_type, (src, dst) in lists.edges.items():
         src_name, dst_name, name = (lists.label(n, edge_type) for n in ("src", "dst", "edge_data"))
@@ -194,11 +196,7 @@ def build_graph(
         dst = _as(check_ids(dst_name, dst, counts[edge_type.dst]), id_dtype)
         check_same_length(**{src_name: src, dst_name: dst})
         is_key = edge_type in lists.foreign_keys
-        undirected = lists.undirected and edge_type.src == edge_type.dst and not is_key
-        if lists.undirected and not (undirected or lists.add_reverse or is_key):
-            raise InvalidInput(
-                f"{edge_type} joins two node types, so undirected needs add_reverse."
-            )
+        undirected = edge_type in ways.undirected
         kept = None
         if lists.coalesce:
             kept = _first_of_each_pair(device, src, dst, undirected, counts[edge_type.dst])
@@ -207,12 +205,10 @@ def build_graph(
         src, dst = (device.upload(ids if kept is None else ids[kept]) for ids in (src, dst))
         into[edge_type.dst].append(EdgeList(len(edges), dst, src, undirected))
         edges[edge_type] = EdgeSchema(len(edges), len(src), undirected, foreign_key=is_key)
-        if is_key or (lists.add_reverse and not undirected):
+        if edge_type in ways.reverses:
             to_reverse[edge_type] = src, dst
     for forward, (src, dst) in to_reverse.items():
-        backward = EdgeType(forward.dst, f"rev_{forward.relation}", forward.src)
-        if backward in edges:
-            raise InvalidInput(f"add_reverse would add {backward}, which the graph already has.")
+        backward = EdgeType(*ways.reverses[forward])
         into[backward.dst].append(EdgeList(len(edges), src, dst))
         edges[backward] = EdgeSchema(len(edges), len(src), made_from=forward)
 

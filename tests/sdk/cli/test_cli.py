@@ -16,6 +16,17 @@ def toy(cpu, monkeypatch):
     return create(cpu, [1, 2], [0, 0], node_data={"x": [5, 6, 7], "[red]\x1b[2J": [0, 0, 0]})
 
 
+def test_the_version_is_the_servers(cpu):
+    assert run("--version") == f"graphtap {cpu.status().version}\n"
+
+
+def test_a_dry_run_refuses_what_a_load_would(cpu, tmp_path):
+    (path := tmp_path / "e.csv").write_text("user,item\nann,5\n")
+    command = "load", "g", path, "--edge-type=user:buys:item", "--undirected", "--url", cpu.url
+    for more in ([], ["--dry-run"]):
+        assert "undirected needs add_reverse" in run(*command, *more, fails=True)
+
+
 def test_list_info_sample_delete(toy):
     assert toy.version in run("list")
     about = run("info", toy.name)
