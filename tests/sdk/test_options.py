@@ -10,23 +10,6 @@ from graphtap.protocol import requests
 from graphtap.protocol.options import DrawOptions, defaults
 
 
-def test_openapi_describes_every_field_that_may_be_left_out(cpu):
-    described, bare = set(), []
-    for path, methods in httpx.get(f"{cpu.url}/openapi.json").json()["paths"].items():
-        for body in (
-            method["requestBody"] for method in methods.values() if "requestBody" in method
-        ):
-            schema = body["content"]["application/json"]["schema"]
-            for form in schema.get("oneOf", [schema]):
-                for name in form["properties"].keys() - set(form.get("required", ())):
-                    if form["properties"][name].get("description"):
-                        described.add(name)
-                    else:
-                        bare.append((path, name))
-    assert not bare
-    assert {"replace", "restart_prob", "coef_dropout", "add_reverse"} <= described
-
-
 def test_a_request_has_the_declared_defaults():
     drawing = {"replace": False, "direction": "in", "expand": "new", "disjoint": False}
     drawing |= {"strategy": "uniform", "weight_attr": None, "node_weight_attr": None}

@@ -1,15 +1,25 @@
-"""OpenAPI entries for the routes that read their own bodies, which FastAPI cannot see into."""
+"""What OpenAPI says of parameters, and of the bodies that routes read for themselves."""
 
-from typing import Any
+from typing import Annotated, Any
 
+from fastapi import Path, Query
 from pydantic import TypeAdapter
 
+from graphtap.protocol.requests import VERSION_OR_TAG
 from graphtap.protocol.wire import FRAME, JSON
 
 EXAMPLE_NAME = "toy"
 _BINARY = {"schema": {"type": "string", "format": "binary"}}
-_NAME = {"name": "name", "in": "path", "required": True, "example": EXAMPLE_NAME}
-NAMED = {"parameters": [_NAME | {"schema": {"type": "string"}}]}
+_NAME: dict[str, Any] = {"description": "The graph's name.", "examples": [EXAMPLE_NAME]}
+_IN_PATH = {"name": "name", "in": "path", "required": True, "description": _NAME["description"]}
+NAMED = {"parameters": [_IN_PATH | {"schema": _NAME | {"type": "string"}}]}
+
+# The parameters of the routes that FastAPI reads.
+GraphName = Annotated[str, Path(**_NAME)]
+Version = Annotated[str | None, Query(description=VERSION_OR_TAG)]
+IdsFrom = Annotated[str | None, Query(description="A version whose ids must still mean the same.")]
+ChangeId = Annotated[str | None, Query(description="Makes a retry harmless. New for each delete.")]
+Limit = Annotated[int, Query(ge=1, le=10**6, description="How many of the latest to give.")]
 
 
 def _inline(schema: Any, definitions: dict[str, Any]) -> Any:

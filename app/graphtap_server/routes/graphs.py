@@ -3,9 +3,9 @@
 import asyncio
 from collections.abc import Callable
 from functools import partial
-from typing import Annotated, Any
+from typing import Any
 
-from fastapi import APIRouter, Path, Request
+from fastapi import APIRouter, Request
 from pydantic import TypeAdapter
 
 from graphtap.protocol.errors import InvalidRequest, TooLarge
@@ -30,8 +30,8 @@ from graphtap_server.execution.service import Service
 from graphtap_server.http import bodies, csv_upload, openapi
 from graphtap_server.http.access import GuardedRoute, caller_of, needs
 from graphtap_server.http.deadlines import timeout_of, while_wanted
+from graphtap_server.http.openapi import ChangeId, GraphName, IdsFrom, Version
 
-GraphName = Annotated[str, Path(examples=[openapi.EXAMPLE_NAME])]
 UPLOAD = TypeAdapter[Any](AnyGraph)
 MORE_DATA = TypeAdapter(WithNodeData)
 PROPAGATE = TypeAdapter(Propagate)
@@ -182,7 +182,7 @@ def routes(service: Service) -> APIRouter:
 
     @router.get("/v1/graphs/{name}", openapi_extra=reads)
     async def describe_graph(
-        name: GraphName, request: Request, version: str | None = None, ids_from: str | None = None
+        name: GraphName, request: Request, version: Version = None, ids_from: IdsFrom = None
     ) -> GraphInfo:
         """A graph's version, counts and columns. `version` may be a tag.
 
@@ -199,7 +199,7 @@ def routes(service: Service) -> APIRouter:
         return served.info
 
     @router.delete("/v1/graphs/{name}", status_code=204, openapi_extra=writes)
-    async def delete_graph(name: GraphName, request: Request, change_id: str | None = None) -> None:
+    async def delete_graph(name: GraphName, request: Request, change_id: ChangeId = None) -> None:
         """Delete a graph, with every version of it. A repeat with its `change_id` does nothing."""
         await service.loader.run(partial(store.delete, name, change_id), caller_of(request).name)
 

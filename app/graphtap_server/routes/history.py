@@ -4,9 +4,9 @@ import asyncio
 import time
 from collections.abc import Callable
 from functools import partial
-from typing import Annotated, Any, TypeVar
+from typing import Any, TypeVar
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Request, Response
 from pydantic import TypeAdapter
 
 from graphtap.protocol import requests
@@ -17,8 +17,9 @@ from graphtap_server.execution.service import Service
 from graphtap_server.http import bodies, openapi
 from graphtap_server.http.access import GuardedRoute, caller_of, needs
 from graphtap_server.http.deadlines import timeout_of, while_wanted
+from graphtap_server.http.openapi import GraphName, Limit
 from graphtap_server.http.replies import respond
-from graphtap_server.routes.graphs import GraphName, logged
+from graphtap_server.routes.graphs import logged
 
 Result = TypeVar("Result")
 Route = TypeVar("Route", bound=Callable[..., Any])
@@ -40,7 +41,7 @@ def routes(service: Service) -> APIRouter:
 
     @router.get("/history", openapi_extra=needs("read"))
     async def graph_history(
-        name: GraphName, request: Request, limit: Annotated[int, Query(ge=1, le=10**6)] = MAX_LISTED
+        name: GraphName, request: Request, limit: Limit = MAX_LISTED
     ) -> GraphHistory:
         """The latest `limit` versions, from the current one back, and then any with tags."""
         reading = partial(run, request, store.history, name, limit)

@@ -114,8 +114,11 @@ def to_lists(array: AnyArray) -> Any:
 
 
 _LIST = {"type": "array", "items": {}}
-_SHAPE = {"type": "array", "items": {"type": "integer"}}
-_PARTS = {"dtype": {"enum": list(_BY_NAME)}, "shape": _SHAPE, "data": _LIST}
+_PARTS = {
+    "dtype": {"enum": list(_BY_NAME), "description": "The type of the items."},
+    "shape": {"type": "array", "items": {"type": "integer"}, "description": "Default: as nested."},
+    "data": _LIST | {"description": "The items, flat or nested."},
+}
 _SCHEMA = {
     "anyOf": [_LIST, {"type": "object", "properties": _PARTS, "required": ["dtype", "data"]}]
 }

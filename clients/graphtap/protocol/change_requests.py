@@ -6,9 +6,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from graphtap.protocol.arrays import ArrayField
 from graphtap.protocol.fields import ColumnsField, Count, Model, Name
-from graphtap.protocol.requests import TypeName
+from graphtap.protocol.requests import EdgeIdArray, TypeName
 from graphtap.protocol.text import NamesField
 from graphtap.protocol.times import TimesField
 
@@ -16,15 +15,16 @@ MAX_CHANGES = 10_000
 IfKeyExists = Literal["error", "update", "keep"]
 IdsOrKeys = Annotated[NamesField, Field(description="Node ids, or with `by_key` their keys.")]
 ByKey = Annotated[bool, Field(description="Nodes are given by key.")]
+KIND = Field(description="The kind of change.")
 Rows = Annotated[ColumnsField, Field(description="Columns, with a row for each.")]
 
 
 class AddNodes(Model):
     """New nodes take the next ids, and need a value in every column of their type."""
 
-    op: Literal["add_nodes"]
+    op: Annotated[Literal["add_nodes"], KIND]
     node_type: TypeName = None
-    count: Count | None = Field(None, description="Default: as the keys or the columns imply.")
+    count: Count | None = Field(None, description="How many. Default: as keys or columns imply.")
     keys: NamesField | None = Field(None, description="Needed if the type has keys.")
     node_data: Rows = Field(default_factory=dict)
     if_exists: IfKeyExists = Field("error", description="For a node whose key is there already.")
@@ -34,7 +34,7 @@ class AddNodes(Model):
 class AddEdges(Model):
     """New edges take the next ids, and need a value in every column of their type."""
 
-    op: Literal["add_edges"]
+    op: Annotated[Literal["add_edges"], KIND]
     edge_type: TypeName = None
     src: IdsOrKeys
     dst: IdsOrKeys
@@ -49,7 +49,7 @@ class AddEdges(Model):
 class SetNodeData(Model):
     """Set some rows of columns. The other rows of a new column are 0, or missing."""
 
-    op: Literal["set_node_data"]
+    op: Annotated[Literal["set_node_data"], KIND]
     node_type: TypeName = None
     ids: IdsOrKeys
     node_data: Rows
@@ -57,24 +57,26 @@ class SetNodeData(Model):
 
 
 class SetEdgeData(Model):
-    """Likewise, for edges."""
+    """Set some rows of edge columns, as `set_node_data` does for nodes."""
 
-    op: Literal["set_edge_data"]
+    op: Annotated[Literal["set_edge_data"], KIND]
     edge_type: TypeName = None
-    ids: ArrayField = Field(description="Edge ids.")
+    ids: EdgeIdArray
     edge_data: Rows
 
 
 class RemoveEdges(Model):
-    op: Literal["remove_edges"]
+    """Their ids are never used again."""
+
+    op: Annotated[Literal["remove_edges"], KIND]
     edge_type: TypeName = None
-    ids: ArrayField = Field(description="Edge ids.")
+    ids: EdgeIdArray
 
 
 class RemoveNodes(Model):
     """Their edges, keys and values go too."""
 
-    op: Literal["remove_nodes"]
+    op: Annotated[Literal["remove_nodes"], KIND]
     node_type: TypeName = None
     ids: IdsOrKeys
     by_key: ByKey = False
@@ -83,7 +85,7 @@ class RemoveNodes(Model):
 class Expire(Model):
     """Remove the edges of every type that has the column, or else of the types named."""
 
-    op: Literal["expire"]
+    op: Annotated[Literal["expire"], KIND]
     before: TimesField = Field(description="One time, in a list. What is earlier goes.")
     time_attr: Name = Field(description="The column of times.")
     edge_type: TypeName = None

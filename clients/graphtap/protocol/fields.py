@@ -40,4 +40,4 @@ class Model(BaseModel):
 
 
 class Duration(Model):
-    seconds: Span
+    seconds: Span = Field(description="The length of time, for a column of dates.")

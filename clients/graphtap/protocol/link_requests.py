@@ -11,12 +11,12 @@ from graphtap.protocol.arrays import AnyArray, ArrayField
 from graphtap.protocol.declaration import model_of
 from graphtap.protocol.errors import InvalidRequest
 from graphtap.protocol.fields import Positive
-from graphtap.protocol.requests import OnEdgeType, OnGraph, OnNodeType, Sampling, Timed
+from graphtap.protocol.requests import EdgeIdArray, OnEdgeType, OnGraph, OnNodeType, Sampling, Timed
 
 
 class SampleLinks(Sampling, model_of(options.LinkOptions)):
     edges: ArrayField | None = Field(None, description="The links, as edge ids.")
-    src: ArrayField | None = Field(None, description="Or as pairs, with `dst`.")
+    src: ArrayField | None = Field(None, description="The links as pairs of node ids, with `dst`.")
     dst: ArrayField | None = Field(None, description="The other end of each pair.")
 
     @property
@@ -40,27 +40,27 @@ def check_labels(labels: AnyArray | None, negatives: float) -> None:
 
 
 class Negatives(OnGraph, Timed, model_of(options.NegativeOptions)):
-    sources: ArrayField
+    sources: ArrayField = Field(description="The node ids to draw negatives for.")
     amount: Positive = Field(1, description="How many for each source.")
 
 
 class EdgeEnds(OnEdgeType):
-    ids: ArrayField
+    ids: EdgeIdArray
 
 
 class SplitEdges(OnEdgeType, model_of(options.Seeded)):
-    fractions: list[Annotated[float, Field(ge=0, le=1)]] = Field(min_length=1, max_length=100)
+    fractions: list[Annotated[float, Field(ge=0, le=1)]] = Field(
+        min_length=1, max_length=100, description="Each set's share of the edges."
+    )
     by: str | None = Field(None, description="An edge column of times.")
 
 
 class View(OnGraph):
-    exclude_edges: dict[str, ArrayField] | None = Field(
-        None, description="Ids by edge type, or under `edge`."
-    )
+    """It needs `exclude_edges`, or `before`."""
 
 
 class Walking(OnNodeType, model_of(options.WalkOptions)):
-    starts: ArrayField
+    starts: ArrayField = Field(description="The node ids to walk from.")
     length: int = Field(ge=1, le=100_000, description="Steps, so a walk has one node more.")
 
 
@@ -69,6 +69,6 @@ class RandomWalk(Walking):
 
 
 class TopNeighbors(Walking):
-    k: Positive
+    k: Positive = Field(description="How many nodes to give for each start.")
     length: int = Field(2, ge=1, le=100_000, description="The steps of each walk.")
     num_walks: Positive = Field(10, description="How many from each start.")

@@ -68,7 +68,7 @@ class DrawOptions(TypedDict, total=False):
         Option("`last` takes the latest edges; `labor` makes rows share neighbours.", "uniform"),
     ]
     weight_attr: Annotated[str | None, Option("An edge column to draw in proportion to.")]
-    node_weight_attr: Annotated[str | None, Option("Likewise, a column of the neighbours.")]
+    node_weight_attr: Annotated[str | None, Option("A node column to draw in proportion to.")]
     max_nodes: Annotated[int | None, Option("The most nodes in a batch.", None, Positive)]
     across_types: Annotated[bool, Option("A node's edge types share each fan-out.", False)]
     subgraph_type: Annotated[
@@ -144,7 +144,7 @@ class LinkOptions(SamplingOptions, NegativeDrawOptions, total=False):
     pairs: ArrayLike | Sequence[ArrayLike] | None  # Sent as `src` and `dst`.
     labels: Annotated[OptionalArray, _array("One for each link. With negatives, none may be 0.")]
     negatives: Annotated[
-        float, Option("How many for each link.", 0, Annotated[float, Field(ge=0, le=1e9)])
+        float, Option("How many negatives for each link.", 0, Annotated[float, Field(ge=0, le=1e9)])
     ]
     mode: Annotated[Literal["binary", "triplet"], Option("A triplet keeps its source.", "binary")]
     hide_targets: Annotated[bool | None, Option("False lets the links pass messages.")]
@@ -182,7 +182,7 @@ class RankOptions(TypedDict, total=False):
 
 
 class ReadoutOptions(OfColumn, RankOptions, total=False):
-    members: Annotated[OptionalArray, _array("Default: all of them.")]
+    members: Annotated[OptionalArray, _array("The members to reduce. Default: all of them.")]
     weight_attr: Annotated[str | None, Option("For `sum` and `mean`: a column of weights.")]
     k: Annotated[int | None, Option("For `topk`: how many to keep.", None, Positive)]
 
@@ -210,12 +210,16 @@ class AttentionSettings(Seeded, total=False):
     residual: Annotated[bool, Option("Add the input to the output.", False)]
     output_transform: Annotated[Literal["concat", "sum"], Option("How heads are joined.", "concat")]
     in_dropout: Annotated[float, Option("The probability of dropping a feature.", 0.0, Chance)]
-    coef_dropout: Annotated[float, Option("Likewise, a coefficient.", 0.0, Chance)]
+    coef_dropout: Annotated[
+        float, Option("The probability of dropping a coefficient.", 0.0, Chance)
+    ]
 
 
 class AttentionOptions(AttentionParameters, AttentionSettings, total=False):
     bias_mat: Annotated[OptionalArray, _array("Added to the score of row from column.")]
-    edge_index: Annotated[OptionalArray, _array("Or [2, E]: sources, destinations.")]
+    edge_index: Annotated[
+        OptionalArray, _array("In place of `bias_mat`: [2, E] sources and destinations.")
+    ]
 
 
 class UploadOptions(TypedDict, total=False):
@@ -236,7 +240,7 @@ class ContentOptions(UploadOptions, total=False):
 
     num_nodes: Annotated[
         int | Mapping[str, int] | None,
-        Option("Default: as data and ids imply.", None, fields.Count),
+        Option("How many nodes. Default: as data and ids imply.", None, fields.Count),
     ]
     node_data: Annotated[Columns | None, Option("Columns, a row for each node.", {}, ColumnsField)]
     edge_data: Annotated[Columns | None, Option("Columns, a row for each edge.", {}, ColumnsField)]

@@ -17,10 +17,22 @@ from graphtap.protocol.times import TimesField
 
 MAX_HOPS = 32
 NAME = r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}"  # Of a graph or a tag.
+VERSION_OR_TAG = "A version or a tag. Default: the current one."
 
 Duration = fields.Duration
 Fanouts = Annotated[list[Annotated[int, Field(ge=-1, lt=2**31)]], Field(max_length=MAX_HOPS)]
-RandomSeeds = either(RandomSeed, list[RandomSeed], fields.is_list)
+
+# Fields that several requests have.
+RandomSeeds = Annotated[
+    either(RandomSeed, list[RandomSeed], fields.is_list) | None,
+    Field(description="One for each batch. Default: fresh ones, given in the reply."),
+]
+VersionOrTag = Annotated[str | None, Field(description=VERSION_OR_TAG)]
+BatchSize = Annotated[Positive | None, Field(description="Give a batch for every so many.")]
+Sources = Annotated[ArrayField, Field(description="The node id that each edge starts from.")]
+Destinations = Annotated[ArrayField, Field(description="The node id that each edge leads to.")]
+EdgeIdArray = Annotated[ArrayField, Field(description="Edge ids.")]
+Reduce = Annotated[options.Reduction, Field(description="How a segment's rows become one.")]
 TypeName = Annotated[str | None, Field(description="Which type, in a typed graph.")]
 
 
@@ -36,8 +48,8 @@ def check_graph_name(name: str) -> str:
 class CreateGraph(model_of(options.ContentOptions)):
     """An ordinary graph. Edge i runs from `src[i]` to `dst[i]`."""
 
-    src: ArrayField
-    dst: ArrayField
+    src: Sources
+    dst: Destinations
 
 
 def _by_type(name: str) -> Any:
@@ -47,7 +59,9 @@ def _by_type(name: str) -> Any:
 class CreateTypedGraph(model_of(options.TypedOptions)):
     """A graph with node types and edge types. An edge type is written `src:relation:dst`."""
 
-    edges: dict[str, Annotated[list[ArrayField], Field(min_length=2, max_length=2)]]
+    edges: dict[str, Annotated[list[ArrayField], Field(min_length=2, max_length=2)]] = Field(
+        description="By edge type: the sources' ids, and the destinations'."
+    )
     num_nodes: dict[Name, Count] = _by_type("num_nodes")
     node_data: dict[Name, ColumnsField] = _by_type("node_data")
     edge_data: dict[str, ColumnsField] = _by_type("edge_data")
@@ -64,11 +78,15 @@ class Before(Model):
 
 
 class OnGraph(Model):
-    version: str | None = Field(None, description="Or a tag. Default: the current version.")
+    version: VersionOrTag = None
     after: str | None = Field(None, description="With no `version`: none older than this one.")
     view: str | None = Field(None, description="From `view`: work without its excluded edges.")
-    exclude_edges: dict[str, ArrayField] | None = Field(None, description="Or those edges' ids.")
-    before: list[Before] | None = Field(None, description="And times that edges must be before.")
+    exclude_edges: dict[str, ArrayField] | None = Field(
+        None, description="Edge ids to work without, by edge type or under `edge`."
+    )
+    before: list[Before] | None = Field(
+        None, description="Work only with edges before these times."
+    )
 
     @property
     def describes_view(self) -> bool:
@@ -99,10 +117,8 @@ class Sampling(WithColumns, Timed, model_of(options.SamplingOptions)):
     num_neighbors: either(Fanouts, dict[str, Fanouts]) = Field(
         description="Fan-outs from the seeds outwards; -1 takes every neighbour."
     )
-    batch_size: Positive | None = Field(None, description="Cut the seeds into many batches.")
-    random_seed: RandomSeeds | None = Field(
-        None, description="One for each batch. Default: fresh ones, given in the reply."
-    )
+    batch_size: BatchSize = None
+    random_seed: RandomSeeds = None
 
 
 class Sample(Sampling, OnNodeType, model_of(options.SampleOptions)):
@@ -111,14 +127,14 @@ class Sample(Sampling, OnNodeType, model_of(options.SampleOptions)):
 
 
 class Subgraph(WithColumns, OnNodeType):
-    nodes: ArrayField
+    nodes: ArrayField = Field(description="Distinct node ids, in the order to give them.")
     sizes: ArrayField | None = Field(None, description="Cut the nodes into many subgraphs.")
     return_e_id: bool = Field(True, description=WithColumns.model_fields["return_e_id"].description)
 
 
 class Members(WithColumns, model_of(options.MemberOptions)):
-    ids: ArrayField
-    batch_size: Positive | None = Field(None, description="Cut the ids into many batches.")
+    ids: ArrayField = Field(description="The members' ids.")
+    batch_size: BatchSize = None
 
 
 class OnColumn(OnGraph, model_of(options.OfColumn)):
@@ -126,15 +142,19 @@ class OnColumn(OnGraph, model_of(options.OfColumn)):
 
 
 class Take(OnColumn):
-    ids: ArrayField | None = Field(None, description="Default: a row for every id ever used.")
+    ids: ArrayField | None = Field(
+        None, description="The rows to give. Default: every id ever used."
+    )
     dtype: fields.FloatType | None = Field(None, description="Convert floats to this.")
 
 
 class SortedSegments(Model):
-    indices: ArrayField
-    segment_ids: ArrayField
-    reduce: options.Reduction
-    num_segments: Count | None = Field(None, description="Default: the last segment id, plus one.")
+    indices: ArrayField = Field(description="The rows to reduce.")
+    segment_ids: ArrayField = Field(description="The segment of each of `indices`, sorted.")
+    reduce: Reduce
+    num_segments: Count | None = Field(
+        None, description="The rows of the result. Default: the last segment id, plus one."
+    )
 
 
 class StoredSegmentReduce(SortedSegments, OnColumn):
@@ -142,29 +162,31 @@ class StoredSegmentReduce(SortedSegments, OnColumn):
 
 
 class Readout(OnColumn, model_of(options.ReadoutOptions)):
-    reduce: Literal["sum", "mean", "max", "min", "topk", "softmax"]
+    reduce: Literal["sum", "mean", "max", "min", "topk", "softmax"] = Field(
+        description="What to compute within each member."
+    )
 
 
 class EdgeIds(OnEdgeType):
-    src: ArrayField
-    dst: ArrayField
+    src: Sources
+    dst: Destinations
 
 
 class Degrees(OnEdgeType):
-    nodes: ArrayField | None = Field(None, description="Default: all of them.")
+    nodes: ArrayField | None = Field(None, description="Node ids. Default: all of them.")
     direction: options.Direction = Field("in", description="Which of a node's edges to count.")
 
 
 class WithNodeData(OnNodeType):
-    node_data: ColumnsField
+    node_data: ColumnsField = Field(description="Columns to add or replace, a row for each node.")
 
 
 class Ids(OnNodeType):
-    keys: NamesField
+    keys: NamesField = Field(description="The nodes' keys: all text, or all integers.")
 
 
 class Keys(OnNodeType):
-    ids: ArrayField | None = Field(None, description="Default: every id ever used.")
+    ids: ArrayField | None = Field(None, description="Node ids. Default: every id ever used.")
 
 
 Wanted = str | int | float | bool
@@ -175,17 +197,17 @@ class Nodes(OnNodeType):
 
 
 class Categories(OnGraph):
-    name: str
+    name: str = Field(description="A column of text.")
     on: Literal["nodes", "edges", "members"] = Field("nodes", description="Whose column it is.")
     type: TypeName = None
 
 
 class Untag(Model):
-    tag: str = Field(pattern=f"^{NAME}$", description="Letters, digits, '.', '_' and '-'.")
+    tag: str = Field(pattern=f"^{NAME}$", description="The tag: letters, digits, '.', '_' and '-'.")
 
 
 class Tag(Untag):
-    version: str | None = Field(None, description="Or another tag. Default: the current version.")
+    version: VersionOrTag = None
 
 
 class Restore(Model):

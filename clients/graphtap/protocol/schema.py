@@ -1,8 +1,12 @@
 """What the server says about itself and its graphs."""
 
 from datetime import datetime
+from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
+
+Folder = Annotated[str, Field(description="Equal on servers that share a data folder.")]
+Version = Annotated[str, Field(description="The version's name, which requests can pin.")]
 
 
 class Reply(BaseModel):
@@ -10,50 +14,60 @@ class Reply(BaseModel):
 
 
 class Column(Reply):
-    dtype: str
-    shape: tuple[int, ...]  # Of one row.
-    categorical: bool = False
-    datetime: bool = False  # Held as Unix seconds.
-    derived: bool = False  # Computed from edges, by `propagate`.
+    dtype: str = Field(description="NumPy's name for the type of its items.")
+    shape: tuple[int, ...] = Field(description="The shape of one row.")
+    categorical: bool = Field(default=False, description="It is text, held as codes.")
+    datetime: bool = Field(default=False, description="It is dates, held as Unix seconds.")
+    derived: bool = Field(default=False, description="`propagate` computed it from edges.")
 
 
 class TypeSchema(Reply):
-    count: int  # Of the ids that have been used.
-    removed: int = 0
-    columns: dict[str, Column]
-    has_keys: bool = False
-    undirected: bool = False
-    reverse_of: str | None = None  # The edge type that this one holds backwards.
-    is_made: bool = False  # By graphtap, as that type's reverse: it shares its ids and columns.
-    foreign_key: bool = False
+    count: int = Field(description="How many ids have been used.")
+    removed: int = Field(default=0, description="How many of those have been removed.")
+    columns: dict[str, Column] = Field(description="Its columns, by name.")
+    has_keys: bool = Field(default=False, description="Its nodes have keys besides their ids.")
+    undirected: bool = Field(default=False, description="Each edge also runs back.")
+    reverse_of: str | None = Field(default=None, description="The edge type it holds backwards.")
+    is_made: bool = Field(
+        default=False, description="graphtap made it as that reverse, so it shares ids and columns."
+    )
+    foreign_key: bool = Field(default=False, description="Its edges are their source's own.")
 
 
 class Schema(Reply):
     """An ordinary graph has the node type `node` and the edge type `node:edge:node`."""
 
-    typed: bool
-    nodes: dict[str, TypeSchema]
-    edges: dict[str, TypeSchema]
-    members: TypeSchema | None = None
+    typed: bool = Field(description="It was made with node types and edge types.")
+    nodes: dict[str, TypeSchema] = Field(description="The node types, by name.")
+    edges: dict[str, TypeSchema] = Field(description="The edge types, as `src:relation:dst`.")
+    members: TypeSchema | None = Field(default=None, description="In a collection, its members.")
 
 
 class ArrayPlace(Reply):
-    name: str  # Such as `nodes/paper/data/x`.
-    bytes: int
-    gpu_bytes: int
-    host: str | None  # Where the whole is kept unless the GPU has it: memory, mapped or shards.
+    name: str = Field(description="Such as `nodes/paper/data/x`.")
+    bytes: int = Field(description="The array's size.")
+    gpu_bytes: int = Field(description="How much of it is on the GPU.")
+    host: str | None = Field(
+        description="Where the whole is, unless on the GPU: `memory`, `mapped` or `shards`."
+    )
 
 
 class GraphInfo(Schema):
-    name: str
-    version: str
-    num_nodes: int
-    num_edges: int
-    bytes: int
-    placement: str  # The device's name, "shards", or "mapped" when it is served from its files.
-    arrays: list[ArrayPlace] = []
-    declared_reverses: dict[str, str | None] = {}  # `reverse_of`, as the upload gave it.
-    dropped_columns: list[str] = []  # In an upload's reply: those that only the last version had.
+    name: str = Field(description="The graph's name.")
+    version: Version
+    num_nodes: int = Field(description="The node ids used, in all types.")
+    num_edges: int = Field(description="The edges that can be drawn, of all types.")
+    bytes: int = Field(description="The size of all its arrays.")
+    placement: str = Field(
+        description="The device's name, `shards`, or `mapped` if it is served from its files."
+    )
+    arrays: list[ArrayPlace] = Field(default=[], description="Each array's size and place.")
+    declared_reverses: dict[str, str | None] = Field(
+        default={}, description="`reverse_of`, as the upload gave it."
+    )
+    dropped_columns: list[str] = Field(
+        default=[], description="In an upload's reply: those that only the last version had."
+    )
 
 
 class Summary(Reply):
@@ -65,43 +79,45 @@ class Summary(Reply):
 
 
 class GraphList(Reply):
-    graphs: list[GraphInfo]
-    damaged: dict[str, str]  # Stored graphs that cannot be served, and why.
-    changed: dict[str, datetime] = {}  # When each graph's version became the current one.
-    folder: str = ""  # As in `Status`.
+    graphs: list[GraphInfo] = Field(description="The current version of each graph.")
+    damaged: dict[str, str] = Field(description="Stored graphs that cannot be served, and why.")
+    changed: dict[str, datetime] = Field(
+        default={}, description="When each graph's version became the current one."
+    )
+    folder: Folder = ""
 
 
 class HistoryEntry(Reply):
-    version: str
-    time: datetime
-    who: str | None  # The token's name, on a server that has tokens.
-    change: str
-    tags: list[str]
+    version: Version
+    time: datetime = Field(description="When it was made.")
+    who: str | None = Field(description="The token's name, on a server that has tokens.")
+    change: str = Field(description="What was done, in words.")
+    tags: list[str] = Field(description="The tags that name it.")
 
 
 class GraphHistory(Reply):
-    history: list[HistoryEntry]
+    history: list[HistoryEntry] = Field(description="The versions, newest first.")
 
 
 class PoolStatus(Reply):
-    budget_bytes: int
-    held_bytes: int
-    leased_bytes: int
-    idle_bytes: int
-    refused_leases: int
+    budget_bytes: int = Field(description="The most that the buffers may take.")
+    held_bytes: int = Field(description="What they take now.")
+    leased_bytes: int = Field(description="What clients hold as shared memory.")
+    idle_bytes: int = Field(description="What waits to be used again.")
+    refused_leases: int = Field(description="Replies that could not have shared memory.")
 
 
 class Status(Reply):
-    version: str
-    pid: int
-    device: str
-    threads: int
-    folder: str = ""  # Equal on servers that share a data folder.
-    warm: bool  # Every usual kernel is compiled, not only those of plain sampling.
-    reply_pool: PoolStatus
-    role: str = "admin"  # The caller's.
+    version: str = Field(description="graphtap's release.")
+    pid: int = Field(description="The server's process id.")
+    device: str = Field(description="Where the kernels run.")
+    threads: int = Field(description="The setting `threads`.")
+    folder: Folder = ""
+    warm: bool = Field(description="Every usual kernel is compiled, not only plain sampling's.")
+    reply_pool: PoolStatus = Field(description="The buffers for large replies.")
+    role: str = Field(default="admin", description="The caller's role.")
 
 
 class Error(Reply):
-    code: str
-    message: str
+    code: str = Field(description="The kind of error, such as `invalid_request`.")
+    message: str = Field(description="What was wrong, and what to try.")

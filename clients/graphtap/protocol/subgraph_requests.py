@@ -12,7 +12,14 @@ from graphtap.protocol.errors import InvalidRequest
 from graphtap.protocol.fields import Count, Positive
 from graphtap.protocol.inputs import EdgeType
 from graphtap.protocol.options import ColumnOptions
-from graphtap.protocol.requests import MAX_HOPS, OnEdgeType, OnNodeType, RandomSeeds, WithColumns
+from graphtap.protocol.requests import (
+    MAX_HOPS,
+    BatchSize,
+    OnEdgeType,
+    OnNodeType,
+    RandomSeeds,
+    WithColumns,
+)
 
 SaintSampler = Literal["node", "edge", "walk"]
 Norm = Literal["sym", "mean", "sum"]
@@ -40,11 +47,9 @@ class ClusterOptions(ColumnOptions, total=False):
 
 class Saint(WithColumns, model_of(SaintOptions)):
     by: SaintSampler = Field("walk", description="What is drawn.")
-    budget: Positive = Field(description="How many of those, for each subgraph.")
+    budget: Positive = Field(description="How many nodes, edges or walks for each subgraph.")
     num_steps: Positive | None = Field(None, description="Give so many batches.")
-    random_seed: RandomSeeds | None = Field(
-        None, description="One for each batch. Default: fresh ones, given in the reply."
-    )
+    random_seed: RandomSeeds = None
 
 
 def saint_steps(by: str, walk_length: int | None) -> int:
@@ -62,20 +67,20 @@ class ClusterIds(OnNodeType):
 
 
 class Clusters(WithColumns, ClusterIds):
-    ids: ArrayField = Field(description="Of clusters.")
-    batch_size: Positive | None = Field(None, description="Cut the ids into many batches.")
+    ids: ArrayField = Field(description="The clusters' ids.")
+    batch_size: BatchSize = None
 
 
 class Propagate(OnEdgeType):
     column: str = Field(max_length=250, description="A node column of numbers.")
-    hops: int = Field(ge=1, le=MAX_HOPS, description="A new column for each.")
+    hops: int = Field(ge=1, le=MAX_HOPS, description="How many hops. Each makes a new column.")
     norm: Norm = Field("sym", description="`sym` is GCN's, by the roots of both ends' degrees.")
-    self_loops: bool = Field(True, description="Give each node exactly one.")
+    self_loops: bool = Field(True, description="Give each node exactly one self-loop.")
     overwrite: bool = Field(False, description="Also replace columns that were not propagated.")
 
 
 class Ppr(OnEdgeType):
-    seeds: ArrayField
+    seeds: ArrayField = Field(description="The node ids to rank from.")
     k: Positive = Field(description="How many nodes for each seed.")
     alpha: float = Field(0.15, gt=0, le=1, description="The chance of a restart at each step.")
     eps: float = Field(1e-4, ge=1e-9, le=1, description="The mass, for each edge, that may stay.")
