@@ -42,9 +42,9 @@ class Metrics:
         requests = Counter(
             "graphtap_requests", "Requests", ["route", "status", "token"], registry=own
         )
-        buckets = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30)
+        buckets = (0.0003, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30)
         seconds = Histogram(
-            "graphtap_request_seconds", "Latency", ["route"], buckets=buckets, registry=own
+            "graphtap_request_seconds", "Latency", ["route", "token"], buckets=buckets, registry=own
         )
         edges = Counter("graphtap_edges", "Edges served in batches", ["token"], registry=own)
         sent = Counter("graphtap_reply_bytes", "Bytes served", ["token", "transport"], registry=own)
@@ -55,7 +55,12 @@ class Metrics:
         self._shard_messages = Counter("graphtap_shard_messages", "Calls to shards", registry=own)
         self._shard_bytes = Counter("graphtap_shard_bytes", "Their arrays", ["way"], registry=own)
         # Looking labels up costs more than counting.
-        self._of_route = cache(lambda r, *rest: (requests.labels(r, *rest), seconds.labels(r)))
+        self._of_route = cache(
+            lambda route, status, token: (
+                requests.labels(route, status, token),
+                seconds.labels(route, token),
+            )
+        )
         self.bytes, self.edges = cache(sent.labels), cache(edges.labels)
 
     def of(self, token: str, sees: Callable[[str], bool]) -> Collector:

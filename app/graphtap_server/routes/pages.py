@@ -2,14 +2,27 @@
 
 from pathlib import Path
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Response
 from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
+from starlette.types import Scope
 
 from graphtap_server.http.access import needs
 
 FILES = Path(__file__).parents[1] / "console"
-HEADERS = {"content-security-policy": "default-src 'self'; img-src data:; frame-ancestors 'none'"}
+HEADERS = {
+    # With the last rule, the browser refuses to turn any text into markup.
+    "content-security-policy": "default-src 'self'; img-src data:; frame-ancestors 'none'; "
+    "require-trusted-types-for 'script'",
+    "cache-control": "no-cache",  # So that an upgrade never mixes old modules with new ones.
+}
+
+
+class _Files(StaticFiles):
+    async def get_response(self, path: str, scope: Scope) -> Response:
+        response = await super().get_response(path, scope)
+        response.headers.update(HEADERS)
+        return response
 
 
 def add_routes(router: APIRouter) -> None:
@@ -21,4 +34,4 @@ def add_routes(router: APIRouter) -> None:
     async def docs() -> FileResponse:
         return FileResponse(FILES / "docs.html", headers=HEADERS)
 
-    router.mount("/console", StaticFiles(directory=FILES))
+    router.mount("/console", _Files(directory=FILES))

@@ -1,65 +1,411 @@
+"""The console and /docs, in a real browser. The tests share it, and most share one server."""
+
 import json
+import re
+import shlex
 import shutil
 import subprocess
 
+import numpy as np
 import pytest
+import trustme
 from playwright.sync_api import expect, sync_playwright
 
+import graphtap
+from benchmarks import ray_cluster
 from support import servers
+from support.cli import GRAPHTAP
 
+PATIENCE_MS = 60_000  # A first request may compile its kernels.
 MARKUP = "<img src=x>'"
+TEXT_KEYS = ["007", "7", 'say "hi"', "O'Neil, Ann", " two  spaces ", MARKUP, "$(id) `id` \\n"]
+TEXT_KEYS += ["naïve 🙂\u00a0\u2028", "1e3", ""]
+KEYS = {
+    "tens": [10, 20, 30, 0, 1],
+    "text": TEXT_KEYS,
+    "signed": [2**53 + 1, 2**53, -(2**63), 2**63 - 1, -5],
+    "unsigned": [2**64 - 1, 2**64 - 2, 3],
+}
 
 
 @pytest.fixture(scope="module")
 def browser():
     if not (chromium := shutil.which("chromium")):
         pytest.skip("the console's tests need chromium on PATH")
+    expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium)
 
 
+@pytest.fixture(scope="module")
+def admin():
+    with servers.start(token="secret", read_token="reads") as client:
+        for name, keys in KEYS.items():
+            ring(client, name, keys)
+        edges = {("user", "buys", MARKUP): ([0, 1, 1], [0, 0, 1])}
+        keys, data = {"user": ["ann", "bob"]}, {MARKUP: {MARKUP: [1, 2]}}
+        client.create_graph("shop", edges=edges, keys=keys, node_data=data, add_reverse=True)
+        yield client
+
+
 @pytest.fixture
-def served(browser):
-    with servers.start(token="secret") as client:
-        page, faults = browser.new_page(), []
-        page.on("pageerror", faults.append)
-        page.on(
-            "request", lambda r: r.url.startswith((client.url, "data:")) or faults.append(r.url)
-        )
-        yield client, page
-        page.close()
-        assert faults == []
+def visit(browser, monkeypatch):
+    """Opens a page. No script may fail, and no request may leave the server's prefix."""
+    context, faults = browser.new_context(ignore_https_errors=True), []
+    monkeypatch.setenv("no_proxy", "*")
+
+    def visit(base, path="/", token="secret"):
+        page = context.new_page()
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("request", lambda r: r.url.startswith((base, "data:")) or faults.append(r.url))
+        page.goto(base + path)
+        if token:
+            page.fill("#token", token)
+            monkeypatch.setenv("GRAPHTAP_TOKEN", token)
+        return page
+
+    yield visit
+    context.close()
+    assert faults == []
 
 
-def test_the_console_shows_graphs_and_draws_a_sample(served, monkeypatch):
-    client, page = served
-    edges = {(MARKUP, "r", MARKUP): ([1, 2, 3], [0, 0, 1])}
-    client.create_graph("toy", edges=edges, node_data={MARKUP: {MARKUP: [1, 2, 3, 4]}})
-    page.goto(client.url)
-    expect(page.locator("#error")).to_contain_text("token is missing")
-    page.fill("#token", "secret")
-    expect(page.locator("#schema")).to_contain_text(f"{MARKUP}: int64")
-    expect(page.locator("#degrees rect")).to_have_count(3)
-    page.get_by_role("button", name="Sample").click()
-    expect(page.locator("#drawing circle")).to_have_count(4)
-    expect(page.locator("#rates")).to_contain_text("edges/s")
+def ring(client, name, keys):
+    """Each node has an edge from the next."""
+    ids = np.arange(len(keys))
+    return client.create_graph(name, np.roll(ids, -1), ids, keys=keys)
+
+
+def sample(page, seed=None, fanouts="6, 4"):
+    expect(page.locator("#seed-kind")).to_have_text(re.compile("key|id"))
+    if seed is not None:
+        page.fill("[name=seed]", str(seed))
+    page.fill("[name=fanouts]", fanouts)
+    page.get_by_role("button", name="Sample", exact=True).click()
+    expect(page.locator("#result:visible, #sample-error:visible")).to_have_count(1)
+    return page.locator("#drawing circle").all_text_contents()
+
+
+def rerun(page):
+    """What the two snippets give when they are run as they are."""
+    exec(page.text_content("#python"), names := {})
+    names["client"].close()
+    command = ["bash", "-c", page.text_content("#curl")]
+    return names["batch"], json.loads(subprocess.check_output(command))
+
+
+def assert_snippets_give_the_drawing(page):
+    drawn, (batch, reply) = page.locator("#drawing circle").all_text_contents(), rerun(page)
+    assert drawn
+    assert drawn == list(map(str, batch.keys.tolist())) == list(map(str, reply["keys"]))
+    assert batch.edge_index.tolist() == reply["edge_index"]
+    assert page.locator("#drawing path").count() == batch.edge_index.shape[1]
+
+
+def route(page, title):
+    found = page.locator(".route", has=page.get_by_text(title, exact=True))
+    found.locator("summary").click()
+    return found
+
+
+def send(route):
+    route.locator("button").dispatch_event("click")  # It need not be open, or in view.
+    status = route.locator("output", has_text="Status").text_content(timeout=PATIENCE_MS)
+    return int(status[-3:]), route.locator("pre").text_content()
+
+
+def fits(page):
+    return page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
+@pytest.mark.parametrize("name", KEYS)
+def test_seeds_are_typed_and_nodes_shown_by_key(admin, visit, name):
+    page, keys = visit(admin.url, f"/#{name}"), list(map(str, KEYS[name]))
+    expect(page.locator("[name=seed]")).to_have_value(keys[0])
+    for key, following in zip(keys, keys[1:] + keys[:1], strict=True):
+        assert sample(page, key, "1") == [key, following]
+        assert page.locator("#drawing text").all_text_contents() == [key, following]
+        assert_snippets_give_the_drawing(page)
+    page.locator("#drawing circle").last.click()
+    expect(page.locator("#drawing circle").last).to_have_text(keys[1])
     assert page.locator("img").count() == 0
 
-    monkeypatch.setenv("GRAPHTAP_TOKEN", "secret")
-    monkeypatch.setenv("no_proxy", "*")
-    reply = subprocess.check_output(["bash", "-c", page.inner_text("#curl")])
-    assert json.loads(reply)["nodes"][MARKUP]["n_id"] == [0, 1, 2, 3]
-    exec("import graphtap\n" + page.inner_text("#python"), {})
-    page.fill("[name=node]", "9")
-    page.get_by_role("button", name="Sample").click()
-    expect(page.locator("#error")).to_contain_text("seeds[0] is 9")
+
+def test_bad_input_is_named_and_draws_nothing(admin, visit):
+    page = visit(admin.url, "/#tens")
+    assert sample(page, 10)
+    for seed, fanouts, error in [
+        (2, "1", "There is no key 2."),  # It is an id.
+        ("ann", "1", '"ann" is none'),
+        ("", "1", '"" is none'),
+        (2**64, "1", "keys: "),
+        (10, "1.5", "Fan-outs are integers"),
+    ]:
+        assert sample(page, seed, fanouts) == []
+        assert error in page.inner_text("#sample-error")
 
 
-def test_the_api_page_runs_its_examples(served):
-    client, page = served
-    page.goto(f"{client.url}/docs")
+def test_a_seed_is_suggested_though_most_nodes_are_removed(admin, visit):
+    graph = ring(admin, "sparse", [f"{i:03}" for i in range(320)])
+    graph.remove_nodes(np.setdiff1d(np.arange(320), [7, 8]))
+    page = visit(admin.url, "/#sparse")
+    expect(page.locator("[name=seed]")).to_have_value("007")
+    assert sample(page) == ["007", "008"]
+
+
+def test_the_snippets_give_a_random_draw_even_after_a_change(admin, visit):
+    graph = admin.create_graph("random", *np.random.default_rng(0).integers(0, 300, (2, 9000)))
+    page = visit(admin.url, "/#random")
+    expect(page.locator("#degrees")).to_contain_text("Highest")
+    page.select_option("[name=direction]", "out")
+    assert len(sample(page, 5)) > 20
+    graph.remove_nodes([5])
+    expect(page.locator("#sample-note")).to_contain_text("Stale")
+    assert_snippets_give_the_drawing(page)
+    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    page.get_by_role("button", name="Copy").first.click()
+    assert page.evaluate("navigator.clipboard.readText()") == page.text_content("#python")
+    expect(page.locator("#degrees-note")).to_contain_text("Stale")
+    page.click("#count")
+    expect(page.locator("#degrees-note")).to_be_empty()
+    admin.delete_graph("random")
+    expect(page.locator("#drawing circle")).to_have_count(0)
+
+
+def test_a_typed_sample_has_a_legend(admin, visit):
+    page = visit(admin.url, "/#shop")
+    expect(page.locator("#schema")).to_contain_text(f"{MARKUP} int64")
+    page.select_option("[name=type]", "user")
+    assert sample(page, "ann", "-1 -1") == ["ann", "0", "bob"]
+    assert page.locator("#legend li").all_text_contents() == [
+        "user: 2 nodes",
+        f"{MARKUP}: 1 node",
+        f"user:buys:{MARKUP}: 2 edges",
+        f"{MARKUP}:rev_buys:user: 1 edge",
+    ]
+    drawn, keyed = (
+        [each.get_attribute("fill") for each in page.locator(f"{part} circle").all()]
+        for part in ("#drawing", "#legend")
+    )
+    assert drawn == [*keyed, keyed[0]]
+    assert keyed[0] != keyed[1]
+    batch, reply = rerun(page)
+    assert batch["user"].keys.tolist() == reply["nodes"]["user"]["keys"] == ["ann", "bob"]
+    page.select_option("[name=type]", MARKUP)  # It has no keys.
+    assert sample(page, 1, "-1") == ["1", "bob"]
+    assert rerun(page)[0]["user"].keys.tolist() == ["bob"]
+    assert page.locator("img").count() == 0
+
+
+def test_it_says_what_it_leaves_out(admin, visit):
+    stars = {0: range(3, 1003), 1: range(3, 6003), 2: [3] * 4500}
+    edges = [(source, centre) for centre, sources in stars.items() for source in sources]
+    admin.create_graph("stars", *np.transpose(edges))
+    page = visit(admin.url, "/#stars")
+    assert len(sample(page, 0, "-1")) == 400
+    assert "Left out: 601 nodes" in page.inner_text("#left-out")
+    assert_snippets_give_the_drawing(page)
+    sample(page, 1, "-1")
+    assert "Left out: more than 4,600 nodes" in page.inner_text("#left-out")
+    sample(page, 2, "-1")
+    assert page.inner_text("#left-out") == "Only 4,000 of the batch's 4,500 edges are drawn."
+    assert len(sample(page, 0, "399")) == 400
+    assert page.text_content("#left-out") == ""
+
+
+def test_switching_graphs_clears_the_last_one_and_its_late_replies(admin, visit):
+    page, held = visit(admin.url, "/#tens"), []
+    expect(page.locator("#degrees")).to_contain_text("Highest: 1")
+    assert sample(page, 10)
+    page.route("**/shop/summary", lambda route: held.append(route))
+    with page.expect_request("**/shop/summary"):
+        page.get_by_role("link", name="shop").click()
+    assert page.locator("#drawing *, #degrees *, #legend *").count() == 0
+    assert page.text_content("#python") == ""
+    with page.expect_event("requestfailed", lambda request: "shop/summary" in request.url):
+        page.get_by_role("link", name="tens").click()
+    expect(page.locator("#degrees")).to_contain_text("Highest: 1")
+
+
+def test_history_changes_and_latency_come_in(admin, visit):
+    graph = ring(admin, "live", [1, 2, 3])
+    graph.tag("first")
+    page = visit(admin.url, "/#live")
+    expect(page.locator("#history mark")).to_have_text("first")
+    expect(page.locator("#degrees")).to_contain_text("Highest")
+    for count in (1, 2, 3):
+        graph = graph.add_edges([0] * count, [1] * count)
+    with pytest.raises(graphtap.InvalidRequest):
+        graph.add_edges([0], [99])
+    expect(page.locator("#history code")).to_have_text([e.version for e in admin.history("live")])
+    expect(page.locator("#history tbody tr").first).to_contain_text("added 3 edgesby admin")
+    cells = page.locator("#latency tr", has_text="changes").locator("td")
+    times = [re.compile(rf"^{sign}[\d.]+ m?s$") for sign in ("", "≤ ", "≤ ")]
+    expect(cells).to_have_text(["changes", "4", "1", *times])
+    assert "history" not in page.inner_text("#latency")
+    bars = page.locator("#rates div", has_text="changes/s").locator("rect")
+    assert any(each != "0" for each in bars.all_text_contents())
+
+
+def test_rates_and_latency_follow_from_the_metrics(admin, visit):
+    def metrics(buckets, created=1):
+        own = 'route="/v1/graphs/{name}/sample"'
+        lines = [f"requests_created{{{own}}} {created}", f"request_seconds_sum{{{own}}} 0"]
+        lines += [f'request_seconds_bucket{{le="{le}",{own}}} {n}' for le, n in buckets.items()]
+        lines += [f"request_seconds_count{{{own}}} {buckets['+Inf']}"]
+        return "\n".join(f"graphtap_{line}" for line in lines)
+
+    page = visit(admin.url, token=None)
+    texts = [metrics({0.001: 900, 0.01: 900, 3: 900, "+Inf": 900})]
+    page.route("**/metrics", lambda route: route.fulfill(body=texts[-1]))
     page.fill("#token", "secret")
-    route = page.locator("details", has_text="POST /v1/ops/reindex")
-    route.locator("summary").click()
-    route.get_by_role("button").click()
-    expect(route.locator("pre")).to_contain_text('"nodes":[7,9,4]', timeout=60_000)
+    expect(page.locator("#latency")).to_contain_text("No requests")
+    texts.append(metrics({0.001: 949, 0.01: 998, 3: 999, "+Inf": 1000}))
+    expect(page.locator("#latency td")).to_have_text(
+        ["sample", "100", "0", "0 ms", "≤ 10 ms", "≤ 3 s"]
+    )
+    texts.append(metrics({0.001: 2000, 0.01: 2000, 3: 2000, "+Inf": 2000}, created=2))
+    expect(page.locator("#latency")).to_contain_text("No requests")  # Another replica answered.
+
+
+def test_a_new_server_says_what_to_type_and_a_stopped_one_is_stale(visit):
+    with servers.start() as client:
+        page = visit(client.url, token=None)
+        expect(page.locator("#first-command")).to_contain_text("graphtap generate")
+        _, *words = shlex.split(page.inner_text("#first-command"))
+        subprocess.run([GRAPHTAP, *words, "--nodes=100"], check=True, capture_output=True)
+        expect(page.locator("#welcome")).to_be_hidden()
+        assert sample(page)
+        assert_snippets_give_the_drawing(page)
+        expect(page.locator("#rates strong").first).not_to_have_text("\N{EN DASH}")
+    expect(page.locator("#notice")).to_contain_text("does not answer. What you see is stale")
+    assert page.locator("#rates strong").all_text_contents() == ["\N{EN DASH}"] * 4
+    expect(page.locator("main")).not_to_have_css("opacity", "1")
+
+
+def test_the_tab_keeps_its_token_and_a_refused_one_shows_nothing(admin, visit):
+    page = visit(admin.url, "/#text", token=None)
+    expect(page.locator("#notice")).to_contain_text("needs a token")
+    page.fill("#token", "secret")
+    page.reload()
+    assert sample(page)[0] == "007"
+    assert "secret" not in page.content()
+    page.get_by_role("link", name="API").click()
+    assert send(route(page, "GET /v1/status"))[0] == 200
+    page.get_by_role("link", name="Console").click()
+    assert sample(page)
+    page.fill("#token", "wrong")
+    expect(page.locator("#notice")).to_contain_text("refused this token")
+    assert page.locator("#graphs tr, #drawing *, #schema *").count() == 0
+    assert visit(admin.url, token=None).input_value("#token") == ""
+
+
+@pytest.mark.parametrize("is_named", [False, True])
+def test_a_read_only_token(admin, visit, is_named):
+    token = admin.create_token("team", graphs="te*") if is_named else "reads"
+    page = visit(admin.url, "/#tens", token)
+    assert sample(page, 20) == ["20", "30", "0"]
+    assert_snippets_give_the_drawing(page)
+    expect(page.locator("#history")).to_contain_text("loaded")
+    expect(page.locator("#latency")).to_contain_text("sample")
+    assert ("shop" in page.inner_text("#graphs")) != is_named
+    page.get_by_role("link", name="API").click()
+    deleting = route(page, "DELETE /v1/graphs/{name}")
+    deleting.get_by_label("Path").fill("/v1/graphs/tens")
+    status, reply = send(deleting)
+    assert status == 401
+    assert "read-only" in reply
+
+
+def test_both_pages_fit_a_phone(admin, visit):
+    long = "w" * 100
+    edges = {(long, long, long): ([1], [0])}
+    admin.create_graph(
+        long, edges=edges, keys={long: [long, "b"]}, node_data={long: {long: [1, 2]}}
+    )
+    page = visit(admin.url, f"/#{long}")
+    page.set_viewport_size({"width": 390, "height": 800})
+    assert sample(page) == [long, "b"]
+    page.click("#result summary")
+    assert fits(page)
+    page.get_by_role("link", name="API").click()
+    send(route(page, "GET /v1/graphs"))
+    page.locator(".route").evaluate_all("routes => routes.forEach(each => each.open = true)")
+    assert fits(page)
+
+
+@pytest.mark.skipif(not shutil.which("nginx"), reason="nginx is not installed")
+@pytest.mark.parametrize(("scheme", "prefix"), [("https", ""), ("http", "/tools/graphs")])
+def test_behind_nginx(admin, visit, tmp_path, monkeypatch, scheme, prefix):
+    authority, own = trustme.CA(), tmp_path / "own.pem"
+    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(own)
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    for name in ("SSL_CERT_FILE", "CURL_CA_BUNDLE"):
+        monkeypatch.setenv(name, str(tmp_path / "ca.pem"))
+    more = f"""ssl_certificate {own}; ssl_certificate_key {own};
+        location /tools/graphs/ {{ proxy_pass http://graphtap/; }}"""
+    with servers.behind_nginx(tmp_path, [admin.url], "ssl" * (scheme == "https"), more) as port:
+        base = f"{scheme}://127.0.0.1:{port}{prefix}"
+        page = visit(base, "#text")  # With no slash, as a person would type it.
+        assert sample(page, "7") == TEXT_KEYS[1:4]
+        assert base in page.inner_text("#python")
+        assert base in page.inner_text("#curl")
+        assert_snippets_give_the_drawing(page)
+        expect(page.locator("#latency")).to_contain_text("sample")
+        page.get_by_role("link", name="API").click()
+        assert send(route(page, "POST /v1/ops/reindex"))[1].endswith('"nodes":[7,9,4]}')
+        page.get_by_role("link", name="Console").click()
+        expect(page.locator("#graphs")).to_contain_text("tens")
+        page.route("**/v1/status", lambda route: route.fulfill(status=502, body="<h1>Bad</h1>"))
+        expect(page.locator("#notice")).to_contain_text("A proxy answered 502")
+        page.unroute("**/v1/status")
+        expect(page.locator("#notice")).to_be_hidden()
+
+
+def test_on_shards(visit):
+    pytest.importorskip("ray")
+    with ray_cluster.running() as cluster, servers.start(ray=cluster.address, shards=2) as client:
+        graph = ring(client, "text", TEXT_KEYS)
+        page = visit(client.url, token=None)
+        expect(page.locator("#graphs")).to_contain_text("(shards)")
+        expect(page.locator("#degrees")).to_contain_text("Highest: 1")
+        assert sample(page, "007", "1 " * 9) == TEXT_KEYS
+        assert_snippets_give_the_drawing(page)
+        graph.add_edges([0], [5])
+        expect(page.locator("#history")).to_contain_text("added 1 edge")
+        page.close()
+
+
+def test_every_example_works_from_top_to_bottom(admin, visit):
+    page = visit(admin.url, "/docs")
+    paths = page.request.get(f"{admin.url}/openapi.json").json()["paths"]
+    expect(page.locator(".route")).to_have_count(sum(map(len, paths.values())))
+    meanings = page.locator(".fields td:last-child").all_text_contents()
+    assert len(meanings) > 293
+    assert all(meanings)
+    for each in page.locator(".route").all():
+        status, reply = send(each)
+        assert status < 300, (each.locator("summary").inner_text(), reply)
+
+
+def test_bodies_and_replies_travel_as_typed(admin, visit):
+    page = visit(admin.url, "/docs")
+    broadcast = route(page, "POST /v1/ops/broadcast")
+    for values in ("[9007199254740993,-9223372036854775807]", "[1.0,-0.0]"):
+        broadcast.get_by_label("Body").fill(body := f'{{"values": {values},\n "sizes": [1, 1]}}')
+        with page.expect_request("**/broadcast") as sent:
+            assert send(broadcast) == (200, f'{{"values":{values}}}')
+        assert sent.value.post_data == body
+    broadcast.get_by_label("Body").fill("{")
+    assert "not valid JSON" in send(broadcast)[1]
+
+    creating = route(page, "PUT /v1/graphs/{name}")
+    creating.get_by_label("Media type").select_option("text/csv")
+    assert send(creating)[0] == 200
+    assert sample(visit(admin.url, "/#toy"), "bob") == ["bob", "ann"]
+
+
+def test_nested_fields_are_listed_and_can_be_searched(admin, visit):
+    page = visit(admin.url, "/docs")
+    expect(page.locator(".route").first).to_be_visible()
+    page.fill("#filter", "allow_missing")
+    expect(page.locator(".route:visible summary")).to_have_text(["POST /v1/graphs/{name}/changes"])
