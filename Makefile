@@ -4,21 +4,24 @@ BIN := .venv/bin
 OLDEST := .venv/oldest
 DGL := .venv/dgl
 PEERS ?= $(HOME)/.cache/graphtap-bench/envs
+SPREAD := --numprocesses=auto --maxprocesses=4 --dist=loadfile --no-loadscope-reorder
+
+# The tests start Python hundreds of times, and each would compile the sources anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-oldest test-dgl rehearse-gpu lint bench
 
 demo: .venv/has-base
 	$(BIN)/graphtap demo
 
-# ARGS goes to pytest: `make test EXTRAS=test,cuda13 ARGS=--gpu` runs the suite on a real GPU.
+# ARGS goes to pytest: --slow adds the long tests, and --gpu, with EXTRAS=test,cuda13, a real GPU.
 test: .venv/has-$(EXTRAS)
-	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile $(ARGS)
+	$(BIN)/pytest $(SPREAD) $(ARGS)
 
 # The SDK alone, on the lower bounds of its dependencies, against a current server.
 test-oldest: .venv/has-$(EXTRAS) $(OLDEST)/has-sdk
 	SERVER_PYTHON=$(abspath $(BIN))/python $(OLDEST)/bin/pytest -p support.server_elsewhere \
-		--numprocesses=auto --maxprocesses=4 --dist=loadfile \
-		--ignore tests/sdk/ingest/test_public_sets.py \
+		$(SPREAD) --slow --ignore tests/sdk/ingest/test_public_sets.py \
 		-k 'not (emulated or serve_listens or the_demo or random_tables or lowest_memory)' \
 		tests/sdk/cli tests/sdk/ingest tests/sdk/protocol tests/sdk/test_loader.py \
 		tests/sdk/test_options.py tests/changes/test_append.py tests/changes/test_changes.py \
@@ -27,7 +30,7 @@ test-oldest: .venv/has-$(EXTRAS) $(OLDEST)/has-sdk
 # `to_dgl`, in the benchmarks' environment for DGL, which needs an older torch. It takes micromamba.
 test-dgl: .venv/has-$(EXTRAS) $(DGL)/has-sdk
 	DGLBACKEND=pytorch SERVER_PYTHON=$(abspath $(BIN))/python $(DGL)/bin/python -m pytest \
-		-p support.server_elsewhere tests/sdk/check_dgl.py
+		-p support.server_elsewhere --slow tests/sdk/check_dgl.py
 
 # The GPU report, with the emulator as its card. It needs the extras test-cuda and torch.
 rehearse-gpu: .venv/has-$(EXTRAS)

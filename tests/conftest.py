@@ -2,33 +2,36 @@ import os
 from pathlib import Path
 
 import pytest
-from hypothesis import HealthCheck, settings
 
 pytest.register_assert_rewrite("support")
-from support import clients, servers  # noqa: E402
-
-settings.register_profile(
-    "quick",
-    max_examples=60,
-    derandomize=True,
-    deadline=None,
-    database=None,
-    suppress_health_check=list(HealthCheck),
-)
-settings.load_profile("quick")
+from support import clients, effort, servers  # noqa: E402
 
 NO_GPU = "no GPU: pass --gpu to run on one"
 
 
 def pytest_addoption(parser):
+    parser.addoption("--slow", action="store_true", help="also the slow tests, and every example")
     parser.addoption("--gpu", action="store_true", help="also run on a real GPU")
     parser.addoption("--no-gpu-pool", action="store_true", help="so that a sanitizer sees arrays")
     parser.addoption("--no-skips", action="store_true", help="fail on any skip but for no GPU")
 
 
 def pytest_configure(config):
+    effort.choose(config.getoption("slow"))
+    # For torch alone, whose threads spin while the other workers need the cores.
+    os.environ.setdefault("MKL_NUM_THREADS", "1")
     if config.getoption("no_gpu_pool"):
         os.environ["NO_GPU_POOL"] = "1"  # For the servers.
+
+
+def pytest_collection_modifyitems(config, items):
+    slow = {item for item in items if item.get_closest_marker("slow")}
+    if config.getoption("slow"):  # Long files first, so that no worker ends alone with one.
+        long_files = {item.path for item in slow}
+        items.sort(key=lambda item: item.path not in long_files)
+    else:
+        config.hook.pytest_deselected(items=list(slow))
+        items[:] = [item for item in items if item not in slow]
 
 
 @pytest.hookimpl(wrapper=True)

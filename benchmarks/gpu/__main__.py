@@ -37,7 +37,13 @@ _running: set[int] = set()  # Process groups.
 
 
 def _pytest(paths: list[str], *options: str) -> list[str]:
-    chosen = ["--gpu", "-k", "cuda and not emulated", *(f"tests/{each}" for each in paths)]
+    chosen = [
+        "--gpu",
+        "--slow",
+        "-k",
+        "cuda and not emulated",
+        *(f"tests/{each}" for each in paths),
+    ]
     return [sys.executable, "-m", "pytest", "-q", "--tb=short", *chosen, *options]
 
 

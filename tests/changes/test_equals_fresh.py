@@ -7,6 +7,7 @@ import pytest
 
 import graphtap
 from support import digests, servers
+from support.effort import slow_but
 from support.model import Model
 
 UPLOADS = {name: own for name, own in digests.uploads().items() if name != "mirrored"}
@@ -72,11 +73,12 @@ def checkpointing():
         yield client
 
 
-@pytest.mark.parametrize("name", UPLOADS)
+@pytest.mark.parametrize("name", slow_but(UPLOADS, "few"))
 def test_every_sampler_after_random_changes(checkpointing, name):
     assert_still(checkpointing, name, play(checkpointing, name, rounds=4))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("variant", "settings", "name"),
     [

@@ -2,11 +2,12 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import graphtap
 from support import servers
+from support.effort import examples
 from support.graphs import create, from_pairs
 
 NODES = 5
@@ -60,7 +61,7 @@ def test_no_call_reads_it_under_a_narrower_view(client, read):
 edge_sets = st.sets(st.integers(0, 19), max_size=4)
 
 
-@settings(max_examples=30)
+@examples(30)
 @given(
     st.lists(st.tuples(*[st.integers(0, NODES - 1)] * 2), min_size=24, max_size=24),
     edge_sets,

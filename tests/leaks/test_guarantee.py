@@ -5,10 +5,11 @@ from functools import partial
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import graphtap
+from support.effort import examples
 from support.graphs import create
 from support.worlds import NOW, REVERSES, Shape, world
 
@@ -154,13 +155,13 @@ def check(client, shape, make=create):
     np.testing.assert_equal(*results)
 
 
-@settings(max_examples=100)
+@examples(100)
 @given(shapes)
 def test_secrets_change_no_batch(cpu, shape):
     check(cpu, shape)
 
 
-@settings(max_examples=12)
+@examples(12)
 @given(shapes.filter(lambda shape: shape.secret == "future"))
 def test_a_view_of_the_past_keeps_the_future_from_calls_that_name_no_time(cpu, shape):
     results = []
@@ -175,19 +176,20 @@ def test_a_view_of_the_past_keeps_the_future_from_calls_that_name_no_time(cpu, s
     np.testing.assert_equal(*results)
 
 
-@settings(max_examples=25)
+@examples(25)
 @given(shapes.filter(lambda shape: shape.reverse != "mirror"))  # That is found only at a load.
 def test_nor_when_they_come_as_changes(cpu, shape):
     check(cpu, shape, grow)
 
 
 @pytest.mark.parametrize("variant", ["emulated", "cuda"])
-@settings(max_examples=8)
+@examples(8)
 @given(shapes)
 def test_nor_on_a_gpu(server, variant, shape):
     check(server(variant), shape)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("secret", "times"), [("held out", ""), ("future", "both")])
 def test_nor_in_a_large_graph(cpu, secret, times):
     check(cpu, Shape(1, secret, times, True, False, "mirror", nodes=20_000, edges=300_000))

@@ -1,10 +1,13 @@
 """The two distributions, and what starting costs."""
 
 import importlib.util
+import os
+import re
 import subprocess
 import sys
 import time
 import tomllib
+import venv
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -29,6 +32,25 @@ def test_the_sdk_alone_is_a_part_of_the_whole():
     del sdk["optional-dependencies"]["numpy1"]  # The server needs NumPy 2.
     assert sdk["optional-dependencies"].items() <= whole["optional-dependencies"].items()
     assert all(sdk[key] == whole[key] for key in ("dynamic", "requires-python", "scripts"))
+
+
+@pytest.mark.slow
+def test_the_demo_runs_from_a_wheel_and_from_a_git_url(tmp_path):
+    """In an environment with nothing else, so that each dependency has to be declared."""
+
+    def run(program, *arguments):
+        command, alone = [tmp_path / "bin" / program, *arguments], os.environ | {"PYTHONPATH": ""}
+        alone["GRAPHTAP_CACHE_DIR"] = str(tmp_path / "kernels")
+        return subprocess.check_output(command, cwd=tmp_path, env=alone, text=True)
+
+    venv.create(tmp_path, with_pip=True)
+    run("pip", "wheel", "--no-deps", ROOT)
+    (wheel,) = tmp_path.glob("*.whl")
+    for source in (wheel, f"git+{ROOT.as_uri()}"):
+        run("pip", "install", source)
+        said = run("graphtap", "demo", "--nodes=5000")
+        assert float(re.search(r"Test accuracy: ([\d.]+)", said)[1]) > 0.9
+        run("pip", "uninstall", "--yes", "graphtap")
 
 
 def test_the_sdk_alone_says_that_it_has_no_server(monkeypatch):

@@ -5,10 +5,11 @@ import inspect
 from functools import partial
 
 import numpy as np
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import graphtap
+from support.effort import examples
 from support.graphs import create
 from support.servers import fresh_name
 from support.worlds import NOW, REVERSES, Shape, world
@@ -70,7 +71,7 @@ async def awaited_outcome(call):
         return str(error)
 
 
-@settings(max_examples=25)
+@examples(25)
 @given(shape=shapes)
 def test_on_random_graphs_with_all_the_async_calls_at_once(server, shape):
     cpu, (options, links, secret) = server("cpu"), world(shape, 1)

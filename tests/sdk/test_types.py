@@ -6,11 +6,14 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 import graphtap
 
 ROOT = Path(__file__).parents[2]
 
 
+@pytest.mark.slow
 def test_user_code_passes_a_strict_type_check_and_mistakes_do_not(request):
     """With the project's settings, which are strict and keep mypy from reading torch."""
     cache = request.config.cache.mkdir("mypy")

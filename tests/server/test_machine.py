@@ -14,6 +14,7 @@ import numpy as np
 import psutil
 import pytest
 
+import graphtap
 from graphtap import machine
 from graphtap_server.execution.reply_pool import ReplyPool
 from graphtap_server.settings import Settings
@@ -86,7 +87,7 @@ def test_the_soft_limit_of_open_files_is_raised():
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (psutil.Process().num_fds() + 256, hard))
     try:
-        client = servers.start()
+        client = graphtap.local(device="cpu")
     finally:
         resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
     with client:
@@ -138,8 +139,9 @@ def nothing_writable(tmp_path, monkeypatch):
         monkeypatch.delenv(name, raising=False)
 
 
+@pytest.mark.slow
 def test_it_serves_with_nowhere_to_cache_kernels(nothing_writable, capfd):
-    with servers.start() as client:
+    with graphtap.local(device="cpu") as client:
         assert client.create_graph("g", [1], [0]).sample([0], [1]).n_id.tolist() == [0, 1]
     assert capfd.readouterr().err.count("Set GRAPHTAP_CACHE_DIR") == 1
 

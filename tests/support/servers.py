@@ -17,6 +17,8 @@ import psutil
 import pytest
 
 import graphtap
+from graphtap import embedded
+from support import forking
 from support.cli import GRAPHTAP
 
 _numbers = itertools.count()
@@ -31,12 +33,14 @@ def needs_cupy():
 def start(variant="cpu", **settings):
     """A local server. The variant is `cpu`, `cuda` or `emulated`.
 
-    `-wide` gives it 64-bit ids, and `-small` an emulated GPU of 64 MiB.
+    `-wide` gives it 64-bit ids, and `-small` an emulated GPU of 64 MiB. It is forked with its CPU
+    kernels loaded, unless it is for a real GPU, so a test of starting calls `graphtap.local`.
     """
     if "emulated" in variant:
         needs_cupy()
     command = (sys.executable, "-P", str(Path(__file__).with_name("serve.py")), variant)
-    with mock.patch("graphtap.embedded.SERVER_COMMAND", command):
+    starter = subprocess if "cuda" in variant else forking.IN_PLACE_OF_SUBPROCESS
+    with mock.patch.multiple(embedded, SERVER_COMMAND=command, subprocess=starter):
         return graphtap.local(**{"device": "cpu" if "cpu" in variant else "cuda"} | settings)
 
 

@@ -17,7 +17,6 @@ from graphtap_kernels.runtime.devices.cpu import CpuDevice
 from graphtap_kernels.sampling.assemble import SampledEdges
 from graphtap_kernels.sampling.hops import Sample, Seeds
 from graphtap_kernels.sampling.plan import Fanouts, Plan
-from support import servers
 from support.graphs import create, skewed_edges
 from support.oracle import assert_same
 
@@ -52,7 +51,7 @@ def test_devices_agree(cpu, server, variant):
 
 @pytest.mark.parametrize("threads", [1, 8])
 def test_thread_counts_and_restarts_agree(cpu, threads):
-    with servers.start(threads=threads) as client:
+    with graphtap.local(device="cpu", threads=threads) as client:
         for expected, got in zip(batches(cpu), batches(client), strict=True):
             assert_same(expected, got)
 

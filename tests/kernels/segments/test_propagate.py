@@ -4,11 +4,12 @@ import numpy as np
 import psutil
 import pytest
 import scipy.sparse
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import graphtap
 from support import servers
+from support.effort import examples
 from support.graphs import create, from_pairs, skewed_edges
 from support.servers import eventually
 
@@ -27,7 +28,7 @@ def operator(pairs, count, norm, self_loops):
     return matrix * scales[norm]
 
 
-@settings(max_examples=30)
+@examples(30)
 @given(
     st.lists(st.tuples(*[st.integers(0, NODES - 1)] * 2), max_size=20),
     st.sampled_from(NORMS),

@@ -3,11 +3,12 @@
 import numpy as np
 import psutil
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import graphtap
 from support import servers
+from support.effort import examples
 from support.graphs import create, from_pairs, skewed_edges
 from support.servers import eventually
 
@@ -20,7 +21,7 @@ def exact(matrix, alpha):
     return alpha * np.linalg.inv(np.eye(len(matrix)) - (1 - alpha) * steps)
 
 
-@settings(max_examples=30)
+@examples(30)
 @given(
     st.lists(st.tuples(*[st.integers(0, NODES - 1)] * 2), max_size=20),
     st.integers(1, NODES + 1),

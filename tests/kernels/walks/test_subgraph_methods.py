@@ -8,11 +8,12 @@ import httpx
 import numpy as np
 import psutil
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import graphtap
 from support import servers
+from support.effort import examples
 from support.graphs import create, from_pairs, skewed_edges
 from support.oracle import assert_follows, assert_same
 from support.servers import eventually
@@ -51,7 +52,7 @@ LOADERS = {
 }
 
 
-@settings(max_examples=25)
+@examples(25)
 @given(
     pairs_of_nodes,
     st.lists(st.integers(-1, 3), min_size=NODES, max_size=NODES),
@@ -70,7 +71,7 @@ def test_a_batch_is_the_subgraph_on_its_clusters(client, pairs, parts, size, und
         assert listed(batch) == induced(pairs, nodes, undirected)
 
 
-@settings(max_examples=25)
+@examples(25)
 @given(pairs_of_nodes, st.sampled_from(["node", "edge", "walk"]), st.integers(1, 4), st.booleans())
 def test_a_saint_batch_is_an_induced_subgraph(client, pairs, by, budget, undirected):
     pairs = [*pairs, (NODES, NODES + 1), (NODES + 2, 0)]

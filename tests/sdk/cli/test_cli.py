@@ -41,6 +41,7 @@ def test_list_info_sample_delete(toy):
     assert "There is no graph" in run("info", toy.name, fails=True)
 
 
+@pytest.mark.slow
 def test_serve_listens_on_loopback_and_is_ready_once_compiled(monkeypatch, tmp_path):
     monkeypatch.setenv("GRAPHTAP_CACHE_DIR", str(tmp_path))
     monkeypatch.setenv("GRAPHTAP_THREADS", "3")

@@ -18,6 +18,7 @@ def assert_is_a_chain(graph):
     np.testing.assert_array_equal(graph.edge_ids(ROWS, ROWS + 1), ROWS)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("separator", [",", " "])
 def test_every_kind_of_value_stays_on_its_edge(cpu, tmp_path, separator):
     days = np.datetime64("1500-01-01") + ROWS
@@ -47,6 +48,7 @@ def test_node_tables_and_features_stay_on_their_nodes(cpu, tmp_path):
     np.testing.assert_array_equal([graph.take("y"), graph.take("x")[:, 0]], [ROWS, ROWS])
 
 
+@pytest.mark.slow
 def test_an_ogb_folder_keeps_its_rows(cpu, tmp_path):
     write(tmp_path / "raw/edge.csv", ROWS, ROWS + 1)
     write(tmp_path / "raw/edge-feat.csv", ROWS)
@@ -59,6 +61,7 @@ def test_an_ogb_folder_keeps_its_rows(cpu, tmp_path):
     np.testing.assert_array_equal(graph.take("y", ROWS), ROWS)
 
 
+@pytest.mark.slow
 def test_a_tu_folder_keeps_its_rows(cpu, tmp_path):
     write(tmp_path / "T_A.txt", ROWS + 1, ROWS + 2, separator=", ")
     write(tmp_path / "T_edge_labels.txt", ROWS)

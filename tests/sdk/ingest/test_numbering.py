@@ -18,6 +18,7 @@ def spelled(ids, widths):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "make",
     [

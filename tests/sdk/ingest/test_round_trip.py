@@ -16,11 +16,12 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from support import servers
 from support.cli import run
+from support.effort import examples
 from support.graphs import create
 from support.servers import fresh_name
 from support.tables import pairs, write
@@ -141,7 +142,7 @@ def check(client, folder, formats, edges, nodes, **options):
 
 
 @pytest.mark.parametrize("format", FORMATS)
-@settings(max_examples=8)
+@examples(8)
 @given(
     st.sampled_from(list(FORMATS)),
     st.sampled_from(list(KEYS)),
@@ -153,6 +154,7 @@ def test_random_tables(cpu, tmp_path_factory, format, other, keys, num_nodes, nu
     check(cpu, tmp_path_factory.mktemp("trip"), (format, other), *both)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("formats", "keys"),
     [

@@ -10,6 +10,7 @@ from contextlib import nullcontext
 import httpx
 import ml_dtypes
 import numpy as np
+import psutil
 import pytest
 
 import graphtap
@@ -17,6 +18,7 @@ from graphtap.graph.cached_rows import CachedRows
 from graphtap.transport import row_cache, row_table
 from graphtap_server.catalog.files import DataFolder
 from support import servers
+from support.effort import slow_but
 from support.graphs import create, skewed_edges
 from support.oracle import assert_same
 
@@ -123,7 +125,7 @@ def changing(request):
         yield client
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", slow_but(range(6), 5))
 def test_no_history_makes_a_row_stale(changing, seed):
     story, limit = Story(changing, seed), [None, None, 300 * ROW][seed % 3]
     options = {"batch_size": 40, "node_data": ["y", "x", "h"], "random_seed": seed}
@@ -199,15 +201,14 @@ def test_odd_arguments_fare_as_they_do_without_it(cpu):
 
 
 def test_it_holds_across_replicas_and_a_purge(tmp_path):
-    folder = f"--data-dir={tmp_path}"
-    with servers.serving(folder) as (first, url), servers.serving(folder) as (_, other):
-        client = graphtap.connect([url, other], shared_memory=False)
+    with servers.start(data_dir=tmp_path) as first, servers.start(data_dir=tmp_path) as other:
+        client = graphtap.connect([first.url, other.url], shared_memory=False)
         every_row(graph := client.create_graph("g", SRC, DST, node_data={"x": X}))
         graph = graph.set_node_data([0], {"x": -X[:1]})
-        first.kill()
+        psutil.Process(first.status().pid).kill()
         assert every_row(graph)[1] == 1
         graph.set_node_data([1], {"x": -X[1:2]})
-        graphtap.connect(other).purge("g")
+        other.purge("g")
         np.testing.assert_array_equal(every_row(client.graph("g"))[0], [*-X[:2], *X[2:]])
 
 

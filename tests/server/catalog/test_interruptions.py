@@ -1,5 +1,6 @@
 """A kill, or a disk that fills, at every step of a change to the data folder."""
 
+import copy
 import errno
 import gc
 import itertools
@@ -23,6 +24,7 @@ from graphtap_server.catalog.checkpoints import Checkpoints
 from graphtap_server.catalog.placement import Placement
 from graphtap_server.catalog.store import GraphStore
 from graphtap_server.settings import Settings
+from support.effort import slow_but
 
 SAMPLES = Path(__file__).parents[2] / "stored"
 STEPS = [(files, "_save"), (Path, "write_text"), (shutil, "copyfile")]
@@ -80,7 +82,7 @@ def failing_from(step, error):
         def run(*arguments, **options):
             if next(steps) >= step:
                 failures.append(function)
-                raise error
+                raise copy.copy(error)  # Its traceback would keep every store, and its open files.
             return function(*arguments, **options)
 
         return run
@@ -92,7 +94,11 @@ def failing_from(step, error):
         yield failures
 
 
-ERRORS = pytest.mark.parametrize("error", [Killed(), OSError(errno.ENOSPC, "Full")], ids=repr)
+ERRORS = pytest.mark.parametrize(
+    "error",
+    [Killed(), pytest.param(OSError(errno.ENOSPC, "Full"), marks=pytest.mark.slow)],
+    ids=repr,
+)
 
 
 def upload(store, value):
@@ -121,7 +127,18 @@ def purge(store, _):
 @ERRORS
 @pytest.mark.parametrize(
     ("before", "change"),
-    [(None, upload), (1, upload), (2, upload), (1, add_column), (1, restore), (1, tag), (1, purge)],
+    slow_but(
+        [
+            (None, upload),
+            (1, upload),
+            (2, upload),
+            (1, add_column),
+            (1, restore),
+            (1, tag),
+            (1, purge),
+        ],
+        (1, upload),
+    ),
 )
 def test_an_interrupted_change_leaves_one_whole_version(tmp_path, error, before, change):
     outcomes, failures = [], True
@@ -173,7 +190,9 @@ def rows_of(store):
 
 
 @ERRORS
-@pytest.mark.parametrize("change", [grow, checkpoint, tag, purge, go_back, add_column, upload])
+@pytest.mark.parametrize(
+    "change", slow_but([grow, checkpoint, tag, purge, go_back, add_column, upload], grow)
+)
 def test_nothing_acknowledged_is_lost(tmp_path, error, change):
     (store := store_on(start := tmp_path / "start")).refresh()
     upload(store, 7)
@@ -200,6 +219,7 @@ def test_nothing_acknowledged_is_lost(tmp_path, error, change):
     assert states == ([before] if change in (tag, purge) else [before, outcomes[-1]])
 
 
+@pytest.mark.slow
 @ERRORS
 def test_an_interrupted_migration_loses_nothing(tmp_path, error):
     sample = partial(shutil.copytree, SAMPLES / "format-1", ignore=shutil.ignore_patterns("many-*"))

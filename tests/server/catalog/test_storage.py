@@ -12,6 +12,7 @@ import pytest
 import graphtap
 from support import servers
 from support.digests import RECORDED, digests, uploads
+from support.effort import slow_but
 from support.graphs import skewed_edges
 from support.oracle import assert_same
 from support.servers import eventually
@@ -81,7 +82,9 @@ def formats(folder):
     return {json.loads(path.read_text())["format"] for path in folder.rglob("manifest.json")}
 
 
-@pytest.mark.parametrize("settings", [{}, {"memory_bytes": 1}], ids=["in memory", "mapped"])
+@pytest.mark.parametrize(
+    "settings", slow_but([{}, {"memory_bytes": 1}], {}), ids=["in memory", "mapped"]
+)
 @pytest.mark.parametrize("sample", ["format-1", "format-2"])
 def test_each_format_opens_whole_and_pinned_versions_resolve(tmp_path, sample, settings):
     folder = shutil.copytree(SAMPLES / sample, tmp_path / "data")
@@ -112,6 +115,7 @@ def test_the_history_and_tags_of_format_2_open(stored):
         assert client.graph("plain", version="with-h").take("h").tolist() == [5, 6, 7, 8]
 
 
+@pytest.mark.slow
 def test_format_1_is_served_from_a_full_disk_and_converted_by_a_change(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     folder = shutil.copytree(SAMPLES / "format-1", tmp_path / "data")
@@ -297,6 +301,7 @@ def test_a_graph_past_the_memory_budget_is_served_from_its_files(cpu):
         )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("settings", [{}, {"memory_bytes": 1}], ids=["in memory", "mapped"])
 def test_memory_and_open_files_follow_the_edges_and_not_the_types(tmp_path, settings):
     nodes, relations = 1_000_000, 600
@@ -319,7 +324,7 @@ def test_memory_and_open_files_follow_the_edges_and_not_the_types(tmp_path, sett
 
 def test_a_local_server_leaves_no_folder(tmp_path, monkeypatch):
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
-    with servers.start() as client:
+    with graphtap.local(device="cpu") as client:
         client.create_graph("g", [0], [0])
         assert files(tmp_path)
     assert list(tmp_path.iterdir()) == []

@@ -11,6 +11,7 @@ from contextlib import nullcontext
 import numpy as np
 import pytest
 
+import graphtap
 from graphtap.protocol import link_requests, requests
 from graphtap_kernels.runtime import stopping
 from graphtap_kernels.runtime.devices import open_device
@@ -195,5 +196,5 @@ def test_a_purge_and_a_delete_leave_no_name_behind(folder):
 
 
 def test_a_server_whose_graphs_have_readers_has_every_kernel_when_it_is_ready(folder):
-    with servers.start(data_dir=folder) as client:
+    with graphtap.local(device="cpu", data_dir=folder) as client:
         assert client.status().warm

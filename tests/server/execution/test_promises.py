@@ -286,6 +286,7 @@ def test_loaders_ask_for_less_when_many_share_the_pool():
         del others
 
 
+@pytest.mark.slow
 def test_a_follower_waits_out_a_restart():
     with ThreadPoolExecutor() as threads:
         with serving() as (_, url):

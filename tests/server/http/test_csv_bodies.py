@@ -28,6 +28,7 @@ def put(client, content):
     return httpx.put(url, content=content, headers=headers, trust_env=False, timeout=600)
 
 
+@pytest.mark.slow
 def test_a_large_body_is_not_held_in_memory(small):
     status = Path(f"/proc/{small.status().pid}/status")
     rows = "".join(f"{n:a>200},{n + 1:a>200}\n" for n in range(2500)).encode()  # A megabyte.

@@ -5,7 +5,7 @@ import contextlib
 import numpy as np
 import pytest
 import schemathesis
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
@@ -14,6 +14,7 @@ from graphtap.protocol.arrays import DTYPE_NAMES, dtype_of
 from graphtap_server.http.operations import OPERATIONS
 from graphtap_server.routes.graphs import EXAMPLE
 from support import servers
+from support.effort import examples
 
 shapes = array_shapes(min_dims=1, max_dims=3, min_side=0, max_side=3)
 small = arrays(np.int64, shapes, elements=st.integers(-1, 4))
@@ -43,7 +44,7 @@ def array_fields(operation):
 def test_any_arrays(target, operation):
     target.create_graph("toy", **EXAMPLE)
 
-    @settings(max_examples=100)
+    @examples(100)
     @given(
         st.dictionaries(st.sampled_from(array_fields(operation)), any_array, min_size=1, max_size=3)
     )
@@ -58,7 +59,7 @@ def test_any_arrays(target, operation):
 def test_any_upload(target):
     changes = st.sampled_from(["src", "dst", "member_offsets", "keys"])
 
-    @settings(max_examples=150)
+    @examples(150)
     @given(st.dictionaries(changes, any_array, max_size=2), any_array, st.booleans())
     def send(changes, column, undirected):
         with contextlib.suppress(graphtap.InvalidRequest, graphtap.TooLarge):
@@ -71,6 +72,7 @@ def test_any_upload(target):
     assert target.status().pid
 
 
+@pytest.mark.slow
 def test_the_openapi_file(target):
     routes = [
         each.ok()
@@ -80,7 +82,7 @@ def test_the_openapi_file(target):
     for route in routes:
         target.create_graph("toy", **EXAMPLE)
 
-        @settings(max_examples=12)
+        @examples(12)
         @given(route.as_strategy(path_parameters={"name": "toy"} if "{name}" in route.path else {}))
         def send(case):
             if isinstance(case.body, dict):  # A random version would only ever be refused as gone.

@@ -1,5 +1,6 @@
 """g++ in place of NVRTC. A module is the path of a shared library."""
 
+import fcntl
 import hashlib
 import re
 import subprocess
@@ -15,12 +16,15 @@ FLAGS = ["-std=c++17", "-w", "-fPIC", "-O1", "-fexpensive-optimizations", "-marc
 
 def build(source, suffix, *options):
     digest = hashlib.sha256(repr((source, FLAGS, options)).encode()).hexdigest()[:24]
-    if not (built := BUILT / (digest + suffix)).exists():
-        BUILT.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=BUILT) as folder:
-            Path(folder, "in.cpp").write_text(source)
-            subprocess.run(["g++", *FLAGS, *options, "in.cpp", "-o", "out"], cwd=folder, check=True)
-            Path(folder, "out").replace(built)
+    BUILT.mkdir(parents=True, exist_ok=True)
+    with (BUILT / f"{digest}.lock").open("a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # Another server may be building the same.
+        if not (built := BUILT / (digest + suffix)).exists():
+            with tempfile.TemporaryDirectory(dir=BUILT) as folder:
+                Path(folder, "in.cpp").write_text(source)
+                command = ["g++", *FLAGS, *options, "in.cpp", "-o", "out"]
+                subprocess.run(command, cwd=folder, check=True)
+                Path(folder, "out").replace(built)
     return built
 
 
