@@ -73,7 +73,7 @@ def checkpointing():
         yield client
 
 
-@pytest.mark.parametrize("name", slow_but(UPLOADS, "few"))
+@pytest.mark.parametrize("name", slow_but(UPLOADS, "undirected"))
 def test_every_sampler_after_random_changes(checkpointing, name):
     assert_still(checkpointing, name, play(checkpointing, name, rounds=4))
 

@@ -10,6 +10,7 @@ import pytest
 
 import graphtap
 from support import servers
+from support.effort import slow_but
 from support.servers import eventually, fresh_name, stored_bytes
 
 
@@ -34,7 +35,9 @@ def spokes(graph):
     return found
 
 
-@pytest.mark.parametrize("settings", [{}, {"memory_bytes": 1}], ids=["memory", "mapped"])
+@pytest.mark.parametrize(
+    "settings", slow_but([{}, {"memory_bytes": 1}], {}), ids=["memory", "mapped"]
+)
 def test_writers_and_followers_on_two_replicas(tmp_path, settings):
     settings |= {"data_dir": tmp_path, "checkpoint_seconds": 0.05}
     with servers.start(**settings) as one, servers.start(**settings) as other:

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from scipy.stats import fisher_exact, mannwhitneyu
 
+from support.effort import slow_but
 from support.graphs import create
 
 NODES, KIND = 40, ("n", "r", "n")
@@ -140,13 +141,15 @@ def loaders(client, make, seeds=4, **options):
     ]
 
 
-@pytest.mark.parametrize(("make", "mode", "direction"), CASES)
+@pytest.mark.parametrize(("make", "mode", "direction"), slow_but(CASES, *CASES[::2]))
 def test_no_rule_beats_chance(cpu, make, mode, direction):
     options = {"negatives": 1, "mode": mode, "direction": direction, "disjoint": True}
     assert_no_rule_beats_chance(loaders(cpu, make, **options))
 
 
-@pytest.mark.parametrize(("make", "mode", "direction"), [*CASES[1:16:2], *CASES[16:18]])
+@pytest.mark.parametrize(
+    ("make", "mode", "direction"), slow_but([*CASES[1:16:2], *CASES[16:18]], CASES[1], CASES[9])
+)
 def test_nor_with_shared_negatives(cpu, make, mode, direction):
     options = {"shared_negatives": 4, "mode": mode, "direction": direction}
     assert_no_rule_beats_chance(loaders(cpu, make, **options))
@@ -163,7 +166,7 @@ def test_nor_by_edges_to_the_other_links_of_a_batch_that_shares_them(cpu):
 
 
 @pytest.mark.parametrize("timed", [False, True])
-@pytest.mark.parametrize("mode", ["binary", "triplet"])
+@pytest.mark.parametrize("mode", slow_but(["binary", "triplet"], "triplet"))
 @pytest.mark.parametrize("choice", ["negative_weight_attr", "negative_candidates"])
 def test_nor_where_links_and_negatives_favour_the_same_nodes(cpu, choice, mode, timed):
     pull = np.arange(NODES) % 2 * (np.arange(NODES) % 3 + 1 if "weight" in choice else 1)

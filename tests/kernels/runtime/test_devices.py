@@ -17,6 +17,7 @@ from graphtap_kernels.runtime.devices.cpu import CpuDevice
 from graphtap_kernels.sampling.assemble import SampledEdges
 from graphtap_kernels.sampling.hops import Sample, Seeds
 from graphtap_kernels.sampling.plan import Fanouts, Plan
+from support.effort import slow_but
 from support.graphs import create, skewed_edges
 from support.oracle import assert_same
 
@@ -43,13 +44,14 @@ def batches(client):
     return [*found, graphtap.Batch({"walks": walks})]
 
 
+@pytest.mark.slow  # 64-bit ids compile each kernel again.
 @pytest.mark.parametrize("variant", ["cpu-wide", "emulated", "emulated-wide", "cuda", "cuda-wide"])
 def test_devices_agree(cpu, server, variant):
     for expected, got in zip(batches(cpu), batches(server(variant)), strict=True):
         assert_same(expected, got)
 
 
-@pytest.mark.parametrize("threads", [1, 8])
+@pytest.mark.parametrize("threads", slow_but([1, 8], 8))
 def test_thread_counts_and_restarts_agree(cpu, threads):
     with graphtap.local(device="cpu", threads=threads) as client:
         for expected, got in zip(batches(cpu), batches(client), strict=True):

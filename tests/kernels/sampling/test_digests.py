@@ -3,8 +3,9 @@
 import pytest
 
 from support.digests import RECORDED, digests, uploads
+from support.effort import slow_but
 
 
-@pytest.mark.parametrize("name", RECORDED)
+@pytest.mark.parametrize("name", slow_but(RECORDED, "directed", "undirected", "few", "relational"))
 def test_batches_are_as_recorded(client, name):
     assert digests(client.create_graph(name, **uploads()[name])) == RECORDED[name]

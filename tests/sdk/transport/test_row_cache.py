@@ -119,7 +119,11 @@ class Story:
         )()
 
 
-@pytest.fixture(scope="module", params=[{}, {"checkpoint_seconds": 0.001}], ids=["", "checkpoints"])
+@pytest.fixture(
+    scope="module",
+    params=slow_but([{}, {"checkpoint_seconds": 0.001}], {}),
+    ids=["", "checkpoints"],
+)
 def changing(request):
     with servers.start(**request.param) as client:
         yield client

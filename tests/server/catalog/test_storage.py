@@ -85,7 +85,7 @@ def formats(folder):
 @pytest.mark.parametrize(
     "settings", slow_but([{}, {"memory_bytes": 1}], {}), ids=["in memory", "mapped"]
 )
-@pytest.mark.parametrize("sample", ["format-1", "format-2"])
+@pytest.mark.parametrize("sample", slow_but(["format-1", "format-2"], "format-1"))
 def test_each_format_opens_whole_and_pinned_versions_resolve(tmp_path, sample, settings):
     folder = shutil.copytree(SAMPLES / sample, tmp_path / "data")
     with servers.start(data_dir=folder, **settings) as client:

@@ -11,6 +11,7 @@ from benchmarks.metrics import metric
 from graphtap.protocol.wire import FRAME, JSON
 from support import servers
 from support.crowd import Asked, alone, answer_on, send_together, together
+from support.effort import slow_but
 from support.graphs import create, skewed_edges, stars
 from support.servers import eventually
 
@@ -143,7 +144,7 @@ def random_crowd(rng, name, keys, edge_types):
     return [Asked(path, options | own_fields(), headers) for _ in range(CROWD)]
 
 
-@pytest.mark.parametrize("relations", [0, 2, 9])
+@pytest.mark.parametrize("relations", slow_but([0, 2, 9], 2))
 def test_merged_answers_equal_lone_ones_byte_for_byte(client, device, relations):
     rng, answered, before = np.random.default_rng(relations), 0, merged(client)
     graph, keys, edge_types = random_graph(client, rng, relations)

@@ -48,6 +48,7 @@ def test_a_cut_off_reply_is_an_error_and_never_a_batch():
             ).ops.broadcast([1], [1])
 
 
+@pytest.mark.slow
 def test_a_loader_rides_out_a_restart():
     with serving() as (server, url):
         x = np.random.default_rng(0).random((2000, 512), np.float32)
