@@ -34,7 +34,9 @@ Device: TypeAlias = "torch.device | str | int | None"
 
 
 class Batch:
-    """Arrays stay valid for as long as you keep them, and you may write to them.
+    """A sampled mini-batch: its nodes, its edges and the columns that were asked for.
+
+    Arrays stay valid for as long as you keep them, and you may write to them.
 
     In a typed graph, `batch["paper"]` has a node type's attributes and `batch["cites"]` or
     `batch["paper", "cites", "paper"]` an edge type's.
@@ -56,17 +58,19 @@ class Batch:
     edge_index: Index
     """[2, E] rows of `n_id`: the neighbour, then the node that it was drawn for."""
     num_sampled_nodes: list[int]
-    """The seeds, then the new nodes of each hop."""
+    """The number of seeds, then the number of new nodes at each hop."""
     num_sampled_edges: list[int]
-    """Of each hop; with a `subgraph_type` that adds edges, one count for them all."""
+    """The number of edges at each hop. With a `subgraph_type` that adds edges, a single count."""
     random_seed: int
+    """The seed that it was drawn with. Pass it back to get the same batch."""
     version: str
     """The version of the graph that it was drawn from."""
     node_data: dict[str, AnyArray]
-    """A row for each of `n_id`."""
+    """The node columns that were asked for, with a row for each of `n_id`."""
     edge_data: dict[str, AnyArray]
+    """The edge columns that were asked for, with a row for each edge."""
     seed_data: dict[str, AnyArray]
-    """A row for each of `n_id[:batch_size]`."""
+    """Node columns for the seeds alone, with a row for each of `n_id[:batch_size]`."""
     e_id: Index | None = None
     """With `return_e_id`: each edge's position in the graph's own edge list."""
     batch: Index | None = None
@@ -90,30 +94,35 @@ class Batch:
     edge_label_index: Index
     """In a link batch: [2, L] rows of `n_id`, the links as given and then their negatives."""
     num_positives: int
-    """How many of those are the links as given."""
+    """In a link batch: how many of `edge_label_index` are links, and not negatives."""
     edge_label: AnyArray
-    """For each of those, its label or 1, and 0 for a negative."""
+    """For each of `edge_label_index`: a link's label (by default 1), or 0 for a negative."""
     edge_label_time: AnyArray
+    """With `time_attr`: for each of `edge_label_index`, the time that it sees up to."""
     edge_label_type: Index
-    """With links of many types: for each of those, or each triplet, its place in `edge_types`."""
+    """With links of many types: each pair's or triplet's type, as its place in `edge_types`."""
     src_index: Index
-    """In triplet mode, with `dst_pos_index` and `dst_neg_index`: rows of `n_id`."""
+    """In triplet mode: each link's source, as a row of `n_id`."""
     dst_pos_index: Index
+    """In triplet mode: each link's destination, as a row of `n_id`."""
     dst_neg_index: Index
+    """In triplet mode: each link's negative destinations, as rows of `n_id`."""
     shared_neg_index: Index
     """With `shared_negatives`, in place of `dst_neg_index`: [n] rows of `n_id`, for all links."""
     shared_neg_mask: NDArray[np.bool_]
-    """[links, n]: whether each of those is a negative of each link."""
+    """[links, n]: whether each of `shared_neg_index` counts as a negative of each link."""
     ptr: Index
     """From `members`: the offsets that cut `n_id` into members."""
     member_data: dict[str, AnyArray]
+    """From `members`: the columns that were asked for, with a row for each member."""
     node_norm: AnyArray
     """From `saint_loader`: for each of `n_id`, the weight of its loss. It is in `node_data` too."""
     edge_norm: AnyArray
-    """Likewise, for each edge, the weight of its message."""
+    """From `saint_loader`: for each edge, the weight of its message. It is in `edge_data` too."""
     node_mask: NDArray[np.bool_]
     """With `pad_to`: for each of `n_id`, whether it is real."""
     edge_mask: NDArray[np.bool_]
+    """With `pad_to`: for each edge, whether it is real."""
     seed_mask: NDArray[np.bool_]
     """With `pad_to`: for each of `n_id[:batch_size]`, whether it is a seed that is not padding."""
     edge_label_mask: NDArray[np.bool_]
@@ -151,10 +160,12 @@ class Batch:
 
     @property
     def node_types(self) -> list[str]:
+        """In a typed graph, its node types. Otherwise empty."""
         return list(vars(self).get("_nodes", ()))
 
     @property
     def edge_types(self) -> list[tuple[str, str, str]]:
+        """In a typed graph, its edge types. Otherwise empty."""
         return list(self._types.triples) if self.node_types else []
 
     def __getitem__(self, key: str | EdgeType) -> "Batch":
@@ -230,7 +241,7 @@ class Batch:
     def to_pyg(
         self, device: Device = None, layers: LayerFormat | None = None
     ) -> "LayeredData | LayeredHeteroData":
-        """As the `Data` or `HeteroData` of PyG's loaders. On the CPU no array is copied.
+        """Convert to the `Data` or `HeteroData` of PyG's loaders. On the CPU no array is copied.
 
         It has `layers()` too, which are made now if `layers` names their format.
         """
@@ -240,7 +251,7 @@ class Batch:
         return data
 
     def to_dgl(self, device: Device = None) -> Any:
-        """As DGL's loaders give it: `(input_nodes, output_nodes, blocks)`.
+        """Convert to what DGL's loaders give: `(input_nodes, output_nodes, blocks)`.
 
         For links, a graph of them and one of any negatives stand in place of `output_nodes`. An
         induced subgraph gives a graph, and members `(batched graph, their columns)`.

@@ -23,12 +23,14 @@ def gives_ids(change: Message) -> bool:
 
 
 class Changes(Generic[Handle]):
-    """They are sent when the `with` block ends, unless it raises. `graph` is then the result.
+    """Changes to a graph that become one version. `graph.changes()` makes them.
 
-    Each sees those before it, so an edge can join nodes that were just added, by their keys.
+    They are sent when the `with` block ends, unless it raises. Each sees those before it, so an
+    edge can join nodes that were just added, by their keys.
     """
 
     graph: Handle
+    """After the `with` block: a handle on the version that the changes made."""
 
     def __init__(
         self,
@@ -87,7 +89,7 @@ class Changes(Generic[Handle]):
         if_exists: Literal["error", "update", "keep"] = "error",
         allow_missing: bool = False,
     ) -> None:
-        """Add so many nodes, or one for each key. They take the next ids.
+        """Add `count` nodes, or one for each of `keys`. They take the next ids.
 
         `node_data` has every column of the type; with `allow_missing`, floats and text may be left
         out. `if_exists` says what becomes of a node whose key is there already.
@@ -148,13 +150,13 @@ class Changes(Generic[Handle]):
         self._add("set_edge_data", ids=chosen, edge_data=data, edge_type=edge_type)
 
     def remove_edges(self, ids: ArrayLike, *, edge_type: EdgeType | None = None) -> None:
-        """The other edges keep their ids."""
+        """Remove edges by id. The other edges keep their ids."""
         self._add("remove_edges", ids=self._ids(ids, "edges", edge_type), edge_type=edge_type)
 
     def remove_nodes(
         self, ids: ArrayLike, *, node_type: str | None = None, by_key: bool = False
     ) -> None:
-        """Their edges, keys and values go too. No id is used again, though a key may be."""
+        """Remove nodes, with their edges, keys and values. A key may return, but never an id."""
         chosen = self._ids(ids, "nodes", node_type, by_key)
         self._add("remove_nodes", ids=chosen, node_type=node_type, by_key=by_key)
 

@@ -47,9 +47,13 @@ class Block(NamedTuple, Generic[Adjacency]):
     edge_index: Adjacency
     """[2, E] sources and destinations; or as CSR, a [num_dst, num_src] matrix with E entries."""
     num_src: int
+    """The layer reads the first `num_src` of `n_id`."""
     num_dst: int
+    """The layer computes the first `num_dst` of `n_id`."""
     e_id: Index | None
+    """With `return_e_id`: the ids of its edges."""
     edge_data: dict[str, AnyArray]
+    """The edge columns that were asked for, with a row for each of its edges."""
 
     def pair(self, rows: Rows) -> tuple[Rows, Rows]:
         """The sources' rows and the destinations', as PyG's layers take them."""
@@ -57,10 +61,12 @@ class Block(NamedTuple, Generic[Adjacency]):
 
 
 class TypedLayer(dict[Triple, Block[Any]]):
-    """A `Block` for each edge type. `num_src` and `num_dst` are by node type."""
+    """One layer of a typed graph's batch: a dict with a `Block` for each edge type."""
 
     num_src: dict[str, int]
+    """For each node type, how many of its `n_id` the layer reads."""
     num_dst: dict[str, int]
+    """For each node type, how many of its `n_id` the layer computes."""
 
     @classmethod
     def of(
@@ -72,10 +78,14 @@ class TypedLayer(dict[Triple, Block[Any]]):
 
     @property
     def edge_index(self) -> dict[Triple, Any]:
+        """Each block's `edge_index`, by edge type."""
         return {kind: block.edge_index for kind, block in self.items()}
 
     def pair(self, rows: Mapping[str, Rows]) -> dict[Triple, tuple[Rows, Rows]]:
-        """For each edge type that has rows at both ends, as PyG's `HeteroConv` takes them."""
+        """Each block's `pair`, as PyG's `HeteroConv` takes them, from rows by node type.
+
+        An edge type is left out unless both its ends have rows.
+        """
         return {
             kind: (_first(rows[kind[0]], block.num_src), _first(rows[kind[2]], block.num_dst))
             for kind, block in self.items()

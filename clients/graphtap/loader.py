@@ -75,6 +75,7 @@ class BaseLoader(Generic[Item]):
 
     @property
     def random_seed(self) -> int:
+        """The seed that fixes every epoch's order and batches: as given, or a fresh one."""
         return self._schedule.random_seed
 
     def __len__(self) -> int:
@@ -87,7 +88,7 @@ class BaseLoader(Generic[Item]):
         self._position = self.epoch, self._skip
 
     def state_dict(self) -> dict[str, Any]:
-        """Counts the batches that were handed out, not those that were prefetched."""
+        """The loader's position, for a checkpoint. Prefetched batches do not count."""
         epoch, consumed = self._position
         own = {"inputs": self._source.checksum, "epoch": epoch, "consumed": consumed}
         followed = {"version": self._source.version} if self._source_at else {}
@@ -104,7 +105,7 @@ class BaseLoader(Generic[Item]):
 
     @remote
     def load_state_dict(self, state: dict[str, Any]) -> Call[None]:
-        """The next pass goes on where the saved loader was."""
+        """Resume from a `state_dict`. The next pass goes on where the saved loader was."""
         may_differ = ["random_seed", "world_size", "epoch", "consumed", "version"]
         if self._source_at and state["consumed"]:
             self._source = yield from within(self._timeout, self._source_at(state.get("version")))
@@ -129,7 +130,10 @@ class BaseLoader(Generic[Item]):
 
     @property
     def sampler(self) -> SimpleNamespace:
-        """Where Lightning says which epoch it is. On resuming, it has begun the pass by then."""
+        """For Lightning, which calls `sampler.set_epoch`.
+
+        On resuming, it has begun the pass by then.
+        """
         return SimpleNamespace(set_epoch=self._move_to)
 
     def _move_to(self, epoch: int) -> None:
@@ -211,8 +215,9 @@ class _Pass(Generic[Item]):
 
 
 class Loader(BaseLoader[Item]):
-    """Each pass is a new epoch, and depends only on `random_seed` and the epoch's number.
+    """An iterable of batches, which it fetches ahead. Each pass is a new epoch.
 
+    An epoch depends only on `random_seed` and its number.
     `prefetch` is the number of requests kept in flight; 0 fetches each batch when it is due.
     """
 

@@ -31,10 +31,11 @@ class Ops:
     def reindex(
         self, x: ArrayLike, neighbors: Arrays, count: Arrays, *, timeout: float | None = None
     ) -> Call[tuple[AnyArray, AnyArray, AnyArray]]:
-        """`src, dst, nodes`, where `x[i]` has the next `count[i]` of `neighbors`.
+        """Give sampled neighbours local ids. Returns `src, dst, nodes`.
 
-        `nodes` is `x`, then each new neighbour in order of first appearance; `src` and `dst` are
-        positions in it. For several edge types, give a list of arrays for each of the two.
+        `x[i]` has the next `count[i]` of `neighbors`. `nodes` is `x`, then each new neighbour in
+        order of first appearance; `src` and `dst` are positions in it. For several edge types, give
+        `neighbors` and `count` as lists of arrays.
         """
         fields, by_type = as_arrays(x=x), dict[str, Any](neighbors=neighbors, count=count)
         for name, given in by_type.items():
@@ -51,7 +52,10 @@ class Ops:
         *,
         timeout: float | None = None,
     ) -> Call[tuple[AnyArray, AnyArray]]:
-        """The square CSR whose row r is that of `vertices[r]`. Entries keep their order."""
+        """Renumber a CSR's columns as positions in `vertices`. Its row r is that of `vertices[r]`.
+
+        Entries keep their order.
+        """
         arrays = as_arrays(indptr=indptr, indices=indices, vertices=vertices)
         return _call("compact", arrays, "indptr", "indices")
 
@@ -65,7 +69,10 @@ class Ops:
         *,
         timeout: float | None = None,
     ) -> Call[AnyArray]:
-        """Reduce consecutive runs of rows. An empty one gives 0."""
+        """Reduce each segment: a run of consecutive rows, as long as its entry in `sizes`.
+
+        An empty one gives 0.
+        """
         arrays = as_arrays(values=values, sizes=sizes, weights=weights)
         return _call("segment_reduce", arrays | {"reduce": reduce})
 
@@ -73,14 +80,14 @@ class Ops:
     def segment_softmax(
         self, values: ArrayLike, sizes: ArrayLike, *, timeout: float | None = None
     ) -> Call[AnyArray]:
-        """Softmax down each column of each run of rows."""
+        """Softmax down each column of each segment."""
         return _call("segment_softmax", as_arrays(values=values, sizes=sizes))
 
     @remote
     def broadcast(
         self, values: ArrayLike, sizes: ArrayLike, *, timeout: float | None = None
     ) -> Call[AnyArray]:
-        """Row i of `values`, `sizes[i]` times."""
+        """Repeat row i of `values` `sizes[i]` times."""
         return _call("broadcast", as_arrays(values=values, sizes=sizes))
 
     @remote
@@ -94,10 +101,10 @@ class Ops:
         *,
         timeout: float | None = None,
     ) -> Call[tuple[AnyArray, Index]]:
-        """Each run's best k rows by column `by`, or with None each column's best k values.
+        """Each segment's best k rows by column `by`, or with None each column's best k values.
 
-        Indices are local to the run, and ties go to the lowest. A short run is padded with zeros
-        and -1. NaN ranks above infinity.
+        Indices are local to the segment, and ties go to the lowest. A short one is padded with
+        zeros and -1. NaN ranks above infinity.
         """
         fields = as_arrays(values=values, sizes=sizes) | {"k": k, "by": by}
         return _call("segment_topk", fields | {"descending": descending}, "values", "indices")
@@ -130,7 +137,10 @@ class Ops:
         num_segments: int | None = None,
         timeout: float | None = None,
     ) -> Call[tuple[tuple[int, ...], bool]]:
-        """The result's shape, and whether it is exact: it is, given either of the last two."""
+        """The shape that `sparse_segment_reduce` would give, and whether it is exact.
+
+        It is exact if `segment_ids` or `num_segments` is given.
+        """
         fields = as_arrays(indices=indices, segment_ids=segment_ids)
         fields |= {"data_shape": as_lists(data_shape), "indices_shape": as_lists(indices_shape)}
         fields |= {"segment_ids_shape": as_lists(segment_ids_shape), "num_segments": num_segments}
@@ -153,7 +163,10 @@ class Ops:
         timeout: float | None = None,
         **options: Unpack[MeanOptions],
     ) -> Call[Gradients]:
-        """The gradient of `sum(y * grad_y)` for each array given, by its name."""
+        """The backward pass of `mean_aggregate`: a gradient for each array given, by its name.
+
+        They are those of `sum(y * grad_y)`.
+        """
         fields = as_arrays(x=x, grad_y=grad_y) | request_fields(options, MeanOptions)
         return _call("mean_aggregate_backward", fields)
 
@@ -174,7 +187,10 @@ class Ops:
         timeout: float | None = None,
         **options: Unpack[AttentionOptions],
     ) -> Call[Gradients]:
-        """The gradient of `sum(y * grad_y)` for each float array given, by its name."""
+        """The backward pass of `attention_aggregate`: a gradient for each float array, by its name.
+
+        They are those of `sum(y * grad_y)`.
+        """
         fields = as_arrays(x=x, grad_y=grad_y) | request_fields(options, AttentionOptions)
         return _call("attention_aggregate_backward", fields)
 

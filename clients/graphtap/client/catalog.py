@@ -39,7 +39,10 @@ class Catalog(Session, Generic[G]):
 
     @remote
     def graphs(self, *, timeout: float | None = None) -> Call[list[G]]:
-        """Where replicas disagree, the version that was stored last, with a warning."""
+        """A handle on each of the server's graphs.
+
+        Where replicas disagree, it is on the version that was stored last, and a warning says so.
+        """
         listings, by_name = (yield from _listings()), defaultdict(list)
         for listing in listings:
             for info in listing.graphs:
@@ -68,9 +71,10 @@ class Catalog(Session, Generic[G]):
         follow: bool = False,
         timeout: float | None = None,
     ) -> Call[G]:
-        """The current version of a graph, or a version or tag. The handle stays on that version.
+        """Open a graph at its current version, or at a given version or tag.
 
-        With `follow`, each of its calls and each epoch of its loaders takes the newest instead.
+        The handle stays on that version. With `follow`, each of its calls and each epoch of its
+        loaders takes the newest instead.
         """
         if follow and version is not None:
             raise InvalidRequest("A handle either follows its graph or stays on a version.")
@@ -88,7 +92,7 @@ class Catalog(Session, Generic[G]):
 
     @remote
     def delete_graph(self, name: str, *, timeout: float | None = None) -> Call[None]:
-        """With all its versions and tags."""
+        """Delete a graph, with all its versions and tags."""
         path = f"{path_of(name)}?change_id={secrets.token_hex(12)}"
         yield calls.Broadcast("DELETE", path, is_repeatable=True)
 
@@ -96,7 +100,7 @@ class Catalog(Session, Generic[G]):
     def history(
         self, name: str, *, limit: int = 1000, timeout: float | None = None
     ) -> Call[list[HistoryEntry]]:
-        """The latest `limit` versions from the current one back, and then any others with tags."""
+        """List a graph's latest `limit` versions, newest first, and then any others with tags."""
         bodies = yield calls.Broadcast(
             "GET", f"{path_of(name)}/history?{urlencode({'limit': limit})}"
         )
@@ -105,7 +109,7 @@ class Catalog(Session, Generic[G]):
 
     @remote
     def untag(self, name: str, tag: str, *, timeout: float | None = None) -> Call[None]:
-        """Its version then expires like any other."""
+        """Remove a tag. Its version then expires like any other."""
         yield calls.Broadcast("POST", f"{path_of(name)}/untag", Layout({"tag": tag}))
 
     @remote

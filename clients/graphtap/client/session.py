@@ -62,6 +62,7 @@ class Session(ABC):
 
     @property
     def servers(self) -> Replicas:
+        """For the SDK's own use: this process's connections, with its row cache."""
         if self._servers is None or self._servers.pid != os.getpid():
             network, buffers, token = self._network(), PrivateBuffers(), self._token.value
             connections = [
@@ -73,7 +74,7 @@ class Session(ABC):
 
     @property
     def replies(self) -> Mapping[str, int]:
-        """This process's replies by `shared_memory` and `socket`.
+        """How many of this process's replies came by `shared_memory`, and how many by `socket`.
 
         `fallback` counts the large ones among the latter that shared memory was meant to carry.
         `cached_rows` and `cached_bytes` are what the row cache has kept from being sent.
@@ -94,7 +95,7 @@ class Session(ABC):
 
     @remote
     def status(self, *, timeout: float | None = None) -> Call[Status]:
-        """Of the server, or of the first replica that answers."""
+        """The status of the server, or of the first replica that answers."""
         return Status.model_validate_json((yield calls.Broadcast("GET", "/v1/status"))[0])
 
 

@@ -34,13 +34,16 @@ class Tokens(Session):
 
     @remote
     def tokens(self, *, timeout: float | None = None) -> Call[list[TokenInfo]]:
-        """The named tokens whose graphs are all among this client's."""
+        """List the named tokens, except those that reach graphs which this client cannot."""
         bodies = yield calls.Broadcast("GET", "/v1/tokens")
         found = {t.name: t for body in bodies for t in TokenList.model_validate_json(body).tokens}
         return [found[name] for name in sorted(found)]
 
     @remote
     def revoke_token(self, name: str, *, timeout: float | None = None) -> Call[None]:
-        """It fails if a replica cannot be reached, since the token might still work there."""
+        """Revoke a named token.
+
+        It fails if a replica cannot be reached, since the token might still work there.
+        """
         body = Layout({"name": name})
         yield calls.Broadcast("POST", "/v1/tokens/revoke", body, must_reach_all=True)

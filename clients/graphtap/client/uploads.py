@@ -141,7 +141,8 @@ class Uploads(Catalog[G]):
         timeout: float | None = None,
         **options: Unpack[GraphOptions],
     ) -> Call[G]:
-        """Upload a `Data`, `HeteroData` or `TemporalData`; or a `Batch` or list, as a collection.
+        """Upload PyG's `Data`, `HeteroData` or `TemporalData`. A `Batch` or a list of graphs
+        becomes a collection.
 
         Attributes become columns, and a warning names any that cannot. Where sizes do not tell
         whose an attribute is, name it in `node_attrs`, `edge_attrs` or `member_attrs`.

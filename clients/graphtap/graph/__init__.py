@@ -18,7 +18,7 @@ from graphtap.protocol.methods import remote
 class BaseGraph(SubgraphLoaders, LinkQueries, Walks, Topology, Columns, Derived):
     @remote
     def export(self, folder: str | PathLike[str], *, timeout: float | None = None) -> Call[Path]:
-        """Write Parquet tables into a new folder. Returns the `graph.toml` that loads them."""
+        """Write the graph as Parquet tables in a new folder. Returns its `graph.toml`."""
 
         def write(graph: Graph) -> Path:
             from graphtap.ingest.export import export
@@ -37,7 +37,7 @@ class BaseGraph(SubgraphLoaders, LinkQueries, Walks, Topology, Columns, Derived)
 
 
 class Graph(BaseGraph):
-    """One version of a graph, or a view of one."""
+    """A handle on one version of a graph on the server, or on a view of one."""
 
     _is_async: ClassVar[Literal[False]] = False
 

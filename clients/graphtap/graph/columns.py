@@ -41,7 +41,10 @@ class Columns(Handle):
         dtype: inputs.DType = None,
         timeout: float | None = None,
     ) -> Call[AnyArray]:
-        """Rows of a node or an edge column. By default row i is id i's, or 0 if that is removed."""
+        """Read rows of a node column or an edge column.
+
+        By default it reads them all: row i is that of id i, or 0 if that is removed.
+        """
         column = self._column(name, on, type)
         rows = None if ids is None else as_ids("ids", ids, self._count(on, type))
         return self._values("take", ids=rows, dtype=inputs.dtype_name(dtype), **column)
@@ -69,8 +72,9 @@ class Columns(Handle):
     def keys(
         self, ids: Ids = None, *, type: str | None = None, timeout: float | None = None
     ) -> Call[list[Any]]:
-        """The nodes' own ids, as they were given: strings or integers. By default key i is id i's,
-        or None if that is removed.
+        """The keys of these nodes: the strings or integers that they were loaded with.
+
+        By default, key i is that of node i, or None if that is removed.
         """
         chosen = None if ids is None else as_ids("ids", ids, self._count("nodes", type))
         reply = yield from self._send("keys", {"ids": chosen, "node_type": type})
@@ -85,7 +89,7 @@ class Columns(Handle):
         type: EdgeType | None = None,
         timeout: float | None = None,
     ) -> Call[list[str]]:
-        """What the codes of a text column stand for. The code -1 is a missing value."""
+        """The text that each code of a text column stands for. The code -1 is a missing value."""
         fields = {"name": name, "on": on, "type": type and inputs.type_name(type)}
         return text.from_reply((yield from self._send("categories", fields)).message)
 
@@ -152,7 +156,7 @@ class Columns(Handle):
         timeout: float | None = None,
         **options: Unpack[ReadoutOptions],
     ) -> Call[AnyArray | tuple[AnyArray, Index]]:
-        """Reduce a column within each member; a graph that is no collection is one member.
+        """Pool a column over each graph of a collection, or else over the whole graph.
 
         `sum` and `mean` take `weight_attr`. `topk` takes `k`, `by` and `descending`, and gives
         values and indices as `ops.segment_topk` does. `softmax` gives the members' rows in turn.

@@ -56,9 +56,10 @@ class Derived(Handle):
         static: Sequence[EdgeType] = (),
         timeout: float | None = None,
     ) -> Call[Self]:
-        """The graph without some edges, given as ids or as ids by edge type; and without those
-        whose `time_attr`, or either end's, is not `before` a time.
+        """A view of the graph that hides some edges: those in `exclude_edges`, and those that are
+        not `before` a time.
 
+        `exclude_edges` is ids, or ids by edge type. An edge's `time_attr` counts, and either end's.
         Edge ids stay the same. The edges' reverses go too. `static` names types with no time.
         """
         made = copy.copy(self)
@@ -89,7 +90,7 @@ class Derived(Handle):
     def with_node_data(
         self, columns: inputs.Columns, *, type: str | None = None, timeout: float | None = None
     ) -> Call[Self]:
-        """Store a new version with these columns added or replaced. It shares all the rest.
+        """Store a new version with these node columns added or replaced. It shares all the rest.
 
         A view gives the same view of the new version.
         """
@@ -115,7 +116,8 @@ class Derived(Handle):
         overwrite: bool = False,
         timeout: float | None = None,
     ) -> Call[Self]:
-        """Store a new version with `<column>_1` to `<column>_<hops>`, as SGC and SIGN need them.
+        """Propagate a node column along the edges, for SGC and SIGN. Stores a new version with
+        the columns `<column>_1` to `<column>_<hops>`.
 
         Each is the one before, summed over incoming edges. A view gives the same view of the new
         version. A request that may not see all those edges cannot read the columns.
@@ -136,10 +138,10 @@ class Derived(Handle):
         change_id: str | None = None,
         timeout: float | None = None,
     ) -> Changes[Self]:
-        """For a `with` or `async with` block of changes to the newest version, all or none.
+        """Open a `with` or `async with` block of `Changes`, which together make one new version.
 
-        They raise `Conflict` unless `if_version` is the newest. Those that come again with the
-        same `change_id` are made once.
+        They apply to the newest version, all or none. They raise `Conflict` unless `if_version` is
+        the newest. Those that come again with the same `change_id` are made once.
         """
 
         def send(own: list[Message]) -> Any:

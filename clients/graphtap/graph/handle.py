@@ -21,6 +21,16 @@ On = Literal["nodes", "edges"]
 
 
 class Handle:
+    name: str
+    """The graph's name on the server."""
+    version: str
+    """The version that this handle is on."""
+    num_nodes: int
+    """The number of nodes of all types, removed ones included."""
+    num_edges: int
+    """The number of edges that can be drawn."""
+    num_members: int
+    """The number of graphs in a collection. Any other graph has 1."""
     _is_async: ClassVar[bool]
 
     def __init__(self, client: calls.Shell, info: GraphInfo) -> None:

@@ -28,7 +28,7 @@ class LinkQueries(LinkInputs):
         timeout: float | None = None,
         **options: Unpack[NegativeOptions],
     ) -> Call[Index]:
-        """[sources, amount] other nodes for each source, by default drawn uniformly.
+        """Draw negative destinations, uniformly by default. Returns [sources, amount] node ids.
 
         They avoid the edges that a batch could see, or with `filtered` every stored edge. With
         `shared_negatives`, each row is the same set, with -1 for what its source must avoid.
@@ -53,6 +53,6 @@ class LinkQueries(LinkInputs):
         edge_type: EdgeType | None = None,
         timeout: float | None = None,
     ) -> Call[list[Index]]:
-        """Sets of edge ids: at random, or from early to late `by` a column of times."""
+        """Split the edge ids into sets: at random, or from early to late `by` a column of times."""
         fields = {"fractions": inputs.as_lists(fractions), "random_seed": random_seed, "by": by}
         return self._values("split_edges", edge_type=self.full_type("edges", edge_type), **fields)

@@ -85,7 +85,7 @@ class Loaders(Sampling):
     def loader(
         self, seeds: Nodes = NOT_GIVEN, num_neighbors: Fanouts = NOT_GIVEN, **options: object
     ) -> Call[BaseLoader]:
-        """Batches of `sample` over all of `seeds` or `keys`, an epoch for each pass."""
+        """A loader of `sample` batches. Each pass is one epoch over `seeds` or `keys`."""
         fields = request_fields(options, NodeOutputOptions)
         keys = fields.pop("keys", None)
         fields, chosen = yield from self._with_seeds(seeds, keys, num_neighbors, fields)
@@ -124,7 +124,7 @@ class Loaders(Sampling):
     def link_loader(
         self, edges: Links = None, num_neighbors: Fanouts = (), **options: object
     ) -> Call[BaseLoader]:
-        """Batches of `sample_links` over all the links, an epoch for each pass."""
+        """A loader of `sample_links` batches. Each pass is one epoch over the links."""
         fields = request_fields(options, LinkOutputOptions)
         fields, chosen = yield from self._with_links(edges, num_neighbors, fields)
         chosen.check_order(options)
@@ -148,7 +148,7 @@ class Loaders(Sampling):
     ) -> NewLoader[Item]: ...
     @makes_loader
     def member_loader(self, ids: Ids = None, **options: object) -> Call[BaseLoader]:
-        """Batches of `members` over all of `ids`, an epoch for each pass."""
+        """A loader of `members` batches. Each pass is one epoch over a collection's graphs."""
         chosen = select("ids", ids, self.num_members)
         fields = request_fields(options, MemberOutputOptions) | {"ids": chosen.ids}
         yield from ()  # A call, though it asks nothing.

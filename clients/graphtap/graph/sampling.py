@@ -113,7 +113,9 @@ class Sampling(LinkInputs):
     def subgraph(
         self, nodes: Any, *, timeout: float | None = None, **options: Unpack[ColumnOptions]
     ) -> Call[Batch | list[Batch]]:
-        """The subgraph induced on distinct nodes, in the order given. Many lists give many."""
+        """The subgraph induced on these distinct nodes, which keep their order. A list of node
+        lists gives a list of subgraphs.
+        """
         node_type, given = inputs.split_type(nodes)
         many = isinstance(given, list | tuple) and len(given) > 0 and np.ndim(given[0]) > 0
         sets = []
@@ -129,7 +131,7 @@ class Sampling(LinkInputs):
     def members(
         self, ids: Ids = None, *, timeout: float | None = None, **options: Unpack[MemberOptions]
     ) -> Call[Batch]:
-        """Members of a collection as one graph, with `batch` and `ptr` to tell them apart."""
+        """Some of a collection's graphs as one batch, with `batch` and `ptr` to tell them apart."""
         chosen = as_ids("ids", ids, self.num_members)
         return self._batch("members", request_fields(options, MemberOptions) | {"ids": chosen})
 

@@ -53,7 +53,7 @@ class SubgraphLoaders(Loaders):
     ) -> NewLoader[Item]: ...
     @makes_loader
     def cluster_loader(self, column: str, **options: object) -> Call[BaseLoader]:
-        """Cluster-GCN: the subgraphs induced on `batch_size` clusters at a time.
+        """A loader for Cluster-GCN: each batch is the subgraph induced on `batch_size` clusters.
 
         `column` has each node's cluster, as an integer or as text. A node whose id is negative or
         missing is in none. A batch's `input_id` has the ids of its clusters.
@@ -108,7 +108,7 @@ class SubgraphLoaders(Loaders):
         num_steps: int | None = None,
         **options: object,
     ) -> Call[BaseLoader]:
-        """GraphSAINT: subgraphs induced on `budget` random nodes, edges or walks.
+        """A loader for GraphSAINT: subgraphs induced on `budget` random nodes, edges or walks.
 
         An epoch has `num_steps` of them, which ranks divide; by default it draws as many nodes as
         there are. Each has `node_norm` and `edge_norm`, unless `coverage` is 0.

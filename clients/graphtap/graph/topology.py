@@ -67,7 +67,10 @@ class Topology(Handle):
         edge_type: EdgeType | None = None,
         timeout: float | None = None,
     ) -> Call[Index]:
-        """How many edges each node can draw from, so with `both` a self-loop counts once."""
+        """Each node's degree: how many edges it can draw from. By default, its incoming ones.
+
+        With `direction="both"`, a self-loop counts once.
+        """
         kind = self.full_type("edges", edge_type)
         count = self._count("nodes", split_edge_type(kind)[0 if direction == "out" else 2])
         ids = None if nodes is None else as_ids("nodes", nodes, count)
@@ -77,7 +80,10 @@ class Topology(Handle):
     def adjacency(
         self, *, edge_type: EdgeType | None = None, timeout: float | None = None
     ) -> Call["scipy.sparse.csr_array"]:
-        """A float32 one for each edge, in the row of its source. Nothing is sorted or merged."""
+        """The adjacency matrix, as SciPy's CSR array with a row for each source.
+
+        Each edge is a float32 one. Nothing is sorted or merged.
+        """
         import scipy.sparse
 
         call = self._send("adjacency", {"edge_type": self.full_type("edges", edge_type)})
@@ -87,5 +93,5 @@ class Topology(Handle):
 
     @remote
     def summary(self, *, timeout: float | None = None) -> Call[Summary]:
-        """Self-loops, duplicates, isolated nodes and in-degrees."""
+        """Statistics of the graph: self-loops, duplicate edges, isolated nodes and in-degrees."""
         return Summary(**(yield from self._send("summary", {})).message)

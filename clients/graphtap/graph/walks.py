@@ -71,7 +71,7 @@ class Walks(Handle):
         timeout: float | None = None,
         **options: Unpack[WalkOptions],
     ) -> Call[Index | tuple[Index, Index]]:
-        """[starts, length + 1] nodes along outgoing edges; -1 pads a dead end.
+        """Walk along outgoing edges. Returns [starts, length + 1] node ids; -1 pads a dead end.
 
         With `return_e_id`, also the [starts, length] edges taken, where a restart is -1.
         """
@@ -109,7 +109,8 @@ class Walks(Handle):
         edge_type: EdgeType | None = None,
         timeout: float | None = None,
     ) -> Call[tuple[Index, AnyArray]]:
-        """[seeds, k] top nodes by personalised PageRank along outgoing edges, and their scores.
+        """Each seed's top k nodes by personalised PageRank along outgoing edges. Returns their
+        ids and their scores, both [seeds, k].
 
         `alpha` is the chance of a restart. A smaller `eps` looks further, and is more exact. The
         seed is among the nodes, and -1 and 0 pad a row that has reached fewer than k.

@@ -29,9 +29,10 @@ def _read_only(*_: Any) -> bool:
 
 
 class FeatureStore(pyg_data.FeatureStore):  # type: ignore[misc]
-    """PyG fetches every listed column for each batch; `columns` lists only some.
+    """A graph's columns, as PyG's remote `FeatureStore`.
 
-    A propagated one must be named: rows come by id, whatever links or times the batch hides.
+    PyG fetches every listed column for each batch; `columns` lists only some. A propagated one must
+    be named: rows come by id, whatever links or times the batch hides.
     """
 
     _put_tensor = _remove_tensor = _read_only
@@ -62,6 +63,8 @@ class FeatureStore(pyg_data.FeatureStore):  # type: ignore[misc]
 
 
 class GraphStore(pyg_data.GraphStore):  # type: ignore[misc]
+    """A graph's edges, as PyG's remote `GraphStore`. It is read-only."""
+
     _put_edge_index = _remove_edge_index = _read_only
 
     def __init__(self, graph: Graph) -> None:
@@ -93,7 +96,10 @@ class SamplerOptions(SampleOptions, LinkOptions):
 
 
 class Sampler(pyg_sampler.BaseSampler):  # type: ignore[misc]
-    """Takes the options of `graph.sample`. Its random seeds come from torch's generator."""
+    """A sampler for PyG's `NodeLoader` and `LinkLoader`, which draws on the server.
+
+    It takes the options of `graph.sample`. Its random seeds come from torch's generator.
+    """
 
     def __init__(
         self, graph: Graph, num_neighbors: Fanouts, **options: Unpack[SamplerOptions]
