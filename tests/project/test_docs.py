@@ -1,4 +1,4 @@
-"""The docs' Python and curl examples run, page by page."""
+"""The docs' examples run, their links lead somewhere, and the SDK's page is up to date."""
 
 import re
 import runpy
@@ -68,3 +68,17 @@ def test_links_lead_somewhere(page):
         path = page.parent / target if target else page
         assert path.exists()
         assert not anchor or anchor in anchors(path), (target, anchor)
+
+
+@pytest.fixture(scope="module")
+def sdk_page():
+    return runpy.run_path(str(ROOT / "docs/sdk.py"))
+
+
+def test_the_sdk_page_is_up_to_date(sdk_page):
+    assert (ROOT / "docs/sdk.md").read_text() == sdk_page["page"](), "Run `python docs/sdk.py`."
+
+
+def test_every_public_name_has_a_docstring(sdk_page):
+    rows = [row for section in sdk_page["sections"]().values() for row in section]
+    assert [usage for usage, text in rows if not text] == []
