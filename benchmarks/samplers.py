@@ -54,7 +54,9 @@ def _walks(bench: Bench, graph: graphtap.Graph) -> None:
             walks = graph.random_walk(starts[i % len(starts)], workloads.WALK_LENGTH, p=p, q=q)
             return walks.size, walks.size - len(walks)
 
-        report(f"`{name}`", bench.best_layout(walk), bench.best(["dgl", "pyg"], name))
+        theirs = bench.best(["dgl", "pyg"], name)
+        report(f"`{name}`", bench.best_layout(walk), theirs)
+        report(f"`{name}`, one call at a time", bench.calls(walk), theirs)
 
 
 def _typed(bench: Bench, client: graphtap.Client) -> None:

@@ -1,23 +1,36 @@
-"""The kernels of one round, in which every walker proposes a step and takes it or not.
+"""Rounds, in each of which every walker proposes a step and takes it or not.
 
-Each is a flat pass over the walkers, so that their cache misses overlap. A walker's draws hash its
-position, its step and its attempt, so it does not matter how far the others have come.
+A thread takes a crowd of walkers through many rounds. Each part of a round is a pass over the crowd
+that prefetches what the next will read, so that their cache misses overlap. A walker's draws hash
+its position, its step and its attempt, so it does not matter how far the others have come.
 """
 
 from typing import Any
 
 from graphtap_kernels.arrays.rows import bounds_at, row_begin, row_end
 from graphtap_kernels.runtime.hashing import WALKS, below, branch, unit
-from graphtap_kernels.runtime.intrinsics import AHEAD, first_row, i64, prefetch, row_step, u64
+from graphtap_kernels.runtime.intrinsics import first_row, i64, prefetch, row_step, u64, width_of
 from graphtap_kernels.runtime.offsets import first_above
-from graphtap_kernels.runtime.portable import Array, helper, kernel
+from graphtap_kernels.runtime.portable import Array, helper, kernel, on_gpu
 from graphtap_kernels.sampling.weighted import draw_rank, prefetch_sums
 
-HERE, BEFORE, STEP, ATTEMPT, ENTRY, BITS = range(6)  # The rows of the walkers' state.
+# The rows of the walkers' state. The last four list a crowd's searches, from its first column on.
+HERE, BEFORE, STEP, ATTEMPT, ENTRY, BITS, FALLS, ASKER, TARGET, LOW, COUNT = STATE = range(11)
 DONE, RESTART = -1, -2  # In place of an entry.
 MAX_ATTEMPTS = 48  # Then a node2vec step weighs its whole row, or waits for `hubs.py`.
 MAX_WEIGHED = 64
 WALKING, WAITING = range(2)  # Flags: some walker is.
+
+
+def _gpu_crowd() -> int:
+    return 1
+
+
+@on_gpu(_gpu_crowd)
+@helper
+def crowd() -> int:
+    """More than `tile_rows`, since only some of them search in any round."""
+    return 256
 
 
 @kernel
@@ -27,33 +40,32 @@ def begin_walks(start: int, stop: int, starts: Array, state: Array, nodes: Array
         state[BEFORE, w] = -1
         state[STEP, w] = 0
         state[ATTEMPT, w] = 0
+        state[FALLS, w] = 0
         nodes[w, 0] = starts[w]
 
 
-@kernel
+@helper
 def propose(
-    start: int,
-    stop: int,
-    random_seed: Array,
+    first: Any,
+    end: Any,
+    root: Any,
     restart_prob: float,
     bounds: Array,
     directory: Array,
+    neighbors: Array,
     ranked: Array,
     sums: Array,
     state: Array,
 ) -> None:
-    root = branch(random_seed[0], WALKS)
-    for w in range(start + first_row(), stop, row_step()):
-        later = state[HERE, u64(min(w + AHEAD, stop - 1))]
-        prefetch(bounds, i64(bounds_at(bounds, directory, later)))
+    for w in range(first, end):
         if len(sums):
-            soon = max(state[HERE, u64(min(w + 4, stop - 1))], i64(0))
-            first = row_begin(bounds, directory, soon)
-            prefetch_sums(sums, first, row_end(bounds, directory, soon) - first)
+            soon = max(state[HERE, u64(min(w + 4, end - 1))], i64(0))
+            low = row_begin(bounds, directory, soon)
+            prefetch_sums(sums, low, row_end(bounds, directory, soon) - low)
         here = state[HERE, u64(w)]
+        attempt = state[ATTEMPT, u64(w)]
         entry = DONE
-        if here >= 0 and state[ATTEMPT, u64(w)] < MAX_ATTEMPTS:
-            attempt = state[ATTEMPT, u64(w)]
+        if here >= 0 and attempt < MAX_ATTEMPTS:
             bits = branch(branch(root, w), (state[STEP, u64(w)] << 8) | attempt)
             state[BITS, u64(w)] = i64(bits)
             begin = row_begin(bounds, directory, here)
@@ -62,47 +74,68 @@ def propose(
                 entry = RESTART
             elif degree > 0 and len(sums):
                 entry = draw_rank(sums, begin, begin + degree - 1, bits)
-                entry += ranked[u64(entry)]
+                prefetch(ranked, entry)
             elif degree > 0:
                 entry = begin + below(bits, degree)
+                prefetch(neighbors, entry)
         state[ENTRY, u64(w)] = entry
+    for w in range(first, end if len(sums) else first):
+        if state[ENTRY, u64(w)] >= 0:
+            state[ENTRY, u64(w)] += ranked[u64(state[ENTRY, u64(w)])]
+            prefetch(neighbors, state[ENTRY, u64(w)])
 
 
-@kernel
-def ask_about_proposals(
-    start: int,
-    stop: int,
+@helper
+def judge(
+    first: Any,
+    end: Any,
     p: float,
     q: float,
     neighbors: Array,
     near: Array,
     near_directory: Array,
+    near_ids: Array,
     state: Array,
-    targets: Array,
-    begins: Array,
-    counts: Array,
 ) -> None:
-    """Set up a search of the previous node's row, where its answer would decide the step."""
-    for w in range(start + first_row(), stop, row_step()):
-        prefetch(neighbors, state[ENTRY, u64(min(w + AHEAD, stop - 1))])
-        later = state[BEFORE, u64(min(w + AHEAD, stop - 1))]
-        prefetch(near, i64(bounds_at(near, near_directory, later)))
+    """A proposal falls if its bias is not above a random height. The previous node's row is
+    searched only where the answer decides that, and those searches advance in step.
+    """
+    back = 1 / p
+    far = 1 / q
+    highest = max(1.0, max(back, far))
+    listed = i64(first)
+    for w in range(first, end):
         before = state[BEFORE, u64(w)]
-        begins[u64(w)] = 0
-        counts[u64(w)] = 0
-        targets[u64(w)] = 0
+        state[FALLS, u64(w)] = 0
         if state[ENTRY, u64(w)] >= 0 and before >= 0:
-            height = height_of(state[BITS, u64(w)], p, q)
-            targets[u64(w)] = neighbors[u64(state[ENTRY, u64(w)])]
-            begins[u64(w)] = row_begin(near, near_directory, before)
-            degree = row_end(near, near_directory, before) - begins[u64(w)]
-            counts[u64(w)] = degree * i64((height < 1) != (height < 1 / q))
-
-
-@helper
-def height_of(bits: Any, p: float, q: float) -> Any:
-    """A proposal stands if its bias is above this."""
-    return unit(branch(bits, 1)) * max(1.0, max(1 / p, 1 / q))
+            height = unit(branch(state[BITS, u64(w)], 1)) * highest
+            target = i64(neighbors[u64(state[ENTRY, u64(w)])])
+            state[FALLS, u64(w)] = i64(height >= (back if target == before else far))
+            state[ASKER, u64(listed)] = w
+            state[TARGET, u64(listed)] = target
+            listed += i64((height < 1) != (height < far)) & i64(target != before)
+    longest = i64(0)
+    for i in range(first, listed):
+        before = state[BEFORE, u64(state[ASKER, u64(i)])]
+        low = i64(row_begin(near, near_directory, before))
+        count = row_end(near, near_directory, before) - low
+        state[LOW, u64(i)] = low
+        state[COUNT, u64(i)] = count
+        prefetch(near_ids, low + (count >> 1))
+        longest = max(longest, count)
+    while longest > 1:
+        longest -= longest >> 1
+        for i in range(first, listed):
+            low = state[LOW, u64(i)]
+            half = state[COUNT, u64(i)] >> 1
+            count = state[COUNT, u64(i)] - half
+            low += half * i64(near_ids[u64(low + half)] <= state[TARGET, u64(i)])
+            state[LOW, u64(i)] = low
+            state[COUNT, u64(i)] = count
+            prefetch(near_ids, low + (count >> 1))
+    for i in range(first, listed):
+        is_near = near_ids[u64(state[LOW, u64(i)])] == state[TARGET, u64(i)]
+        state[FALLS, u64(state[ASKER, u64(i)])] ^= i64(is_near)
 
 
 @helper
@@ -136,59 +169,6 @@ def weigh_whole_row(
     return chosen
 
 
-@kernel
-def judge_proposals(
-    start: int,
-    stop: int,
-    p: float,
-    q: float,
-    bounds: Array,
-    directory: Array,
-    neighbors: Array,
-    ranked: Array,
-    sums: Array,
-    near: Array,
-    near_directory: Array,
-    near_ids: Array,
-    targets: Array,
-    found: Array,
-    state: Array,
-) -> None:
-    """Count an attempt for each proposal that falls, and clear the count of each that stands."""
-    for w in range(start + first_row(), stop, row_step()):
-        before = state[BEFORE, u64(w)]
-        if state[ENTRY, u64(w)] >= 0 and before >= 0:
-            height = height_of(state[BITS, u64(w)], p, q)
-            target = targets[u64(w)]
-            is_near = False
-            if (height < 1) != (height < 1 / q) and found[u64(w)] < row_end(
-                near, near_directory, before
-            ):
-                is_near = near_ids[u64(found[u64(w)])] == target
-            bias = 1 / p if target == before else (1.0 if is_near else 1 / q)
-            attempt = (state[ATTEMPT, u64(w)] + 1) * i64(height >= bias)
-            here = state[HERE, u64(w)]
-            if attempt == MAX_ATTEMPTS and (
-                row_end(bounds, directory, here) - row_begin(bounds, directory, here) <= MAX_WEIGHED
-            ):
-                state[ENTRY, w] = weigh_whole_row(
-                    neighbors,
-                    ranked,
-                    sums,
-                    row_begin(bounds, directory, here),
-                    row_end(bounds, directory, here),
-                    near_ids,
-                    row_begin(near, near_directory, before),
-                    row_end(near, near_directory, before),
-                    before,
-                    p,
-                    q,
-                    state[BITS, w],
-                )
-                attempt = 0
-            state[ATTEMPT, u64(w)] = attempt
-
-
 @helper
 def advance(
     w: Any, entry: Any, neighbors: Array, edge_ids: Array, state: Array, nodes: Array, edges: Array
@@ -206,22 +186,74 @@ def advance(
 
 
 @kernel
-def take_steps(
+def walk_rounds(
     start: int,
     stop: int,
+    rounds: int,
+    random_seed: Array,
+    restart_prob: float,
+    p: float,
+    q: float,
+    bounds: Array,
+    directory: Array,
     neighbors: Array,
     edge_ids: Array,
+    ranked: Array,
+    sums: Array,
+    near: Array,
+    near_directory: Array,
+    near_ids: Array,
     state: Array,
     nodes: Array,
     edges: Array,
     flags: Array,
 ) -> None:
-    length = nodes.shape[1] - 1
-    for w in range(start + first_row(), stop, row_step()):
-        prefetch(neighbors, state[ENTRY, u64(min(w + AHEAD, stop - 1))])
-        if state[STEP, u64(w)] < length and state[ATTEMPT, u64(w)] == 0:
-            advance(w, state[ENTRY, u64(w)], neighbors, edge_ids, state, nodes, edges)
-        if state[STEP, u64(w)] < length:
-            flags[WALKING] = 1
-        if state[ATTEMPT, u64(w)] == MAX_ATTEMPTS:
-            flags[WAITING] = 1
+    """`near` are the sorted rows, which only node2vec reads."""
+    root = branch(random_seed[0], WALKS)
+    length = width_of(nodes) - 1
+    for first in range(start + first_row() * crowd(), stop, row_step() * crowd()):
+        end = min(first + crowd(), stop)
+        for _ in range(rounds):
+            propose(
+                first, end, root, restart_prob, bounds, directory, neighbors, ranked, sums, state
+            )
+            if p != 1 or q != 1:
+                judge(first, end, p, q, neighbors, near, near_directory, near_ids, state)
+            is_idle = True
+            for w in range(first, end):
+                if state[STEP, u64(w)] == length or state[ATTEMPT, u64(w)] == MAX_ATTEMPTS:
+                    continue
+                is_idle = False
+                attempt = (state[ATTEMPT, u64(w)] + 1) * state[FALLS, u64(w)]
+                entry = state[ENTRY, u64(w)]
+                if attempt == MAX_ATTEMPTS:
+                    before = state[BEFORE, w]
+                    low = row_begin(bounds, directory, state[HERE, w])
+                    high = row_end(bounds, directory, state[HERE, w])
+                    if high - low <= MAX_WEIGHED:
+                        attempt = 0
+                        entry = weigh_whole_row(
+                            neighbors,
+                            ranked,
+                            sums,
+                            low,
+                            high,
+                            near_ids,
+                            row_begin(near, near_directory, before),
+                            row_end(near, near_directory, before),
+                            before,
+                            p,
+                            q,
+                            state[BITS, w],
+                        )
+                state[ATTEMPT, u64(w)] = attempt
+                if attempt == 0:
+                    advance(w, entry, neighbors, edge_ids, state, nodes, edges)
+                    prefetch(bounds, i64(bounds_at(bounds, directory, state[HERE, u64(w)])))
+            if is_idle:
+                break
+        for w in range(first, end):
+            if state[STEP, u64(w)] < length:
+                flags[WALKING] = 1
+            if state[ATTEMPT, u64(w)] == MAX_ATTEMPTS:
+                flags[WAITING] = 1

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graphtap_kernels.arrays.search import search_rows
 from graphtap_kernels.graph.adjacency import Adjacency
 from graphtap_kernels.graph.row_indexes import by_neighbor
 from graphtap_kernels.graph.schema import EdgeType
@@ -20,7 +19,8 @@ from graphtap_kernels.sampling import weighted
 from graphtap_kernels.segments.topk import smallest
 from graphtap_kernels.walks import hubs, steps
 
-ROUNDS_PER_CHECK = 8
+MAX_ROUNDS = 128  # In one launch.
+LIKELY_ATTEMPTS = 8  # For a step of node2vec.
 
 
 class _Leg(NamedTuple):
@@ -92,42 +92,30 @@ class Walks:
         device, walkers, biased = self.graph.device, len(starts), (self.p, self.q) != (1, 1)
         edges = device.empty((0, 0), np.int64) if edges is None else edges
         seed = device.upload(np.array([self.random_seed], np.uint64))
-        state, legs = device.empty((6, walkers), np.int64), list(map(self._leg, self.metapath))
+        state = device.empty((len(steps.STATE), walkers), np.int64)
         device.launch(steps.begin_walks, walkers, starts, state, nodes)
-        for turn in count() if biased else range(self.length):
-            leg, flags = legs[turn % len(legs)], device.zeros(2, np.int8)
-            rows = leg.bounds, leg.directory, leg.ranked, leg.sums
-            device.launch(steps.propose, walkers, seed, self.restart_prob, *rows, state, cost=4)
+        legs = near, *_ = list(map(self._leg, self.metapath))
+        if biased:
+            near = _Leg.of(device, self.graph.using(_sorted_rows, self.metapath[0]))
+        likely = max(self.length, 1) * (LIKELY_ATTEMPTS if biased else 1)
+        rounds = min(likely, MAX_ROUNDS) if len(legs) == 1 else 1
+        for turn in count() if biased else range(0, self.length, rounds):
+            options, flags = (seed, self.restart_prob, self.p, self.q), device.zeros(2, np.int8)
+            arrays = *legs[turn % len(legs)], *near[:3], state, nodes, edges, flags
+            device.launch(steps.walk_rounds, walkers, rounds, *options, *arrays, cost=12 * rounds)
             if biased:
-                self._judge(leg, state)
-            arrays = leg.neighbors, leg.edge_ids, state, nodes, edges, flags
-            device.launch(steps.take_steps, walkers, *arrays, cost=4)
-            if biased and turn % ROUNDS_PER_CHECK == 0:
                 if not (flags := device.download(flags))[steps.WALKING]:
                     break
                 if flags[steps.WAITING]:
-                    self._step_at_hubs(state, nodes, edges)
+                    self._step_at_hubs(near, state, nodes, edges)
 
-    def _step_at_hubs(self, state: Array, nodes: Array, edges: Array) -> None:
+    def _step_at_hubs(self, near: _Leg, state: Array, nodes: Array, edges: Array) -> None:
         graph, device, walkers = self.graph, self.graph.device, state.shape[1]
         leg = _Leg.of(device, graph.using(_hub_rows, self.metapath[0], self.weight_attr))
-        near = _Leg.of(device, graph.using(_sorted_rows, self.metapath[0]))[:3]
         most, tries = min(max(self.q, 1 / self.q), 2**40), device.empty(walkers, np.int64)
         device.launch(hubs.count_tries, walkers, most, *leg[:2], state, tries)
-        arguments = self.p, self.q, *leg, *near, state, nodes, edges
+        arguments = self.p, self.q, *leg, *near[:3], state, nodes, edges
         device.launch(hubs.step_at_hubs, walkers, *arguments, scans=tries)
-
-    def _judge(self, leg: _Leg, state: Array) -> None:
-        """node2vec, by rejection."""
-        device, walkers, biases = self.graph.device, state.shape[1], (self.p, self.q)
-        rows = self.graph.using(_sorted_rows, self.metapath[0])
-        near = rows.rows.bounds, rows.rows.directory
-        targets, found, counts = asked = [device.empty(walkers, np.int64) for _ in range(3)]
-        arguments = *biases, leg.neighbors, *near, state, *asked
-        device.launch(steps.ask_about_proposals, walkers, *arguments, cost=4)
-        found = search_rows(device, rows.neighbors, targets, found, counts)
-        arrays = *leg[:3], leg.ranked, leg.sums, *near, rows.neighbors, targets, found, state
-        device.launch(steps.judge_proposals, walkers, *biases, *arrays, cost=16)
 
     def most_visited(
         self, starts: HostArray, walks_each: int, k: int, ids: Array, visits: Array
@@ -141,10 +129,8 @@ class Walks:
         device.launch(list_visits, len(nodes), nodes, stride, is_loop, seen)
         seen, size = seen.reshape(-1), walks_each * seen.shape[1]
         offsets = np.arange(len(starts) + 1) * size
-        order, keys = (
-            device.sort_rows(device.upload(offsets), seen),
-            device.empty(len(seen), np.int64),
-        )
+        order = device.sort_rows(device.upload(offsets), seen)
+        keys = device.empty(len(seen), np.int64)
         device.launch(count_visits, len(starts), seen, order, size, keys, cost=size)
         best = smallest(device, keys, offsets, k)
         device.launch(
