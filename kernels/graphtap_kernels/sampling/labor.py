@@ -20,6 +20,7 @@ PLACE_MASK = (1 << PLACE_BITS) - 1
 NO_LIMIT = 2**63 - 1
 TILE = 128  # Many threads find the lowest ticket in each tile of a long row, to spare it most.
 LONG_ROW = 16 * TILE
+CHUNK = 32
 
 
 @kernel
@@ -73,9 +74,37 @@ def push(heap: Array, first: int, size: int, ticket: Any) -> None:
 
 
 @helper
-def ticket_of(stream: Any, names: Array, begin: Any, place: Any) -> Any:
-    number = branch(stream, names[u64(begin + place)]) >> u64(PLACE_BITS + 1)
-    return (i64(number) << PLACE_BITS) | place
+def layer_stream(random_seed: Any, hop: int) -> Any:
+    return branch(branch(random_seed, LAYER), hop)
+
+
+@helper
+def number_of(stream: Any, names: Array, entry: Any) -> Any:
+    return i64(branch(stream, names[u64(entry)]) >> u64(PLACE_BITS + 1))
+
+
+@helper
+def sieve(stream: Any, names: Array, entry: Any, highest: Any) -> Any:
+    """A bit for each of `CHUNK` entries from this one on: whether its number may be low enough.
+
+    A loop of fixed length with no branch vectorises, so it reads past a row's end.
+    """
+    if entry + CHUNK > i64(len(names)):
+        return i64((1 << CHUNK) - 1)
+    bits = i64(0)
+    for i in range(CHUNK):
+        bits |= i64(number_of(stream, names, entry + i) <= highest) << i
+    return bits
+
+
+@helper
+def count_ones(bits: Any) -> Any:
+    """LLVM makes one instruction of this loop."""
+    count = i64(0)
+    while bits != 0:
+        bits &= bits - 1
+        count += 1
+    return count
 
 
 @kernel
@@ -106,15 +135,18 @@ def find_lowest(
     lowest: Array,
 ) -> None:
     row = 0
+    batch = 0
     for tile in range(start + first_row(), stop, row_step()):
         row = segment_of(tiles, tile, row)
-        stream = branch(branch(random_seeds[segment_of(batches, row, 0)], LAYER), hop)
-        begin = i64(begins[row])
-        first = (tile - tiles[row]) * TILE
-        ticket = NO_LIMIT
-        for place in range(first, min(first + TILE, i64(degrees[row]))):
-            ticket = min(ticket, ticket_of(stream, names, begin, place))
-        lowest[tile] = ticket
+        batch = segment_of(batches, row, batch)
+        stream = layer_stream(random_seeds[batch], hop)
+        first = begins[row] + (tile - tiles[row]) * TILE
+        for ahead in range(4 * TILE, 5 * TILE, 16):
+            prefetch(names, first + ahead)
+        number = PLACE_MASK
+        for entry in range(first, min(first + TILE, i64(begins[row]) + degrees[row])):
+            number = min(number, number_of(stream, names, entry))
+        lowest[tile] = number << PLACE_BITS
 
 
 @kernel
@@ -139,25 +171,33 @@ def draw_layer(
         for ahead in range(0, min(degrees[soon] + 15, 512), 16):
             prefetch(names, begins[soon] + ahead)
         batch = segment_of(batches, row, batch)
-        stream = branch(branch(random_seeds[batch], LAYER), hop)
+        stream = layer_stream(random_seeds[batch], hop)
         out = offsets[row]
         count = offsets[row + 1] - out
         begin = i64(begins[row])
         degree = i64(degrees[row])
+        has_tiles = degree >= LONG_ROW and len(lowest) > 0
         expected = 2 * count + 2  # Tickets above their likely range never touch the heap.
         while count < degree and count > 0:
             limit = (NO_LIMIT // degree) * expected if expected < degree else NO_LIMIT
             for slot in range(count):
                 heaps[u64(out + slot)] = limit
             worst = limit
-            step = TILE if degree >= LONG_ROW and len(lowest) > 0 else degree
-            for first in range(0, degree, step):
-                if step == degree or lowest[tiles[row] + first // TILE] < worst:
-                    for place in range(first, min(first + step, degree)):
-                        ticket = ticket_of(stream, names, begin, place)
-                        if ticket < worst:
-                            push(heaps, out, count, ticket)
-                            worst = heaps[u64(out)]
+            first = i64(0)
+            while first < degree:
+                if has_tiles and lowest[u64(tiles[u64(row)] + first // TILE)] >= worst:
+                    first = (first // TILE + 1) * TILE
+                    continue
+                low = sieve(stream, names, begin + first, worst >> PLACE_BITS)
+                low &= (i64(1) << min(degree - first, i64(CHUNK))) - 1
+                while low != 0:
+                    place = first + count_ones((low & -low) - 1)
+                    low &= low - 1
+                    ticket = (number_of(stream, names, begin + place) << PLACE_BITS) | place
+                    if ticket < worst:
+                        push(heaps, out, count, ticket)
+                        worst = heaps[u64(out)]
+                first += CHUNK
             if worst < limit:
                 break
             expected *= 4
@@ -171,10 +211,8 @@ def draw(rows: Rows, offsets: Array, total: int, tiles: Array, num_tiles: int) -
     if num_tiles > device.slab_items:  # So many long rows keep every thread busy as they are.
         num_tiles = 0
     heaps, picks = device.empty(total, np.int64), device.empty(total, rows.begins.dtype)
-    streams, lowest = (
-        (frontier.random_seeds, frontier.batches, frontier.hop),
-        device.empty(num_tiles, np.int64),
-    )
+    streams = frontier.random_seeds, frontier.batches, frontier.hop
+    lowest = device.empty(num_tiles, np.int64)
     arguments = *streams, names, rows.begins, rows.degrees, tiles, lowest
     device.launch(find_lowest, num_tiles, *arguments, cost=TILE)
     device.launch(

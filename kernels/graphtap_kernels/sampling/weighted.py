@@ -20,7 +20,7 @@ from graphtap_kernels.runtime.hashing import below, branch, unit
 from graphtap_kernels.runtime.intrinsics import AHEAD, first_row, i64, prefetch, row_step, u64
 from graphtap_kernels.runtime.offsets import first_above
 from graphtap_kernels.runtime.portable import Array, HostArray, helper, kernel
-from graphtap_kernels.sampling.drawn import hash_sets, is_drawn, note_drawn, start_row
+from graphtap_kernels.sampling.drawn import MAX_SCAN, hash_sets, is_drawn, note_drawn, start_row
 from graphtap_kernels.sampling.entry_columns import EntryColumns, entry_columns
 from graphtap_kernels.sampling.rows import Rows
 
@@ -180,7 +180,9 @@ def draw_weighted(
         tries = likely_tries(sums, begins[soon], degrees[soon], offsets[soon + 1] - offsets[soon])
         stream = branch(streams[soon], salt)
         for attempt in range(min(tries, 64)):
-            prefetch(sums, begins[soon] + below(branch(stream, attempt), degrees[soon]))
+            pick = begins[soon] + below(branch(stream, attempt), degrees[soon])
+            prefetch(sums, pick)
+            prefetch(sums, pick - 1)  # One time in eight it lies in another cache line.
         if not tries:
             prefetch_sums(sums, begins[soon], i64(degrees[soon]))
 
@@ -198,18 +200,27 @@ def draw_weighted(
         tries = 3 * likely_tries(sums, begin, degrees[row], count)
         draw = 0
         attempt = 0
-        while draw < count:
+        marks = u64(0)  # A bit for each pick's last digits, which spares most looks at the others.
+        # By rejection: the heaviest edge weighs 1. A branch on the outcome would be mispredicted.
+        while draw < count and attempt < tries:
             bits = branch(stream, attempt)
-            stands = True
-            if attempt < tries:  # By rejection: the heaviest edge weighs 1.
-                pick = begin + below(bits, degrees[row])
-                weight = sums[u64(pick)] - (sums[u64(pick - 1)] if pick > begin else 0.0)
-                stands = unit((bits << u64(32)) | u64(1 << 31)) < weight
-            else:
-                while not replace and is_drawn(picks, sets, out, count, draw, top):
-                    top -= 1
-                pick = draw_rank(sums, begin, top, bits)
-            if stands and (replace or not is_drawn(picks, sets, out, count, draw, pick)):
+            pick = begin + below(bits, degrees[row])
+            weight = sums[u64(pick)] - (sums[u64(pick - 1)] if pick > begin else 0.0)
+            stands = unit((bits << u64(32)) | u64(1 << 31)) < weight
+            mark = u64(stands) << u64(pick & 63)
+            if marks & mark != 0 and not replace:
+                stands = not is_drawn(picks, sets, out, count, draw, pick)
+            picks[u64(out + draw)] = pick
+            if distinct > MAX_SCAN and stands:
+                note_drawn(picks, sets, out, distinct, draw, pick)
+            marks |= mark
+            draw += i64(stands)
+            attempt += 1
+        while draw < count:
+            while not replace and is_drawn(picks, sets, out, count, draw, top):
+                top -= 1
+            pick = draw_rank(sums, begin, top, branch(stream, attempt))
+            if replace or not is_drawn(picks, sets, out, count, draw, pick):
                 note_drawn(picks, sets, out, distinct, draw, pick)
                 draw += 1
             attempt += 1
