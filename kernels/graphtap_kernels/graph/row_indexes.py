@@ -139,11 +139,8 @@ class Lazy(NamedTuple):
     def whole(self) -> Adjacency:
         """Of an adjacency of one edge type."""
         if self.state.is_behind:
-            self._redo(
-                *self.adjacency.rows_at(
-                    self.adjacency.numbers, np.arange(self.adjacency.rows.count)
-                )
-            )
+            nodes = np.arange(self.adjacency.rows.count)
+            self._redo(*self.adjacency.rows_at(self.adjacency.numbers, nodes))
             self.state.is_behind = False
         return self.state.index
 

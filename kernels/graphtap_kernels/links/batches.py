@@ -22,7 +22,7 @@ from graphtap_kernels.runtime.memory import reserve
 from graphtap_kernels.runtime.portable import HostArray
 from graphtap_kernels.sampling.hiding import Hiding
 from graphtap_kernels.sampling.hops import Sample, Seeds
-from graphtap_kernels.sampling.temporal import TimeSpans
+from graphtap_kernels.sampling.temporal import TimeSpans, limit_keys
 
 BYTES_A_NEGATIVE = 200
 
@@ -230,11 +230,8 @@ class _WithSharedNegatives(LinkBatches):
         column, own = targets.time_column, targets.own_times
         if column is None or own is None or targets.times is None:
             return targets
-        as_floats, stored = (
-            times.are_floats(graph, column),
-            times.as_stored(graph, column, targets.times),
-        )
-        is_past = times.keys(own, as_floats) < times.keys(stored, as_floats)
+        limits = limit_keys(graph, column, targets.times)
+        is_past = times.keys(own, times.are_floats(graph, column)) < limits
         if (is_past := is_past & have_column(graph, column)[targets.numbers]).any():
             raise InvalidInput(
                 f"A link happened at {own[is_past.argmax()]}, before its seed_time. With "

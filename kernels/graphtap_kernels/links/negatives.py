@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from graphtap_kernels.arrays.ragged import pieces, places_in
-from graphtap_kernels.graph import times
 from graphtap_kernels.graph.snapshot import Snapshot
 from graphtap_kernels.graph.topology import Topology
 from graphtap_kernels.links.link_types import Ends, Some, by_ends, have_column, traits_of
@@ -23,6 +22,7 @@ from graphtap_kernels.runtime.errors import InvalidInput
 from graphtap_kernels.runtime.hashing import NEGATIVES, below, branch
 from graphtap_kernels.runtime.intrinsics import first_row, row_step
 from graphtap_kernels.runtime.portable import Array, HostArray, kernel
+from graphtap_kernels.sampling.temporal import limit_keys
 
 # Tries in each round. After the last, so few pairs are free that listing them is quicker.
 ROUNDS = range(0, 1), range(1, 4), range(4, 16), range(16, 64)
@@ -101,14 +101,11 @@ class Rules:
         self.now: HostArray | None = None
         self._moments: list[tuple[str, Any]] = list(graph.time_limits)
         if column is not None and wanted.times is not None:
-            stored = times.as_stored(graph, column, wanted.times)
-            self.now = times.keys(stored, times.are_floats(graph, column))
+            self.now = limit_keys(graph, column, wanted.times)
             self._moments.append((column, self.now))
         self.avoids_edges: HostArray = ~have_column(graph, column)[wanted.numbers]
-        self.sources, self.targets = (
-            wanted.sources.astype(np.int64),
-            np.full(len(wanted.sources), ANY),
-        )
+        self.sources = wanted.sources.astype(np.int64)
+        self.targets = np.full(len(wanted.sources), ANY)
         # An end that is as new as its link has no history. Drawn nodes do, so a negative keeps it.
         for side, own in enumerate(wanted.links or [wanted.sources]) if self._moments else ():
             is_new = self._are_new(ends[side], own) & ((self.sources == ANY) | (side == 0))

@@ -46,9 +46,8 @@ class SharedNegatives:
             )
         self._rules, self._offsets = Rules(graph, ends, wanted), offsets
         self._batches = np.arange(len(sizes)).repeat(sizes)
-        self._width = max(
-            graph.schema.nodes[ends[1]], 1
-        )  # A key is a number times this, and a node.
+        # A key is a number times this, and a node.
+        self._width = max(graph.schema.nodes[ends[1]], 1)
         # The nodes that each link's negatives avoid, edges or not.
         self._own_ends = [*(wanted.links or ())[1:], *[wanted.sources] * (ends[0] == ends[1])]
         self.members = self._draw(offsets_of(count * (sizes > 0)), random_seeds)

@@ -38,10 +38,8 @@ def either_way(graph: Snapshot, targets: Targets, random_seeds: HostArray) -> Ta
     device, undirected = graph.device, traits_of(graph.schema).undirected[targets.numbers]
     if not (targets.are_edges and undirected.any()):
         return targets
-    heads, streams = (
-        device.empty(len(undirected), np.int8),
-        Streams.of(random_seeds, targets.offsets),
-    )
+    heads = device.empty(len(undirected), np.int8)
+    streams = Streams.of(random_seeds, targets.offsets)
     device.launch(toss_coins, len(heads), *map(device.upload, streams), heads)
     ends = np.stack([targets.src, targets.dst])
     src, dst = np.where(device.download(heads) & undirected, ends[::-1], ends)

@@ -14,7 +14,7 @@ from graphtap_kernels.graph.snapshot import Snapshot, TimeLimit
 from graphtap_kernels.runtime import stopping
 from graphtap_kernels.runtime.errors import InvalidInput
 from graphtap_kernels.runtime.portable import HostArray
-from graphtap_kernels.sampling.temporal import refuse_undated, static_types
+from graphtap_kernels.sampling.temporal import limit_keys, refuse_undated, static_types
 
 
 def time_limit(
@@ -26,8 +26,7 @@ def time_limit(
     for owner in () if are_dates else graph.holders(column, "node", "edge"):
         times.check_scale(graph, owner, column, "before", when)
     refuse_undated(graph, column, graph.schema.edges, static_types(graph, column, static))
-    as_floats = times.are_floats(graph, column)
-    return column, int(times.keys(times.as_stored(graph, column, when), as_floats)[0])
+    return column, int(limit_keys(graph, column, when)[0])
 
 
 def earliest(limits: Iterable[TimeLimit]) -> tuple[TimeLimit, ...]:

@@ -131,10 +131,8 @@ def check_times(
     """
 
     def check() -> None:
-        (ours, theirs), as_floats = (
-            _paired_times(graph, edge_type, reverse, column),
-            times.are_floats(graph, column),
-        )
+        ours, theirs = _paired_times(graph, edge_type, reverse, column)
+        as_floats = times.are_floats(graph, column)
         limits = times.keys(ours if may_show else times.as_stored(graph, column, ours), as_floats)
         shows = (np.not_equal if may_show else np.less)(times.keys(theirs, as_floats), limits)
         if shows.sum() > MAX_MISTIMED_SHARE * len(shows):

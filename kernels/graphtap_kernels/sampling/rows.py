@@ -43,9 +43,7 @@ class Picks(NamedTuple):
     edge_ids: Array | None
     segments: Array  # [segments + 1]: the offsets that cut the rows
     places: Array  # Each row's place in the frontier; empty for one type, whose rows are the same.
-    limits: Array | None = (
-        None  # With `time_from="edge"`: the time that each neighbour looks before.
-    )
+    limits: Array | None = None  # With `time_from="edge"`: what each neighbour looks before.
 
 
 class EdgeBudget(NamedTuple):

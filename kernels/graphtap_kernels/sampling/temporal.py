@@ -95,6 +95,11 @@ def keys_of(
     return reduce(np.maximum, found)
 
 
+def limit_keys(graph: Snapshot, column: str, moments: HostArray) -> HostArray:
+    """A stored time is before one of these `moments` exactly when its key is lower."""
+    return times.keys(times.as_stored(graph, column, moments), times.are_floats(graph, column))
+
+
 def columns_of(graph: Snapshot, node_type: str, direction: Direction, name: str) -> EntryColumns:
     return entry_columns(graph, node_type, direction, (name, name), times.check)
 
@@ -118,9 +123,8 @@ def by_time(
             n for n in columns.by_type if direction == "in" or len(set(edge_types[n][::2])) == 1
         ]
         timed = rows.only(drawn)
-        return timed.with_arrays(times=timed.by_entry(drawn, np.int64, of_entries)).sorted_by(
-            "times"
-        )
+        keys = timed.by_entry(drawn, np.int64, of_entries)
+        return timed.with_arrays(times=keys).sorted_by("times")
 
     has_keys = graph.schema.remember(
         "foreign keys", any, (each.foreign_key for each in graph.schema.edges.values())
@@ -153,14 +157,14 @@ class TimeSpans:
     ) -> None:
         self.clock, self.follows_edges = Clock(column, inclusive), follows_edges
         self.column, self.offsets, self.static = column, graph.device.upload(offsets), static
-        self.as_floats = times.are_floats(graph, column)
+        as_floats = times.are_floats(graph, column)
         to_keys = _keys_past if inclusive else times.keys
-        ends = to_keys(times.as_stored(graph, column, seed_times), self.as_floats)
+        ends = to_keys(times.as_stored(graph, column, seed_times), as_floats)
         self.ends = graph.device.upload(ends)
         self.starts = None
         if window is not None:
             # A narrow float may have rounded the end down by more than the window.
-            starts = np.minimum(times.window_starts(seed_times, window, self.as_floats), ends)
+            starts = np.minimum(times.window_starts(seed_times, window, as_floats), ends)
             self.starts = graph.device.upload(starts)
 
     def moved(self, move: Callable[[Array], Array]) -> "TimeSpans":
