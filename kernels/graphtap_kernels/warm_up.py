@@ -28,6 +28,7 @@ from graphtap_kernels.links.views import with_reverses
 from graphtap_kernels.runtime.device import Device
 from graphtap_kernels.runtime.records import Pending
 from graphtap_kernels.sampling.assemble import node_fields, seed_fields
+from graphtap_kernels.sampling.bands import MAX_COPIED
 from graphtap_kernels.sampling.both_ways import edges_of
 from graphtap_kernels.sampling.hops import Sample, Seeds
 from graphtap_kernels.sampling.induced import MIN_SEARCHED
@@ -58,7 +59,7 @@ def _graph(device: Device, id_dtype: type) -> Snapshot:
 
 def _loops(like: Snapshot, count: int) -> Snapshot:
     hub = np.zeros(count, np.int64)
-    lists = EdgeLists({EDGE: (hub, hub)}, edge_data={EDGE: {"w": hub + 1.0}})
+    lists = EdgeLists({EDGE: (hub, hub)}, edge_data={EDGE: {"w": hub + 1.0, "t": hub}})
     return build_graph(like.device, lists, like.schema.id_dtype)
 
 
@@ -99,6 +100,7 @@ def further(device: Device, id_dtype: type = np.int32, floats: type = np.float32
     yield "weighted sampling", partial(_sample, graph, 9, weight_attr="w", node_weight_attr="w")
     yield "LABOR", partial(_sample, _loops(graph, LONG_ROW), 1, strategy="labor")
     yield "temporal sampling", partial(_sample_in_time, graph)
+    yield "weights in time", partial(_weigh_in_time, _loops(graph, MAX_COPIED + 1))
     yield "links", partial(_links, graph)
     yield "walks", partial(_walk, graph)
     yield "GraphSAINT", partial(_saint, graph)
@@ -141,6 +143,11 @@ def _sample_in_time(graph: Snapshot, **options: Any) -> None:
         spans = "t", np.full(1, NUM_NODES), np.array([0, 1]), None
         time = TimeSpans(graph, *spans, follows_edges=follows_edges)
         _sample(graph, 1, time=time, disjoint=True, strategy="last", **options)
+
+
+def _weigh_in_time(graph: Snapshot) -> None:
+    time = TimeSpans(graph, "t", np.ones(1, np.int64), np.array([0, 1]), None)
+    _sample(graph, 1, time=time, disjoint=True, weight_attr="w")
 
 
 def _links(graph: Snapshot) -> None:

@@ -193,3 +193,8 @@ def test_nor_on_a_gpu(server, variant, shape):
 @pytest.mark.parametrize(("secret", "times"), [("held out", ""), ("future", "both")])
 def test_nor_in_a_large_graph(cpu, secret, times):
     check(cpu, Shape(1, secret, times, True, False, "mirror", nodes=20_000, edges=300_000))
+
+
+@pytest.mark.parametrize(("secret", "make"), [("held out", create), ("future", grow)])
+def test_nor_where_rows_are_too_long_to_copy(cpu, secret, make):
+    check(cpu, Shape(2, secret, "edges", False, False, "none", edges=30_000), make)

@@ -104,7 +104,7 @@ class Holes:
         device.launch(subtract_items, len(counts), rows.degrees, counts, self.visible)
         self.offsets = device.prefix_sum(counts)
 
-    def _listed(self, rows: Rows, count: int) -> tuple[Array, Array]:
+    def listed(self, rows: Rows, count: int) -> tuple[Array, Array]:
         """Offsets by row, and the `count` holes, which rise in each."""
         device, holes = rows.device, self.offsets[: len(rows.begins) + 1]
         found = device.empty(count, rows.begins.dtype)
@@ -114,13 +114,13 @@ class Holes:
     def flag_others(self, rows: Rows, whose: Array, entries: Array, budget: EdgeBudget) -> Array:
         """For some entries, each with its row: whether it is no hole."""
         budget.check(count := total_of(rows.device, self.offsets))
-        flags, holes = rows.device.empty(len(entries), np.int8), self._listed(rows, count)
+        flags, holes = rows.device.empty(len(entries), np.int8), self.listed(rows, count)
         rows.device.launch(flag_unhidden, len(flags), *holes, whose, entries, flags, cost=2)
         return flags
 
     def step_over(self, rows: Rows, count: int, offsets: Array, picks: Array) -> None:
         """Turn picks among the visible entries into entries. There are `count` holes."""
-        device, (holes, found) = rows.device, self._listed(rows, count)
+        device, (holes, found) = rows.device, self.listed(rows, count)
         device.launch(close_up_holes, count, holes, found)
         device.launch(step_over_holes, len(picks), holes, found, offsets, picks)
 

@@ -7,7 +7,7 @@ from graphtap_kernels.arrays.gather import take
 from graphtap_kernels.graph.adjacency import Adjacency
 from graphtap_kernels.graph.snapshot import Snapshot
 from graphtap_kernels.runtime.portable import Array, HostArray
-from graphtap_kernels.sampling import across, induced, labor, uniform, weighted
+from graphtap_kernels.sampling import across, bands, induced, labor, uniform, weighted
 from graphtap_kernels.sampling.frontier import Frontier
 from graphtap_kernels.sampling.plan import Group, Plan
 from graphtap_kernels.sampling.rows import ALL, EdgeBudget, Picks, Rows, draw_counts, look_up
@@ -19,6 +19,7 @@ class _Picking:
 
     def __init__(self, graph: Snapshot, plan: Plan, group: Group, frontier: Frontier) -> None:
         self._group, self._strategy, device = group, plan.options["strategy"], graph.device
+        self._given = graph, plan, frontier
         self._replace = plan.options["replace"] and group.fanout != ALL
         is_weighed, further = group.is_weighted and group.fanout != ALL, []
         reads_whole_rows = is_weighed or self._strategy == "labor"
@@ -34,7 +35,12 @@ class _Picking:
         if self._holes:
             self._layouts["holes"] = self._holes.offsets
         if self._is_copied:
-            self._layouts["copied"] = device.prefix_sum(self.rows.degrees)
+            self._copied_degrees = self.rows.degrees
+            if group.is_timed:
+                self._layouts["long"], self._copied_degrees = bands.long_rows(
+                    self.rows, group.fanout
+                )
+            self._layouts["copied"] = device.prefix_sum(self._copied_degrees)
         if self._strategy == "labor":
             self._layouts["tiles"] = labor.cut_long_rows(self.rows)
         counts = draw_counts(device, self.rows.degrees, group.fanout, self._replace)
@@ -46,42 +52,54 @@ class _Picking:
         sizes = {name: int(each[-1]) for name, each in zip(self._layouts, totals, strict=True)}
         offsets = self._layouts["drawn"][: len(rows.begins) + 1]
         budget.check(max(size for name, size in sizes.items() if name != "tiles"))
-        rows = self._copy(rows, sizes) if self._is_copied else rows
-        return self._visible.picks(rows, offsets, totals[-1], self._draw(rows, offsets, sizes))
+        if self._is_copied:
+            copy, copied = self._copy(rows, sizes)
+            entries = take(rows.device, copied, self._draw(copy, offsets, sizes))
+        else:
+            entries = self._draw(rows, offsets, sizes)
+            if self._holes:
+                self._holes.step_over(rows, sizes["holes"], offsets, entries)
+        if sizes.get("long"):
+            self._draw_long(rows, offsets, sizes, entries)
+        return self._visible.picks(rows, offsets, totals[-1], entries)
 
-    def _copy(self, rows: Rows, sizes: dict[str, int]) -> Rows:
-        """Into an adjacency of their own, for what no stored index can express."""
-        device, whole = rows.device, self._layouts["copied"][: len(rows.begins) + 1]
+    def _copy(self, rows: Rows, sizes: dict[str, int]) -> tuple[Rows, Array]:
+        """Into an adjacency of their own, for what no stored index can express; and its entries."""
+        device, count = rows.device, len(rows.begins)
+        whole = self._layouts["copied"][: count + 1]
         copied = uniform.in_order(rows, whole, sizes["copied"])
         if self._holes:
             self._holes.step_over(rows, sizes["holes"], whole, copied)
         numbers = self._group.numbers.tolist()
         copy = Adjacency.of(device, numbers, whole, *look_up(rows, copied, True))
-        if self._group.is_timed and rows.frontier.limits is not None:
-            copy = copy.with_arrays(times=take(device, rows.adjacency.rows.arrays["times"], copied))
         if self._weights:
             copy = weighted.weigh_copy(copy, rows.adjacency, copied, self._weights)
         else:
             copy = labor.name_entries(copy)
-        return rows._replace(adjacency=copy, begins=whole[:-1].astype(rows.begins.dtype))
+        spans = whole[:-1].astype(rows.begins.dtype), self._copied_degrees[:count]
+        return Rows(device, rows.frontier, copy, *spans), copied
+
+    def _options(self, offsets: Array, sizes: dict[str, int]) -> tuple[int, Array, int, int, bool]:
+        return self._visible.salt, offsets, sizes["drawn"], self._group.fanout, self._replace
 
     def _draw(self, rows: Rows, offsets: Array, sizes: dict[str, int]) -> Array:
         group, total = self._group, sizes["drawn"]
-        options = self._visible.salt, offsets, total, group.fanout, self._replace
         if self._strategy == "last" and group.is_timed:
-            entries = uniform.in_order(rows, offsets, total, backwards=True)
-        elif group.fanout == ALL:
-            entries = uniform.in_order(rows, offsets, total)
-        elif self._strategy == "labor":
+            return uniform.in_order(rows, offsets, total, backwards=True)
+        if group.fanout == ALL:
+            return uniform.in_order(rows, offsets, total)
+        if self._strategy == "labor":
             tiles = self._layouts["tiles"][: len(offsets)]
-            entries = labor.draw(rows, offsets, total, tiles, sizes["tiles"])
-        elif self._weights:
-            entries = weighted.draw(rows, *options)
-        else:
-            entries = uniform.draw(rows, *options)
-        if self._holes and not self._is_copied:
-            self._holes.step_over(rows, sizes["holes"], offsets, entries)
-        return entries
+            return labor.draw(rows, offsets, total, tiles, sizes["tiles"])
+        return (weighted if self._weights else uniform).draw(rows, *self._options(offsets, sizes))
+
+    def _draw_long(self, rows: Rows, offsets: Array, sizes: dict[str, int], entries: Array) -> None:
+        """The rows whose copies only kept their places. Their index is built when one is met."""
+        graph, plan, frontier = self._given
+        banded = Visible(graph, plan, self._group._replace(hidden=None), frontier, ["bands"])
+        holes = self._holes.listed(rows, sizes["holes"]) if self._holes else None
+        long, indexed = (self._layouts["long"], sizes["long"]), (banded.whole, banded.timely)
+        bands.draw(rows, long, indexed, holes, self._options(offsets, sizes), entries)
 
 
 class Hop(NamedTuple):

@@ -10,7 +10,7 @@ from graphtap_kernels.graph.adjacency import Adjacency
 from graphtap_kernels.graph.row_indexes import Lazy
 from graphtap_kernels.graph.snapshot import Snapshot
 from graphtap_kernels.runtime.portable import Array, HostArray
-from graphtap_kernels.sampling import labor, temporal, trees, weighted
+from graphtap_kernels.sampling import bands, labor, temporal, trees, weighted
 from graphtap_kernels.sampling.frontier import Frontier
 from graphtap_kernels.sampling.hiding import Holes, with_neighbor_order
 from graphtap_kernels.sampling.plan import Group, Plan
@@ -38,6 +38,8 @@ def _indexed(
         adjacency = weighted.with_weights(adjacency, weights)
     if "order" in further:
         return with_neighbor_order(adjacency)
+    if "bands" in further:
+        return bands.with_bands(adjacency, weights)
     if "sums" in further:
         return weighted.with_sums(adjacency, weights)
     return Lazy.of(adjacency, "names", labor.name_entries) if "names" in further else adjacency
@@ -89,7 +91,7 @@ class Visible:
         self.places = self.places[: len(self.rows.begins)]
 
     def picks(self, rows: Rows, offsets: Array, cuts: HostArray, entries: Array) -> Picks:
-        """From entries of `rows`, which may be a copy of its own."""
+        """From entries of `rows`, which are its own, settled."""
         found, limits = look_up(rows, entries, self._plan.edge_ids), None
         if rows.frontier.limits is not None and (time := self._plan.time):
             times = rows.adjacency.rows.arrays["times"] if self.group.is_timed else None

@@ -105,6 +105,9 @@ def results(client):
     found += keyed.link_loader(
         links, [3, 3], edge_type="of", negatives=1, time_attr="t", random_seed=0
     )
+    hubs = create(client, SRC, SRC % 2 * (NODES - 1), edge_data=EDGE_DATA)
+    timed = {"time_attr": "t", "seed_time": 900, "weight_attr": "w", "random_seed": 0}
+    found.append(hubs.sample([0, 1, NODES - 1], [5, 2], **timed))
     return [*found, graphtap.Batch(arrays)]
 
 
