@@ -1,7 +1,10 @@
 """Matching edges with their twins: the edges that stand for them in a user's own reverse."""
 
+from typing import NamedTuple
+
 import numpy as np
 
+from graphtap_kernels.arrays.id_sets import IdSet
 from graphtap_kernels.arrays.ragged import offsets_of, pieces, places_in
 from graphtap_kernels.graph import times
 from graphtap_kernels.graph.lookups import visible_edges
@@ -14,38 +17,61 @@ from graphtap_kernels.runtime.errors import InvalidInput
 from graphtap_kernels.runtime.portable import HostArray
 
 MAX_MISTIMED_SHARE = 0.05  # Where each type lacks some of the other's edges, a few are mismatched.
+MAX_VOTERS = 1 << 16  # Pairs of nodes. They tell to within 1% how often a column agrees.
 
 
-def _pair_keys(graph: Snapshot, src: HostArray, dst: HostArray, unordered: bool) -> HostArray:
-    if unordered:
-        src, dst = np.minimum(src, dst), np.maximum(src, dst)
-    return np.asarray(src.astype(np.int64) * max(graph.schema.nodes.values()) + dst)
+class _Edges(NamedTuple):
+    """Some edges of one type."""
+
+    ids: HostArray  # Rising.
+    pairs: HostArray  # A key for each one's two ends.
+
+    def at(self, places: HostArray) -> "_Edges":
+        return _Edges(self.ids[places], self.pairs[places])
 
 
-def _among(
-    graph: Snapshot, edge_type: EdgeType, ends: list[HostArray], unordered: bool, wanted: HostArray
-) -> tuple[HostArray, HostArray]:
-    """The edges whose pairs have one of some sorted keys, and their keys."""
-    known, found = KeySet(wanted), [np.zeros(0, np.int64)]
-    for piece in pieces(len(ends[0])):
-        keys = _pair_keys(graph, ends[0][piece], ends[1][piece], unordered)
-        found.append(known.places_in(keys) + piece.start)
-    ids = np.concatenate(found)
-    ids = ids[~graph.topology.removed(edge_type).has(ids)]
-    return ids, _pair_keys(graph, ends[0][ids], ends[1][ids], unordered)
+class _Side(NamedTuple):
+    """A type or its reverse, keyed so that twins have equal pairs."""
+
+    ends: list[HostArray]
+    removed: IdSet
+    width: int
+    unordered: bool
+
+    def pairs_of(self, ids: HostArray | slice) -> HostArray:
+        src, dst = (each[ids] for each in self.ends)
+        if self.unordered:
+            src, dst = np.minimum(src, dst), np.maximum(src, dst)
+        return np.asarray(src.astype(np.int64) * self.width + dst)
+
+    def among(self, wanted: KeySet, skipped: HostArray | None = None) -> _Edges:
+        """The edges that have one of these pairs, but for those that are flagged as `skipped`."""
+        found = [np.zeros(0, np.int64)]
+        for piece in pieces(len(self.ends[0])):
+            if skipped is None:
+                found.append(wanted.places_in(self.pairs_of(piece)) + piece.start)
+            else:
+                own = np.flatnonzero(~skipped[piece]) + piece.start
+                found.append(own[wanted.places_in(self.pairs_of(own))])
+        ids = np.concatenate(found)
+        ids = ids[~self.removed.has(ids)] if self.removed.size else ids
+        return _Edges(ids, self.pairs_of(ids))
 
 
-def _in_pairs_of(
-    graph: Snapshot, edge_type: EdgeType, ids: HostArray, reverse: EdgeType
-) -> tuple[HostArray, ...]:
-    """In each type, the edges between the ends of the edges `ids`, and their pairs' keys."""
-    unordered = any(graph.schema.edges[t].undirected for t in (edge_type, reverse))
-    ends = {
-        t: list(map(graph.device.download, graph.topology.ends(t))) for t in {edge_type, reverse}
-    }
-    wanted = np.sort(_pair_keys(graph, ends[edge_type][0][ids], ends[edge_type][1][ids], unordered))
-    ours = _among(graph, edge_type, ends[edge_type], unordered, wanted)
-    return *ours, *_among(graph, reverse, ends[reverse][::-1], unordered, wanted)
+def _sides(graph: Snapshot, edge_type: EdgeType, reverse: EdgeType) -> tuple[_Side, _Side]:
+    topology, both = graph.topology, {edge_type, reverse}
+    ends = {t: list(map(graph.device.download, topology.ends(t))) for t in both}
+    keying = max(graph.schema.nodes.values()), any(graph.schema.edges[t].undirected for t in both)
+    return (
+        _Side(ends[edge_type], topology.removed(edge_type), *keying),
+        _Side(ends[reverse][::-1], topology.removed(reverse), *keying),
+    )
+
+
+def _distinct(keys: HostArray) -> HostArray:
+    """Rising. `np.unique` goes by a hash table, which is many times slower for so many."""
+    keys = np.sort(keys)
+    return np.asarray(keys[np.append(True, keys[1:] != keys[:-1])[: len(keys)]])
 
 
 def _numbered(rows: HostArray) -> HostArray:
@@ -57,15 +83,44 @@ def _numbered(rows: HostArray) -> HostArray:
 
 
 def twins_of(graph: Snapshot, edge_type: EdgeType, ids: HostArray, reverse: EdgeType) -> HostArray:
-    """The edges of a user's own reverse that stand for the edges `ids`.
+    """The edges of a user's own reverse that stand for the edges `ids`, none of which is removed.
 
-    Of parallel edges only those may go, or the gap would show that one is held out. They are told
-    apart by the columns on which the two types agree, such as their times, and then by order.
+    Between two nodes that keep no edge, they are all. Only the other pairs need sorting out.
+    """
+    our_side, their_side = _sides(graph, edge_type, reverse)
+    is_held = np.zeros(graph.schema.count(edge_type), bool)
+    is_held[ids] = True
+    wanted = KeySet(pairs := _distinct(our_side.pairs_of(np.flatnonzero(is_held))))
+    theirs, staying = their_side.among(wanted), our_side.among(wanted, skipped=is_held)
+    if not len(staying.ids):
+        return theirs.ids
+    voters = pairs[:: len(pairs) // MAX_VOTERS + 1]
+    doubtful = KeySet(_distinct(np.append(staying.pairs, voters)))
+    ours, places = our_side.among(doubtful), doubtful.places_in(theirs.pairs)
+    matched = _matched(
+        graph, edge_type, reverse, ours, is_held[ours.ids], theirs.at(places), voters
+    )
+    return np.append(np.delete(theirs.ids, places), matched)
+
+
+def _matched(
+    graph: Snapshot,
+    edge_type: EdgeType,
+    reverse: EdgeType,
+    our_edges: _Edges,
+    is_held: HostArray,
+    their_edges: _Edges,
+    voters: HostArray,
+) -> HostArray:
+    """Of parallel edges only the twins may go, or the gap would show that one is held out.
+
+    They are told apart by the columns on which the two types agree, such as their times, and then
+    by order. The edges of the pairs `voters` say whether they agree.
     """
     sets = graph.columns[edge_type], graph.columns[reverse]
-    ours, our_keys, theirs, their_keys = _in_pairs_of(graph, edge_type, ids, reverse)
-    is_held, cut = np.isin(ours, ids, kind="table"), len(ours)
+    (ours, our_keys), (theirs, their_keys), cut = our_edges, their_edges, len(our_edges.ids)
     groups = pairs = _numbered(np.concatenate([our_keys, their_keys]))
+    voting = cut + KeySet(voters).places_in(their_keys)
     unmatched = set(sets[1].data)
 
     def are_mixed() -> bool:
@@ -77,7 +132,7 @@ def twins_of(graph: Snapshot, edge_type: EdgeType, ids: HostArray, reverse: Edge
         if columns[0].shape[1:] == columns[1].shape[1:] and columns[0].size and are_mixed():
             values = np.concatenate([columns[0][ours], columns[1][theirs].astype(columns[0].dtype)])
             finer = _numbered(groups * len(groups) + _numbered(values))
-            if np.isin(finer[cut:], finer[:cut]).sum() * 2 > len(theirs):
+            if np.isin(finer[voting], finer[:cut]).sum() * 2 > len(voting):
                 groups, unmatched = finer, unmatched - {name}
     is_shared = (np.bincount(groups[cut:], minlength=len(groups)) > 1)[groups[:cut]]
     if unmatched and np.isin(groups[:cut][is_held & is_shared], groups[:cut][~is_held]).any():
@@ -109,13 +164,14 @@ def _paired_times(
 ) -> list[HostArray]:
     """Of some edges and of their twins, from pairs that have equally many of each."""
     live = visible_edges(graph.topology.whole, edge_type)
-    found = _in_pairs_of(graph, edge_type, live[:: len(live) // PROBES + 1], reverse)
-    pairs = np.split(
-        np.unique(np.concatenate(found[1::2]), return_inverse=True)[1], [len(found[0])]
-    )
-    sizes = [np.bincount(own, minlength=len(found[0]) + len(found[2])) for own in pairs]
+    sides = _sides(graph, edge_type, reverse)
+    probed = KeySet(_distinct(sides[0].pairs_of(live[:: len(live) // PROBES + 1])))
+    ours, theirs = (side.among(probed) for side in sides)
+    numbers = _numbered(np.append(ours.pairs, theirs.pairs))
+    pairs = np.split(numbers, [len(ours.ids)])
+    sizes = [np.bincount(own, minlength=len(numbers)) for own in pairs]
     paired = []
-    for owner, ids, own in zip((edge_type, reverse), found[::2], pairs, strict=True):
+    for owner, ids, own in zip((edge_type, reverse), (ours.ids, theirs.ids), pairs, strict=True):
         is_even = sizes[0][own] == sizes[1][own]
         moments = times.of(graph, owner, column, ids[is_even])
         paired.append(moments[np.lexsort([moments, own[is_even]])])
