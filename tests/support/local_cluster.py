@@ -2,8 +2,8 @@
 
 import copy
 
-from graphtap_server.catalog.cluster import ShardHost
 from graphtap_server.catalog.served import Key
+from graphtap_server.catalog.shard_host import ShardHost
 
 
 class LocalCluster:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from graphtap.protocol.errors import Conflict, TooLarge, VersionGone
 from graphtap.protocol.schema import GraphInfo
 from graphtap_kernels.changes.draft import Draft
-from graphtap_server.catalog.journal import Journal, record_of
+from graphtap_server.catalog.journal import Journal, Receipt, record_of
 from graphtap_server.catalog.log import Record
 from graphtap_server.catalog.manifest import Unreadable
 from graphtap_server.catalog.placement import Placement
@@ -17,6 +17,8 @@ from graphtap_server.catalog.store import GraphStore
 
 
 class Wish(NamedTuple):
+    """One request's changes, which are yet to be checked against the graph."""
+
     make: Callable[[Draft], None]
     who: str | None = None
     change_id: str | None = None
@@ -31,66 +33,56 @@ class _Group:
     def __init__(
         self, journal: Journal, head: Served, placement: Placement, max_nodes: int
     ) -> None:
-        self._journal, self.head, self._placement, self._max_nodes = (
-            journal,
-            head,
-            placement,
-            max_nodes,
-        )
+        self._journal, self._placement, self._max_nodes = journal, placement, max_nodes
+        self.head = head
         self.records: list[Record] = []
         self.versions: list[Served] = []
-        self._receipts: dict[str, list[str]] = {}
+        self._receipts: dict[str, Receipt] = {}
 
     def _check(self, wish: Wish) -> None:
-        names, info = self._journal.names, self.head.info
-        if (
-            wish.if_version is not None
-            and names.get(wish.if_version, wish.if_version) != info.version
-        ):
+        names, info, expected = self._journal.names, self.head.info, wish.if_version
+        if expected is not None and names.get(expected, expected) != info.version:
             raise Conflict(
-                f"Graph {info.name!r} is at version {info.version}, not at {wish.if_version!r}."
+                f"Graph {info.name!r} is at version {info.version}, not at {expected!r}."
             )
         if wish.ids_from:
             self.head.check_ids_from(names.get(wish.ids_from, wish.ids_from))
+
+    def _check_retry(self, wish: Wish, first: Receipt) -> None:
+        if first.digest != wish.digest:
+            raise Conflict(f"The change_id {wish.change_id!r} has been used for other changes.")
+        if not self._journal.commit.has_ids_of(first.version):
+            raise Conflict(
+                f"The change {wish.change_id!r} was made before the graph was loaded afresh or "
+                "restored. To make it again, give it another change_id."
+            )
+
+    def _drafted(self, wish: Wish) -> Draft:
+        draft = Draft(self.head.local, self.head.load, self._max_nodes)
+        try:
+            with self._placement.changing(self.head):
+                wish.make(draft)
+        except MemoryError:
+            device = self.head.local.device.name
+            raise TooLarge(f"There is no room for this change on {device}.") from None
+        return draft
 
     def take(self, wish: Wish) -> GraphInfo | str:
         """The version that it makes; for a retry, the name of the one that it made."""
         key = wish.change_id and hashlib.sha256(wish.change_id.encode()).hexdigest()[:24]
         if key and (receipt := self._receipts.get(key) or self._journal.receipts().get(key)):
-            if receipt[0] != wish.digest:
-                raise Conflict(f"The change_id {wish.change_id!r} has been used for other changes.")
-            if not self._journal.commit.has_ids_of(receipt[1]):
-                raise Conflict(
-                    f"The change {wish.change_id!r} was made before the graph was loaded afresh or "
-                    "restored. To make it again, give it another change_id."
-                )
-            return receipt[1]
+            self._check_retry(wish, receipt)
+            return receipt.version
         self._check(wish)
-        head, commit, draft = (
-            self.head,
-            self._journal.commit,
-            Draft(self.head.local, self.head.load, self._max_nodes),
-        )
-        try:
-            with self._placement.changing(head):
-                wish.make(draft)
-        except MemoryError:
-            raise TooLarge(
-                f"There is no room for this change on {head.local.device.name}."
-            ) from None
+        head, commit, draft = self.head, self._journal.commit, self._drafted(wish)
         entries = len(self._journal.log.entries) + len(self.records) + 1
-        said = (
-            draft.describe() or "changed nothing",
-            wish.who,
-            f"{key} {wish.digest}" if key else "",
-        )
-        record = record_of(
-            commit.era, commit.number + entries, head.info.version, draft.steps, *said
-        )
+        place = commit.era, commit.number + entries, head.info.version
+        record = record_of(*place, draft, wish.who, f"{key} {wish.digest}" if key else "")
         self.head = self._placement.after(head, draft.graph, record.entry.version, commit, entries)
         self.records.append(record)
         self.versions.append(self.head)
-        self._receipts |= {key: [wish.digest, record.entry.version]} if key else {}
+        if key:
+            self._receipts[key] = Receipt(wish.digest, record.entry.version)
         return self.head.info
 
 

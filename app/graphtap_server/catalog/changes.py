@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from graphtap.protocol.errors import (
     AlreadyExists,
@@ -103,9 +104,8 @@ class Changes:
         with self._store.changing() as store:
             current = self.check_current(name, version)
             host, schema = self._placement.host, store.head(name).local.schema
-            change = build.node_columns(
-                host, schema, node_type := schema.node_type(node_type), columns, derivation
-            )
+            node_type = schema.node_type(node_type)
+            change = build.node_columns(host, schema, node_type, columns, derivation)
             self._checkpoints.make(name)
             graph = commit(base := store.head(name).local, change)
             old, new = parts.table_parts(base), parts.table_parts(graph)
@@ -118,14 +118,14 @@ class Changes:
             note = store.journal(name).commit.next(1, change=said, who=who)
             return store.add(name, parts.outline_of(graph), arrays | moved, kept, note, allocator)
 
-    def _record(
+    def _first_records(
         self, served: Served, commit: Commit, make: Callable[[Draft], None], who: str | None
     ) -> list[Record]:
-        """The first of a commit's log, if the change comes to anything."""
+        """What a commit's log begins with: this change, or nothing if it takes no step."""
         with self._placement.changing(served):
             make(draft := Draft(served.local, served.load, self._max_nodes))
         place = commit.era, commit.number + 1, commit.version
-        return [record_of(*place, draft.steps, draft.describe(), who)] if draft.steps else []
+        return [record_of(*place, draft, who)] if draft.steps else []
 
     def restore(self, name: str, version: str, who: str | None = None) -> GraphInfo:
         with self._store.changing() as store, store.tidied(name):
@@ -134,7 +134,8 @@ class Changes:
                 change=f"restored {version}", who=who, version=served.info.version
             )
             if head and head.load == served.load:
-                records = self._record(served, note, lambda draft: draft.skip_ids(head.local), who)
+                skip_ids = partial(Draft.skip_ids, later=head.local)
+                records = self._first_records(served, note, skip_ids, who)
             self._checkpoints.save(served)
             return store.commit(name, note, records)
 
@@ -161,9 +162,10 @@ class Changes:
     def purge(self, name: str, who: str | None = None) -> None:
         with self._store.changing() as store:
             head, tags = store.head(name), store.journal(name).history.tags
-            if holding := [
+            holding = [
                 t for t in sorted(tags) if holds_removed(store.files_of(name, tags[t]), head)
-            ]:
+            ]
+            if holding:
                 raise Conflict(
                     f"What was removed from {name!r} may still be in the versions that are tagged "
                     f"{', '.join(holding)}. Untag them, purge, and only then tag again."
@@ -175,8 +177,8 @@ class Changes:
                 )
             self._checkpoints.make(name)
             head, journal = store.head(name), store.journal(name)
-            if records := self._record(head, journal.commit, Draft.erase_unused_texts, who):
-                store.log(name, records)
+            if records := self._first_records(head, journal.commit, Draft.erase_unused_texts, who):
+                store.write_log(name, records)
                 self._checkpoints.make(name)
             store.write_history(name, store.journal(name).history.purged())
             store.renew_index_record(name)

@@ -62,7 +62,7 @@ class Checkpoints:
         served, staged, kept = prepared
         name, version = served.info.name, served.info.version
         with self._folder.storing(name, parts.outline_of(served.local), staged, kept, version):
-            pass
+            pass  # It is served already, so there is nothing to try first.
 
     # While the store is `changing`
 
@@ -82,5 +82,6 @@ class Checkpoints:
                 store.commit(name, head._replace(entries=entries).as_commit(), later)
 
     def make(self, name: str) -> None:
+        """Both parts at once, if the current version has changes."""
         if (served := self._store.head(name)).entries:
             self.finish(self.prepare(served))

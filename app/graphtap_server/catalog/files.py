@@ -115,6 +115,7 @@ class DataFolder:
         return self.of(name) / commit.version / "log" / commit.log
 
     def begin(self, log: Log) -> Log:
+        """Make its file, so that it survives a crash."""
         log.path.parent.mkdir(exist_ok=True)
         log.path.touch()
         self._sync(log.path.parent, log.path.parent.parent)
@@ -184,7 +185,7 @@ class DataFolder:
         outline: Outline,
         staged: Staged,
         kept: Sequence[StoredArray],
-        what: Commit | str,
+        version_or_commit: str | Commit,
     ) -> Iterator[StoredVersion]:
         """Put the staged arrays beside those that are `kept`. Unless the block raises, they are
         then stored under the given version; or with a commit, as the current one, by their content.
@@ -201,17 +202,18 @@ class DataFolder:
         found += [self._adopt(folder, staged.work, each) for each in kept]
         self._sync(folder / "segments", folder)
         manifest = Manifest(outline=outline, arrays=sorted(found, key=lambda a: a.place))
-        manifest.version = what if isinstance(what, str) else manifest.content
+        commit = version_or_commit if isinstance(version_or_commit, Commit) else None
+        manifest.version = manifest.content if commit else str(version_or_commit)
         yield StoredVersion(folder, manifest, is_repair=is_repair)
 
         (version := folder / manifest.version).mkdir(exist_ok=True)
         if "loaded" in outline:  # So that a server that knows no changes refuses it.
             (version / "log").mkdir(exist_ok=True)
         self.replace(version / "manifest.json", manifest.to_json())
-        os.utime(version, (0, 0))  # That is where its last use is noted.
+        os.utime(version, (0, 0))  # A folder's time is its version's last use, and it has had none.
         self._sync(folder)
-        if isinstance(what, Commit):
-            self.commit(name, what.model_copy(update={"version": manifest.version}), folder)
+        if commit:
+            self.commit(name, commit.model_copy(update={"version": manifest.version}), folder)
         if folder != home:
             folder.rename(home)
             self._sync(self._graphs)

@@ -27,7 +27,7 @@ class Commit(BaseModel):
     is_logged: bool = False  # Whether that file has been made, so that its loss shows.
     era: str = "0" * 8
     number: int = 0  # Of the versions in its era before it.
-    known: list[str] = []  # The first and the latest of those whose names do not show the era.
+    known: list[str] = []  # The era's first and latest versions whose names do not show it.
 
     @classmethod
     def beginning(cls, **fields: Any) -> "Commit":
@@ -35,15 +35,21 @@ class Commit(BaseModel):
 
     def next(self, later: int, **fields: Any) -> "Commit":
         """In the same era, so many versions on."""
-        known = self.known + [self.version] * (not self.has_ids_of(self.version, itself=False))
+        known = self.known if self._is_in_era(self.version) else [*self.known, self.version]
         known = known[:1] + known[1:][-MAX_KNOWN:]
         era: dict[str, Any] = {"era": self.era, "number": self.number + later, "known": known}
         return Commit(log=secrets.token_hex(8), **fields | era)
 
-    def has_ids_of(self, version: str, itself: bool = True) -> bool:
+    @property
+    def changed(self) -> datetime:
+        return self.made or self.time
+
+    def _is_in_era(self, version: str) -> bool:
         logged = Logged.of(version)
-        is_known = version in self.known or (itself and version == self.version)
-        return is_known or (logged is not None and logged.era == self.era)
+        return version in self.known or (logged is not None and logged.era == self.era)
+
+    def has_ids_of(self, version: str) -> bool:
+        return version == self.version or self._is_in_era(version)
 
 
 class History(BaseModel):
@@ -61,7 +67,7 @@ class History(BaseModel):
         except ValueError as error:
             raise Unreadable("its history is damaged") from error
         versions = [each.version for each in history.commits[-2:]]
-        if versions[:-1] == [current] != versions[-1:]:
+        if len(versions) == 2 and versions[0] == current and versions[1] != current:
             history.commits.pop()
         elif versions[-1:] != [current]:  # An earlier release stored it.
             logs = {path.name for path in (folder / current).glob("log/*")}

@@ -8,12 +8,15 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from itertools import islice
+from operator import attrgetter
 from typing import NamedTuple
+
+from pydantic import TypeAdapter
 
 from graphtap.protocol.errors import Damaged
 from graphtap.protocol.schema import HistoryEntry
 from graphtap.protocol.versions import Logged
-from graphtap_kernels.changes.steps import Step
+from graphtap_kernels.changes.draft import Draft
 from graphtap_server.catalog.files import DataFolder
 from graphtap_server.catalog.history import Commit
 from graphtap_server.catalog.log import Entry, Log, Record, frame_of
@@ -44,16 +47,20 @@ class Position(NamedTuple):
         return self.commit.next(self.entries, version=entry.version, **said)
 
 
+class Receipt(NamedTuple):
+    """What a `change_id` has been used for."""
+
+    digest: str  # Of the changes.
+    version: str  # That they made.
+
+
+RECEIPTS = TypeAdapter(dict[str, Receipt])
+
+
 def record_of(
-    era: str,
-    number: int,
-    parent: str,
-    taken: Sequence[Step],
-    change: str,
-    who: str | None,
-    receipt: str = "",
+    era: str, number: int, parent: str, draft: Draft, who: str | None, receipt: str = ""
 ) -> Record:
-    frame, cost = frame_of(taken)
+    (frame, cost), change = frame_of(draft.steps), draft.describe() or "changed nothing"
     (digest := hashlib.sha256(parent.encode())).update(frame)
     version = f"{era}-{number}-{digest.hexdigest()[:8]}"
     return Record(Entry(version, time.time(), who, change, receipt, cost), frame)
@@ -66,7 +73,7 @@ class Journal:
         self._folder, self._name, self.history = folder, name, folder.history(name)
         self.names, self.commit = self.history.names(), self.history.commits[-1]
         self.log = Log(folder.log_of(name, self.commit))
-        self._receipts: dict[str, list[str]] = {}
+        self._receipts: dict[str, Receipt] = {}
         self._noted: int | None = None  # How many of the log's entries they cover, once read.
         self.is_whole: bool = True  # If not, the log goes on past `head`, and cannot be read.
         if before and before.log.path == self.log.path:
@@ -114,15 +121,12 @@ class Journal:
             own = (each for each in reversed(self.history.commits) if each.version == version)
             commit = next(own, None) or self.history.saved[version]
             return Position(commit, Log(self._folder.log_of(self._name, commit)), 0)
-        if logged := Logged.of(version):
-            earlier = [
-                c for c in self.history.commits if c.era == logged.era and c.number < logged.number
-            ]
-            for commit in earlier[-1:]:
-                entries = logged.number - commit.number
+        if not (logged := Logged.of(version)):
+            return None
+        for commit in reversed(self.history.commits):
+            if commit.era == logged.era and (entries := logged.number - commit.number) > 0:
                 position = Position(commit, self._log_of(commit, entries), entries)
-                if position.entries <= len(position.log.entries) and position.version == version:
-                    return position
+                return position if position.log.version_at(entries) == version else None
         return None
 
     def _newest_first(self) -> Iterator[Commit]:
@@ -141,24 +145,22 @@ class Journal:
         history, found = self.history, list(islice(self._newest_first(), limit))
         stored = history.saved | {each.version: each for each in history.commits}
         others = [stored[v] for v in set(history.tags.values()) - {c.version for c in found}]
+        others.sort(key=attrgetter("changed"), reverse=True)
         return [
             HistoryEntry(
                 **each.model_dump(include={"version", "who", "change"}),
-                time=each.made or each.time,
-                tags=sorted(
-                    tag for tag, version in history.tags.items() if version == each.version
-                ),
+                time=each.changed,
+                tags=sorted(tag for tag, of in history.tags.items() if of == each.version),
             )
-            for each in found
-            + sorted(others, key=lambda each: each.made or each.time, reverse=True)
+            for each in found + others
         ]
 
-    def receipts(self) -> dict[str, list[str]]:
-        """By the hash of a `change_id`: that of its changes, and the version that they made."""
+    def receipts(self) -> dict[str, Receipt]:
+        """By the hash of their `change_id`."""
         if self._noted is None:
             path = self._folder.of(self._name) / "receipts.json"
             try:
-                self._receipts = json.loads(path.read_bytes()) if path.exists() else {}
+                self._receipts = RECEIPTS.validate_json(path.read_bytes()) if path.exists() else {}
             except ValueError:
                 raise Damaged(
                     f"The receipts.json of graph {self._name!r} is damaged. Put it back, or delete "
@@ -168,7 +170,7 @@ class Journal:
         for entry in self.log.entries[self._noted :]:
             if entry.receipt:
                 key, _, digest = entry.receipt.partition(" ")
-                self._receipts[key] = [digest, entry.version]
+                self._receipts[key] = Receipt(digest, entry.version)
         self._noted = len(self.log.entries)
         return self._receipts
 

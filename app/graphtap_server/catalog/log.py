@@ -69,6 +69,10 @@ class Log:
             self.cost, at = self.cost + entry.cost, at + size
         self.size = start + len(records)
 
+    def version_at(self, entries: int) -> str | None:
+        """The version after so many entries, one at least, if that many have been read."""
+        return self.entries[entries - 1].version if entries <= len(self.entries) else None
+
     def read(self, count: float = math.inf) -> "Log":
         """Take in what others have written. Without the folder's lock, stop at a known `count`."""
         size = self.path.stat().st_size if self.path.exists() else 0
@@ -85,7 +89,7 @@ class Log:
                     self._note(records)
                     continue
                 file.seek(self.size + 1)
-                if self._mark in file.read():
+                if self._mark in file.read():  # A later block, so this one was once whole.
                     raise Unreadable("its log of changes is damaged")
                 if count != math.inf:
                     break
@@ -98,11 +102,10 @@ class Log:
 
     def append(self, records: Sequence[Record], durable: bool) -> None:
         """After `read`, under the same lock. If this raises, the log is as it was."""
-        heads = [to_json(each.entry) for each in records]
-        pairs = zip(heads, records, strict=True)
-        body = b"".join(
-            p for h, r in pairs for p in (RECORD.pack(len(h), len(r.frame)), h, r.frame)
-        )
+        pieces: list[bytes] = []
+        for entry, frame in records:
+            pieces += RECORD.pack(len(head := to_json(entry)), len(frame)), head, frame
+        body = b"".join(pieces)
         descriptor = os.open(self.path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
         try:
             if os.fstat(descriptor).st_size != self.size:

@@ -38,7 +38,8 @@ class Opener:
             served = known.get(position.version_after(start))
             if served and (may_move(served) or served.commit.version == commit.version):
                 return self.replayed(served, position, start)
-        served = self._resident.open(name, stored := self._migrated(name, commit.version))
+        stored = self._migrated(name, commit.version)
+        served = self._resident.open(name, stored)
         try:
             return self.replayed(served, position, 0)
         except MemoryError:
@@ -48,6 +49,7 @@ class Opener:
         return self.replayed(self._placement.open(name, stored, on_cpu=True), position, 0)
 
     def replayed(self, served: Served, position: Position, start: int) -> Served:
+        """`served` is the version after the first `start` entries of the position's log."""
         local, (commit, changes, entries) = served.local, position
         if start == entries:
             made = served if served.commit.version == commit.version else copy.copy(served)

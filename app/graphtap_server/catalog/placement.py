@@ -49,7 +49,8 @@ class Placement:
         self._host_budget = 0 if cluster else settings.memory_bytes
         given = settings.gpu_memory_bytes
         self._gpu_budget = device.free_bytes() * 7 // 10 if given is None else given
-        self._gpu_room = self._least_gpu_room = self._gpu_budget  # What graphs leave of it.
+        self._gpu_room = self._gpu_budget  # What graphs leave of it.
+        self._least_gpu_room = self._gpu_room  # Since the last `has_gained`.
         self._host_room = self.host.index_memory.limit = self._host_budget
 
     def account_for(self, kept: list[Served]) -> None:
@@ -130,11 +131,12 @@ class Placement:
         tables = {} if previous is None else parts.table_parts(previous.local)
         tables = {place: part for place, part in tables.items() if place in shared}
 
-        def on(device: Device, topology: Topology | None) -> Snapshot:
+        def placed_on(device: Device, topology: Topology | None) -> Snapshot:
             room = math.inf if device is self.host else self._gpu_room
             with device.working():
                 if topology is None:
-                    if (room := room - sum(n for at, n in new.items() if at[2] == "incoming")) < 0:
+                    room -= sum(size for place, size in new.items() if place[2] == "incoming")
+                    if room < 0:
                         raise MemoryError(
                             "its topology is larger than what is left of gpu_memory_bytes"
                         )
@@ -147,9 +149,9 @@ class Placement:
 
         try:
             if previous:
-                local = on(previous.local.device, previous.local.topology)
+                local = placed_on(previous.local.device, previous.local.topology)
             else:
-                local = on(self.host if on_cpu else self._device, None)
+                local = placed_on(self.host if on_cpu else self._device, None)
         except MemoryError as error:
             if on_cpu or self._device is self.host:
                 raise

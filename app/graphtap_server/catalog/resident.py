@@ -11,7 +11,8 @@ from graphtap_server.catalog.served import Served
 
 MAX_RECENT = 64  # Of a graph's changed versions that are pinned, and of those that are not.
 UNPINNED_SECONDS = 5.0
-RECENT_COST, ANCHOR_EVERY = 0.03, 32  # Seconds of replay, and versions.
+RECENT_COST = 0.03  # The seconds that the unpinned ones would take to replay, together.
+ANCHOR_EVERY = 32  # Versions.
 
 
 def _surplus(earlier: list[Served], current: Served) -> list[Served]:
@@ -19,7 +20,8 @@ def _surplus(earlier: list[Served], current: Served) -> list[Served]:
     it keeps few, and some anchors from which the rest are soon replayed.
     """
     earlier = sorted(earlier, key=lambda each: each.last_used, reverse=True)
-    pinned, others = ([e for e in earlier if e.is_pinned is flag] for flag in (True, False))
+    pinned = [each for each in earlier if each.is_pinned]
+    others = [each for each in earlier if not each.is_pinned]
     surplus, cost = pinned[MAX_RECENT:], 0.0
     for place, each in enumerate(others):
         is_anchor = each.number % ANCHOR_EVERY == 0 and current.number - each.number <= MAX_RECENT
@@ -31,7 +33,7 @@ def _surplus(earlier: list[Served], current: Served) -> list[Served]:
 
 class Resident:
     def __init__(self, placement: Placement, idle_seconds: float) -> None:
-        self._placement, self.idle_seconds = placement, idle_seconds
+        self._placement, self._idle_seconds = placement, idle_seconds
         self._lock = threading.Lock()
         self.current: dict[str, Served] = {}  # Both are replaced whole, so readers need no lock.
         self._earlier: list[Served] = []
@@ -53,12 +55,9 @@ class Resident:
         return self._placement.open(name, stored, previous, **options)
 
     def _close_one(self) -> bool:
-        shared = {
-            key for each in self.current.values() for key in each.gpu_arrays | each.host_arrays
-        }
-        own = [
-            each for each in self._earlier if (each.gpu_arrays | each.host_arrays).keys() - shared
-        ]
+        """The longest unread of those that would free memory. Says whether there was one."""
+        shared = {array for each in self.current.values() for array in each.arrays}
+        own = [each for each in self._earlier if each.arrays - shared]
         oldest = min(own, key=lambda each: each.last_used, default=None)
         self.close(lambda each: each is oldest)
         return bool(own)
@@ -66,7 +65,8 @@ class Resident:
     def put(self, served: Served, is_current: bool = True) -> None:
         name, version = served.info.name, served.info.version
         with self._lock:
-            older = [*self._earlier, *filter(None, [self.current.get(name)] * is_current)]
+            replaced = self.current.get(name) if is_current else None
+            older = [*self._earlier, replaced] if replaced else self._earlier
             others = [e for e in older if (e.info.name, e.info.version) != (name, version)]
             self._earlier = others if is_current else [*others, served]
             self.current = self.current | ({name: served} if is_current else {})
@@ -95,8 +95,8 @@ class Resident:
             self._earlier = [each for each in self._earlier if not is_done_with(each)]
 
     def close_idle(self) -> None:
-        now, briefly = time.monotonic(), min(self.idle_seconds, UNPINNED_SECONDS)
-        self.close(lambda e: now - e.last_used > (self.idle_seconds if e.is_pinned else briefly))
+        now, briefly = time.monotonic(), min(self._idle_seconds, UNPINNED_SECONDS)
+        self.close(lambda e: now - e.last_used > (self._idle_seconds if e.is_pinned else briefly))
 
     def _account(self) -> None:
         self._placement.account_for(self.all())

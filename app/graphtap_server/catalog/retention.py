@@ -6,6 +6,7 @@ import shutil
 import time
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import pairwise
 from pathlib import Path
@@ -18,6 +19,7 @@ from graphtap_server.settings import Settings
 
 MAX_REPLACED_VERSIONS = 1000  # Of one graph, since each change looks through them.
 RECEIPT_SECONDS = 86_400
+File = tuple[str, str]  # A graph's folder, and a file of that graph.
 
 
 def _versions_in(folder: Path) -> list[Path]:
@@ -30,15 +32,40 @@ def _segments_of(version: Path) -> Counter[str]:
         found = (version / "manifest.json").stat()
     except FileNotFoundError:
         raise Unreadable("its manifest is missing") from None
-    return _read_segments(version, found.st_ino, found.st_ctime_ns)
+    return _cached_segments(version, found.st_ino, found.st_ctime_ns)
 
 
 @lru_cache(4 * MAX_REPLACED_VERSIONS)
-def _read_segments(version: Path, *_: int) -> Counter[str]:
+def _cached_segments(version: Path, *stamp: int) -> Counter[str]:
+    """The manifest's `stamp` is only part of the cache's key."""
     sizes = Counter[str]()
     for each in Manifest.from_folder(version).arrays:
         sizes[each.segment] += each.bytes
     return sizes
+
+
+def _files_of(version: Path) -> dict[File, int]:
+    """Its segments and logs, with the bytes that it has in each."""
+    sizes = {str(log): log.stat().st_size for log in version.glob("log/*")}
+    with contextlib.suppress(Unreadable):
+        sizes |= _segments_of(version)
+    graph = version.parent.name
+    return {(graph, file): size for file, size in sizes.items()}
+
+
+def _has_past(graph: Path) -> bool:
+    return len(_versions_in(graph)) > 1 or len(list(graph.glob("*/log/*"))) > 1
+
+
+@dataclass
+class _Usage:
+    """Of the disk, by versions that share files."""
+
+    sizes: dict[File, int] = field(default_factory=dict)
+    users: Counter[File] = field(default_factory=Counter)  # How many versions have each.
+    lasting: set[File] = field(default_factory=set)  # Those of current and tagged versions.
+    # The versions that may go, each after the time of its last use, and with its files.
+    expirable: list[tuple[float, Path, list[File]]] = field(default_factory=list)
 
 
 class Retention:
@@ -52,7 +79,7 @@ class Retention:
         self._holds.take(self._folder.of(name) / version, holder)
 
     def spare(self, folder: Path, holder: object) -> None:
-        """One that lies in a folder of `staging`."""
+        """Keep `empty_staging` from the folder of `staging` that this one lies in."""
         self._holds.take(folder, holder)
 
     def note_use(self, name: str, commit: Commit) -> None:
@@ -105,15 +132,12 @@ class Retention:
     def _expire_logs(self, name: str, history: History) -> None:
         """Those of a version that stays do not go with its folder."""
         replaced = history.replaced()
+        kept_seconds = max(self._settings.history_seconds, self._settings.replaced_seconds)
         for commit, following in pairwise(history.commits):
-            if (
-                commit.version not in replaced
-                and (log := self._folder.log_of(name, commit)).is_file()
-            ):
-                last = max(log.stat().st_mtime, following.time.timestamp())
-                if time.time() - last > max(
-                    self._settings.history_seconds, self._settings.replaced_seconds
-                ):
+            log = self._folder.log_of(name, commit)
+            if commit.version not in replaced and log.is_file():
+                last_used = max(log.stat().st_mtime, following.time.timestamp())
+                if time.time() - last_used > kept_seconds:
                     log.unlink()
 
     def empty_staging(self, pattern: str = "*") -> None:
@@ -122,42 +146,36 @@ class Retention:
             if not any(map(self._holds.is_held, _versions_in(folder))):
                 shutil.rmtree(folder, ignore_errors=True)
 
+    def _survey(self, name: str, usage: _Usage) -> None:
+        self._expire_logs(name, history := self._folder.history(name))
+        replaced = history.replaced()
+        surplus = sorted(replaced, key=replaced.__getitem__)[:-MAX_REPLACED_VERSIONS]
+        for version in _versions_in(self._folder.of(name)):
+            used, files = version.stat().st_mtime, _files_of(version)
+            usage.users.update(files.keys())
+            usage.sizes |= files
+            is_idle = time.time() - used > self._settings.replaced_seconds
+            if version.name not in replaced:
+                usage.lasting |= files.keys()
+            elif is_idle and not self._holds.is_held(version):
+                last_used = 0 if version.name in surplus else max(used, replaced[version.name])
+                usage.expirable.append((last_used, version, list(files)))
+
     def expire(self, needed_bytes: int = 0) -> None:
         """Old versions, and then the oldest of the rest until they are within their budget."""
-        settings, now = self._settings, time.time()
-        users, sizes = Counter[tuple[str, str]](), dict[tuple[str, str], int]()
-        lasting, candidates, names = set[tuple[str, str]](), [], []
-        for name in self._folder.states():
+        settings, usage = self._settings, _Usage()
+        names = [name for name in self._folder.states() if _has_past(self._folder.of(name))]
+        for name in names:
             with contextlib.suppress(Unreadable):
-                folder = self._folder.of(name)
-                if len(versions := _versions_in(folder)) < 2 > len(list(folder.glob("*/log/*"))):
-                    continue
-                names.append(name)
-                self._expire_logs(name, history := self._folder.history(name))
-                replaced = history.replaced()
-                surplus = sorted(replaced, key=replaced.__getitem__)[:-MAX_REPLACED_VERSIONS]
-                for version in versions:
-                    own, used = {}, version.stat().st_mtime
-                    with contextlib.suppress(Unreadable):
-                        own = {(name, key): size for key, size in _segments_of(version).items()}
-                    own |= {(name, str(log)): log.stat().st_size for log in version.glob("log/*")}
-                    users.update(own.keys())
-                    sizes |= own
-                    if version.name not in replaced:
-                        lasting |= own.keys()
-                    elif now - used > settings.replaced_seconds and not self._holds.is_held(
-                        version
-                    ):
-                        last = 0 if version.name in surplus else max(used, replaced[version.name])
-                        candidates.append((last, version, list(own)))
-        total = sum(size for key, size in sizes.items() if key not in lasting)
+                self._survey(name, usage)
+        total = sum(size for file, size in usage.sizes.items() if file not in usage.lasting)
         budget = (shutil.disk_usage(self._folder.root).free + total - needed_bytes) // 2
         budget = budget if settings.history_bytes is None else min(budget, settings.history_bytes)
-        for last, version, keys in sorted(candidates):
-            if now - last > settings.history_seconds or total > budget:
+        for last_used, version, files in sorted(usage.expirable):
+            if time.time() - last_used > settings.history_seconds or total > budget:
                 self._folder.discard(version)
-                users.subtract(keys)
-                total -= sum(sizes[key] for key in keys if not users[key])
+                usage.users.subtract(files)
+                total -= sum(usage.sizes[file] for file in files if not usage.users[file])
         for name in names:
             self.tidy(name)
         self.empty_staging(DISCARDED)

@@ -19,9 +19,8 @@ from graphtap_server.catalog.journal import Position
 from graphtap_server.catalog.log import Log
 from graphtap_server.catalog.manifest import Manifest, StoredArray, Unreadable
 
-MIN_READ_BYTES = (
-    256 << 20
-)  # Of logs. Past that and the column's size, its rows are cheaper to send.
+# Once more than this and than the column's size has been read of logs, rows are cheaper to send.
+MIN_READ_BYTES = 256 << 20
 
 
 class RowChanges(NamedTuple):
@@ -89,9 +88,7 @@ class ColumnHistory:
                 return
             if (read := read + log.path.stat().st_size) > max(stored.bytes, MIN_READ_BYTES):
                 return
-            if [each.version for each in log.read(entries).entries[entries - 1 : entries]] != [
-                later.version
-            ]:
+            if log.read(entries).version_at(entries) != later.version:
                 return
             yield Position(earlier, log, entries), math.inf
 

@@ -1,26 +1,26 @@
-"""A version while it is served: its snapshot, its views, and what the server says about it."""
+"""A version while it is served: its snapshot, its views, and the indexes that it has ready."""
 
 import copy
 import logging
 import math
 import time
 from collections.abc import Iterable, Set
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from graphtap.protocol.errors import Conflict, InvalidRequest, ViewGone
 from graphtap.protocol.requests import Before, OnGraph
-from graphtap.protocol.schema import ArrayPlace, Column, GraphInfo, TypeSchema
 from graphtap.protocol.times import DATES
 from graphtap_kernels.arrays.checks import check_ids
-from graphtap_kernels.graph import parts, reverses
+from graphtap_kernels.graph import parts
 from graphtap_kernels.graph.indexes import Use, Uses
-from graphtap_kernels.graph.schema import MEMBERS, Owner, by_type
+from graphtap_kernels.graph.schema import Owner, by_type
 from graphtap_kernels.graph.snapshot import RecentViews, Snapshot, TimeLimit
 from graphtap_kernels.graph.topology import digest_of
 from graphtap_kernels.links.time_limits import earliest, time_limit
 from graphtap_kernels.links.views import make_view
+from graphtap_server.catalog.description import describe
 from graphtap_server.catalog.history import Commit
 from graphtap_server.catalog.manifest import Manifest, digest
 
@@ -34,6 +34,15 @@ class Key(NamedTuple):
     version: str
     log: str = ""
     entries: int = 0
+
+    @property
+    def stored(self) -> "Key":
+        return Key(self.name, self.version)
+
+    @property
+    def whole_log(self) -> "Key":
+        """Equal for all the versions in one log."""
+        return self._replace(entries=0)
 
 
 class Served:
@@ -101,30 +110,14 @@ class Served:
         return self.local.topology.uses
 
     def _describe(self, name: str, version: str) -> None:
-        local, arrays = self.local, []
-        self.gpu_arrays: dict[int, int] = {}  # Bytes by identity, since versions share arrays.
-        self.host_arrays: dict[int, int] = {}
-        held = {at: [each] for at, each in parts.topology_arrays(local, as_stored=False).items()}
-        held |= {place: part.arrays() for place, part in parts.table_parts(local).items()}
-        for place, size in parts.sizes(local).items():
-            on_host = [array for array in held[place] if isinstance(array, np.ndarray)]
-            on_gpu = [array for array in held[place] if not isinstance(array, np.ndarray)]
-            is_mapped = place in self.mapped
-            host = "shards" if place in self.in_shards else "mapped" if is_mapped else "memory"
-            self.gpu_arrays |= {id(array): array.nbytes for array in on_gpu}
-            self.host_arrays |= {id(a): a.nbytes for a in on_host if not is_mapped}
-            gpu_bytes = min(on_gpu[0].nbytes, size) if on_host and on_gpu else size * bool(on_gpu)
-            label, where = "/".join(filter(None, place)), host if on_host else None
-            arrays.append(ArrayPlace(name=label, bytes=size, gpu_bytes=gpu_bytes, host=where))
-        is_mapped = local.device.name == "cpu" and any(map(parts.is_topology, self.mapped))
-        self.info = GraphInfo(
-            name=name,
-            version=version,
-            bytes=sum(each.bytes for each in arrays),
-            placement="shards" if self.in_shards else "mapped" if is_mapped else local.device.name,
-            arrays=arrays,
-            **_counts_and_columns(local),
+        self.info, self.gpu_arrays, self.host_arrays = describe(
+            name, version, self.local, self.mapped, self.in_shards
         )
+
+    @property
+    def arrays(self) -> set[int]:
+        """The identities of those that take memory."""
+        return self.gpu_arrays.keys() | self.host_arrays.keys()
 
     @property
     def load(self) -> str:
@@ -139,9 +132,8 @@ class Served:
 
     @property
     def key(self) -> Key:
-        return Key(
-            self.info.name, self.commit.version, self.commit.log * bool(self.entries), self.entries
-        )
+        log_name = self.commit.log if self.entries else ""
+        return Key(self.info.name, self.commit.version, log_name, self.entries)
 
     def check_ids_from(self, version: str) -> None:
         if not self.commit.has_ids_of(version):
@@ -185,50 +177,3 @@ def _names_in(graph: Snapshot) -> set[Owner]:
 def _mentions(value: object, names: set[Owner]) -> bool:
     items = value if isinstance(value, tuple) else ()
     return value in names or any(_mentions(each, names) for each in items)
-
-
-def _type_schema(graph: Snapshot, owner: Owner, **traits: Any) -> TypeSchema:
-    data, categories, keys, derived = graph.columns[owner]
-    columns = {
-        name: Column(
-            dtype=data[name].dtype.name,
-            shape=data[name].shape[1:],
-            categorical=name in categories,
-            datetime=graph.schema.is_datetime(owner, name),
-            derived=name in derived,
-        )
-        for name in sorted(data)
-    }
-    return TypeSchema(
-        count=graph.schema.count(owner),
-        removed=graph.topology.removed(owner).size,
-        columns=columns,
-        has_keys=bool(keys),
-        **traits,
-    )
-
-
-def _counts_and_columns(graph: Snapshot) -> dict[str, Any]:
-    schema = graph.schema
-    with graph.device.working():
-        reverse_of = {reverse: str(of) for reverse, of in reversed(reverses.pairs(graph))}
-    edges = {
-        str(t): _type_schema(
-            graph,
-            t,
-            reverse_of=reverse_of.get(t),
-            undirected=each.undirected,
-            foreign_key=each.foreign_key,
-            is_made=each.made_from is not None,
-        )
-        for t, each in schema.edges.items()
-    }
-    return {
-        "typed": schema.typed,
-        "nodes": {node_type: _type_schema(graph, node_type) for node_type in schema.nodes},
-        "edges": edges,
-        "members": None if schema.members is None else _type_schema(graph, MEMBERS),
-        "num_nodes": sum(schema.nodes.values()),
-        "num_edges": sum(each.rows.size for each in graph.topology.incoming.values()),
-        "declared_reverses": {str(t): of and str(of) for t, of in schema.reverse_of.items()},
-    }

@@ -1,12 +1,12 @@
 """Who may do what. Named tokens are kept as hashes in the data folder, for all its servers."""
 
-import hashlib
 import logging
 import time
 from collections.abc import Callable, Hashable
 from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from operator import attrgetter
 from pathlib import Path
 from typing import get_args
 
@@ -104,7 +104,7 @@ class Tokens:
     def caller(self, authorization: bytes) -> Caller | None:
         """A lookup by hash takes no time that depends on the secret."""
         scheme, _, secret = authorization.partition(b" ")
-        key = hashlib.sha256(secret).hexdigest() if scheme.lower() == b"bearer" else ""
+        key = hash_of(secret.decode(errors="replace")) if scheme.lower() == b"bearer" else ""
         is_unknown = key and key not in self._callers
         if is_unknown or time.monotonic() - self._checked > RECHECK_SECONDS:
             self._refresh()
@@ -126,10 +126,8 @@ class Tokens:
             )
         for pattern in token.graphs:
             by.check("admin", pattern)
-        stored, asked = (known := self._read()).tokens, {"name", "role", "graphs"}
-        if key in stored and stored[key].model_dump(include=asked) == token.model_dump(
-            include=asked
-        ):
+        stored, rights = (known := self._read()).tokens, attrgetter("name", "role", "graphs")
+        if key in stored and rights(stored[key]) == rights(token):
             return stored[key]  # A retry, or by way of another server on this folder.
         # So that a name in the history or the metrics is never two teams'.
         earlier = [each for each in known.revoked if each.name == token.name]

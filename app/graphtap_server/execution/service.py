@@ -20,8 +20,9 @@ from graphtap_server.catalog.changes import Changes
 from graphtap_server.catalog.checkpoints import Checkpoints
 from graphtap_server.catalog.files import DataFolder
 from graphtap_server.catalog.placement import Cluster, Placement
-from graphtap_server.catalog.store import GraphStore, NotOpen
+from graphtap_server.catalog.store import GraphStore
 from graphtap_server.catalog.tokens import Tokens
+from graphtap_server.catalog.versions import NotOpen
 from graphtap_server.execution.admission import Admission
 from graphtap_server.execution.inline import OwnCore
 from graphtap_server.execution.merging import Merger

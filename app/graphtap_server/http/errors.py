@@ -19,7 +19,7 @@ from graphtap.protocol.errors import (
     Unavailable,
 )
 from graphtap_kernels.runtime.errors import DeviceFault, InvalidInput, LimitExceeded, MemoryBusy
-from graphtap_server.catalog.store import NoSuchGraph
+from graphtap_server.catalog.versions import NoSuchGraph
 from graphtap_server.http.access import caller_of
 
 log = logging.getLogger("graphtap")
