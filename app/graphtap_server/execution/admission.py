@@ -34,7 +34,10 @@ class Lane:
 
 def _is_over(held: Counter[str], team: str, more: int, most: int) -> bool:
     """Past the limit, a team still gets in while it has less than an even share."""
-    return held.total() + more > most and (held[team] + more) * len({team, *+held}) > most
+    if held.total() + more <= most:
+        return False
+    teams = {team, *(each for each, count in held.items() if count)}
+    return (held[team] + more) * len(teams) > most
 
 
 class Admission:

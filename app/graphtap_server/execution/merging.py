@@ -7,13 +7,13 @@ halved, so an error is only ever given to a request that has met it alone.
 import asyncio
 import threading
 import time
-from collections import deque
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from graphtap_kernels.runtime.memory import MIN_SLOW_BYTES
 from graphtap_server.execution import inline
 from graphtap_server.execution.admission import Lane
+from graphtap_server.execution.fair_queue import FairQueue
 from graphtap_server.execution.workers import SHORT_SECONDS, Outgrown, Workers
 from graphtap_server.metrics import Metrics
 
@@ -39,6 +39,7 @@ class _Group:
         self.members: list[_Member] = []
         self.task: asyncio.Task[None] | None = None  # If it has gone to the workers.
         self.is_open, self._lock = True, threading.Lock()
+        self.cpu_seconds = 0.0  # That its work took.
         self._seconds, self._bytes = 0.0, 0  # As expected from its members' last requests.
 
     def takes_in(self, member: _Member) -> bool:
@@ -79,7 +80,8 @@ class _Group:
         try:
             return self.answer([each.item for each in members])
         finally:
-            share = (time.thread_time() - started) / len(members)
+            self.cpu_seconds = time.thread_time() - started
+            share = self.cpu_seconds / len(members)
             for each in members:
                 each.lane.last_seconds = share
 
@@ -90,7 +92,7 @@ class Merger:
     def __init__(self, workers: Workers, core: inline.OwnCore | None, metrics: Metrics) -> None:
         self._workers, self._core, self._metrics = workers, core, metrics
         self._open: dict[Hashable, _Group] = {}
-        self._turns: dict[str, deque[_Group]] = {}  # For the loop's thread; the next team first.
+        self._turns = FairQueue[_Group]()  # For the loop's thread.
 
     def join(
         self, key: Hashable, answer: Answer[Item, Result], item: Item, team: str, lane: Lane
@@ -117,17 +119,13 @@ class Merger:
             return
         if not self._turns:  # It comes after the requests that were read along with this one.
             loop.call_soon(self._take_turn)
-        own = self._turns.setdefault(group.team, deque())
-        own.appendleft(group) if is_first else own.append(group)
+        self._turns.add(group.team, group, is_first)
 
     def _take_turn(self) -> None:
         """One group, and then the loop looks at its sockets again."""
         assert self._core
         self._core.note_work()
-        own = self._turns.pop(team := next(iter(self._turns)))
-        group = own.popleft()
-        if own:
-            self._turns[team] = own
+        group = self._turns.pop()
         if self._turns:
             asyncio.get_running_loop().call_soon(self._take_turn)
         try:
@@ -137,6 +135,7 @@ class Merger:
             self._queue(group)
         except Exception as error:
             self._fail(group, error)
+        self._turns.charge(group.team, group.cpu_seconds)
 
     async def _on_thread(self, group: _Group) -> None:
         try:

@@ -34,7 +34,7 @@ from graphtap_server.settings import Settings
 
 log = logging.getLogger("graphtap")
 
-SLOWER_THAN_CACHED = 1.0  # Seconds.
+COMPILING_SECONDS = 1.0  # A step of the warm-up that takes longer has missed the cache.
 Result = TypeVar("Result")
 
 
@@ -70,26 +70,23 @@ class Service:
         if isinstance(self.device, CpuDevice) and not self.cluster:
             core = OwnCore(partial(self._lend_core, self.device))
         self.merger = Merger(self.express, core, self.metrics)
-        self.metrics.watch("queued_requests", "Waiting or running", self.admission.waiting)
-        self.metrics.watch("queued_bytes", "Their bodies", self.admission.waiting_bytes)
-        self.metrics.watch(
-            "reply_pool_bytes", "Reply buffers", lambda: self.pool.status().held_bytes
-        )
-        self.metrics.watch(
-            "refused_leases", "Fall-backs to the socket", lambda: self.pool.status().refused_leases
-        )
         # Changes to the graphs take turns, and stay out of the way of operations.
         self.loader = Workers(1, "graphtap-load", stoppable=False)
         self.builder = Workers(1, "graphtap-build")  # For uploads, so that no change waits.
         self.writer = Writer(self.store, self.changes, self.checkpoints, self.loader, self.metrics)
-        self._watch_health()
+        self._add_gauges()
 
     def _lend_core(self, device: CpuDevice, is_lent: bool) -> None:
         self.workers.lend_place(is_lent)
         device.lend_core(is_lent)
 
-    def _watch_health(self) -> None:
+    def _add_gauges(self) -> None:
         watch, disk = self.metrics.watch, partial(shutil.disk_usage, self.folder.root)
+        pool = self.pool.status
+        watch("queued_requests", "Waiting or running", self.admission.waiting)
+        watch("queued_bytes", "Their bodies", self.admission.waiting_bytes)
+        watch("reply_pool_bytes", "Reply buffers", lambda: pool().held_bytes)
+        watch("refused_leases", "Fall-backs to the socket", lambda: pool().refused_leases)
         watch("ready", "1 once it serves", lambda: self.ready)
         watch("damaged_graphs", "Stored, but not served", lambda: len(self.store.damaged()))
         watch("disk_bytes", "The data folder's disk", lambda: disk().total)
@@ -131,7 +128,7 @@ class Service:
         )
         with device.working():
             for name, step in steps(device):
-                notice = threading.Timer(SLOWER_THAN_CACHED, tell, [name])
+                notice = threading.Timer(COMPILING_SECONDS, tell, [name])
                 notice.start()
                 step()
                 notice.cancel()
@@ -146,7 +143,8 @@ class Service:
             if self.cluster:
                 self.cluster.warm_up()
             self.store.opened.wait()
-            if not self.store.has_readers():  # Any are about to come back, and may not wait.
+            # Readers from before a restart are about to come back, so they get every kernel ready.
+            if not self.store.has_readers():
                 self._become_ready()
             self._compile(self.device, warm_up.further)
             if self.placement.host is not self.device:  # For what does not fit on the GPU.
@@ -164,10 +162,9 @@ class Service:
             await asyncio.sleep(1)
 
     async def _sweep(self) -> None:
+        period = min(self.settings.lease_seconds / 4, self.settings.replaced_seconds / 4, 1)
         while True:
-            await asyncio.sleep(
-                min(self.settings.lease_seconds, self.settings.replaced_seconds, 4) / 4
-            )
+            await asyncio.sleep(period)
             if self.device.fault:  # Whatever it has acknowledged is on disk.
                 log.critical("%s", self.device.fault)
                 os._exit(1)

@@ -4,12 +4,12 @@ import asyncio
 import contextlib
 import threading
 import time
-from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 from graphtap.protocol.errors import Overloaded
 from graphtap_kernels.runtime import stopping
+from graphtap_server.execution.fair_queue import FairQueue
 
 Result = TypeVar("Result")
 SHORT_SECONDS = 0.02  # Of CPU time. High enough that a hiccup does not send a client to the back.
@@ -104,6 +104,8 @@ class _Job(stopping.Watch):
 
 
 class _Thread:
+    """It sleeps on its `alarm`, which is released once `jobs` has one for it."""
+
     def __init__(self) -> None:
         self.jobs, self.alarm = list[_Job](), threading.Lock()
         self.alarm.acquire()
@@ -127,9 +129,7 @@ class Workers:
         self._count = self._free = count
         self._name, self._stoppable, self.for_long = name, stoppable, for_long
         self.for_indexes, self._lock = for_indexes, threading.Lock()
-        self._waiting: dict[str, deque[_Job]] = {}
-        self._used: dict[str, float] = {}  # Seconds.
-        self._least_used = 0.0  # Where a team starts, so that an idle one saves nothing up.
+        self._waiting = FairQueue[_Job]()
         self._asleep: list[_Thread] = []  # The last is woken first, as its caches are still warm.
 
     async def run(
@@ -161,16 +161,12 @@ class Workers:
     def queue(self, job: _Job) -> None:
         """One that has begun goes before its team's others, so that few hold memory."""
         with self._lock:
-            self._used[job.team] = max(self._used.get(job.team, 0), self._least_used)
-            own = self._waiting.setdefault(job.team, deque())
-            own.appendleft(job) if job.resumed else own.append(job)
+            self._waiting.add(job.team, job, is_first=job.resumed is not None)
             self._fill_places()
 
     def withdraw(self, job: _Job) -> None:
-        with self._lock, contextlib.suppress(KeyError, ValueError):
-            self._waiting[job.team].remove(job)
-            if not self._waiting[job.team]:
-                del self._waiting[job.team]
+        with self._lock:
+            self._waiting.discard(job.team, job)
 
     def leave(self, job: _Job) -> None:
         with self._lock:
@@ -182,24 +178,18 @@ class Workers:
     def is_owed_to_another(self, job: _Job) -> bool:
         with self._lock:
             self._charge(job)
-            others = [self._used[team] for team in self._waiting if team != job.team]
-            self._least_used = max(self._least_used, min([self._used[job.team], *others]) - 1)
-            return self._free < 0 or (bool(others) and min(others) < self._used[job.team])
+            return self._waiting.is_owed_to_another(job.team) or self._free < 0
 
     def _charge(self, job: _Job) -> None:
         since, job.since = job.since, time.monotonic()
-        self._used[job.team] += job.since - since
+        self._waiting.charge(job.team, job.since - since)
 
     def _fill_places(self) -> None:
         while self._free > 0 and self._waiting:
-            team = min(self._waiting, key=self._used.__getitem__)
-            job, self._least_used = self._waiting[team].popleft(), self._used[team]
-            if not self._waiting[team]:
-                del self._waiting[team]
+            job = self._waiting.pop()
             if not (job.resumed or self._asleep or self._add_thread()):
-                job.settle(
-                    job.future.set_exception, Overloaded("The server cannot start a thread.")
-                )
+                refusal = Overloaded("The server cannot start a thread.")
+                job.settle(job.future.set_exception, refusal)
                 continue
             job.has_place, job.since, self._free = True, time.monotonic(), self._free - 1
             if job.resumed:

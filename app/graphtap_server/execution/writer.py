@@ -18,7 +18,8 @@ from graphtap_server.metrics import Metrics
 log = logging.getLogger("graphtap")
 
 MAX_GROUP = 64
-RETRY_SECONDS = 10.0
+RETRY_SECONDS = 10.0  # After a checkpoint has failed, as on a full disk.
+OVERTAKEN_SECONDS = 1.0
 Waiting = list[tuple[Wish, asyncio.Future[GraphInfo]]]
 
 
@@ -37,13 +38,14 @@ class Writer:
         self._loader, self._metrics = loader, metrics
         self._saver = Workers(1, "graphtap-checkpoint", stoppable=False)
         self._waiting: dict[str, Waiting] = defaultdict(list)
-        self._tasks: dict[tuple[str, str], asyncio.Task[None]] = {}
+        self._appending: dict[str, asyncio.Task[None]] = {}
+        self._checkpointing: dict[str, asyncio.Task[None]] = {}
 
     def change(self, name: str, wish: Wish) -> asyncio.Future[GraphInfo]:
         future: asyncio.Future[GraphInfo] = asyncio.get_running_loop().create_future()
         self._waiting[name].append((wish, future))
-        if ("append", name) not in self._tasks:
-            self._tasks["append", name] = asyncio.create_task(self._drain(name))
+        if name not in self._appending:
+            self._appending[name] = asyncio.create_task(self._drain(name))
         return future
 
     async def _drain(self, name: str) -> None:
@@ -57,13 +59,15 @@ class Writer:
             except Exception as error:
                 outcomes = [error] * len(group)
             for (_, future), outcome in zip(group, outcomes, strict=True):
-                if not future.cancelled():
-                    future.set_exception(outcome) if isinstance(
-                        outcome, Exception
-                    ) else future.set_result(outcome)
-            if ("checkpoint", name) not in self._tasks and self._is_due(name):
-                self._tasks["checkpoint", name] = asyncio.create_task(self._checkpoint(name))
-        del self._tasks["append", name], self._waiting[name]
+                if future.cancelled():
+                    continue
+                if isinstance(outcome, Exception):
+                    future.set_exception(outcome)
+                else:
+                    future.set_result(outcome)
+            if name not in self._checkpointing and self._is_due(name):
+                self._checkpointing[name] = asyncio.create_task(self._checkpoint(name))
+        del self._appending[name], self._waiting[name]
 
     def _is_due(self, name: str) -> bool:
         served = self._store.current(name)
@@ -84,10 +88,10 @@ class Writer:
                 del prepared
                 await self._saver.run(return_freed_memory)
             except (FileNotFoundError, GraphtapError):  # Another change has swept it away.
-                await asyncio.sleep(RETRY_SECONDS / 10)
+                await asyncio.sleep(OVERTAKEN_SECONDS)
             except Exception as error:
                 self._metrics.failed_checkpoints.inc()
                 log.warning("Graph %r has no new checkpoint, so its log grows: %r.", name, error)
                 await self._loader.run(partial(self._store.make_room, name))
                 await asyncio.sleep(RETRY_SECONDS)
-        del self._tasks["checkpoint", name]
+        del self._checkpointing[name]

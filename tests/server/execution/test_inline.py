@@ -92,6 +92,22 @@ def test_a_team_does_not_wait_for_anothers_groups():
     assert order.index("b") == 1
 
 
+def test_teams_share_the_loop_by_time_and_not_by_groups(monkeypatch):
+    order, cost = [], {"dear": 0.004, "cheap": 0.001}
+    monkeypatch.setattr(time, "thread_time", lambda: sum(map(cost.get, order)))
+
+    def answer(teams):
+        order.extend(teams)
+        return teams
+
+    async def scenario(merger):
+        teams = enumerate(["dear", "cheap"] * 40)
+        await asyncio.gather(*(merger.join(key, answer, t, t, Lane()) for key, t in teams))
+
+    run(scenario)
+    assert order[:25].count("dear") == 5
+
+
 def test_a_group_goes_on_for_those_who_stay_and_stops_when_the_last_has_gone():
     begun, may_end, stopped = threading.Semaphore(0), threading.Event(), threading.Event()
 
