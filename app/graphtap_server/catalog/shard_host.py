@@ -19,7 +19,8 @@ from graphtap_kernels.runtime.devices import open_device
 from graphtap_kernels.runtime.errors import InvalidInput, LimitExceeded, MemoryBusy
 from graphtap_kernels.runtime.memory import MemoryBudget
 from graphtap_kernels.runtime.portable import share_cache_with_cupy
-from graphtap_kernels.shards.shard import Shard, ShardProcess
+from graphtap_kernels.shards.process import ShardProcess
+from graphtap_kernels.shards.shard import Shard
 from graphtap_server.allocator import reuse_freed_memory
 from graphtap_server.catalog.files import DataFolder
 from graphtap_server.catalog.log import Log

@@ -17,6 +17,7 @@ from graphtap_kernels.runtime.portable import HostArray
 def _rows(
     graph: Snapshot, edge_type: EdgeType, nodes: HostArray, way: Direction
 ) -> list[HostArray]:
+    """For each entry in these nodes' rows: the node, its neighbour and the edge's id."""
     device, number = graph.device, graph.schema.edges[edge_type].number
     adjacency = graph.topology.using(adjacency_of, node_type_at(edge_type, way), way)
     begins, sizes = adjacency.find(number, device.upload(nodes.astype(np.int64)))
@@ -36,10 +37,10 @@ def edges_at(
     for way in ways:
         if way == "in" or graph.schema.edges[edge_type].undirected:
             dst, src, ids = _rows(graph, edge_type, nodes, "in")
-        else:  # A reverse has them already, and spares an index.
-            src, dst, ids = (
-                _rows(graph, made[0], nodes, "in") if made else _rows(graph, edge_type, nodes, way)
-            )
+        elif made:  # Its reverse has them already, and spares an index.
+            src, dst, ids = _rows(graph, made[0], nodes, "in")
+        else:
+            src, dst, ids = _rows(graph, edge_type, nodes, "out")
         found.append((src, dst, ids))
     src, dst, ids = map(np.concatenate, zip(*found, strict=True))
     ids, first = np.unique(ids, return_index=True)

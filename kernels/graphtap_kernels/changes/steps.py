@@ -86,16 +86,10 @@ class AddNodes(NamedTuple):
         table = _each_column(base.columns[self.owner], lambda n, c: c.appended(self.data[n]))
         if self.keys is not None:
             known = table.keys or Vocabulary(np.arange(count, dtype=self.keys.dtype))
-            table = table._replace(
-                keys=known.extended(self.keys) if count else Vocabulary(self.keys)
-            )
-        return _result(
-            base,
-            self.owner,
-            table,
-            _counting(base.schema, self.owner, count + self.amount),
-            NO_EDGES,
-        )
+            keys = known.extended(self.keys) if count else Vocabulary(self.keys)
+            table = table._replace(keys=keys)
+        schema = _counting(base.schema, self.owner, count + self.amount)
+        return _result(base, self.owner, table, schema, NO_EDGES)
 
 
 class AddEdges(NamedTuple):
@@ -105,7 +99,8 @@ class AddEdges(NamedTuple):
     data: dict[str, HostArray]
 
     def apply(self, base: Snapshot) -> Load:
-        ids = np.arange(first := base.schema.count(self.owner), count := first + len(self.src))
+        first = base.schema.count(self.owner)
+        ids = np.arange(first, count := first + len(self.src))
         table = _each_column(base.columns[self.owner], lambda n, c: c.appended(self.data[n]))
         edit = _edit(base, "add", self.owner, self.src, self.dst, ids)
         return _result(base, self.owner, table, _counting(base.schema, self.owner, count), edit)
@@ -190,7 +185,9 @@ class DeclareColumn(NamedTuple):
         if self.kind == "text":
             none = Vocabulary.of(np.zeros(0, object))
             table = table._replace(categories=table.categories | {self.name: none})
-        dates = base.schema.datetimes | set([(self.owner, self.name)] * (self.kind == "dates"))
+        dates = base.schema.datetimes
+        if self.kind == "dates":
+            dates |= {(self.owner, self.name)}
         return _result(base, self.owner, table, replace(base.schema, datetimes=dates))
 
 

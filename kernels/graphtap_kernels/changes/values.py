@@ -1,4 +1,4 @@
-"""Making the rows that a change gives fit their column, or saying why they cannot."""
+"""Converting the rows that a change gives to their column's dtype, or refusing them."""
 
 from typing import Any
 
@@ -67,11 +67,7 @@ def as_dtype(label: str, values: HostArray, column: Column) -> HostArray:
         if (is_float(values.dtype) or values.dtype.kind == "c") and rows.dtype.kind not in "biu":
             is_wrong = np.isfinite(values) & ~np.isfinite(rows)
         else:
-            back = (
-                rows.real.astype(values.dtype)
-                if rows.dtype.kind == "c"
-                else rows.astype(values.dtype)
-            )
+            back = (rows.real if rows.dtype.kind == "c" else rows).astype(values.dtype)
             is_wrong = (back != values) | ((rows.real < 0) != (values < 0))
     if is_wrong.any():
         raise InvalidInput(

@@ -43,7 +43,7 @@ class Shards:
         def attempt(view: ViewName) -> list[Any]:
             return self.send(method, [(shard, (view, *own)) for shard, own in messages])
 
-        replies = attempt(self.view and (self.view[0], None))
+        replies = attempt(self.view and (self.view[0], None))  # At first by its name alone.
         return attempt(self.view) if any(isinstance(r, ViewMissing) for r in replies) else replies
 
     def route(self, cuts: HostArray, ids: HostArray) -> dict[int, HostArray]:
@@ -126,11 +126,8 @@ class RemoteTopology(Topology):
             return self._mapped.ends_of(edge_type, ids)
         cuts = row_cuts(self.edges[edge_type].size, self._shards.count)
         dtype = self.incoming[edge_type.dst].neighbors.dtype
-        return list(
-            self.device.compute(
-                self._shards.by_row("ends", cuts, [ids], (edge_type,), (2,), dtype)
-            ).T
-        )
+        pairs = self._shards.by_row("ends", cuts, [ids], (edge_type,), (2,), dtype)
+        return list(self.device.compute(pairs).T)
 
     def draw(self, hop: Any) -> Any:
         """One message to each shard, with its rows of every frontier."""
@@ -140,9 +137,8 @@ class RemoteTopology(Topology):
         for node_type, frontier in frontiers.items():
             frontier.settle(frontier.batches)
             if any(group.node_type == node_type for group in groups):
-                places[node_type] = self._shards.route(
-                    self.cuts[node_type], frontier.keys & ID_MASK
-                )
+                nodes = frontier.keys & ID_MASK
+                places[node_type] = self._shards.route(self.cuts[node_type], nodes)
                 for shard, own in places[node_type].items():
                     shares.setdefault(shard, {})[node_type] = frontier.part(own)
         messages = [
@@ -206,13 +202,11 @@ def _base_of(part: object) -> Any:
 def in_shards(mapped: Snapshot, count: int, send: Send, before: Snapshot | None = None) -> Snapshot:
     """The same graph, from one that is served from its files. It may be a change to `before`."""
     topology, tables = mapped.topology, parts.table_parts(mapped)
-    shards, known = (
-        Shards(mapped.device, count, send, bool(before)),
-        before and parts.table_parts(before),
-    )
+    shards = Shards(mapped.device, count, send, have_changed=bool(before))
+    known = parts.table_parts(before) if before else {}
     for place, part in tables.items():
         if isinstance(part, Column) and is_shared_out(place):
-            earlier = _base_of(known.get(place)) if known else None
+            earlier = _base_of(known.get(place))
             if not before or (isinstance(earlier, RemoteColumn) and earlier.stored is part.stored):
                 remote = RemoteColumn(_base_of(part), shards, place)
                 tables[place] = (
