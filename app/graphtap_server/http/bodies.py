@@ -42,6 +42,11 @@ def media_type(request: Request) -> str:
     return given.partition(b";")[0].decode("latin-1").strip().lower()
 
 
+def expected_size(request: Request, limit: int) -> int:
+    """A body of unknown length may be as large as the limit."""
+    return min(int(headers_of(request).get(b"content-length", limit)), limit)
+
+
 async def chunks(request: Request, settings: Settings) -> AsyncIterator[bytes]:
     """The body's pieces. A sender that stalls would otherwise keep its place in the queue."""
     message: Any = {"more_body": True}

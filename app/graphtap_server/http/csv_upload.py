@@ -61,14 +61,15 @@ async def receive(request: Request, service: Service) -> Callable[[], Any]:
     given = dict(bodies.validate(TypeAdapter(Query), dict(request.query_params)))
     options = from_text(given | {name: given[name].split(",") for name in LISTS if given.get(name)})
     if_exists, limit = options.pop("if_exists"), service.settings.max_graph_bytes
-    staging, memory, line = service.folder.staging, service.settings.max_request_bytes, 0
+    staging, memory = service.folder.staging, service.settings.max_request_bytes
+    line_bytes = 0  # Of the chunks since the last one that had a line's end.
     file = tempfile.TemporaryFile(dir=staging)  # noqa: SIM115
     async for chunk in bodies.chunks(request, service.settings):
         file.write(chunk)
         if file.tell() > limit:
             raise frames.body_too_large(limit, "max_graph_bytes")
-        line = 0 if b"\n" in chunk or b"\r" in chunk else line + len(chunk)
-        if line * COPIES_OF_A_LINE > memory:
+        line_bytes = 0 if b"\n" in chunk or b"\r" in chunk else line_bytes + len(chunk)
+        if line_bytes * COPIES_OF_A_LINE > memory:
             raise _too_large("A line of the body needs", memory)
 
     workspace = await service.loader.run(service.store.workspace)

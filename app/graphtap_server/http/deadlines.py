@@ -41,7 +41,7 @@ async def while_wanted(
         if not lane.is_lost:
             return await work()
     except asyncio.CancelledError:
-        if lane.task or not task or task.uncancel():  # By a shutdown.
+        if lane.task or not task or task.uncancel():  # Not by `interrupt` alone: a shutdown.
             raise
     finally:
         lane.task = None

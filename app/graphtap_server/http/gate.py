@@ -113,5 +113,5 @@ class Gate:
             fields = {"request_id": request_id, "route": route, "status": status}
             fields |= {"seconds": round(seconds, 6)} | {k: v for k, v in said.items() if v}
             line = f"{scope['method']} {scope['path'][:200]!r}: {status} [{request_id}]"
-            line += f" by {who}" * bool(who) + f": {said['did']!r}" * bool(said["did"])
+            line += (f" by {who}" if who else "") + (f": {said['did']!r}" if said["did"] else "")
             log.log(level, "%s", line, extra={"fields": fields})

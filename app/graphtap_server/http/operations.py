@@ -41,8 +41,9 @@ class Context(NamedTuple):
 def _check_reached(service: Service, request: Request, body: Any) -> None:
     """Only once: the version may be of another folder, or of a graph that was deleted."""
     name, state = request.path_params.get("name"), request.scope["state"]
-    after = name and body.version is None and "waited" not in state and body.after
-    if name and after and not service.store.has_reached(name, after):
+    if not name or body.version is not None or not body.after or "waited" in state:
+        return
+    if not service.store.has_reached(name, body.after):
         state["waited"] = True
         raise Behind
 
@@ -64,7 +65,7 @@ class Operation:
         device, added = served.graph.device if served else service.device, []
         if served and served.mapped:  # Its pages may be on disk.
             stopping.may_take_long()
-        if isinstance(body, WithColumns):  # JSON is cut from that form.
+        if isinstance(body, WithColumns):  # JSON is written from the packed form.
             body.packed |= FRAME not in accept
         with service.memory.request(), device.working():
             target: Any = device
@@ -114,14 +115,14 @@ class Operation:
         return attempt
 
     def endpoint(self, service: Service) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        settings, most = service.settings, service.settings.max_body_bytes
+        settings = service.settings
 
         async def run(request: Request) -> Response:
             headers, lane = headers_of(request), connection_of(request.scope).lane
             name, team = request.path_params.get("name"), caller_of(request).name
             accept, seconds = headers.get(b"accept", b"").decode("latin-1"), timeout_of(request)
             context, attempt = Context(name, accept, _BULK in headers, team), None
-            size = min(int(headers.get(b"content-length", most)), most)
+            size = bodies.expected_size(request, settings.max_body_bytes)
             express = lane.is_express(size) and not context.is_bulk
             with service.admission.admit(size, express, team):
                 message = await bodies.receive(request, settings, "max_body_bytes")

@@ -28,6 +28,8 @@ Wanted = list[str] | dict[str, list[str]]
 
 
 class Chosen:
+    """The columns that a request asks for, by the types that have them."""
+
     def __init__(self, names: dict[Any, list[str]], graph: Snapshot) -> None:
         self.names, found = names, defaultdict(list)
         for number, edge_type in enumerate(graph.schema.edges):
@@ -73,12 +75,14 @@ class BatchReply:
     def fill(self, drawn: Sample) -> None:
         self.nodes = {t: node_fields(drawn, t, self._node_data.get(t, ())) for t in drawn.keys}
         self._edges = edges_of(drawn)
-        for node_type, fields in self.nodes.items() if self._request.return_keys else ():
-            fields["keys"] = self._keys(node_type, fields["n_id"])
-        for node_type, fields in self.nodes.items() if self._request.narrow_ids else ():
-            fields["n_id"] = self._narrow(fields["n_id"], self._graph.schema.nodes[node_type])
-            if "batch" in fields:
-                fields["batch"] = self._narrow(fields["batch"])
+        if self._request.return_keys:
+            for node_type, fields in self.nodes.items():
+                fields["keys"] = self._keys(node_type, fields["n_id"])
+        if self._request.narrow_ids:
+            for node_type, fields in self.nodes.items():
+                fields["n_id"] = self._narrow(fields["n_id"], self._graph.schema.nodes[node_type])
+                if "batch" in fields:
+                    fields["batch"] = self._narrow(fields["batch"])
         for node_type, names in self._request.without_rows.items():
             data = self.nodes[self._graph.schema.node_type(node_type)]["node_data"]
             for name in data.keys() & names:
@@ -113,9 +117,9 @@ class BatchReply:
         fields["edge_data"] = {
             n: edges.rows(n, [number]) for n in self._edge_data.names.get(edge_type, ())
         }
-        return fields | (
-            {"neighbor_data": self.neighbor_data[edge_type]} if self.neighbor_data else {}
-        )
+        if self.neighbor_data:
+            fields["neighbor_data"] = self.neighbor_data[edge_type]
+        return fields
 
     def _by_type(self) -> Message:
         device, edges = self._graph.device, self._edges

@@ -56,11 +56,8 @@ def routes(service: Service) -> APIRouter:
         """The rows of a node column that may differ between two versions: `ids`, and all from
         `below` on. If a version is unknown, that is every row.
         """
-        body, who = (
-            await bodies.small(request, service.settings, CHANGED_ROWS),
-            caller_of(request).name,
-        )
-        accept = request.headers.get("accept", "")
+        body = await bodies.small(request, service.settings, CHANGED_ROWS)
+        who, accept = caller_of(request).name, request.headers.get("accept", "")
 
         def answer() -> Response:
             found = store.changed_rows(name, (body.node_type, body.name), body.since, body.version)

@@ -179,11 +179,8 @@ def _check_shared(types: LinkTypes, request: requests.SampleLinks) -> None:
 def negative_plan_of(
     graph: Snapshot, types: LinkTypes, request: requests.SampleLinks
 ) -> NegativePlan:
-    amount, shared, is_binary = (
-        request.negatives,
-        request.shared_negatives,
-        request.mode == "binary",
-    )
+    amount, shared = request.negatives, request.shared_negatives
+    is_binary = request.mode == "binary"
     if shared:
         _check_shared(types, request)
     if not is_binary and (request.labels is not None or amount % 1 or not (amount or shared)):

@@ -99,10 +99,8 @@ def negatives(graph: Snapshot, request: requests.Negatives, settings: Settings) 
 @operation({"fractions": [0.5, 0.5], "random_seed": 7})
 def split_edges(graph: Snapshot, request: requests.SplitEdges, settings: Settings) -> Message:
     """Sets of edge ids, as `values`: at random, or from early to late `by` a column."""
-    edge_type, seed = (
-        graph.schema.edge_type(request.edge_type),
-        random_seeds_of(request.random_seed, 1).item(),
-    )
+    edge_type = graph.schema.edge_type(request.edge_type)
+    seed = random_seeds_of(request.random_seed, 1).item()
     sets = splits.split_edges(graph, edge_type, request.fractions, seed, request.by)
     return {"values": sets, "random_seed": seed}
 
@@ -123,9 +121,8 @@ def view(graph: Snapshot, request: requests.View, settings: Settings) -> Message
 @operation({})
 def edges(graph: Snapshot, request: OnEdgeType, settings: Settings) -> Message:
     """The ids of the edges that are neither removed nor held out by a view, as `values`."""
-    return {
-        "values": lookups.visible_edges(graph.topology, graph.schema.edge_type(request.edge_type))
-    }
+    edge_type = graph.schema.edge_type(request.edge_type)
+    return {"values": lookups.visible_edges(graph.topology, edge_type)}
 
 
 @operation({"ids": [2, 0]})

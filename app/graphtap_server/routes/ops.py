@@ -1,5 +1,7 @@
 """Operations on arrays that travel with the request. Unless said, the result is `values`."""
 
+from pydantic import BaseModel
+
 from graphtap.protocol import op_requests as requests
 from graphtap.protocol.frames import Message
 from graphtap_kernels.aggregators.attention import AttentionAggregator, Options
@@ -32,9 +34,8 @@ ATTENTION = {
 def reindex(device: Device, request: requests.Reindex, settings: Settings) -> Message:
     """Number `x`, then its new `neighbors`; gives `src`, `dst` and `nodes`."""
     lists = [a if isinstance(a, list) else [a] for a in (request.neighbors, request.count)]
-    return dict(
-        zip(("src", "dst", "nodes"), id_map.reindex(device, request.x, *lists), strict=True)
-    )
+    src, dst, nodes = id_map.reindex(device, request.x, *lists)
+    return {"src": src, "dst": dst, "nodes": nodes}
 
 
 @operation({"indptr": [0, 1, 2], "indices": [9, 7], "vertices": [7, 9]})
@@ -105,9 +106,13 @@ def sparse_segment_shape(
     return {"shape": shape, "exact": exact}
 
 
+def _fields(request: BaseModel, of: type[BaseModel]) -> Message:
+    """Those that it has from one of its base classes."""
+    return {name: getattr(request, name) for name in of.model_fields}
+
+
 def _mean(device: Device, request: requests.MeanAggregate) -> MeanAggregator:
-    fields = {name: getattr(request, name) for name in requests.MeanAggregate.model_fields}
-    return MeanAggregator(device, **fields)
+    return MeanAggregator(device, **_fields(request, requests.MeanAggregate))
 
 
 @operation(MEAN)
@@ -125,11 +130,9 @@ def mean_aggregate_backward(
 
 
 def _attention(device: Device, request: requests.AttentionAggregate) -> AttentionAggregator:
-    fields = {name: value for name, value in request if value is not None}
-    given = {
-        name: fields[name] for name in requests.AttentionParameters.model_fields if name in fields
-    }
-    options = Options(**{n: getattr(request, n) for n in requests.AttentionOptions.model_fields})
+    parameters = _fields(request, requests.AttentionParameters)
+    given = {name: value for name, value in parameters.items() if value is not None}
+    options = Options(**_fields(request, requests.AttentionOptions))
     return AttentionAggregator(
         device, request.x, given, request.bias_mat, request.edge_index, options
     )

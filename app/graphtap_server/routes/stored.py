@@ -8,7 +8,6 @@ from graphtap.protocol.frames import Message
 from graphtap_kernels.arrays import gather
 from graphtap_kernels.arrays.checks import check_same_length, whole_numbers
 from graphtap_kernels.graph import lookups
-from graphtap_kernels.graph.columns import Column
 from graphtap_kernels.graph.members import member_rows
 from graphtap_kernels.graph.snapshot import Snapshot
 from graphtap_kernels.graph.topology import node_type_at
@@ -24,10 +23,6 @@ from graphtap_server.http.operations import operation
 from graphtap_server.settings import Settings
 
 
-def _column(graph: Snapshot, request: requests.OnColumn) -> Column:
-    return graph.column(graph.schema.owner(request.on, request.type), request.name)
-
-
 def _nodes(graph: Snapshot, name: str, ids: HostArray, node_type: str) -> Array:
     checked = graph.check_ids(name, ids, node_type)
     return graph.device.upload(checked.astype(np.int64, copy=False))
@@ -40,19 +35,16 @@ def take(graph: Snapshot, request: requests.Take, settings: Settings) -> Message
     column, removed = graph.column(owner, request.name), graph.topology.removed(owner)
     dtype = column.dtype_for(None if request.dtype is None else np.dtype(request.dtype))
     if request.ids is not None:
-        return {
-            "values": column.take(device.upload(graph.check_ids("ids", request.ids, owner)), dtype)
-        }
+        chosen = graph.check_ids("ids", request.ids, owner)
+        return {"values": column.take(device.upload(chosen), dtype)}
     reserve(24 * column.shape[0])
     rows = column.take(device.upload(ids := np.arange(column.shape[0])), dtype)
 
     def fill(out: Array) -> None:
         rows.fill(out)
-        gone, is_text = (
-            np.flatnonzero(removed.has(ids)),
-            request.name in graph.columns[owner].categories,
-        )
-        blank = np.full((len(gone), *column.shape[1:]), -is_text, dtype)
+        gone = np.flatnonzero(removed.has(ids))
+        missing = -1 if request.name in graph.columns[owner].categories else 0
+        blank = np.full((len(gone), *column.shape[1:]), missing, dtype)
         gather.put(device, device.upload(blank), device.upload(gone), out)
 
     return {"values": Pending(rows.shape, dtype, fill) if removed.size else rows}
@@ -103,17 +95,14 @@ def segment_reduce(
     if graph.topology.removed(owner := graph.schema.owner(request.on, request.type)).size:
         graph.check_ids("indices", request.indices, owner)
     segments = request.indices, request.segment_ids, request.reduce, request.num_segments
-    return {"values": reduce_sparse(_column(graph, request), *segments)}
+    return {"values": reduce_sparse(graph.column(owner, request.name), *segments)}
 
 
 @operation({"name": "x", "reduce": "topk", "k": 2, "by": -1})
 def readout(graph: Snapshot, request: requests.Readout, settings: Settings) -> Message:
     """Reduce a column within each member, as `values`; top-k also gives `indices`."""
-    column, owner, reduce = (
-        _column(graph, request),
-        graph.schema.owner(request.on, request.type),
-        request.reduce,
-    )
+    owner, reduce = graph.schema.owner(request.on, request.type), request.reduce
+    column = graph.column(owner, request.name)
     if (request.k is not None) != (reduce == "topk") or (request.by is not None and not request.k):
         raise InvalidRequest("'topk' needs k, and k and by go with 'topk' alone.")
     if request.weight_attr is not None and reduce not in ("sum", "mean"):
@@ -122,9 +111,8 @@ def readout(graph: Snapshot, request: requests.Readout, settings: Settings) -> M
     home, weights = column.home, None  # A column that is not on the device is reduced where it is.
     if request.weight_attr is not None:
         factors = graph.number_column(owner, request.weight_attr)
-        weights = (
-            factors.whole() if factors.home is home else home.upload(factors.on_host())
-        ).reshape(-1)
+        weights = factors.whole() if factors.home is home else home.upload(factors.on_host())
+        weights = weights.reshape(-1)
     if home is graph.device:
         return _read_out(home, column.whole(), offsets, index, weights, request)
     index = None if index is None else graph.device.download(index)

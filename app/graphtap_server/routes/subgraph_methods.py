@@ -7,35 +7,22 @@ from graphtap.protocol.errors import InvalidRequest
 from graphtap.protocol.frames import Message
 from graphtap_kernels.graph.clusters import Clusters, clusters_among, clusters_of
 from graphtap_kernels.graph.snapshot import Snapshot
-from graphtap_kernels.links.time_limits import late_nodes
+from graphtap_kernels.links.time_limits import existing_nodes
 from graphtap_kernels.runtime.memory import reserve
 from graphtap_kernels.runtime.portable import HostArray
 from graphtap_kernels.sampling.hops import Seeds
+from graphtap_kernels.sampling.subgraphs import induced_on
 from graphtap_kernels.walks.saint import Saint
 from graphtap_server.http.operations import each_as_json, operation
 from graphtap_server.routes.batch_reply import BatchReply, as_json, batch_offsets
 from graphtap_server.routes.sampling import random_seeds_of
-from graphtap_server.routes.subgraphs import induced_on
 from graphtap_server.settings import Settings
-
-
-def _existing(graph: Snapshot, node_type: str) -> HostArray | None:
-    """The nodes that are neither removed nor later than a view's time, unless those are all."""
-
-    def find() -> HostArray | None:
-        removed, is_late = graph.topology.removed(node_type), late_nodes(graph, node_type)
-        if not (removed.size or is_late.any()):
-            return None
-        nodes = removed.others(graph.schema.nodes[node_type])
-        return nodes[~is_late[nodes]] if len(is_late) else nodes
-
-    return graph.remember(("existing", node_type), find)
 
 
 def _clusters(graph: Snapshot, node_type: str, name: str) -> Clusters:
     if not graph.time_limits:
         return graph.using(clusters_of, node_type, name)
-    arguments = graph, node_type, name, _existing(graph, node_type)
+    arguments = graph, node_type, name, existing_nodes(graph, node_type)
     return graph.remember(("clusters", node_type, name), clusters_among, *arguments)
 
 
@@ -52,7 +39,8 @@ def clusters(graph: Snapshot, request: requests.Clusters, settings: Settings) ->
     node_type, reply = graph.schema.node_type(request.node_type), BatchReply(graph, request)
     nodes, cuts = _clusters(graph, node_type, request.column).nodes_of(request.ids)
     batches = batch_offsets(len(request.ids), request.batch_size)
-    reply.fill(induced_on(graph, node_type, Seeds(nodes, cuts[batches]), reply, settings))
+    seeds, most = Seeds(nodes, cuts[batches]), settings.max_sampled_edges
+    reply.fill(induced_on(graph, node_type, seeds, reply.needs_edge_ids, most))
     return reply.message(batches)
 
 
@@ -74,9 +62,9 @@ def saint(graph: Snapshot, request: requests.Saint, settings: Settings) -> Messa
     random_seeds = random_seeds_of(request.random_seed, count)
     steps = requests.saint_steps(request.by, request.walk_length)
     drawing = request.by, request.budget, steps, settings.max_sampled_edges
-    sampler = Saint(graph, edge_type, *drawing, _existing(graph, edge_type.src))
-    has_trials = request.coverage > 0 and request.by != "node"
-    reply.fill(drawn := sampler.sample(random_seeds, reply.needs_edge_ids or has_trials))
+    sampler = Saint(graph, edge_type, *drawing, existing_nodes(graph, edge_type.src))
+    needs_edge_ids = reply.needs_edge_ids or (request.coverage > 0 and sampler.has_trials)
+    reply.fill(drawn := sampler.sample(random_seeds, needs_edge_ids))
     message = reply.message(np.arange(count + 1), random_seed=random_seeds)
     if request.coverage:
         node_norm, edge_norm = sampler.norms(drawn, request.coverage)

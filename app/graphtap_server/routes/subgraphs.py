@@ -17,22 +17,10 @@ from graphtap_kernels.graph.snapshot import Snapshot
 from graphtap_kernels.sampling.hops import Sample, Seeds
 from graphtap_kernels.sampling.plan import Fanouts, Plan
 from graphtap_kernels.sampling.rows import ALL
+from graphtap_kernels.sampling.subgraphs import induced_on
 from graphtap_server.http.operations import operation
 from graphtap_server.routes.batch_reply import BatchReply, as_json, batch_offsets
 from graphtap_server.settings import Settings
-
-
-def induced_on(
-    graph: Snapshot, node_type: str, seeds: Seeds, reply: BatchReply, settings: Settings
-) -> Sample:
-    within = ((t, (ALL,)) for t in graph.schema.edges if t.src == t.dst)
-    plan = Plan(
-        Fanouts((0,), graph.schema.remember("within a type", frozenset, within)),
-        induced=True,
-        edge_ids=reply.needs_edge_ids,
-        max_edges=settings.max_sampled_edges,
-    )
-    return Sample(graph, plan, {node_type: seeds}, np.zeros(len(seeds.offsets) - 1))
 
 
 @operation({"nodes": [1, 0]}, as_json)
@@ -44,7 +32,7 @@ def subgraph(graph: Snapshot, request: requests.Subgraph, settings: Settings) ->
     if not len(sizes):
         raise InvalidRequest("sizes must name at least one subgraph.")
     seeds = Seeds(ids, check_sizes("sizes", sizes, len(ids), "nodes"))
-    drawn = induced_on(graph, node_type, seeds, reply, settings)
+    drawn = induced_on(graph, node_type, seeds, reply.needs_edge_ids, settings.max_sampled_edges)
     if len(drawn.keys[node_type].values) < len(ids):
         for begin, end in pairwise(seeds.offsets):
             refuse_repeats("nodes", ids[begin:end])

@@ -27,14 +27,16 @@ def seed_times_of(
         if given is not None or request.static or getattr(request, "time_window", None) is not None:
             raise InvalidRequest("seed_time, time_window and static need time_attr.")
         return None
-    times.are_floats(graph, column)
+    times.are_floats(graph, column)  # It refuses a name that no time column has.
     if given is not None:
         when = times.checked("seed_time", given[DATES] if isinstance(given, dict) else given)
         if len(when) != count:
             raise InvalidRequest(f"seed_time has {len(when)} times for {count} seeds.")
         # A unit shows in the largest time, so one request's could hide another's.
-        is_in_doubt = cuts is not None and np.abs(when).max(initial=0) > times.LAST_SECOND
-        for part in np.split(when, cuts[1:-1]) if cuts is not None and is_in_doubt else [when]:
+        parts = [when]
+        if cuts is not None and np.abs(when).max(initial=0) > times.LAST_SECOND:
+            parts = np.split(when, cuts[1:-1])
+        for part in parts:
             times.check_unit(graph, column, "seed_time", part, isinstance(given, dict))
         return when if found is None else when[found]
     if own is None or ids is None or not graph.has(own, column):

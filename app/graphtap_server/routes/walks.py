@@ -40,15 +40,10 @@ def random_walk(graph: Snapshot, request: requests.RandomWalk, settings: Setting
     device, shape = graph.device, (len(starts), request.length + 1)
     reply: Message = {"random_seed": walks.random_seed}
     if not request.return_e_id:
-        return reply | {
-            "values": Pending(
-                shape, np.dtype(np.int64), lambda out: walks.run(device.upload(starts), out)
-            )
-        }
-    nodes, edges = (
-        device.empty(shape, np.int64),
-        device.empty((len(starts), request.length), np.int64),
-    )
+        rows = Pending(shape, np.dtype(np.int64), lambda out: walks.run(device.upload(starts), out))
+        return reply | {"values": rows}
+    nodes = device.empty(shape, np.int64)
+    edges = device.empty((len(starts), request.length), np.int64)
     walks.run(device.upload(starts), nodes, edges)
     return reply | {"values": device.download(nodes), "e_id": device.download(edges)}
 

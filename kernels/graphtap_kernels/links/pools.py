@@ -8,6 +8,7 @@ import numpy as np
 
 from graphtap_kernels.graph import times
 from graphtap_kernels.graph.snapshot import Snapshot
+from graphtap_kernels.links.time_limits import exist
 from graphtap_kernels.runtime.errors import InvalidInput
 from graphtap_kernels.runtime.portable import HostArray
 from graphtap_kernels.sampling.weighted import check_weights
@@ -79,10 +80,7 @@ def _by_birth(graph: Snapshot, node_type: str, column: str, as_floats: bool) -> 
 def _narrowed(graph: Snapshot, node_type: str, pool: Pool, weight_attr: str | None) -> Pool:
     """Without the nodes that are removed, later than the view, or of weight zero."""
     assert pool.nodes is not None
-    stays = ~graph.topology.removed(node_type).has(pool.nodes)
-    for column, limit in graph.time_limits:
-        if graph.has(node_type, column):
-            stays[stays] = birth_keys(graph, node_type, column, pool.nodes[stays]) < limit
+    stays = exist(graph, node_type, pool.nodes)
     weights = sums = None
     if weight_attr is not None and stays.any():
         check_weights(graph, node_type, weight_attr)

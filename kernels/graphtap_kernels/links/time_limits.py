@@ -53,6 +53,25 @@ def late_nodes(graph: Snapshot, node_type: str) -> HostArray:
     return is_late
 
 
+def exist(graph: Snapshot, node_type: str, nodes: HostArray) -> HostArray:
+    """Whether each is neither removed nor later than the view's time."""
+    found = ~graph.topology.removed(node_type).has(nodes)
+    if graph.time_limits:
+        found &= ~graph.remember(("late", node_type), late_nodes, graph, node_type)[nodes]
+    return found
+
+
+def existing_nodes(graph: Snapshot, node_type: str) -> HostArray | None:
+    """Those that `exist`, unless they are all."""
+
+    def find() -> HostArray | None:
+        flags = exist(graph, node_type, np.arange(graph.schema.nodes[node_type]))
+        return None if flags.all() else np.flatnonzero(flags)
+
+    may_lack_any = graph.time_limits or graph.topology.removed(node_type).size
+    return graph.remember(("existing", node_type), find) if may_lack_any else None
+
+
 def late_edges(graph: Snapshot, edge_types: Iterable[EdgeType]) -> dict[EdgeType, HostArray]:
     """Those that the snapshot's `time_limits` rule out. An id may come more than once."""
     schema, found = graph.schema, dict[EdgeType, HostArray]()

@@ -25,10 +25,10 @@ from graphtap_kernels.runtime.memory import MemoryAccount, charging, reserve
 from graphtap_kernels.runtime.portable import Array, HostArray, kernel
 from graphtap_kernels.sampling.assemble import SampledEdges
 from graphtap_kernels.sampling.hops import Sample, Seeds
-from graphtap_kernels.sampling.plan import Fanouts, Plan
-from graphtap_kernels.sampling.rows import ALL
+from graphtap_kernels.sampling.subgraphs import induced_on
 
 MAX_TRIALS = 1 << 24  # So that a count is exact as a float32.
+MAX_TRIAL_EDGES = 1 << 30  # The request's own limit is for its reply.
 MAX_KEPT_COUNTS = 4  # On each topology. They take four bytes an edge.
 BLOCK = 1024  # Edges. A search for one's source keeps within its block's nodes.
 NODES_AT_ONCE = 1 << 16
@@ -114,6 +114,11 @@ class Saint:
             )
 
     @property
+    def has_trials(self) -> bool:
+        """Whether its norms are counted, and so need a sample's edge ids."""
+        return self.by != "node"
+
+    @property
     def _num_nodes(self) -> int:
         return (
             self.graph.schema.nodes[self.edge_type.src] if self.nodes is None else len(self.nodes)
@@ -178,10 +183,8 @@ class Saint:
         reserve(48 * each * len(random_seeds))
         draw = {"node": self._by_node, "edge": self._by_edge, "walk": self._by_walk}[self.by]
         nodes = np.column_stack(draw(self.graph.device.upload(random_seeds))).reshape(-1)
-        fanouts = Fanouts((0,), frozenset([(self.edge_type, (ALL,))]))
-        plan = Plan(fanouts, induced=True, edge_ids=edge_ids, max_edges=self.max_edges)
-        seeds = Seeds(nodes, each * np.arange(len(random_seeds) + 1))
-        return Sample(self.graph, plan, {self.edge_type.src: seeds}, random_seeds)
+        seeds, kind = Seeds(nodes, each * np.arange(len(random_seeds) + 1)), self.edge_type
+        return induced_on(self.graph, kind.src, seeds, edge_ids, self.max_edges, only=kind)
 
     def _count(self, trials: int, owner: Indexed, kept: _Kept) -> Counts:
         graph, kind = self.graph, self.edge_type
@@ -189,7 +192,7 @@ class Saint:
             graph.device.host.zeros(graph.schema.count(t), np.int32) for t in (kind.src, kind)
         )
         at_once = max(NODES_AT_ONCE // (self.budget * (self.steps + 1)), 1)
-        trying = replace(self, max_edges=Plan(Fanouts(())).max_edges)
+        trying = replace(self, max_edges=MAX_TRIAL_EDGES)
         for piece in pieces(trials, at_once):
             if stopping.current.watch.is_stopped:  # Other indexes are short enough to finish.
                 raise stopping.Stopped
@@ -230,7 +233,7 @@ class Saint:
         The subgraph at hand counts as one more trial. So nothing is divided by zero, and the mean
         of a norm is the inverse of its chance, but for a term that falls exponentially.
         """
-        if self.by == "node":
+        if not self.has_trials:
             return self._exact_norms(drawn)
         count, kept = self._num_nodes, _Kept()
         trials = -(-coverage * count // min(self.budget * (self.steps + 1), count))

@@ -126,3 +126,9 @@ def test_a_type_with_no_time_must_be_named_as_static(cpu):
     ):
         with pytest.raises(graphtap.InvalidRequest, match=message):
             graph.view(**options)
+
+
+def test_a_later_node_is_in_a_batch_only_as_a_seed_with_no_edges(cpu):
+    graph = from_pairs(cpu, [(0, 1), (2, 1), (1, 2)], node_data={"t": [1, 1, 5]})
+    loader = graph.view(before=3, time_attr="t").loader(None, [-1, -1], batch_size=1, shuffle=False)
+    assert [batch.n_id.tolist() for batch in loader] == [[0], [1, 0], [2]]
