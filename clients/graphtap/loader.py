@@ -8,6 +8,7 @@ from collections.abc import AsyncGenerator, AsyncIterator, Callable, Generator, 
 from concurrent.futures import Future
 from contextlib import aclosing
 from functools import partial
+from itertools import chain
 from types import SimpleNamespace
 from typing import Any, ClassVar, Generic, Literal, NamedTuple, cast
 
@@ -18,14 +19,15 @@ from graphtap.epochs import Plan, Schedule, at_least
 from graphtap.layers import LayerFormat
 from graphtap.output import Output
 from graphtap.padding import Padding, Wanted
+from graphtap.protocol.arrays import AnyArray
 from graphtap.protocol.calls import Call, LocalWork, within
 from graphtap.protocol.errors import DeadlineExceeded, GraphtapError, InvalidRequest, TooLarge
 from graphtap.protocol.methods import Later, like, remote, started
 from graphtap.ranks import from_every_rank
 
-# Given input positions, the batch size and each batch's random seed: batches, and how
-# large their reply was beside the size that the server advises.
-Fetch = Callable[[Index, int, list[int]], Call[tuple[list[Batch], float]]]
+# A reply's batches, and its size as a share of the size that the server advises.
+Fetched = tuple[Iterator[Batch], float]
+Fetch = Callable[[Index, int, list[int]], Call[Fetched]]  # Of positions, batch size, random seeds.
 Result = TypeVar("Result")
 Item = TypeVar("Item", default=Any)
 
@@ -143,30 +145,43 @@ class BaseLoader(Generic[Item]):
             self._unstarted[:] = self._position = epoch, 0
             self.epoch = epoch + 1
 
-    def _request(self, source: Source, plan: Plan, begin: int, end: int) -> Call[deque[Any]]:
-        (order, padding, random_seeds), size = plan, self.batch_size
-        positions = order[begin * size : end * size]
+    def _request(self, source: Source, plan: Plan, begin: int, end: int) -> Call[Iterator[Any]]:
+        """The batches of an epoch from `begin` to `end`."""
+        count, size = end - begin, self.batch_size
+        own = slice(begin * size, end * size)
         try:
-            fetch = source.fetch(positions, size, random_seeds[begin:end])
+            fetch = source.fetch(plan.positions[own], size, plan.random_seeds[begin:end])
             batches, fullness = yield from within(self._timeout, fetch)
         except (TooLarge, DeadlineExceeded):  # A request's limits: each batch may still fit.
-            if not (half := (end - begin) // 2):
+            if not (half := count // 2):
                 raise
             self._max_per_request = min(self._max_per_request, half)
             part = partial(self._request, source, plan)
-            return (yield from part(begin, begin + half)) + (yield from part(begin + half, end))
-        for number, batch in enumerate(batches, begin):
-            own = slice(number * size, (number + 1) * size)
-            ids = order[own].copy() if source.input_ids is None else source.input_ids[order[own]]
-            found = vars(batch).get("found", slice(None))
-            batch.input_id, batch.is_padding = ids[found], padding[own][found]
+            return chain(
+                (yield from part(begin, begin + half)), (yield from part(begin + half, end))
+            )
         # Grow by steps: a few batches say little about the size of the rest.
-        fitting = min(int(len(batches) / fullness), 16 * len(batches))
-        if len(batches) >= self._batches_per_request or fitting < len(batches):
+        fitting = min(int(count / fullness), 16 * count)
+        if count >= self._batches_per_request or fitting < count:
             self._batches_per_request = max(fitting, 1)
-        if self._output.takes_work:
-            batches = yield LocalWork(lambda: list(map(self._output.of, batches)))
-        return deque(batches)
+        ids = plan.positions[own]
+        ids = ids if source.input_ids is None else source.input_ids[ids]
+        batches = _with_inputs(batches, ids, plan.is_padding[own], size)
+        if not self._output.takes_work:
+            return batches
+        ready = yield LocalWork(lambda: deque(map(self._output.of, batches)))
+        return (ready.popleft() for _ in range(count))  # Each is let go of as it is handed out.
+
+
+def _with_inputs(
+    batches: Iterator[Batch], ids: Index, is_padding: AnyArray, size: int
+) -> Iterator[Batch]:
+    for at, batch in zip(range(0, len(ids), size), batches, strict=True):
+        own_ids, own_padding = ids[at : at + size], is_padding[at : at + size]
+        if "found" in (fields := vars(batch)):
+            own_ids, own_padding = own_ids[batch.found], own_padding[batch.found]
+        fields["input_id"], fields["is_padding"] = own_ids.copy(), own_padding.copy()
+        yield batch
 
 
 class _Pass(Generic[Item]):
@@ -203,15 +218,15 @@ class _Pass(Generic[Item]):
             self._top_up(1)
         loader._position = loader.epoch, loader._skip
 
-    def hand_out(self, ready: deque[Any]) -> Iterator[Item]:
+    def hand_out(self, ready: Iterator[Any]) -> Iterator[Item]:
         loader = self._loader
         self._top_up(min(loader.prefetch, 1))
-        while ready:
+        for number, batch in enumerate(ready):
             self._consumed += 1
             loader._position = self._epoch, self._consumed
-            yield loader.transform(ready.popleft()) if loader.transform else ready.popleft()
-            # By now the last reply is dropped, so its release travels with this request.
-            self._top_up(loader.prefetch)
+            yield loader.transform(batch) if loader.transform else batch
+            if not number:  # The last reply is dropped by now, so its release travels with these.
+                self._top_up(loader.prefetch)
 
 
 class Loader(BaseLoader[Item]):

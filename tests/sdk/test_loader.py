@@ -56,6 +56,24 @@ def test_small_batches_share_requests(graph):
     assert sum(graph.client.replies.values()) - before < 50
 
 
+@pytest.mark.parametrize("is_typed", [False, True])
+def test_batches_that_share_a_reply_are_as_if_alone_and_keep_none_of_it(cpu, is_typed):
+    ends, columns = skewed_edges(200, 5000), {"x": np.arange(200)}
+    if is_typed:
+        graph = create(cpu, edges={("n", "r", "n"): ends}, node_data={"n": columns})
+    else:
+        graph = create(cpu, *ends, node_data=columns)
+    seeds = np.arange(600) % 200
+    options = {"num_neighbors": [3], "return_e_id": True, "disjoint": True, "node_data": ["x"]}
+    for batch in list(graph.loader(seeds, batch_size=2, **options))[100:140]:
+        alone = graph.sample(seeds[batch.input_id], random_seed=batch.random_seed, **options)
+        for kind, names in (("n", ["n_id", "batch"]), ("r", ["edge_index", "e_id"])):
+            for name in names:
+                got, wanted = (getattr(b[kind] if is_typed else b, name) for b in (batch, alone))
+                assert (got.dtype, got.tolist()) == (np.int64, wanted.tolist())
+                assert got.base is None or got.base.nbytes == got.nbytes
+
+
 def test_no_seeds_give_no_batches(graph):
     assert list(graph.loader([], [2])) == []
 

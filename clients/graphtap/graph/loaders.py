@@ -25,6 +25,7 @@ from graphtap.loader import (
     PREFETCH,
     AsyncLoader,
     BaseLoader,
+    Fetched,
     Item,
     Loader,
     NewLoader,
@@ -33,6 +34,7 @@ from graphtap.loader import (
 )
 from graphtap.protocol import inputs
 from graphtap.protocol.arrays import AnyArray
+from graphtap.protocol.batches import MAX_PINNED_RATIO
 from graphtap.protocol.calls import Call
 from graphtap.protocol.declaration import request_fields
 from graphtap.protocol.errors import InvalidRequest
@@ -189,15 +191,16 @@ class Loaders(Sampling):
         rows: Index,
         size: int,
         seeds: list[int],
-    ) -> Call[tuple[list[Batch], float]]:
+    ) -> Call[Fetched]:
         chosen = {name: inputs.rows_of(values, rows) for name, values in given.items()}
         fields = fields | chosen | {"batch_size": size}
         if columns := cached.columns(self, fields, len(rows)):
             fields["without_rows"] = columns
-        return self._ask(method, fields, cached, seeds)
-
-    def _ask(
-        self, method: str, fields: Message, cached: CachedRows, seeds: list[int]
-    ) -> Call[tuple[list[Batch], float]]:
-        random = {} if method in ("members", "clusters") else {"random_seed": seeds}
-        return self._batches(method, fields | random, cached)
+        if len(seeds) > MAX_PINNED_RATIO:  # Their ids will be copied out, and can widen meanwhile.
+            fields["narrow_ids"] = True
+        if method == "saint":  # It has no inputs to cut: each step is a batch.
+            fields["num_steps"] = len(seeds)
+            del fields["batch_size"]
+        if method not in ("members", "clusters"):
+            fields["random_seed"] = seeds
+        return self._batches(method, fields, cached)

@@ -1,7 +1,8 @@
 """A graph's methods that give batches."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
+from itertools import repeat
 from typing import Any, Unpack, overload
 
 import numpy as np
@@ -12,6 +13,7 @@ from graphtap.graph.link_inputs import LinkInputs, Links
 from graphtap.homogeneous import as_homogeneous, check_homogeneous
 from graphtap.ingest import uploads
 from graphtap.layers import layering_of
+from graphtap.loader import Fetched
 from graphtap.protocol import batches, inputs, text
 from graphtap.protocol.arrays import AnyArray
 from graphtap.protocol.calls import Call, LocalWork
@@ -35,7 +37,6 @@ from graphtap.protocol.options import (
 )
 from graphtap.protocol.row_labels import labels_of
 from graphtap.protocol.selection import Selection, as_ids, select
-from graphtap.protocol.wire import LARGE_REPLY
 
 NOT_GIVEN: Any = ...  # None would mean every node.
 Selected = tuple[Message, Selection]  # A request's fields, and the inputs that it is for.
@@ -125,7 +126,7 @@ class Sampling(LinkInputs):
         fields = {"nodes": joined, "node_type": node_type, "sizes": np.array(list(map(len, sets)))}
         fields |= request_fields(options, ColumnOptions)
         found, _ = yield from self._batches("subgraph", fields)
-        return found if many else found[0]
+        return list(found) if many else next(found)
 
     @remote
     def members(
@@ -137,8 +138,7 @@ class Sampling(LinkInputs):
 
     def _batches(
         self, method: str, fields: Message, cached: CachedRows | None = None
-    ) -> Call[tuple[list[Batch], float]]:
-        """Also how large they are, beside the size that the server advises."""
+    ) -> Call[Fetched]:
         servers, fields = self.client.servers, fields | {"packed": True}
         if is_homogeneous := fields.pop("homogeneous", False):
             check_homogeneous(fields, list(self.info.nodes))
@@ -147,22 +147,24 @@ class Sampling(LinkInputs):
         if servers.are_by_socket:
             fields["narrow_ids"] = True
         message, size, advice = yield from self._send(method, fields)
-        if "narrow_ids" in fields:
-            widen = partial(batches.widen_ids, message, servers.cache.buffers.array)
-            widen() if size < LARGE_REPLY else (yield LocalWork(widen))
+        if "narrow_ids" in fields and batches.has_large_batches(message, size):
+            yield LocalWork(partial(batches.widen_ids, message, servers.cache.buffers.array))
+        parts: Iterable[Message]
         if cached and (columns := fields.get("without_rows")):
             parts, size = yield from cached.batches(self, message, size, columns)
         else:
-            parts = batches.split(message, size)
+            parts = batches.each_batch(message, size)
         if is_homogeneous:
             parts = yield LocalWork(partial(list, map(as_homogeneous, parts)))
-        found = [Batch(one, layering_of(fields)) for one in parts]
-        for batch in () if are_many(fields.get("edge_type", "*")) else found:
-            batch.edge_type = split_edge_type(fields["edge_type"])
-        return found, size / advice
+        if method == "saint":  # It has an edge type, but no links and no hops.
+            return map(Batch, parts, repeat("whole")), size / advice
+        if not are_many(kind := fields.get("edge_type", "*")):
+            parts = (part | {"edge_type": split_edge_type(kind)} for part in parts)
+        return map(Batch, parts, repeat(layering_of(fields))), size / advice
 
     def _batch(self, method: str, fields: Message) -> Call[Batch]:
-        return (yield from self._batches(method, fields))[0][0]
+        found, _ = yield from self._batches(method, fields)
+        return next(found)
 
     def _with_seeds(
         self, seeds: Nodes, keys: inputs.Keys | None, fanouts: Fanouts, fields: Message

@@ -6,7 +6,6 @@ import numpy as np
 
 from graphtap.batch import Batch
 from graphtap.epochs import at_least
-from graphtap.graph.cached_rows import CachedRows
 from graphtap.graph.loader_options import (
     ClusterLoaderOptions,
     ClusterOutputOptions,
@@ -131,15 +130,3 @@ class SubgraphLoaders(Loaders):
         return self._loader(
             "saint", fields, Selection(np.arange(at_least("num_steps", num_steps, 0)))
         )
-
-    def _ask(
-        self, method: str, fields: Message, cached: CachedRows, seeds: list[int]
-    ) -> Call[tuple[list[Batch], float]]:
-        if method != "saint":
-            return (yield from super()._ask(method, fields, cached, seeds))
-        del fields["batch_size"]
-        found = yield from super()._ask(method, fields | {"num_steps": len(seeds)}, cached, seeds)
-        for batch in found[0]:  # It has a random seed and an edge type, but no hops and no links.
-            batch._expand = "whole"
-            vars(batch).pop("edge_type", None)
-        return found

@@ -1,9 +1,9 @@
 """Cutting a reply into its batches. On the wire each field holds batch after batch."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import accumulate, pairwise
+from itertools import accumulate, pairwise, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from graphtap.protocol import text
 from graphtap.protocol.arrays import AnyArray
 from graphtap.protocol.frames import Message
 from graphtap.protocol.inputs import split_edge_type
+from graphtap.protocol.wire import LARGE_REPLY
 
 MAX_PINNED_RATIO = 32  # An array that is kept holds on to at most this many times its own size.
 
@@ -56,8 +57,33 @@ def _keep(array: AnyArray, pinned: int) -> AnyArray:
     return array.copy() if isinstance(rows, np.ndarray) else rows.clone()
 
 
+def _keep_ids(ids: AnyArray, pinned: int) -> AnyArray:
+    """Ids that came narrow are widened, which is a copy already."""
+    return _keep(ids, pinned) if ids.dtype == INT64 else ids.astype(INT64)
+
+
+def _keeper(name: str) -> Callable[[AnyArray, int], AnyArray]:
+    return _keep_ids if name in NARROW else _keep
+
+
+def _cut(name: str, array: AnyArray, lengths: list[int], pinned: int) -> Iterator[AnyArray]:
+    """A field's rows for each batch."""
+    keep, spans = _keeper(name), pairwise(accumulate(lengths, initial=0))
+    return (keep(array[begin:end], pinned) for begin, end in spans)
+
+
+def _cut_pairs(name: str, flat: AnyArray, lengths: list[int], pinned: int) -> Iterator[AnyArray]:
+    keep, spans = _keeper(name), pairwise(accumulate(lengths, initial=0))
+    return (keep(flat[2 * a : 2 * b].reshape(2, b - a), pinned) for a, b in spans)
+
+
+def has_large_batches(reply: Message, size: int) -> bool:
+    """So large that a copy of each would take fresh pages, and so few that none is needed."""
+    return len(reply["num_seeds"]) <= min(size // LARGE_REPLY, MAX_PINNED_RATIO)
+
+
 def widen_ids(reply: Message, empty: Callable[[tuple[int, ...], np.dtype[Any]], AnyArray]) -> None:
-    """Undo `narrow_ids`. A typed reply must be packed."""
+    """Undo `narrow_ids` for a whole reply. A typed one must be packed."""
     for part in [*reply["nodes"].values(), reply["edges"]] if "nodes" in reply else [reply]:
         for name in part.keys() & NARROW:
             wide = empty(part[name].shape, INT64)
@@ -135,7 +161,15 @@ def with_every_type(batch: Message) -> Message:
 
 
 def split(reply: Message, size: int = 0) -> list[Message]:
-    """One message for each batch, from a reply of `size` bytes. A typed one must be packed."""
+    return list(each_batch(reply, size))
+
+
+def each_batch(reply: Message, size: int) -> Iterator[Message]:
+    """One message for each batch, from a reply of `size` bytes. A typed one must be packed.
+
+    Each is cut only when it is due. Its copies then reuse the memory of the batch before it, which
+    is still in the cache, where a whole reply's copies would need fresh pages.
+    """
     num_seeds = reply.pop("num_seeds").tolist()
     sizes = {"seeds": num_seeds}
     if "num_links" in reply:
@@ -152,27 +186,22 @@ def split(reply: Message, size: int = 0) -> list[Message]:
     nodes, edges = reply.pop("nodes"), reply.pop("edges")
     node_sizes = {name: sizes.copy() for name in nodes}
     by_type = {name: _split_part(part, node_sizes[name], size) for name, part in nodes.items()}
-    parts = zip(_split_part(reply, sizes, size), _split_edges(edges, node_sizes, size), strict=True)
-    return [
-        own | {"nodes": {name: each[i] for name, each in by_type.items()}, "edges": packed}
-        for i, (own, packed) in enumerate(parts)
-    ]
+    own, packed = _split_part(reply, sizes, size), _split_edges(edges, node_sizes, size)
+    parts = zip(own, _by_batch(by_type, len(num_seeds)), packed, strict=True)
+    return (own | {"nodes": nodes, "edges": packed} for own, nodes, packed in parts)
 
 
 def _split_edges(edges: Message, node_sizes: dict[str, Any], size: int) -> list[PackedEdges]:
     counts, types = edges["num_sampled_edges"], edge_types(edges["types"]["json"].tobytes())
     sizes = counts.sum(2)
 
-    def cut(array: AnyArray, lengths: AnyArray) -> list[AnyArray]:
-        spans = pairwise(accumulate(lengths.sum(1).tolist(), initial=0))
-        return [_keep(array[begin:end], size) for begin, end in spans]
+    def cut(name: str, array: AnyArray, lengths: AnyArray) -> list[AnyArray]:
+        return list(_cut(name, array, lengths.sum(1).tolist(), size))
 
-    blocks, ids = (
-        cut(edges["edge_index"], 2 * sizes),
-        cut(edges["e_id"], sizes) if "e_id" in edges else None,
-    )
+    blocks = cut("edge_index", edges["edge_index"], 2 * sizes)
+    ids = cut("e_id", edges["e_id"], sizes) if "e_id" in edges else None
     columns = [(each["name"], np.array(each["types"]), each["rows"]) for each in edges["edge_data"]]
-    data = [(name, own, cut(rows, sizes[:, own])) for name, own, rows in columns]
+    data = [(name, own, cut("edge_data", rows, sizes[:, own])) for name, own, rows in columns]
     # An edge type's `neighbor_data` has rows for the nodes that it leads to.
     reduced = {
         name: _split_part({"neighbor_data": own}, node_sizes[name.rpartition(":")[2]], size)
@@ -185,7 +214,7 @@ def _split_edges(edges: Message, node_sizes: dict[str, Any], size: int) -> list[
             blocks[i],
             ids[i] if ids else None,
             [(name, own, rows[i]) for name, own, rows in data],
-            {name: each[i]["neighbor_data"] for name, each in reduced.items()},
+            {name: next(each)["neighbor_data"] for name, each in reduced.items()},
             size,
         )
         for i in range(len(counts))
@@ -197,19 +226,25 @@ def _only_batch(part: Message, size: int) -> Message:
     batch: Message = {}
     for name, value in part.items():
         if name in PAIRS:
-            batch[name] = _keep(value.reshape(2, value.size // 2), size)
+            batch[name] = _keeper(name)(value.reshape(2, value.size // 2), size)
         elif isinstance(value, str):
             batch[name] = value
         elif isinstance(value, dict):
             batch[name] = {key: _keep(array, size) for key, array in value.items()}
         else:
-            batch[name] = _keep(value, size) if name in ROWS else value.tolist()[0]
+            batch[name] = _keeper(name)(value, size) if name in ROWS else value.tolist()[0]
     return batch
 
 
-def _split_part(part: Message, sizes: dict[str, list[int]], size: int) -> list[Message]:
+def _by_batch(columns: Mapping[str, Iterable[Any]], count: int) -> Iterator[Message]:
+    """From values that have an item for each of `count` batches."""
+    rows = zip(*columns.values(), strict=True) if columns else repeat((), count)
+    return map(dict, map(zip, repeat(list(columns)), rows))
+
+
+def _split_part(part: Message, sizes: dict[str, list[int]], size: int) -> Iterator[Message]:
     """Also adds the part's own row counts to `sizes`."""
-    fields: dict[str, list[Any]] = {}
+    fields: dict[str, Iterable[Any]] = {}
     if "keys" in part:
         part["keys"] = text.to_array(part["keys"])
     if "num_sampled_nodes" in part:
@@ -220,27 +255,18 @@ def _split_part(part: Message, sizes: dict[str, list[int]], size: int) -> list[M
     if "num_sampled_edges" in part:
         counts = fields["num_sampled_edges"] = part.pop("num_sampled_edges").tolist()
         sizes["edges"] = list(map(sum, counts))
-    if len(sizes["seeds"]) == 1:
-        return [{name: own for name, (own,) in fields.items()} | _only_batch(part, size)]
-    spans = {rows: list(pairwise(accumulate(each, initial=0))) for rows, each in sizes.items()}
-
-    def cut(array: AnyArray, rows: str) -> list[AnyArray]:
-        return [_keep(array[begin:end], size) for begin, end in spans[rows]]
-
-    def by_batch(columns: dict[str, list[Any]]) -> list[Message]:
-        rows = zip(*columns.values(), strict=True) if columns else [()] * len(sizes["seeds"])
-        return [dict(zip(columns, row, strict=True)) for row in rows]
-
+    if (count := len(sizes["seeds"])) == 1:
+        return iter([{name: own for name, (own,) in fields.items()} | _only_batch(part, size)])
     for name, value in part.items():
         if name in PAIRS:
-            flat = value.reshape(-1)
-            fields[name] = [
-                _keep(flat[2 * a : 2 * b].reshape(2, b - a), size) for a, b in spans[PAIRS[name]]
-            ]
+            fields[name] = _cut_pairs(name, value.reshape(-1), sizes[PAIRS[name]], size)
         elif isinstance(value, str):
-            fields[name] = [value] * len(sizes["seeds"])
+            fields[name] = repeat(value, count)
         elif isinstance(value, dict):
-            fields[name] = by_batch({key: cut(array, ROWS[name]) for key, array in value.items()})
+            columns = {key: _cut(name, own, sizes[ROWS[name]], size) for key, own in value.items()}
+            fields[name] = _by_batch(columns, count)
+        elif name in ROWS:
+            fields[name] = _cut(name, value, sizes[ROWS[name]], size)
         else:
-            fields[name] = cut(value, ROWS[name]) if name in ROWS else value.tolist()
-    return by_batch(fields)
+            fields[name] = value.tolist()
+    return _by_batch(fields, count)
