@@ -3,6 +3,8 @@ from pathlib import Path
 
 import pytest
 
+from graphtap.machine import usable_cores
+
 pytest.register_assert_rewrite("support")
 from support import clients, effort, servers  # noqa: E402
 
@@ -22,6 +24,11 @@ def pytest_configure(config):
     os.environ.setdefault("MKL_NUM_THREADS", "1")
     if config.getoption("no_gpu_pool"):
         os.environ["NO_GPU_POOL"] = "1"  # For the servers.
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    return usable_cores() + 1  # At any moment one is waiting for a server or a timeout.
 
 
 def pytest_collection_modifyitems(config, items):

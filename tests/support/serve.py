@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from graphtap_kernels import warm_up
 from graphtap_kernels.arrays import rows
 from graphtap_kernels.graph import build
 from graphtap_kernels.runtime import devices
@@ -26,6 +27,8 @@ if "failing" in variant:  # The card fails for good once it is told to, by a sig
     from support.emulator import Card
 
     signal.signal(signal.SIGUSR1, lambda *_: setattr(Card(), "sticky", 700))
+elif "emulated" in variant:  # It translates only the kernels that its tests use.
+    warm_up.further = lambda device: ()
 if "cuda" in variant and "NO_GPU_POOL" in os.environ:
     import cupy
 

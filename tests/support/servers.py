@@ -39,7 +39,8 @@ def start(variant="cpu", **settings):
     if "emulated" in variant:
         needs_cupy()
     command = (sys.executable, "-P", str(Path(__file__).with_name("serve.py")), variant)
-    starter = subprocess if "cuda" in variant else forking.IN_PLACE_OF_SUBPROCESS
+    is_child = "cuda" in variant or "failing" in variant  # Only a child's exit status is told.
+    starter = subprocess if is_child else forking.IN_PLACE_OF_SUBPROCESS
     with mock.patch.multiple(embedded, SERVER_COMMAND=command, subprocess=starter):
         return graphtap.local(**{"device": "cpu" if "cpu" in variant else "cuda"} | settings)
 

@@ -240,6 +240,7 @@ def test_the_manifest_of_a_dry_run_loads_the_same_graph(cpu, tmp_path, monkeypat
     assert cpu.graph("from-file").version == cpu.graph("direct").version
 
 
+@pytest.mark.slow
 def test_a_csv_body_obeys_the_servers_limits():
     text = "src,dst\n" + "".join(f"u{n},u{n + 1}\n" for n in range(400_000))
     with servers.start(memory_bytes="1MiB", max_graph_bytes="12MB") as client:

@@ -109,6 +109,7 @@ def test_the_wait_for_a_reply_buffer_can_be_stopped():
     assert len(pool.borrow(1 << 20).frame) == 1 << 20
 
 
+@pytest.mark.slow
 def test_a_csv_body_is_read_beside_other_graphs_changes(client):
     body = "src,dst,what\n" + "".join(f'n{i},n{i + 1},5" disk\n' for i in range(300_000))
     headers, other = {"content-type": "text/csv"}, client.create_graph("other", [0], [0])
