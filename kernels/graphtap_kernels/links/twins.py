@@ -44,18 +44,19 @@ class _Side(NamedTuple):
             src, dst = np.minimum(src, dst), np.maximum(src, dst)
         return np.asarray(src.astype(np.int64) * self.width + dst)
 
+    def edges(self, ids: HostArray) -> _Edges:
+        return _Edges(ids, self.pairs_of(ids))
+
     def among(self, wanted: KeySet, skipped: HostArray | None = None) -> _Edges:
         """The edges that have one of these pairs, but for those that are flagged as `skipped`."""
         found = [np.zeros(0, np.int64)]
         for piece in pieces(len(self.ends[0])):
-            if skipped is None:
-                found.append(wanted.places_in(self.pairs_of(piece)) + piece.start)
-            else:
-                own = np.flatnonzero(~skipped[piece]) + piece.start
-                found.append(own[wanted.places_in(self.pairs_of(own))])
+            pairs = self.pairs_of(piece)
+            if skipped is not None:
+                pairs |= -skipped[piece].view(np.int8)  # No pair is -1.
+            found.append(wanted.places_in(pairs) + piece.start)
         ids = np.concatenate(found)
-        ids = ids[~self.removed.has(ids)] if self.removed.size else ids
-        return _Edges(ids, self.pairs_of(ids))
+        return self.edges(ids[~self.removed.has(ids)] if self.removed.size else ids)
 
 
 def _sides(graph: Snapshot, edge_type: EdgeType, reverse: EdgeType) -> tuple[_Side, _Side]:
@@ -90,13 +91,15 @@ def twins_of(graph: Snapshot, edge_type: EdgeType, ids: HostArray, reverse: Edge
     our_side, their_side = _sides(graph, edge_type, reverse)
     is_held = np.zeros(graph.schema.count(edge_type), bool)
     is_held[ids] = True
-    wanted = KeySet(pairs := _distinct(our_side.pairs_of(np.flatnonzero(is_held))))
+    held = our_side.edges(np.flatnonzero(is_held))
+    wanted = KeySet(pairs := _distinct(held.pairs))
     theirs, staying = their_side.among(wanted), our_side.among(wanted, skipped=is_held)
     if not len(staying.ids):
         return theirs.ids
     voters = pairs[:: len(pairs) // MAX_VOTERS + 1]
     doubtful = KeySet(_distinct(np.append(staying.pairs, voters)))
-    ours, places = our_side.among(doubtful), doubtful.places_in(theirs.pairs)
+    ours = our_side.edges(np.sort(np.append(staying.ids, held.ids[doubtful.places_in(held.pairs)])))
+    places = doubtful.places_in(theirs.pairs)
     matched = _matched(
         graph, edge_type, reverse, ours, is_held[ours.ids], theirs.at(places), voters
     )
