@@ -20,7 +20,8 @@ class FairQueue(Generic[Work]):
         return bool(self._waiting)
 
     def add(self, team: str, work: Work, is_first: bool = False) -> None:
-        self._used[team] = max(self._used.get(team, 0.0), self._least_used)
+        if self._used.get(team, 0.0) <= self._least_used:
+            self._used[team] = self._least_used
         own = self._waiting.setdefault(team, deque())
         own.appendleft(work) if is_first else own.append(work)
 
@@ -31,9 +32,11 @@ class FairQueue(Generic[Work]):
                 del self._waiting[team]
 
     def pop(self) -> Work:
-        team = min(self._waiting, key=self._used.__getitem__)
-        work, self._least_used = self._waiting[team].popleft(), self._used[team]
-        if not self._waiting[team]:
+        team, *others = self._waiting
+        if others:
+            team = min(self._waiting, key=self._used.__getitem__)
+        work, self._least_used = (own := self._waiting[team]).popleft(), self._used[team]
+        if not own:
             del self._waiting[team]
         return work
 
