@@ -242,9 +242,9 @@ def test_a_long_request_holds_nobody_up_and_is_stopped_by_its_own_deadline_or_ha
     with servers.start(threads=2) as client:
         leaves = np.arange(1, 1_000_000)
         graph = create(client, leaves, 0 * leaves, edge_data={"t": leaves, "w": leaves})
-        options = {"time_attr": "t", "weight_attr": "w", "num_neighbors": [1]}
+        options = {"time_attr": "t", "weight_attr": "w", "num_neighbors": [50_000]}
 
-        def ask(seeds, **headers):  # Each seed at the hub copies and weighs its whole row.
+        def ask(seeds, **headers):  # Only a seed at the hub has any edges to draw.
             return sample(graph, seeds, headers, seed_time=[10**6] * len(seeds), **options)
 
         short, long = ask([5]), [0] * 100
