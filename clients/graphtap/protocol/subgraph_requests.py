@@ -1,6 +1,6 @@
 """The options and request bodies of the methods that stand in for neighbour sampling."""
 
-# mypy: disable-error-code="misc"
+# mypy: disable-error-code="misc, valid-type"
 
 from typing import Annotated, Literal
 

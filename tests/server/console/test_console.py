@@ -196,6 +196,11 @@ def test_a_typed_sample_has_a_legend(admin, visit):
     assert page.locator("img").count() == 0
 
 
+def test_the_first_type_offered_has_neighbours(admin, visit):
+    admin.create_graph("one-way", edges={("author", "writes", "paper"): ([1], [0])})
+    assert sample(visit(admin.url, "/#one-way"), 0, "1") == ["0", "1"]
+
+
 def test_it_says_what_it_leaves_out(admin, visit):
     stars = {0: range(3, 1003), 1: range(3, 6003), 2: [3] * 4500}
     edges = [(source, centre) for centre, sources in stars.items() for source in sources]

@@ -74,6 +74,7 @@ async function poll() {
     const used = token();
     await refresh().catch(showFailure);
     if (token() === used) await pause();
+    if (token() !== used) activity.clear(); // Each token has counts of its own.
   }
 }
 

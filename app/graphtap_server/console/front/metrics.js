@@ -14,7 +14,7 @@ export function read(text) {
   return { time: performance.now() / 1000, samples };
 }
 
-/** False after a restart, for another replica or for another token: counts cannot be compared. */
+/** False after a restart, or if another replica answered: their counts cannot be compared. */
 export const continues = (earlier, later) =>
   [...earlier.samples].every(([key, { name, value }]) => {
     const now = later.samples.get(key)?.value;

@@ -107,6 +107,8 @@ export function follow(current) {
   if (JSON.stringify(types) !== JSON.stringify(listed)) {
     erase();
     fields.type.replaceChildren(...types.map(option));
+    // A type that no edges lead into has no neighbours to draw.
+    fields.type.value = Object.keys(graph.edges)[0]?.split(":").at(-1) ?? types[0];
     suggestSeed();
   }
   byId("type-field").hidden = !graph.typed;
