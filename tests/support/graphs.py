@@ -26,7 +26,7 @@ def stars(client, count, degree, **options):
     )
 
 
-# On `loops`, every proposal falls, so this would take many minutes.
+# On `loops`, every proposal falls, so this takes far longer than any test waits.
 ENDLESS = {"starts": [0] * 100, "k": 1, "length": 100_000, "num_walks": 1, "p": 1e9}
 
 

@@ -129,3 +129,10 @@ def test_node2vec_does_not_read_a_hubs_row_at_each_step(cpu):
     walks = star.random_walk(range(1, 10_001), 80, p=0.1, q=10, random_seed=0)
     assert not walks[:, 1::2].any()
     assert 100 < (walks[:, 2::2] == walks[:, :-2:2]).sum() < 300  # 10 in 20,010 go back.
+
+
+@pytest.mark.parametrize("p", [1, 0.5])
+def test_many_long_walks_go_on_from_launch_to_launch(client, p):
+    ring = np.arange(700)
+    walks = create(client, ring, np.roll(ring, -1)).random_walk(ring, 300, p=p)
+    assert np.array_equal(walks, (ring[:, None] + np.arange(301)) % 700)
