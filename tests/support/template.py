@@ -1,5 +1,6 @@
 """Imports the server and loads its kernels, then forks for each order from `forking.py`."""
 
+import fcntl
 import gc
 import json
 import os
@@ -7,12 +8,26 @@ import runpy
 import signal
 import socket
 import sys
+from pathlib import Path
+from unittest import mock
+
+from numba.core.dispatcher import Dispatcher
 
 import graphtap_server.run  # noqa: F401
 from graphtap_kernels import warm_up
 from graphtap_kernels.runtime.devices.cpu import CpuDevice
 
 
+def compile_once(function, signature, compile=Dispatcher.compile):
+    """While another template compiles this kernel, wait, and then find it in the cache."""
+    if not (folder := function.stats.cache_path):
+        return compile(function, signature)
+    with Path(folder, f"{function.__module__}.{function.__name__}.lock").open("a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        return compile(function, signature)
+
+
+@mock.patch.object(Dispatcher, "compile", compile_once)
 def load_kernels():
     """Each of pytest's workers begins at another step, so that they share a first compilation."""
     worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
