@@ -116,6 +116,7 @@ def test_a_retry_is_made_once_whatever_came_between(tmp_path):
         assert attempt(client).num_edges == client.graph("g").num_edges == 3
 
 
+@pytest.mark.slow
 def test_a_stream_that_expires_levels_off_on_disk(tmp_path):
     settings = {"history_seconds": 0.2, "replaced_seconds": 0.2, "checkpoint_seconds": 0.02}
     with servers.start(data_dir=tmp_path, **settings) as client:

@@ -31,6 +31,7 @@ def run(cpu, tmp_path):
     return run
 
 
+@pytest.mark.slow
 def test_a_graph_is_loaded_sampled_changed_and_exported(run, cpu, tmp_path):
     (tmp_path / "e.csv").write_text("src,dst,重み\n1,0,0.5\n2,0,2\n", "utf-8")
     with gzip.open(tmp_path / "x.npy.gz", "wb") as file:

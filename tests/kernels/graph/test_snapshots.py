@@ -54,6 +54,7 @@ def count_builds(service, monkeypatch):
     return len(builds)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("memory_bytes", [1, 1 << 30])
 def test_adding_a_column_rebuilds_no_index_here_or_on_a_replica(monkeypatch, memory_bytes):
     import graphtap_server.routes  # noqa: F401

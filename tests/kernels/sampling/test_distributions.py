@@ -66,6 +66,7 @@ def test_batches_and_epochs_are_independent(client):
     assert_uniform(epochs.reshape(-1, 3), 4**3)
 
 
+@pytest.mark.slow
 def test_consecutive_random_seeds_are_independent(cpu):
     graph = stars(cpu, 2, 4)
     batches = [graph.sample([0, 1], [1], random_seed=s, return_e_id=True) for s in range(1200)]

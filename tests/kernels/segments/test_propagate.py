@@ -89,6 +89,7 @@ def test_a_changed_or_typed_graph_equals_a_fresh_one(cpu):
     np.testing.assert_array_equal(changed.propagate("x", 2).take("x_2"), expected)
 
 
+@pytest.mark.slow
 def test_a_graph_of_many_slabs_that_does_not_fit_in_memory():
     (src, dst), count = skewed_edges(300_000, 1_500_000), 300_000
     x = np.random.default_rng(0).random((count, 8), np.float32)

@@ -116,6 +116,7 @@ def test_draws_follow_the_papers_distributions(cpu, by):
     assert_follows([np.isin(range(6), batch.n_id) for batch in loader], _chances(by))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("undirected", [False, True])
 @pytest.mark.parametrize("by", ["node", "edge", "walk"])
 def test_the_norms_take_the_bias_out_of_losses_and_messages(cpu, by, undirected):

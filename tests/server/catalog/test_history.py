@@ -114,6 +114,7 @@ def test_earlier_versions_give_way_in_memory_and_still_serve():
         assert [value_of(graph) for graph in graphs] == list(range(8))
 
 
+@pytest.mark.slow
 def test_a_version_that_nobody_reads_leaves_memory_at_once():
     with servers.start() as client:
         eventually(lambda: client.status().warm, 300)

@@ -89,6 +89,7 @@ def test_overload_is_refused_with_retry_after_and_stalled_senders_are_cut_off():
         assert all(b" 422 " in connection.recv(99) for connection in stalled)
 
 
+@pytest.mark.slow
 def test_long_work_does_not_starve_short_and_work_for_a_client_that_has_gone_is_dropped():
     with servers.start(threads=1) as client:
         graph = create(client, [0, 0], [0, 0])
@@ -156,6 +157,7 @@ def test_tiny_requests_for_huge_things_are_refused_under_a_memory_cap():
         assert graph.sample([0], [1]).batch_size == 1
 
 
+@pytest.mark.slow
 def test_dead_trainers_leak_nothing():
     script = (
         "import graphtap, sys; g = graphtap.connect(sys.argv[1]).graph('g')\n"

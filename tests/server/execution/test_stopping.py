@@ -85,6 +85,7 @@ def test_a_timeout_that_is_none_is_refused(client, given):
     assert "Graphtap-Timeout must be" in reply.json()["message"]
 
 
+@pytest.mark.slow
 def test_sigterm_ends_long_work_with_an_error_that_is_retried():
     with serving() as (server, url):
         loops(graphtap.connect(url), "loops")
