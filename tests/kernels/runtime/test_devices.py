@@ -106,3 +106,15 @@ def test_auto_says_why_it_fell_back(monkeypatch, capfd):
     with graphtap.local(log_level="info") as client:
         assert client.status().device == "cpu"
     assert "Using the CPU, since CUDA cannot be used (" in capfd.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("size", "count"), [(3 << 20, (1 << 17) - 1), (2_500_001, 1 << 17), (2_200_000, 3_000_000)]
+)
+def test_many_keys_are_grouped_as_a_stable_sort_would(size, count):
+    rng = np.random.default_rng(0)
+    keys = rng.integers(0, count, size, np.int32)
+    keys[rng.integers(0, size, size // 4)] = count - 1
+    offsets, order = CpuDevice(3).group(keys, count)
+    assert np.array_equal(order, np.argsort(keys, kind="stable"))
+    assert np.array_equal(offsets, np.append(0, np.bincount(keys, minlength=count).cumsum()))

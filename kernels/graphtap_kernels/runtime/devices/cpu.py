@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 
 from graphtap_kernels.runtime import stopping
 from graphtap_kernels.runtime.device import Device, index_dtype
-from graphtap_kernels.runtime.devices import cpu_sort, cpu_stream
+from graphtap_kernels.runtime.devices import cpu_group, cpu_sort, cpu_stream
 from graphtap_kernels.runtime.devices.cpu_id_map import IdMap
 from graphtap_kernels.runtime.memory import MIN_COUNTED_BYTES, allocate
 from graphtap_kernels.runtime.portable import Array, HostArray, Kernel, cpu_function
@@ -165,12 +165,23 @@ class CpuDevice(Device):
     def group(self, keys: Array, count: int) -> tuple[Array, Array]:
         offsets = self.zeros(count + 2, np.int64)
         order = self.empty(len(keys), index_dtype(len(keys)))
-        cpu_sort.counting_sort(keys, offsets, order)
+        if cpu_group.pays_in_buckets(len(keys), count):
+            self._group_in_buckets(keys, offsets[:-1], order)
+        else:
+            cpu_group.counting_sort(keys, offsets, order)
         return offsets[:-1], order
+
+    def _group_in_buckets(self, keys: Array, offsets: Array, order: Array) -> None:
+        chunks, buckets = len(keys) // cpu_group.CHUNK + 1, len(offsets) // cpu_group.BUCKET + 1
+        cuts, items = self.zeros((chunks, buckets + 2), np.int32), self.empty(len(keys), np.uint32)
+        self._split(cpu_group.order_chunks, chunks, cpu_group.CHUNK, [keys, cuts, items])
+        starts = cuts[:, :-1].sum(0, np.int64)
+        arguments = [cuts, items, starts, offsets, order]
+        self._split(cpu_group.order_buckets, buckets, cpu_group.BUCKET, arguments, np.diff(starts))
 
     def sorted_offsets(self, keys: Array, count: int) -> Array:
         offsets = self.zeros(count + 1, np.int64)
-        cpu_sort.offsets_of_sorted(keys, offsets)
+        cpu_group.offsets_of_sorted(keys, offsets)
         return offsets
 
     def sort_rows(self, offsets: Array, keys: Array) -> Array:

@@ -1,35 +1,9 @@
-"""The CPU's stable sorts: by a small key, and within each row."""
+"""The CPU's stable sort within each row."""
 
-from graphtap_kernels.runtime.intrinsics import AHEAD, i64, prefetch, u64
+from graphtap_kernels.runtime.intrinsics import i64, u64
 from graphtap_kernels.runtime.portable import Array, cpu_function, helper
 
 RUN = 32  # Runs this long are ordered by counting ranks, which has no branch to mispredict.
-
-
-@cpu_function
-def counting_sort(keys: Array, offsets: Array, order: Array) -> None:
-    """`offsets[key + 1]` starts as its group's first position and ends as the next group's."""
-    last = len(keys) - 1
-    for i in range(len(keys)):
-        prefetch(offsets, keys[u64(min(i + AHEAD, last))] + 2)
-        offsets[u64(keys[i] + 2)] += 1
-    for key in range(2, len(offsets)):
-        offsets[key] += offsets[key - 1]
-    for i in range(len(keys)):
-        prefetch(offsets, keys[u64(min(i + 2 * AHEAD, last))] + 1)
-        prefetch(order, offsets[u64(keys[u64(min(i + AHEAD, last))] + 1)])
-        cursor = u64(keys[i] + 1)
-        order[u64(offsets[cursor])] = i
-        offsets[cursor] += 1
-
-
-@cpu_function
-def offsets_of_sorted(keys: Array, offsets: Array) -> None:
-    """`offsets` comes in as zeros."""
-    for i in range(len(keys)):
-        offsets[u64(keys[i] + 1)] = i + 1
-    for key in range(1, len(offsets)):
-        offsets[key] = max(offsets[key], offsets[key - 1])
 
 
 @helper
