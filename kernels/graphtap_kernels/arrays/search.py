@@ -1,5 +1,7 @@
 """A binary search in each of many rows."""
 
+import numpy as np
+
 from graphtap_kernels.runtime.device import Device
 from graphtap_kernels.runtime.intrinsics import first_row, i64, prefetch, row_step, tile_rows, u64
 from graphtap_kernels.runtime.portable import Array, kernel
@@ -15,29 +17,33 @@ def bisect_tiles(
     sizes: Array,
     begins: Array,
     counts: Array,
+    unfinished: Array,
 ) -> None:
-    """A tile's searches advance in step, so that their cache misses overlap."""
+    """A tile's searches advance in step, so that their cache misses overlap. A list of those that
+    are unfinished spares a branch, which would be mispredicted.
+    """
     for tile in range(start + first_row() * tile_rows(), stop, row_step() * tile_rows()):
-        end = min(tile + tile_rows(), stop)
-        for row in range(tile, end):
+        listed = i64(tile)
+        for row in range(tile, min(tile + tile_rows(), stop)):
             begins[u64(row)] = firsts[u64(row)]
             counts[u64(row)] = sizes[u64(row)]
-            prefetch(values, begins[u64(row)] + (counts[u64(row)] >> 1))
-        left = 1
-        while left:
-            left = 0
-            for row in range(tile, end):
-                count = i64(counts[u64(row)])
+            prefetch(values, firsts[u64(row)] + (sizes[u64(row)] >> 1))
+            unfinished[u64(listed)] = row
+            listed += i64(sizes[u64(row)] > 0)
+        while listed > tile:
+            end = listed
+            listed = i64(tile)
+            for i in range(tile, end):
+                own = u64(unfinished[u64(i)])
+                count = i64(counts[own])
                 half = count >> 1
-                # A finished search reads item 0, since a branch here would be mispredicted.
-                probe = (begins[u64(row)] + half) * i64(count > 0)
-                low = begins[u64(row)] + (count - half) * i64(
-                    values[u64(probe)] < targets[u64(row)]
-                )
-                begins[u64(row)] = low
-                counts[u64(row)] = half
+                low = i64(begins[own])
+                low += (count - half) * i64(values[u64(low + half)] < targets[own])
+                begins[own] = low
+                counts[own] = half
                 prefetch(values, low + (half >> 1))
-                left |= half
+                unfinished[u64(listed)] = i64(own)
+                listed += i64(half > 0)
 
 
 def search_rows(
@@ -45,6 +51,6 @@ def search_rows(
 ) -> Array:
     """In each sorted row, the position of the first value that is not below its target."""
     found, counts = (device.empty(len(begins), begins.dtype) for _ in range(2))
-    values = values if len(values) else device.zeros(1, values.dtype)
-    device.launch(bisect_tiles, len(begins), values, targets, begins, sizes, found, counts, cost=12)
+    written = found, counts, device.empty(len(begins), np.int64)
+    device.launch(bisect_tiles, len(begins), values, targets, begins, sizes, *written, cost=24)
     return found

@@ -87,8 +87,9 @@ def _lower_prefetch(_: Any, array: Any, position: Any) -> Any:
         address = builder.bitcast(builder.gep(data, [offset]), cgutils.voidptr_t)
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        read, keep_close, is_data = map(cgutils.int32_t, (0, 3, 1))
-        builder.call(function, [address, read, keep_close, is_data])
+        # The second-level cache can wait for more lines at once than the first.
+        read, to_second_level, is_data = map(cgutils.int32_t, (0, 2, 1))
+        builder.call(function, [address, read, to_second_level, is_data])
 
     return types.void(array, position), generate
 

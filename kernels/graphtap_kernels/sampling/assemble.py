@@ -7,12 +7,7 @@ import numpy as np
 
 from graphtap_kernels.arrays.gather import pending_ids, pending_take
 from graphtap_kernels.arrays.ragged import offsets_of, pack
-from graphtap_kernels.runtime.intrinsics import (
-    first_row,
-    i64,
-    row_step,
-    u64,
-)
+from graphtap_kernels.runtime.intrinsics import AHEAD, first_row, i64, prefetch, row_step, u64
 from graphtap_kernels.runtime.offsets import next_run, place, segment_of
 from graphtap_kernels.runtime.portable import Array, HostArray, kernel
 from graphtap_kernels.runtime.records import Pending, Ragged
@@ -42,6 +37,8 @@ def write_edges(
         to_neighbor = shifts[1, segment]
         to_owner = shifts[2, segment]
         owner = shifts[3, segment] + (i64(places[u64(row)]) if len(places) else row)
+        prefetch(out, at + to_neighbor + AHEAD)  # Another process had it last.
+        prefetch(out, at + to_owner + AHEAD)
         for pick in range(at, end):
             out[u64(pick + to_neighbor)] = positions[u64(pick + to_position)]
             out[u64(pick + to_owner)] = owner

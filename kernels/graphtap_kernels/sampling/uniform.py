@@ -53,6 +53,7 @@ def draw_few(
     begins: Array,
     degrees: Array,
     offsets: Array,
+    salted: Array,
     table: Array,
     picks: Array,
 ) -> None:
@@ -60,10 +61,12 @@ def draw_few(
     fanout = i64(len(table))
     for tile in range(start + first_row() * tile_rows(), stop, row_step() * tile_rows()):
         end = min(tile + tile_rows(), stop)
+        for row in range(tile, end):
+            salted[u64(row)] = branch(streams[u64(row)], salt)
         for draw in range(fanout):
             for row in range(tile, end):
                 last = i32(degrees[u64(row)] - fanout + draw)
-                place = below32(branch(branch(streams[u64(row)], salt), draw), last + 1)
+                place = below32(branch(salted[u64(row)], draw), last + 1)
                 table[u64(draw), u64(row)] = i32(place) if last > draw else i32(draw)
             for earlier in range(draw):
                 for row in range(tile, end):
@@ -112,8 +115,8 @@ def draw(rows: Rows, salt: int, offsets: Array, total: int, fanout: int, replace
     arguments = rows.frontier.streams, salt, rows.begins, rows.degrees, offsets
     is_few = 0 < fanout <= MAX_SCAN and count * fanout <= 3 * total
     if is_few and not replace and rows.degrees.dtype == np.int32:
-        table = device.empty((fanout, count), np.int32)
-        device.launch(draw_few, count, *arguments, table, picks, cost=cost)
+        scratch = device.empty(count, np.uint64), device.empty((fanout, count), np.int32)
+        device.launch(draw_few, count, *arguments, *scratch, picks, cost=cost)
     else:
         sets = hash_sets(device, total, fanout, replace)
         device.launch(draw_uniform, count, *arguments, replace, sets, picks, cost=cost)
