@@ -17,7 +17,6 @@ from graphtap_kernels.runtime.intrinsics import first_row, i64, prefetch, row_st
 from graphtap_kernels.runtime.offsets import first_in_order, next_run, number_rows, segment_of
 from graphtap_kernels.runtime.portable import Array, kernel
 from graphtap_kernels.sampling.frontier import Frontier
-from graphtap_kernels.sampling.marked import list_marked
 from graphtap_kernels.sampling.node_sets import (
     WORDS_PER_NODE,
     NodeSets,
@@ -111,9 +110,11 @@ def scan_for_members(
             mask = masks[u64(sets[u64(row)])]
             shift = begins[u64(row)] - places[u64(row)]
             end = min(places[u64(row + 1)], last)
-            marked = list_marked(
-                neighbors, at + shift, end + shift, marks, first, mask, entries, out
-            )
+            marked = out
+            for entry in range(at + shift, end + shift):  # A branch would be mispredicted.
+                node = i64(neighbors[u64(entry)])
+                entries[u64(marked)] = entry
+                marked += (marks[u64(first + word_of(node, mask))] >> (node & 63)) & 1
             for i in range(out, marked):
                 found = entries[u64(i)]
                 node = i64(neighbors[u64(found)])
