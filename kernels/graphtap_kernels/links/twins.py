@@ -17,7 +17,6 @@ from graphtap_kernels.runtime.errors import InvalidInput
 from graphtap_kernels.runtime.portable import HostArray
 
 MAX_MISTIMED_SHARE = 0.05  # Where each type lacks some of the other's edges, a few are mismatched.
-MAX_VOTERS = 1 << 16  # Pairs of nodes. They tell to within 1% how often a column agrees.
 
 
 class _Edges(NamedTuple):
@@ -86,23 +85,22 @@ def _numbered(rows: HostArray) -> HostArray:
 def twins_of(graph: Snapshot, edge_type: EdgeType, ids: HostArray, reverse: EdgeType) -> HostArray:
     """The edges of a user's own reverse that stand for the edges `ids`, none of which is removed.
 
-    Between two nodes that keep no edge, they are all. Only the other pairs need sorting out.
+    Between two nodes that keep no edge, they are all. Only the other pairs need sorting out,
+    unless the two types share a column: every edge has a say in whether they agree on it.
     """
     our_side, their_side = _sides(graph, edge_type, reverse)
     is_held = np.zeros(graph.schema.count(edge_type), bool)
     is_held[ids] = True
     held = our_side.edges(np.flatnonzero(is_held))
-    wanted = KeySet(pairs := _distinct(held.pairs))
+    wanted = KeySet(_distinct(held.pairs))
     theirs, staying = their_side.among(wanted), our_side.among(wanted, skipped=is_held)
     if not len(staying.ids):
         return theirs.ids
-    voters = pairs[:: len(pairs) // MAX_VOTERS + 1]
-    doubtful = KeySet(_distinct(np.append(staying.pairs, voters)))
+    shared = graph.columns[edge_type].data.keys() & graph.columns[reverse].data.keys()
+    doubtful = wanted if shared else KeySet(_distinct(staying.pairs))
     ours = our_side.edges(np.sort(np.append(staying.ids, held.ids[doubtful.places_in(held.pairs)])))
     places = doubtful.places_in(theirs.pairs)
-    matched = _matched(
-        graph, edge_type, reverse, ours, is_held[ours.ids], theirs.at(places), voters
-    )
+    matched = _matched(graph, edge_type, reverse, ours, is_held[ours.ids], theirs.at(places))
     return np.append(np.delete(theirs.ids, places), matched)
 
 
@@ -113,17 +111,15 @@ def _matched(
     our_edges: _Edges,
     is_held: HostArray,
     their_edges: _Edges,
-    voters: HostArray,
 ) -> HostArray:
     """Of parallel edges only the twins may go, or the gap would show that one is held out.
 
     They are told apart by the columns on which the two types agree, such as their times, and then
-    by order. The edges of the pairs `voters` say whether they agree.
+    by order.
     """
     sets = graph.columns[edge_type], graph.columns[reverse]
     (ours, our_keys), (theirs, their_keys), cut = our_edges, their_edges, len(our_edges.ids)
     groups = pairs = _numbered(np.concatenate([our_keys, their_keys]))
-    voting = cut + KeySet(voters).places_in(their_keys)
     unmatched = set(sets[1].data)
 
     def are_mixed() -> bool:
@@ -135,7 +131,7 @@ def _matched(
         if columns[0].shape[1:] == columns[1].shape[1:] and columns[0].size and are_mixed():
             values = np.concatenate([columns[0][ours], columns[1][theirs].astype(columns[0].dtype)])
             finer = _numbered(groups * len(groups) + _numbered(values))
-            if np.isin(finer[voting], finer[:cut]).sum() * 2 > len(voting):
+            if np.isin(finer[cut:], finer[:cut]).sum() * 2 > len(theirs):
                 groups, unmatched = finer, unmatched - {name}
     is_shared = (np.bincount(groups[cut:], minlength=len(groups)) > 1)[groups[:cut]]
     if unmatched and np.isin(groups[:cut][is_held & is_shared], groups[:cut][~is_held]).any():
