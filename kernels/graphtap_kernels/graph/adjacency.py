@@ -6,7 +6,7 @@ type that it has edges of. So memory follows the edges, and a kernel that works 
 
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -18,7 +18,7 @@ from graphtap_kernels.graph.indexes import Indexed
 from graphtap_kernels.runtime.device import Device, index_dtype
 from graphtap_kernels.runtime.intrinsics import AHEAD, first_row, i64, prefetch, row_step, u64
 from graphtap_kernels.runtime.offsets import first_above, number_rows, segment_of
-from graphtap_kernels.runtime.portable import Array, HostArray, kernel
+from graphtap_kernels.runtime.portable import Array, HostArray, helper, kernel
 
 MAX_FEW_TYPES = 3  # Part of the stored format.
 EVERY_ENTRY = 2**62
@@ -42,6 +42,17 @@ class Edit(NamedTuple):
     appended: RaggedRows  # For each of the others.
 
 
+@helper
+def row_in_run(types: Array, rows: Array, begin: Any, size: Any, number: Any) -> Any:
+    """A node's row of one edge type, or -1."""
+    end = i64(begin) + size
+    at = first_above(types, begin, end, number - 1)
+    row = i64(-1)
+    if at < end and types[u64(at)] == number:
+        row = i64(rows[u64(at)]) if len(rows) else at
+    return row
+
+
 @kernel
 def find_in_runs(
     start: int, stop: int, types: Array, rows: Array, number: int, begins: Array, sizes: Array
@@ -50,11 +61,7 @@ def find_in_runs(
     for i in range(start + first_row(), stop, row_step()):
         soon = begins[u64(min(i + AHEAD // 4, stop - 1))]
         prefetch(types, soon)
-        end = i64(begins[u64(i)]) + sizes[u64(i)]
-        at = first_above(types, begins[u64(i)], end, number - 1)
-        begins[u64(i)] = -1
-        if at < end and types[u64(at)] == number:
-            begins[u64(i)] = i64(rows[u64(at)]) if len(rows) else at
+        begins[u64(i)] = row_in_run(types, rows, begins[u64(i)], sizes[u64(i)], number)
 
 
 @kernel

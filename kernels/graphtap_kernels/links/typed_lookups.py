@@ -10,14 +10,13 @@ from graphtap_kernels.arrays.checks import check_integers
 from graphtap_kernels.arrays.gather import pending_ids, take
 from graphtap_kernels.arrays.ragged import offsets_of, places_in, spans, subtract_items
 from graphtap_kernels.graph import lookups
-from graphtap_kernels.graph.adjacency import MAX_FEW_TYPES, Adjacency, rows_in
+from graphtap_kernels.graph.adjacency import MAX_FEW_TYPES, Adjacency, row_in_run, rows_in
 from graphtap_kernels.graph.schema import EdgeType, Schema
 from graphtap_kernels.graph.snapshot import Snapshot
 from graphtap_kernels.graph.topology import Topology
 from graphtap_kernels.links.link_types import EVERY, by_value, traits_of
-from graphtap_kernels.runtime.intrinsics import first_row, i64, row_step, u64
+from graphtap_kernels.runtime.intrinsics import first_row, row_step, u64
 from graphtap_kernels.runtime.memory import reserve
-from graphtap_kernels.runtime.offsets import first_above
 from graphtap_kernels.runtime.portable import Array, HostArray, kernel
 from graphtap_kernels.runtime.records import Pending, Ragged
 
@@ -28,11 +27,7 @@ def find_each_in_runs(
 ) -> None:
     """From each node's run to its row of its own type, or -1, in `begins`."""
     for i in range(start + first_row(), stop, row_step()):
-        end = i64(begins[u64(i)]) + sizes[u64(i)]
-        at = first_above(types, begins[u64(i)], end, numbers[u64(i)] - 1)
-        begins[u64(i)] = -1
-        if at < end and types[u64(at)] == numbers[u64(i)]:
-            begins[u64(i)] = i64(rows[u64(at)]) if len(rows) else at
+        begins[u64(i)] = row_in_run(types, rows, begins[u64(i)], sizes[u64(i)], numbers[u64(i)])
 
 
 def _find(adjacency: Adjacency, nodes: Array, numbers: Array) -> tuple[Array, Array]:
