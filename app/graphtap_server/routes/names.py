@@ -12,6 +12,7 @@ from graphtap_kernels.graph.keys import ids_of
 from graphtap_kernels.graph.snapshot import Snapshot
 from graphtap_kernels.graph.summary import summarize
 from graphtap_kernels.graph.vocabulary import Vocabulary
+from graphtap_kernels.links.time_limits import exist
 from graphtap_kernels.runtime.portable import HostArray
 from graphtap_server.http.operations import operation
 from graphtap_server.settings import Settings
@@ -61,7 +62,7 @@ def _codes(known: Vocabulary, name: str, texts: list[Any]) -> HostArray:
 def nodes(graph: Snapshot, request: requests.Nodes, settings: Settings) -> Message:
     """The ids of the nodes that match on every column, as `values`."""
     own = graph.columns[node_type := graph.schema.node_type(request.node_type)]
-    chosen = ~graph.topology.removed(node_type).has(np.arange(graph.schema.nodes[node_type]))
+    chosen = exist(graph, node_type, np.arange(graph.schema.nodes[node_type]))
     for name, given in request.where.items():
         check_scalars(name, column := graph.column(node_type, name))
         values = column.on_host().reshape(-1)

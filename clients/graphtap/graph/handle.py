@@ -101,8 +101,11 @@ class Handle:
         return {"name": name, "on": on, "type": self.full_type(on, kind)}
 
     def _select(self, name: str, ids: Ids, on: On, kind: EdgeType | None) -> Call[Selection]:
-        """Neither None nor a mask selects what has been removed."""
+        """Neither None nor a mask selects what has been removed, nor None a later node."""
         schema = getattr(self.info, on)[kind := self.full_type(on, kind)]
+        if ids is None and on == "nodes" and self._before:
+            existing = yield from self._values("nodes", where={}, node_type=kind)
+            return Selection(existing, schema.count)
         chosen = None if ids is None and schema.removed else select(name, ids, schema.count)
         if chosen and not (schema.removed and chosen.among):
             return chosen

@@ -53,7 +53,10 @@ def test_it_equals_a_view_without_the_later_edges(client, seed, dated, dtype, un
         for name in graph.schema.edges:
             np.testing.assert_equal(*(g.edges(edge_type=name) for g in (view, expected)))
         options = {"return_e_id": True, "random_seed": 0}
-        assert_same(*(g.sample("b", [2, 2], **options) for g in (view, expected)))
+        existing = "b", np.flatnonzero(born["b"] < 5)
+        assert_same(
+            view.sample("b", [2, 2], **options), expected.sample(existing, [2, 2], **options)
+        )
     client.delete_graph(graph.name)
 
 
@@ -128,7 +131,14 @@ def test_a_type_with_no_time_must_be_named_as_static(cpu):
             graph.view(**options)
 
 
-def test_a_later_node_is_in_a_batch_only_as_a_seed_with_no_edges(cpu):
-    graph = from_pairs(cpu, [(0, 1), (2, 1), (1, 2)], node_data={"t": [1, 1, 5]})
-    loader = graph.view(before=3, time_attr="t").loader(None, [-1, -1], batch_size=1, shuffle=False)
-    assert [batch.n_id.tolist() for batch in loader] == [[0], [1, 0], [2]]
+def test_a_later_node_is_in_a_batch_only_if_it_is_named(cpu):
+    columns = {"t": [1, 5, 1], "y": [7, 8, 9], "kept": [1, 1, 0]}
+    graph = from_pairs(cpu, [(0, 2), (1, 2), (2, 1)], node_data=columns)
+    past = graph.view(before=3, time_attr="t")
+    batches = list(past.loader(None, [-1, -1], batch_size=1, shuffle=False, seed_data=["y"]))
+    assert [batch.n_id.tolist() for batch in batches] == [[0], [2, 0]]
+    assert [batch.seed_data["y"].tolist() for batch in batches] == [[7], [9]]
+    assert [batch.input_id.tolist() for batch in batches] == [[0], [2]]
+    assert past.nodes({"kept": 1}).tolist() == [0]
+    for named in ([1], np.array([False, True, False])):
+        assert past.sample(named, [-1]).n_id.tolist() == [1]
