@@ -13,7 +13,6 @@ from graphtap.protocol import inputs
 from graphtap.protocol.errors import InvalidRequest
 from graphtap.protocol.frames import Message
 from graphtap.protocol.inputs import Columns, EdgeType
-from graphtap.protocol.row_labels import are_rising, has_own_labels, labels_of, out_of_order
 from graphtap.protocol.selection import as_ids
 
 Handle = TypeVar("Handle", default=Any)
@@ -78,10 +77,7 @@ class Changes(Generic[Handle]):
         given = uploads.names_message("ids", ids)
         if by_key or not isinstance(given, np.ndarray):
             return given
-        # A change is stricter about a mask's index than a read is.
-        if given.dtype == bool and has_own_labels(ids) and not are_rising(labels_of(ids)):
-            raise out_of_order("The mask", labels_of(ids))
-        return as_ids("ids", given, self._count(on, kind))
+        return as_ids("ids", ids, self._count(on, kind))
 
     def add_nodes(
         self,

@@ -21,6 +21,8 @@ MASKED = {
     "sample": lambda g, mask: g.sample(mask, [1]),
     "skipping": lambda g, mask: g.sample(mask, [1], on_missing="skip"),
     "loader": lambda g, mask: g.loader(mask, [1]),
+    "links": lambda g, mask: g.link_loader(mask, [1]),
+    "view": lambda g, mask: g.view(exclude_edges=mask),
     "take": lambda g, mask: g.take("x", mask),
     "subgraph": lambda g, mask: g.subgraph(mask),
     "walk": lambda g, mask: g.random_walk(mask, 1),
@@ -45,9 +47,7 @@ def test_a_reordered_mask_is_refused(graph, call):
     ],
 )
 def test_values_in_another_order_than_their_ids_are_refused(graph, ids, times):
-    are_listed = ids is not None and ids.dtype != bool
-    for_links = [graph.sample_links, graph.link_loader] if are_listed else []
-    for call in (graph.sample, graph.loader, *for_links):
+    for call in (graph.sample, graph.loader, graph.sample_links, graph.link_loader):
         with pytest.raises(graphtap.InvalidRequest, match="seed_time has an index"):
             call(ids, seed_time=times, **BY_TIME)
     with pytest.raises(graphtap.InvalidRequest, match="seed_time has an index"):
@@ -69,28 +69,3 @@ def test_series_that_line_up_are_taken(graph, ids, times, expected):
     batch = graph.sample(ids, seed_time=times, **BY_TIME)
     assert batch.n_id[batch.seed_index].tolist() == expected
     assert batch.seed_time.tolist() == TABLE.t[expected].tolist()
-
-
-@pytest.mark.parametrize("index", [list("bdac"), [40, 10, 30, 20]])
-def test_series_that_go_by_other_labels_than_ids_are_taken_by_position(graph, index):
-    table = TABLE.set_axis(index)
-    batch = graph.sample(~table.is_train, seed_time=table.t, **BY_TIME)
-    assert batch.n_id[batch.seed_index].tolist() == [2, 3]
-    assert batch.seed_time.tolist() == [7, 8]
-
-
-def test_a_frame_that_was_sorted_before_it_was_loaded_selects_its_edges(cpu):
-    edges = pd.DataFrame({"src": [0, 1, 2, 3], "dst": [1, 2, 3, 0], "t": [8, 5, 7, 6]})
-    edges = edges.sort_values("t")
-    graph, is_late = create(cpu, edges.src, edges.dst, edge_data={"t": edges.t}), edges.t > 6
-    assert graph.take("t", is_late, on="edges").tolist() == [7, 8]
-    whole = graph.view(exclude_edges=is_late).sample(None, [-1], edge_data=["t"])
-    assert sorted(whole.edge_data["t"]) == [5, 6]
-    for chosen, times in ((is_late, [7, 8]), (None, [5, 6, 7, 8])):
-        batch = graph.sample_links(chosen, seed_time=edges.t, **BY_TIME)
-        assert batch.edge_label_time[: batch.num_positives].tolist() == times
-
-
-def test_a_change_refuses_a_reordered_mask_of_edges(graph):
-    with pytest.raises(graphtap.InvalidRequest, match="mask has an index"):
-        graph.remove_edges(SHUFFLED.is_train)

@@ -46,7 +46,7 @@ class Columns(Handle):
         By default it reads them all: row i is that of id i, or 0 if that is removed.
         """
         column = self._column(name, on, type)
-        rows = None if ids is None else as_ids("ids", ids, self._count(on, type), on)
+        rows = None if ids is None else as_ids("ids", ids, self._count(on, type))
         return self._values("take", ids=rows, dtype=inputs.dtype_name(dtype), **column)
 
     @remote

@@ -77,7 +77,7 @@ class Derived(Handle):
         by_type = exclude_edges if isinstance(exclude_edges, Mapping) else {None: exclude_edges}
         for kind, given in by_type.items():
             name = self.full_type("edges", kind)
-            ids = as_ids("exclude_edges", given, self._count("edges", name), "edges")
+            ids = as_ids("exclude_edges", given, self._count("edges", name))
             parts = [part for part in (excluded.get(name, ids[:0]), ids) if part.size]
             excluded[name] = np.concatenate(parts or [ids])
         fields = made._view_fields() | {"version": self.version}

@@ -14,7 +14,7 @@ from graphtap.protocol.errors import InvalidRequest, ViewGone
 from graphtap.protocol.frames import Message
 from graphtap.protocol.inputs import EdgeType, Ids, split_edge_type
 from graphtap.protocol.schema import GraphInfo, Schema
-from graphtap.protocol.selection import Selection, id_bound, select
+from graphtap.protocol.selection import Selection, select
 
 VIEW_RESENDS = 8  # Requests that carry a lost view whole. Each may go to another replica.
 On = Literal["nodes", "edges"]
@@ -105,8 +105,8 @@ class Handle:
         schema = getattr(self.info, on)[kind := self.full_type(on, kind)]
         if ids is None and on == "nodes" and self._before:
             existing = yield from self._values("nodes", where={}, node_type=kind)
-            return Selection(existing, schema.count, id_bound=schema.count)
-        chosen = None if ids is None and schema.removed else select(name, ids, schema.count, on)
+            return Selection(existing, schema.count)
+        chosen = None if ids is None and schema.removed else select(name, ids, schema.count)
         if chosen and not (schema.removed and chosen.among):
             return chosen
         of_type: Message = (
@@ -114,6 +114,6 @@ class Handle:
         )
         live = yield from Handle(self.client, self.info)._values(on, **of_type)  # Under no view.
         if not chosen:
-            return Selection(live, schema.count, id_bound=id_bound(on, schema.count))
+            return Selection(live, schema.count)
         is_live = np.isin(chosen.ids, live)
-        return chosen._replace(ids=chosen.ids[is_live], is_live=is_live)
+        return Selection(chosen.ids[is_live], schema.count, is_live)

@@ -41,7 +41,7 @@ class Topology(Handle):
         if ids is None:
             chosen = yield from call_of(self.edges, edge_type=kind)
         else:
-            chosen = as_ids("ids", ids, self._count("edges", kind), "edges")
+            chosen = as_ids("ids", ids, self._count("edges", kind))
         reply = yield from self._send("edge_ends", {"ids": chosen, "edge_type": kind})
         return reply.message["src"], reply.message["dst"]
 

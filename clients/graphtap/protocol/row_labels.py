@@ -25,16 +25,9 @@ def are_rising(labels: Any) -> bool:
     return labels.dtype.kind in "iu" and bool((labels[:-1] <= labels[1:]).all())
 
 
-def are_reordered_ids(labels: Any, count: int) -> bool:
-    """Whether they could be some of `count` ids, and are not in order."""
-    labels = np.asarray(labels)
-    if labels.dtype.kind not in "iu" or are_rising(labels):
-        return False
-    return bool(labels.min() >= 0 and labels.max() < count)
-
-
 def out_of_order(name: str, labels: Any) -> InvalidRequest:
     return InvalidRequest(
         f"{name} has an index that starts {labels[:3].tolist()}, but rows are taken by "
-        "position. Put them in order, as with .loc[...] or .sort_index(), and pass .to_numpy()."
+        "position. If they are in the order of the ids, pass .to_numpy(). If not, first put them "
+        "in order, as with .loc[...] or .sort_index()."
     )

@@ -9,7 +9,7 @@ from graphtap.protocol.arrays import AnyArray
 from graphtap.protocol.errors import InvalidRequest
 from graphtap.protocol.frames import Message
 from graphtap.protocol.inputs import Ids, Values, as_array, numbers_in, rows_of
-from graphtap.protocol.row_labels import are_reordered_ids, are_rising, labels_of, out_of_order
+from graphtap.protocol.row_labels import are_rising, labels_of, out_of_order
 
 PER_INPUT = "seed_time", "labels", "edge_label_type"  # These have a value for each seed or link.
 MAX_LIKELY_REPEATS = 32  # Nobody lists the ids 0 and 1 more often, once for each row.
@@ -19,20 +19,17 @@ class Selection(NamedTuple):
     ids: AnyArray
     among: int | None = None  # If the ids were not listed, how many they were chosen from.
     is_live: AnyArray | None = None  # For each that a mask selects, if `ids` leaves some out.
-    labels: Any = None  # The index of a series that listed the ids.
-    id_bound: int = 0  # Of nodes that were not listed. A label below it could be an id.
+    labels: Any = None  # What listed ids are known by: their series' index, or for all, themselves.
 
     def check_order(self, options: Mapping[str, object]) -> None:
         """Refuse a series of values whose index shows that they are not in the order of the ids."""
+        own = self.labels if self.among is None else self.ids
         for name in PER_INPUT:
-            if (labels := labels_of(options.get(name))) is not None and self._is_against(labels):
+            if own is None or (labels := labels_of(options.get(name))) is None:
+                continue
+            is_same = np.array_equal(labels, own) or np.array_equal(labels, self.ids)
+            if not (is_same or (are_rising(labels) and are_rising(own))):
                 raise out_of_order(name, labels)
-
-    def _is_against(self, labels: Any) -> bool:
-        if self.labels is None:
-            return are_reordered_ids(labels, self.id_bound)
-        is_same = np.array_equal(labels, self.labels) or np.array_equal(labels, self.ids)
-        return not (is_same or (are_rising(labels) and are_rising(self.labels)))
 
     def align(self, fields: Message) -> Message:
         return fields | {name: self._aligned(fields[name]) for name in PER_INPUT if name in fields}
@@ -49,16 +46,10 @@ class Selection(NamedTuple):
         return values
 
 
-def id_bound(on: str, count: int) -> int:
-    """No label is an edge's id: a frame may be sorted or concatenated before it is loaded."""
-    return 0 if on == "edges" else count
-
-
-def select(name: str, value: Ids, count: int, on: str = "nodes") -> Selection:
+def select(name: str, value: Ids, count: int) -> Selection:
     """Ids as given, those that a boolean mask selects, or all `count` for None."""
-    bound = id_bound(on, count)
     if value is None:
-        return Selection(np.arange(count), id_bound=bound)
+        return Selection(ids := np.arange(count), labels=ids)
     ids = as_array(name, value)
     if ids.shape == (count,) and ids.dtype.kind in "iu" and count and ids.max() <= 1:
         if ids.dtype == np.uint8:
@@ -74,10 +65,10 @@ def select(name: str, value: Ids, count: int, on: str = "nodes") -> Selection:
         return Selection(ids, labels=labels_of(value))
     if ids.shape != (count,):
         raise InvalidRequest(f"{name} is a mask of shape {ids.shape}, but it needs ({count},).")
-    if (labels := labels_of(value)) is not None and are_reordered_ids(labels, bound):
+    if (labels := labels_of(value)) is not None and not are_rising(labels):
         raise out_of_order(f"The {name} mask", labels)
-    return Selection(np.flatnonzero(ids), count, id_bound=bound)
+    return Selection(np.flatnonzero(ids), count)
 
 
-def as_ids(name: str, value: Ids, count: int, on: str = "nodes") -> AnyArray:
-    return select(name, value, count, on).ids
+def as_ids(name: str, value: Ids, count: int) -> AnyArray:
+    return select(name, value, count).ids
