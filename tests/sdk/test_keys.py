@@ -105,6 +105,13 @@ def test_a_loader_takes_keys_and_its_positions_cover_the_found(shop):
     assert again.state_dict()["inputs"] == loader.state_dict()["inputs"]
 
 
+def test_two_keys_in_a_tuple_are_told_to_go_in_a_list(cpu):
+    graph = cpu.create_graph(fresh_name(), [0], [1], keys=["007", "7"])
+    with pytest.raises(graphtap.InvalidRequest, match=r"go in a list: \['007', '7'\]"):
+        graph.sample(keys=("007", "7"), num_neighbors=[1])
+    assert graph.sample(keys=["007", "7"], num_neighbors=[1]).n_id.tolist() == [0, 1]
+
+
 def test_keys_follow_a_graph_that_changes(cpu):
     live = cpu.graph(make_shop(cpu).name, follow=True)
     ask = {"keys": ("customer", ["new", "ann"]), "num_neighbors": [-1], "on_missing": "skip"}

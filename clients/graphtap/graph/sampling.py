@@ -181,6 +181,15 @@ class Sampling(LinkInputs):
                 chosen = yield from self._select("seeds", ids, "nodes", node_type)
         else:
             node_type, given = (None, keys) if isinstance(keys, str) else inputs.split_type(keys)
+            if (
+                node_type is not None
+                and isinstance(given, str)
+                and node_type not in self.info.nodes
+            ):
+                raise InvalidRequest(
+                    f"keys={keys!r} is read as (node type, keys), but there is no node type "
+                    f"{node_type!r}. Several keys go in a list: {[node_type, given]!r}."
+                )
             chosen = Selection(uploads.key_array("keys", given), labels=labels_of(given))
         fields |= {"node_type": node_type, "num_neighbors": inputs.as_lists(fanouts)}
         return chosen.align(fields) | {"seeds" if keys is None else "keys": chosen.ids}, chosen

@@ -81,6 +81,18 @@ def as_values(name: str, value: Any) -> Values:
     return times.seconds_of(array) if array.dtype.kind == "m" else as_array(name, array)
 
 
+def as_times(name: str, value: Any) -> Values:
+    """As `as_values`, with errors that speak of times."""
+    array = _as_numpy(name, value)
+    accepted = "Give numbers, or datetimes such as np.datetime64('2024-02-01')."
+    for item in array.ravel().tolist() if array.dtype.kind in "OSTU" else ():
+        if isinstance(item, str | bytes):
+            raise InvalidRequest(f"{name} holds text, such as {item!r}. {accepted}")
+        if times.is_missing(item):
+            raise InvalidRequest(f"{name} has a missing time ({item}). {accepted}")
+    return as_values(name, array)
+
+
 def numbers_in(values: Values) -> AnyArray:
     return values[times.DATES] if isinstance(values, dict) else values
 
@@ -92,7 +104,7 @@ def rows_of(values: Values, positions: Any) -> Values:
 
 def as_moment(name: str, value: Any) -> Values:
     """One time, in a list."""
-    when = as_values(name, value)
+    when = as_times(name, value)
     if not hasattr(value, "detach") and times.as_numpy(value).dtype.kind == "m":
         raise InvalidRequest(
             f"{name} is a duration, but it must be a time, such as datetime.now(UTC) minus "

@@ -52,7 +52,7 @@ class TimeOptions(TypedDict, total=False):
         Option(
             "Numbers or ISO 8601 dates. Only what is strictly before is seen.",
             wire=TimesField,
-            convert=partial(inputs.as_values, "seed_time"),
+            convert=partial(inputs.as_times, "seed_time"),
         ),
     ]
     static: Annotated[Sequence[EdgeType], _types("Types with no time that are always seen.")]

@@ -24,6 +24,10 @@ def _scalar(value: Any) -> Any:
     return np.datetime64(value) if isinstance(value, date) else np.timedelta64(value)
 
 
+def is_missing(value: Any) -> bool:
+    return str(value) in ("None", "nan", "NaT", "<NA>")
+
+
 def as_numpy(values: Any) -> AnyArray:
     """`numpy.asarray`, which would leave the times of Python, pandas and Arrow as objects."""
     if getattr(getattr(values, "dtype", None), "tz", None):
@@ -32,7 +36,7 @@ def as_numpy(values: Any) -> AnyArray:
     if array.dtype != object:
         return array
     items = [_scalar(item) for item in array.flat]
-    missing = [str(item) in ("None", "nan", "NaT", "<NA>") for item in items]
+    missing = [is_missing(item) for item in items]
     kinds = {type(item) for item, absent in zip(items, missing, strict=True) if not absent}
     if kinds not in ({np.datetime64}, {np.timedelta64}):
         return array
