@@ -165,10 +165,38 @@ def test_the_snippets_give_a_random_draw_even_after_a_change(admin, visit):
     page.get_by_role("button", name="Copy").first.click()
     assert page.evaluate("navigator.clipboard.readText()") == page.text_content("#python")
     expect(page.locator("#degrees-note")).to_contain_text("Stale")
-    page.click("#count")
+    page.get_by_role("button", name="Count again").click()
+    expect(page.locator("#degrees")).not_to_have_class(re.compile("stale"))
     expect(page.locator("#degrees-note")).to_be_empty()
     admin.delete_graph("random")
     expect(page.locator("#drawing circle")).to_have_count(0)
+    expect(page.locator("#missing")).to_contain_text('no graph "random"')
+
+
+def test_an_address_that_names_no_graph_shows_no_other(admin, visit):
+    page = visit(admin.url, "/#typo")
+    expect(page.locator("#missing:visible")).to_contain_text('There is no graph "typo"')
+    expect(page.locator("#chosen")).to_be_hidden()
+    page.get_by_role("link", name="tens").click()
+    expect(page.locator("#missing")).to_be_hidden()
+    assert sample(page, 10)
+
+
+def test_arrows_point_as_edges_are_stored(admin, visit):
+    admin.create_graph("arrows", ["a", "c"], ["b", "a"], keys=["a", "b", "c"])
+    page = visit(admin.url, "/#arrows")
+    for direction, stored in {"in": ["c", "a"], "out": ["a", "b"]}.items():
+        page.select_option("[name=direction]", direction)
+        keys = sample(page, "a", "-1")
+        dots = page.locator("#drawing circle").all()
+        places = [f"{dot.get_attribute('cx')} {dot.get_attribute('cy')}" for dot in dots]
+        ends = page.get_attribute("#drawing path", "d").removeprefix("M ").split(" L ")
+        assert [keys[places.index(end)] for end in ends] == stored
+        assert page.locator("#arrow").count() == 1
+    page.select_option("[name=direction]", "both")
+    assert sorted(sample(page, "a", "-1")) == ["a", "b", "c"]
+    assert page.locator("#arrow").count() == 0
+    assert "No arrows" in page.inner_text("#legend")
 
 
 def test_a_typed_sample_has_a_legend(admin, visit):
@@ -290,6 +318,7 @@ def test_a_new_server_says_what_to_type_and_a_stopped_one_is_stale(visit):
 def test_the_tab_keeps_its_token_and_a_refused_one_shows_nothing(admin, visit):
     page = visit(admin.url, "/#text", token=None)
     expect(page.locator("#notice")).to_contain_text("needs a token")
+    assert page.inner_text("#notice").endswith("missing, wrong or revoked.")
     page.fill("#token", "secret")
     page.reload()
     assert sample(page)[0] == "007"

@@ -21,6 +21,7 @@ function showFreshness() {
   const isStale = countedVersion !== graph.version;
   const why = countedVersion ? "Stale: the graph has changed." : "Counting reads every edge.";
   byId("degrees").classList.toggle("stale", isStale);
+  update("count", countedVersion ? "Count again" : "Count now");
   byId("count").hidden = !isStale || job.isRunning;
   update("degrees-note", job.isRunning ? "Counting…" : isStale ? why : "");
 }

@@ -25,6 +25,11 @@ export function showList({ graphs, changed, damaged }, chosenName) {
   update("damaged", ...Object.values(damaged).map((why) => html("p", { class: "error" }, why)));
 }
 
+export function showMissing(name) {
+  const scope = token() ? " that this token can see" : "";
+  update("missing", name && `There is no graph "${name}"${scope}.`);
+}
+
 export function showWelcome({ graphs }, role) {
   byId("welcome").hidden = graphs.length > 0;
   byId("welcome-token").hidden = !token();

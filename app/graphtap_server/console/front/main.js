@@ -23,10 +23,12 @@ let heardAt;
 /** The address's fragment names the chosen graph, so a reload or a link keeps it. */
 function showGraphs() {
   const named = (name) => listing.graphs.find((graph) => graph.name === name);
-  const chosen = named(location.hash.slice(1)) ?? named(chosenName) ?? listing.graphs[0];
+  const wanted = location.hash.slice(1);
+  const chosen = wanted ? named(wanted) : (named(chosenName) ?? listing.graphs[0]);
   if (chosen?.name !== chosenName) PANELS.forEach((panel) => panel.clear());
   chosenName = chosen?.name;
   graphList.showList(listing, chosenName);
+  graphList.showMissing(chosen || Object.hasOwn(listing.damaged, wanted) ? "" : wanted);
   byId("chosen").hidden = !chosen;
   if (chosen) PANELS.forEach((panel) => panel.follow(chosen));
 }
@@ -43,7 +45,8 @@ function showFailure(error) {
     showGraphs();
     show("status");
     const fault = token() ? "The server refused this token." : "This server needs a token.";
-    showState("waiting", `${fault} Enter one above.\nIt says: ${error.message}`);
+    const [cause] = error.message.split(/(?<=\.) /); // The rest is advice for programs.
+    showState("waiting", `${fault} Enter one above.\nIt says: ${cause}`);
   } else if (heardAt) {
     showState("stale", `${error.message} What you see is stale, from ${moment(heardAt)}.`);
   } else {

@@ -9,22 +9,17 @@ function nodesOf(type, part, isTyped) {
   });
 }
 
-export function unpack(reply) {
+/** `edge_index` ends at the node that drew the edge, which with `out` is the edge's source. */
+export function unpack(reply, direction) {
   const isTyped = "nodes" in reply;
   const nodeParts = Object.entries(isTyped ? reply.nodes : { node: reply });
   const edgeParts = Object.entries(isTyped ? reply.edges : { "node:edge:node": reply });
   const byType = new Map(nodeParts.map(([type, part]) => [type, nodesOf(type, part, isTyped)]));
-  const edges = edgeParts.flatMap(
-    ([
-      type,
-      {
-        edge_index: [from, to],
-      },
-    ]) => {
-      const [sources, targets] = [0, -1].map((end) => byType.get(type.split(":").at(end)));
-      return from.map((source, i) => ({ type, source: sources[source], target: targets[to[i]] }));
-    },
-  );
+  const edges = edgeParts.flatMap(([type, { edge_index: ends }]) => {
+    const [from, to] = direction === "out" ? ends.toReversed() : ends;
+    const [sources, targets] = [0, -1].map((end) => byType.get(type.split(":").at(end)));
+    return from.map((source, i) => ({ type, source: sources[source], target: targets[to[i]] }));
+  });
   const nodes = [...byType.values()].flat().sort((a, b) => a.hop - b.hop);
-  return { nodes, edges, isTyped, isTruncated: Boolean(reply.truncated) };
+  return { nodes, edges, direction, isTyped, isTruncated: Boolean(reply.truncated) };
 }

@@ -35,7 +35,7 @@ function arrowhead() {
   return svg("marker", { id: "arrow", orient: "auto", ...size }, head);
 }
 
-export function drawing(nodes, edges, onChoose) {
+export function drawing({ nodes, direction }, edges, onChoose) {
   const labelled = nodes.length <= MAX_LABELLED ? nodes : [];
   const letters = Math.max(0, ...labelled.map(({ key }) => shortened(key).length));
   const places = layOut(nodes, edges, HALF - 20 - LETTER_WIDTH * Math.min(letters, MAX_LETTERS));
@@ -58,7 +58,7 @@ export function drawing(nodes, edges, onChoose) {
   return svg(
     "svg",
     { viewBox, role: "img", "aria-label": "The sampled neighbourhood" },
-    labelled.length ? arrowhead() : "",
+    labelled.length && direction !== "both" ? arrowhead() : "",
     ...edges.map(line),
     ...nodes.map(dot),
     ...labelled.map((node) => label(node, places.get(node))),

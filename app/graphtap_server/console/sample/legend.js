@@ -4,6 +4,10 @@ import { textOf } from "../common/exact.js";
 import { counted } from "../common/format.js";
 
 const GOLDEN_ANGLE = 137.5; // Keeps any number of hues apart.
+const DIRECTION_NOTES = {
+  out: "Edges are drawn as stored. The batch's edge_index has them reversed.",
+  both: "No arrows: the batch does not say which way each edge is stored.",
+};
 
 export function coloursOf(nodes) {
   const groups = [...new Set(nodes.map(({ group }) => group))];
@@ -15,7 +19,7 @@ function entry(symbol, name, amount) {
   return html("li", {}, icon, `${name}: ${amount}`);
 }
 
-export function legend({ nodes, edges, isTyped }) {
+export function legend({ nodes, edges, direction, isTyped }) {
   const colours = coloursOf(nodes);
   const dots = [...Map.groupBy(nodes, ({ group }) => group)].map(([name, own]) => {
     const dot = svg("circle", { cx: 6, cy: 6, r: 5, fill: colours.get(name) });
@@ -25,7 +29,8 @@ export function legend({ nodes, edges, isTyped }) {
     const line = svg("path", { d: "M 0 6 H 12" });
     return entry(line, isTyped ? name : "all hops", counted(own.length, "edge"));
   });
-  return [...dots, ...lines];
+  const note = DIRECTION_NOTES[direction];
+  return [...dots, ...lines, note ? html("li", { class: "note" }, note) : ""];
 }
 
 export function nodeTable(nodes, onChoose) {

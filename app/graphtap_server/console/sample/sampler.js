@@ -57,11 +57,11 @@ async function draw(type, key, signal) {
   const request = requestFor(type, key);
   const reply = await post(pathOf(graph, "sample"), request, signal);
   const repeat = { ...request, random_seed: reply.random_seed, version: reply.version };
-  const batch = unpack(reply);
+  const batch = unpack(reply, request.direction);
   const omissions = await leftOut(graph, repeat, batch, signal);
   signal.throwIfAborted();
   show("left-out", omissions);
-  show("drawing", drawing(batch.nodes, batch.edges.slice(0, MAX_EDGES), sampleAround));
+  show("drawing", drawing(batch, batch.edges.slice(0, MAX_EDGES), sampleAround));
   show("legend", ...legend(batch));
   show("nodes", nodeTable(batch.nodes, sampleAround));
   show("python", python(graph, repeat));
