@@ -190,6 +190,25 @@ def test_milliseconds_do_not_go_into_a_column_of_seconds(cpu):
     assert graph.add_edges([0], [1], edge_data={"t": [0], "cents": [now * 1000]}).num_edges == 2
 
 
+@pytest.mark.parametrize(
+    ("factor", "unit"), [(10**3, "milliseconds"), (10**6, "microseconds"), (10**9, "nanoseconds")]
+)
+def test_a_coarser_unit_does_not_go_into_a_column_that_is_named_for_times(cpu, factor, unit):
+    def add(**own):
+        return graph.add_edges([0], [0], edge_data={n: [late * factor] for n in names} | own)
+
+    names, late = ["t", "created_at", "bytes", "cpu_time"], 1_800_000_000
+    graph = cpu.create_graph(
+        fresh_name(), [1], [0], edge_data={name: [1_700_000_000 * factor] for name in names}
+    )
+    for own in {"t": [late]}, {"created_at": [late * factor / 1000]}:
+        with pytest.raises(graphtap.InvalidRequest, match=f"holds Unix {unit}"):
+            add(**own)
+    with pytest.raises(graphtap.InvalidRequest, match=f"holds Unix {unit}"):
+        graph.expire(before=late, time_attr="t")
+    assert add(bytes=[late], cpu_time=[late], created_at=[0]).num_edges == 2
+
+
 @pytest.mark.parametrize("nothing", [[None], [np.nan], pd.Series([None], dtype="string")])
 def test_values_that_are_all_missing_fit_any_column_that_can_lack_one(cpu, nothing):
     graph = shop(cpu).set_node_data([0, 1], {"day": [DAY, None], "y": [1.0, 2.0]}, **CUSTOMER)

@@ -1,5 +1,6 @@
 """Times as int64 keys that compare exactly, whether they are integers or floats."""
 
+import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -16,6 +17,7 @@ LOWEST, HIGHEST = -(2**63), 2**63 - 1
 LAST_SECOND = 253_402_300_799  # Of the year 9999.
 FINER_UNITS = (1e3, "milliseconds"), (1e6, "microseconds"), (1e9, "nanoseconds")
 RECENT_SECONDS = 10**8, 10**10  # 1973 to 2286. No other unit puts such dates in this range.
+MOMENT_NAME = re.compile(r"(?i:t|time|date(time)?|(.*_)?(at|ts)|.*timestamp.*)")
 
 
 def checked(name: str, times: HostArray, id_at: Callable[[Any], Any] = int) -> HostArray:
@@ -119,11 +121,29 @@ def check_unit(graph: Snapshot, name: str, option: str, given: HostArray, are_da
         )
 
 
+def _refuse_coarser(graph: Snapshot, owner: Owner, name: str, label: str, given: HostArray) -> None:
+    """Sizes in bytes look just like Unix milliseconds, so the column's name has to agree."""
+    if not MOMENT_NAME.fullmatch(name) or not (given >= np.int64(RECENT_SECONDS[0])).any():
+        return
+    own, coarser = graph.bounds(owner, name, len).tolist(), [1.0]
+    for factor, unit in FINER_UNITS if own else ():
+        if _are_seconds(span := [end / factor for end in own]):
+            seconds = given[:, None] / np.array(coarser)
+            if len(off := given[((span[0] / 2 < seconds) & (seconds < span[1] * 1.5)).any(1)]):
+                raise InvalidInput(
+                    f"{label} has {off.min()}, but {name!r} holds Unix {unit}, from {own[0]} to "
+                    f"{own[1]}. Give {unit}."
+                )
+        coarser.append(factor)
+
+
 def check_scale(graph: Snapshot, owner: Owner, name: str, label: str, given: HostArray) -> None:
-    """Refuse plain numbers that would be far off in a column that holds recent Unix seconds."""
+    """Refuse plain numbers that would be far off in a column that holds recent Unix times."""
     column, dated = graph.column(owner, name), graph.schema.is_datetime(owner, name)
     if given.ndim != 1 or len(column.shape) != 1 or given.dtype.kind not in "iuf":
         return
+    if not dated and column.dtype.kind in "iuf":
+        _refuse_coarser(graph, owner, name, label, given)
     is_off = given > np.int64(LAST_SECOND)
     if dated:  # As are 20270131, a year or a duration.
         is_off |= (given > 0) & (given < np.int64(RECENT_SECONDS[0]))
