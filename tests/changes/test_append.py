@@ -7,6 +7,7 @@ import pytest
 import graphtap
 from graphtap import Edges, Nodes
 from support.servers import fresh_name
+from support.tables import pairs, write
 
 VIEWS = "customer", "views", "product"
 RNG = np.random.default_rng(0)
@@ -112,3 +113,44 @@ def test_ids_that_stop_counting_become_keys(cpu):
     )
     graph = cpu.append(name, pd.DataFrame({"src": [9], "dst": [3]}))
     assert edges(graph, ("node", "edge", "node")) == [(0, 1), (1, 2), (3, 0), (9, 3)]
+
+
+@pytest.mark.parametrize("form", ["frame", "csv"])
+def test_text_keys_stay_text_whatever_the_new_rows_look_like(cpu, tmp_path, form):
+    def table(rows):
+        frame = pd.DataFrame(rows, columns=["src", "dst"])
+        return frame if form == "frame" else write(tmp_path / "e.csv", frame.to_csv(index=False))
+
+    rows = [("1.0", "2.0"), ("2.0", "2.1"), ("2.1", "v")]
+    name = cpu.load_graph(fresh_name(), table(rows)).name
+    for more in [("2.0", "7")], [("2.0", "2")], [("1", "2"), ("NA", "3")]:
+        graph = cpu.append(name, table(more))
+        rows += more
+        assert pairs(graph) == rows
+    assert graph.schema.nodes["node"].key_kind == "text"
+
+
+def test_node_tables_and_links_keep_text_keys(cpu):
+    def nodes(ids, bosses):
+        frame = pd.DataFrame({"id": ids, "boss": bosses})
+        return {"user": Nodes(frame, key="id", links={"boss": "user"})}
+
+    first = nodes(["2.0", "NA", "12345678901"], [None, "2.0", None])
+    name = cpu.load_graph(fresh_name(), nodes=first).name
+    cpu.append(name, nodes=nodes(["7", "8", "9"], ["NA", "7", "7"]))
+    cpu.append(name, nodes=nodes(["2.0"], ["7"]))
+    graph = cpu.append(name, nodes=nodes([5, 6], [12345678901, None]))  # These links are floats.
+    expected = {"NA": "2.0", "7": "NA", "8": "7", "9": "7", "2.0": "7", "5": "12345678901"}
+    assert sorted(edges(graph, ("user", "boss", "user"))) == sorted(expected.items())
+
+
+@pytest.mark.parametrize("low", [0, 5])
+@pytest.mark.parametrize("on_missing", [None, "skip"])
+def test_integer_keys_stay_integers(cpu, tmp_path, low, on_missing):
+    def append(row):
+        return cpu.append(name, write(tmp_path / "e.csv", f"src,dst\n{row}"), on_missing=on_missing)
+
+    name = cpu.load_graph(fresh_name(), pd.DataFrame({"src": [low], "dst": [1]})).name
+    assert pairs(append(f"1.0,{low}.0")) == [(low, 1), (1, low)]
+    with pytest.raises(graphtap.InvalidRequest, match="keys are integers, so the text 'x'"):
+        append("1.0,1\n1.0,x")

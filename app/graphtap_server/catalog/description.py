@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from graphtap.protocol.schema import ArrayPlace, Column, GraphInfo, TypeSchema
+from graphtap.protocol.schema import ArrayPlace, Column, GraphInfo, KeyKind, TypeSchema
 from graphtap_kernels.graph import parts, reverses
 from graphtap_kernels.graph.schema import MEMBERS, Owner
 from graphtap_kernels.graph.snapshot import Snapshot
@@ -66,6 +66,13 @@ def _type_schema(graph: Snapshot, owner: Owner, **traits: Any) -> TypeSchema:
     )
 
 
+def _key_kind(graph: Snapshot, node_type: str) -> KeyKind | None:
+    if not graph.schema.nodes[node_type]:
+        return None
+    keys = graph.columns[node_type].keys
+    return "text" if keys and keys.is_text else "integers"
+
+
 def _counts_and_columns(graph: Snapshot) -> dict[str, Any]:
     schema = graph.schema
     with graph.device.working():
@@ -83,7 +90,7 @@ def _counts_and_columns(graph: Snapshot) -> dict[str, Any]:
     }
     return {
         "typed": schema.typed,
-        "nodes": {node_type: _type_schema(graph, node_type) for node_type in schema.nodes},
+        "nodes": {t: _type_schema(graph, t, key_kind=_key_kind(graph, t)) for t in schema.nodes},
         "edges": edges,
         "members": None if schema.members is None else _type_schema(graph, MEMBERS),
         "num_nodes": sum(schema.nodes.values()),

@@ -58,8 +58,9 @@ def _changes(
             raise InvalidRequest(
                 f"{', '.join(own.by_row)}: rows need keys here. Give a node table."
             )
-        listed[name] = number_nodes(workspace, NodeType(tables=own.tables), strict)
-        ends[name] = number_nodes(workspace, NodeType(ends=own.ends), strict)
+        known = info.nodes[name].key_kind if name in info.nodes else None
+        listed[name] = number_nodes(workspace, NodeType(tables=own.tables, key_kind=known), strict)
+        ends[name] = number_nodes(workspace, NodeType(ends=own.ends, key_kind=known), strict)
         add = {"op": "add_nodes", "node_type": name, "allow_missing": may_add}
         if own.tables:
             add |= {"keys": _keys(workspace, listed[name]), "node_data": listed[name].data}

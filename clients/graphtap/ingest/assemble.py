@@ -43,7 +43,7 @@ class _Edges:
 
 def _rows_with(column: KeyColumn, texts: list[str]) -> AnyArray:
     found, row, wanted = [np.empty(0, np.int64)], 0, pa.array(texts)
-    for piece in column.as_type(pa.string()):
+    for piece in column.unpadded().as_type(pa.string()):
         found.append(np.asarray(pc.indices_nonzero(pc.is_in(piece, wanted)), np.int64) + row)
         row += len(piece)
     return np.concatenate(found)

@@ -13,7 +13,7 @@ from graphtap.ingest.declared import Declared, LoadOptions
 from graphtap.ingest.faults import explained, fault, for_each
 from graphtap.ingest.keys import KeyColumn
 from graphtap.ingest.spellings import spelled
-from graphtap.ingest.table import Table
+from graphtap.ingest.table import Table, unpadded
 from graphtap.ingest.values import Column, Texts, Unfit
 from graphtap.ingest.workspace import Workspace
 from graphtap.protocol.arrays import DTYPE_NAMES, dtype_named
@@ -86,7 +86,9 @@ class Opened:
         spelling = "bare" if is_said or table.is_mixed(name) else table.spelling(name)
         if kind == pa.string() and spelling != "typed":
             options = replace(declared, delimiter=table.first.delimiter)
-            found = spelled(workspace, pieces, options, spelling == "quoted", name == declared.time)
+            raw = pieces
+            cells = (lambda: map(unpadded, raw())) if table.has_padding else raw
+            found = spelled(workspace, cells, options, spelling == "quoted", name == declared.time)
             pieces, kind = found or (pieces, kind)
         column = values.from_arrow(workspace, pieces, kind, table.rows, declared.time_unit)
         if dtype is None:

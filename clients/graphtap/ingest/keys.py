@@ -12,10 +12,11 @@ from pydantic_core import to_json
 
 from graphtap.ingest.faults import explained, fault
 from graphtap.ingest.numbering import Numbered, number, side_by_side
-from graphtap.ingest.table import PIECE_ROWS, Table, cast, numpy_dtype
+from graphtap.ingest.table import PIECE_ROWS, Table, cast, numpy_dtype, unpadded
 from graphtap.ingest.workspace import Pieces, Workspace
 from graphtap.protocol.arrays import AnyArray
 from graphtap.protocol.errors import InvalidRequest
+from graphtap.protocol.schema import KeyKind
 from graphtap.protocol.streamed import Streamed
 
 MAX_STRAY_SHARE = 0.01
@@ -30,6 +31,7 @@ class KeyColumn(NamedTuple):
     pieces: Pieces
     is_text: bool = False  # Declared so, even if it spells integers.
     may_be_null: bool = False
+    has_padding: bool = False
 
     @classmethod
     def of(
@@ -56,7 +58,8 @@ class KeyColumn(NamedTuple):
                 row += len(piece)
                 yield piece
 
-        return cls(label, kind, table.rows, pieces, is_text, may_be_null)
+        has_padding = kind == pa.string() and table.has_padding
+        return cls(label, kind, table.rows, pieces, is_text, may_be_null, has_padding)
 
     @classmethod
     def of_array(cls, label: object, values: Any) -> "KeyColumn":
@@ -67,9 +70,24 @@ class KeyColumn(NamedTuple):
 
         return cls(str(label), pa.array(values[:1]).type, len(values), pieces)
 
+    def unpadded(self) -> "KeyColumn":
+        return (
+            self._replace(pieces=lambda: map(unpadded, self.pieces())) if self.has_padding else self
+        )
+
     def as_type(self, kind: Any) -> Iterator[Any]:
         with explained(self.label):
-            yield from (cast(piece, kind) for piece in self.pieces())
+            if kind == pa.string() and pa.types.is_floating(self.type):
+                yield from map(_floats_as_text, self.pieces())
+            else:
+                yield from (cast(piece, kind) for piece in self.pieces())
+
+
+def _floats_as_text(piece: Any) -> Any:
+    """Whole ones as integers, where Arrow would write 1e+10."""
+    wide = piece.cast(pa.float64())
+    whole = wide.cast(pa.int64(), safe=False).cast(pa.string())
+    return pc.if_else(pc.equal(pc.floor(wide), wide), whole, piece.cast(pa.string()))
 
 
 def _spelled(piece: Any, kind: Any, ending: str) -> Any:
@@ -102,7 +120,7 @@ def _integers(workspace: Workspace, kind: Any, column: KeyColumn) -> tuple[Piece
         readings = [(partial(cast, kind=kind), True)]
     for read, is_plain in readings:
         with suppress(pa.ArrowInvalid):
-            return workspace.keep_all(map(read, column.pieces())), is_plain
+            return workspace.keep_all(map(read, column.unpadded().pieces())), is_plain
     return None
 
 
@@ -147,21 +165,40 @@ def _refuse_strays(columns: Sequence[KeyColumn], keys: Any) -> None:
         )
 
 
-def number_keys(workspace: Workspace, columns: Sequence[KeyColumn]) -> Numbered:
-    is_text = any(column.is_text for column in columns)
+def _no_integers(columns: Sequence[KeyColumn], keys: Any) -> InvalidRequest:
+    """It names the key that is furthest from being one."""
+    patterns = r"^(0|-?[1-9]\d{0,18})(\.0)?$", r"^-?\d+$", "^$"
+    odd = (keys.filter(pc.invert(pc.match_substring_regex(keys, each))) for each in patterns)
+    return InvalidRequest(
+        f"{' and '.join(column.label for column in columns)}: the graph's keys are integers, so "
+        f"the text {next(filter(len, odd), keys)[0].as_py()!r} cannot be one. Write them as plain "
+        "integers, or load the graph again with dtypes={COLUMN: 'text'}."
+    )
+
+
+def number_keys(
+    workspace: Workspace, columns: Sequence[KeyColumn], known: KeyKind | None = None
+) -> Numbered:
+    """`known` is what a graph's keys are already, which a few more rows may not show."""
+    is_text = known == "text" or any(column.is_text for column in columns)
     for kind in () if is_text else (pa.int64(), pa.uint64()):
         found = side_by_side(partial(_integers, workspace, kind), columns)
         integers = list(filter(None, found))
-        if len(integers) == len(found) and (any(is_plain for _, is_plain in integers) or not found):
+        is_sure = known or not found or any(is_plain for _, is_plain in integers)
+        if len(integers) == len(found) and is_sure:
             numbered = number(workspace, [pieces for pieces, _ in integers], kind)
-            if len(numbered.values) or not any(column.rows for column in columns):
+            if known or len(numbered.values) or not any(column.rows for column in columns):
                 for column, (pieces, _) in zip(columns, integers, strict=True):
                     _refuse_nulls(column, pieces)
                 return numbered
     numbered = number(workspace, [partial(c.as_type, pa.string()) for c in columns], pa.string())
+    keys = numbered.values
+    if known == "integers" and len(keys):
+        raise _no_integers(columns, keys)
     if not is_text:
-        _refuse_twins(columns, numbered.values)
-        _refuse_strays(columns, numbered.values)
+        keys = unpadded(keys).drop_null() if any(c.has_padding for c in columns) else keys
+        _refuse_twins(columns, keys)
+        _refuse_strays(columns, keys)
     return numbered
 
 

@@ -15,6 +15,7 @@ from graphtap.ingest.values import EXACT_IN_FLOAT64, Column
 from graphtap.ingest.workspace import Workspace
 from graphtap.protocol.arrays import AnyArray
 from graphtap.protocol.errors import InvalidRequest
+from graphtap.protocol.schema import KeyKind
 from graphtap.protocol.streamed import Streamed
 
 
@@ -37,6 +38,7 @@ class NodeType:
     spans: set[range] = field(default_factory=set)  # The ids that matrices declare.
     tables: list[Keyed] = field(default_factory=list)
     by_row: dict[str, Any] = field(default_factory=dict)  # Arrays with a row for each node.
+    key_kind: KeyKind | None = None  # Of the graph that it is appended to.
 
 
 class NumberedNodes(NamedTuple):
@@ -152,7 +154,8 @@ def _where(columns: list[KeyColumn], codes: list[Streamed], node: int) -> str:
 
 
 def number_nodes(workspace: Workspace, own: NodeType, options: LoadOptions) -> NumberedNodes:
-    keys, codes = number_keys(workspace, [*own.ends, *(table.keys for table in own.tables)])
+    columns = [*own.ends, *(table.keys for table in own.tables)]
+    keys, codes = number_keys(workspace, columns, own.key_kind)
     ends, listed = codes[: len(own.ends)], [each.whole() for each in codes[len(own.ends) :]]
     for table, places in zip(own.tables, listed, strict=True):
         _refuse(table, keys, np.flatnonzero(np.bincount(places) > 1), "has several rows")

@@ -52,7 +52,9 @@ def read_sheet(
         values, formulas = sheets[chosen[0]], _sheets(label, source, data_only=False)[chosen[0]]
         width = max(map(len, values.values))
         rows = zip(values.iter_rows(max_col=width), formulas.iter_rows(max_col=width), strict=True)
-        csv.writer(target).writerows(
-            [_as_text(label, *cell) for cell in zip(*row, strict=True)] for row in rows
-        )
-    return read_text(workspace, label, text, replace(options, delimiter=","), expected)
+        plain, quoting = csv.writer(target), csv.writer(target, quoting=csv.QUOTE_ALL)
+        for row in rows:
+            cells = [_as_text(label, *cell) for cell in zip(*row, strict=True)]
+            is_padded = any(isinstance(cell, str) and cell != cell.strip(" ") for cell in cells)
+            (quoting if is_padded else plain).writerow(cells)  # Only quotes keep those spaces.
+    return read_text(workspace, label, text, replace(options, delimiter=",", quoted=True), expected)

@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from graphtap.ingest.faults import explained, fault
 from graphtap.ingest.workspace import Pieces, Workspace
@@ -35,6 +36,8 @@ class Part:
     header: Literal["sure", "likely", "unlikely", "none"] = "sure"
     comments: list[str] = field(default_factory=list)
     delimiter: str | None = None
+    # Once it is read: whether quotes may have kept spaces around a value.
+    has_padding: Callable[[], bool] = lambda: False
 
     def add(
         self,
@@ -91,6 +94,16 @@ def cast(piece: Any, kind: Any) -> Any:
             raise
         decode = partial(bytes.decode, errors="backslashreplace")
         return pa.array([None if key is None else decode(key) for key in piece.to_pylist()], kind)
+
+
+def empty_as_null(cells: Any) -> Any:
+    is_empty = pc.equal(pc.binary_length(cells), 0)
+    return pc.if_else(is_empty, None, cells) if pc.any(is_empty).as_py() else cells
+
+
+def unpadded(cells: Any) -> Any:
+    """Spaces around a value are part of text, but not of a number or a date."""
+    return empty_as_null(pc.ascii_trim(cells, " "))
 
 
 def spooled(
@@ -155,6 +168,10 @@ class Table:
     @property
     def rows(self) -> int:
         return sum(part.content[0] for part in self.parts)
+
+    @property
+    def has_padding(self) -> bool:
+        return any(part.content[0] and part.has_padding() for part in self.parts)
 
     def spelling(self, name: str) -> Spelling:
         found = {part.spellings.get(c, "typed") for part, c in self._in_parts(name)}

@@ -16,7 +16,8 @@ import pyarrow.csv
 from graphtap.ingest.declared import TableOptions
 from graphtap.ingest.faults import fault
 from graphtap.ingest.layout import WHITESPACE, Expected, find_delimiter, find_start, split_rows
-from graphtap.ingest.table import Part, spooled
+from graphtap.ingest.quotes import QuotedText
+from graphtap.ingest.table import Part, empty_as_null, spooled, unpadded
 from graphtap.ingest.workspace import Workspace
 from graphtap.protocol.errors import InvalidRequest
 
@@ -32,11 +33,8 @@ def _holds(cells: Any, characters: bytes) -> bool:
     return data is not None and any((np.frombuffer(data, np.uint8) == c).any() for c in characters)
 
 
-def _tidy(cells: Any) -> Any:
-    if _holds(cells, b" "):
-        cells = pc.ascii_trim(cells, " ")
-    is_empty = pc.equal(pc.binary_length(cells), 0)
-    return pc.if_else(is_empty, None, cells) if is_empty.true_count else cells
+def _trimmed(cells: Any) -> Any:
+    return pc.ascii_trim(cells, " ") if _holds(cells, b" ") else cells
 
 
 class _Rows:
@@ -49,50 +47,16 @@ class _Rows:
         self._delimiter, self._width = delimiter, width
         self._is_csv = len(delimiter.encode()) == 1 and delimiter != WHITESPACE
         self._quoted, self._comments = quoted, 0
+        self.has_padding = False  # From within quotes. If so, cells come with no other.
 
     def _uneven(self, text: str) -> InvalidRequest:
         line = text.splitlines()[0].strip()
         with self._path.open(encoding="utf-8-sig", errors="replace") as file:
             number = next((n for n, each in enumerate(file, 1) if each.strip() == line), "?")
-        return fault(
-            self._label, f'line {number}, "{line[:200]}" does not have {self._width} values.'
-        )
-
-    def _has_plain_quotes(self) -> bool:
-        """Whether each quote opens a cell, closes it or is doubled, as Arrow takes for granted."""
-        is_edge, count, last = np.zeros(256, bool), 0, b"\n"
-        is_edge[list(b'"\r\n' + self._delimiter.encode())] = True
-        with self._path.open("rb") as file:
-            file.seek(self._offset)
-            while block := file.read(BLOCK_BYTES):
-                if b'"' in block:
-                    text = np.frombuffer(last + block + (file.peek(1)[:1] or b"\n"), np.uint8)
-                    quotes = np.flatnonzero(text[1:-1] == ord('"')) + 1
-                    outside = quotes + np.where((np.arange(len(quotes)) + count) % 2, 1, -1)
-                    if not is_edge[text[outside]].all():
-                        return False
-                    count += len(quotes)
-                last = block[-1:]
-        return count % 2 == 0
-
-    def _requoted(self, path: Path) -> Path:
-        """By Python's reader, which is slow but strict: Arrow lets an open quote swallow rows."""
-        with (
-            self._path.open(encoding="utf-8", newline="") as source,
-            path.open("w", encoding="utf-8", newline="") as target,
-        ):
-            source.seek(self._offset)
-            rows = csv.reader(source, delimiter=self._delimiter, skipinitialspace=True, strict=True)
-            try:
-                csv.writer(target, delimiter=self._delimiter).writerows(rows)
-            except csv.Error:
-                raise fault(
-                    self._label,
-                    "a quote is left open, or closed in the middle of a value, at or before line "
-                    f"{rows.line_num} of the data. If quotes are plain characters in this "
-                    "file, pass quoted=False.",
-                ) from None
-        return path
+        problem = f'line {number}, "{line[:200]}" does not have {self._width} values.'
+        if self._delimiter == WHITESPACE and '"' in line:
+            problem += " Whitespace separates them even within quotes. Use commas or tabs."
+        return fault(self._label, problem)
 
     def _split(self, lines: Any) -> list[Any]:
         lines = pc.ascii_trim_whitespace(lines)
@@ -110,7 +74,10 @@ class _Rows:
             raise self._uneven(lines.filter(is_uneven)[0].as_py())
         cells = rows.flatten()
         if self._quoted is not False and _holds(cells, b'"'):
-            cells = pc.replace_substring_regex(cells, '^"(.*)"$', r"\1")
+            cells = pc.replace_substring_regex(_trimmed(cells), '^"(.*)"$', r"\1")
+            self.has_padding |= _holds(cells, b" ")
+        elif self.has_padding:
+            cells = _trimmed(cells)
         return [cells.take(np.arange(c, len(cells), self._width)) for c in range(self._width)]
 
     def _blocks(self, workspace: Workspace) -> Iterator[list[Any]]:
@@ -137,8 +104,12 @@ class _Rows:
         )
         convert = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()))
         path, offset = self._path, self._offset
-        if self._is_csv and self._quoted is not False and not self._has_plain_quotes():
-            path, offset = self._requoted(workspace.new_file("quoted.csv")), 0
+        if self._is_csv and self._quoted is not False:
+            text = QuotedText(self._label, path, offset, self._delimiter)
+            if not (padding := text.padding()):
+                path, offset = workspace.new_file("quoted.csv"), 0
+                text.rewrite(path)
+            self.has_padding = padding != "bare"
         if not (left := path.stat().st_size - offset):
             return
         with pa.OSFile(str(path)) as file:
@@ -160,7 +131,8 @@ class _Rows:
     def batches(self, workspace: Workspace, kept: int) -> Iterator[list[Any]]:
         """Of the first `kept` columns. Any other only follows a separator that ends each row."""
         for block in self._blocks(workspace):
-            whole, rows = _tidy(pa.concat_arrays(block)), len(block[0])  # One pass for all columns.
+            whole, rows = pa.concat_arrays(block), len(block[0])  # One pass for all columns.
+            whole = empty_as_null(whole if self.has_padding else _trimmed(whole))
             is_open = self._delimiter == "\t" and self._quoted is None and _holds(whole, b"\t")
             if is_open and pc.match_substring_regex(whole, r"(?s)\t.*\n|\n.*\t").true_count:
                 raise fault(
@@ -172,7 +144,7 @@ class _Rows:
             if columns[0].null_count:
                 is_used = reduce(pc.or_, (cells.is_valid() for cells in columns))
                 columns = [cells.filter(is_used) for cells in columns]
-            for extra in columns[kept:]:
+            for extra in map(unpadded, columns[kept:]):
                 if extra.null_count < len(extra):
                     raise fault(self._label, f"{extra.drop_null()[0]} is in a column with no name.")
             yield columns[:kept]
@@ -226,4 +198,5 @@ def read_text(
         start.header,
         start.ignored,
         delimiter,
+        lambda: reader.has_padding,
     )

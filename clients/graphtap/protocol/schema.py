@@ -1,12 +1,13 @@
 """What the server says about itself and its graphs."""
 
 from datetime import datetime
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
 Folder = Annotated[str, Field(description="Equal on servers that share a data folder.")]
 Version = Annotated[str, Field(description="The version's name, which requests can pin.")]
+KeyKind = Literal["integers", "text"]
 
 
 class Reply(BaseModel):
@@ -26,6 +27,9 @@ class TypeSchema(Reply):
     removed: int = Field(default=0, description="How many of those have been removed.")
     columns: dict[str, Column] = Field(description="Its columns, by name.")
     has_keys: bool = Field(default=False, description="Its nodes have keys besides their ids.")
+    key_kind: KeyKind | None = Field(
+        default=None, description="What its nodes' keys or ids are, if it has had any nodes."
+    )
     undirected: bool = Field(default=False, description="Each edge also runs back.")
     reverse_of: str | None = Field(default=None, description="The edge type it holds backwards.")
     is_made: bool = Field(
