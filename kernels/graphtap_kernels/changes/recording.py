@@ -6,6 +6,12 @@ from graphtap_kernels.graph.schema import Owner, kind_of
 from graphtap_kernels.graph.snapshot import Snapshot, commit
 
 
+def _counted(count: int, what: str) -> str:
+    """`what` is a plural, and may go on with " of" and a name."""
+    plural, of, name = what.partition(" of ")
+    return f"{count:,} {plural.removesuffix('s') if count == 1 else plural}{of}{name}"
+
+
 class Recording:
     """`digest` names the edges of `graph`, in case this is its first change."""
 
@@ -16,7 +22,7 @@ class Recording:
 
     def describe(self) -> str:
         """With no key and no value in it, since a purge leaves it."""
-        said = [f"{verb} {n:,} {what}" for (verb, what), n in self._done.items()]
+        said = [f"{verb} {_counted(n, what)}" for (verb, what), n in self._done.items()]
         return ", ".join(said[:8]) + (", ..." if said[8:] else "")
 
     def take(self, step: steps.Step) -> None:

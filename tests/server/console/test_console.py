@@ -271,6 +271,7 @@ def test_history_changes_and_latency_come_in(admin, visit):
         graph.add_edges([0], [99])
     expect(page.locator("#history code")).to_have_text([e.version for e in admin.history("live")])
     expect(page.locator("#history tbody tr").first).to_contain_text("added 3 edgesby admin")
+    expect(page.locator("#history")).to_contain_text("added 1 edgeby admin")
     cells = page.locator("#latency tr", has_text="changes").locator("td")
     times = [re.compile(rf"^{sign}[\d.]+ m?s$") for sign in ("", "≤ ", "≤ ")]
     expect(cells).to_have_text(["changes", "4", "1", *times])
