@@ -22,6 +22,7 @@ test: .venv/has-$(EXTRAS)
 test-oldest: .venv/has-$(EXTRAS) $(OLDEST)/has-sdk
 	SERVER_PYTHON=$(abspath $(BIN))/python $(OLDEST)/bin/pytest -p support.server_elsewhere \
 		$(SPREAD) --slow --ignore tests/sdk/ingest/test_public_sets.py \
+		--ignore tests/kernels/links/test_twins.py \
 		-k 'not (emulated or serve_listens or the_demo or random_tables or lowest_memory)' \
 		tests/sdk/cli tests/sdk/ingest tests/sdk/protocol tests/sdk/test_loader.py \
 		tests/sdk/test_options.py tests/changes/test_append.py tests/changes/test_changes.py \
