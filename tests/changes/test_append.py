@@ -7,7 +7,7 @@ import pytest
 import graphtap
 from graphtap import Edges, Nodes
 from support.servers import fresh_name
-from support.tables import pairs, write
+from support.tables import pairs, values, write
 
 VIEWS = "customer", "views", "product"
 RNG = np.random.default_rng(0)
@@ -152,5 +152,16 @@ def test_integer_keys_stay_integers(cpu, tmp_path, low, on_missing):
 
     name = cpu.load_graph(fresh_name(), pd.DataFrame({"src": [low], "dst": [1]})).name
     assert pairs(append(f"1.0,{low}.0")) == [(low, 1), (1, low)]
-    with pytest.raises(graphtap.InvalidRequest, match="keys are integers, so the text 'x'"):
-        append("1.0,1\n1.0,x")
+    assert pairs(append(f"1.0,1\n{low},1.0"))[2:] == [(1, 1), (low, 1)]
+    for odd in "x", "01", str(2**64):
+        with pytest.raises(graphtap.InvalidRequest, match=f"are integers, so the text '{odd}'"):
+            append(f"1.0,1\n1.0,{odd}")
+
+
+def test_a_long_code_keeps_its_category_when_a_gap_makes_it_a_float(cpu):
+    def calls(*phones):
+        return pd.DataFrame({"src": 0, "dst": 1, "phone": phones})
+
+    name = cpu.load_graph(fresh_name(), calls(12345678901), dtypes={"phone": "text"}).name
+    graph = cpu.append(name, calls(12345678901, None, 0.5, 1e300))
+    assert values(graph, "phone") == ["12345678901", "12345678901", None, "0.5", "1e+300"]

@@ -77,17 +77,7 @@ class KeyColumn(NamedTuple):
 
     def as_type(self, kind: Any) -> Iterator[Any]:
         with explained(self.label):
-            if kind == pa.string() and pa.types.is_floating(self.type):
-                yield from map(_floats_as_text, self.pieces())
-            else:
-                yield from (cast(piece, kind) for piece in self.pieces())
-
-
-def _floats_as_text(piece: Any) -> Any:
-    """Whole ones as integers, where Arrow would write 1e+10."""
-    wide = piece.cast(pa.float64())
-    whole = wide.cast(pa.int64(), safe=False).cast(pa.string())
-    return pc.if_else(pc.equal(pc.floor(wide), wide), whole, piece.cast(pa.string()))
+            yield from (cast(piece, kind) for piece in self.pieces())
 
 
 def _spelled(piece: Any, kind: Any, ending: str) -> Any:
@@ -107,7 +97,14 @@ def _parsed(piece: Any, kind: Any, ending: str) -> Any:
     return numbers
 
 
-def _integers(workspace: Workspace, kind: Any, column: KeyColumn) -> tuple[Pieces, bool] | None:
+def _spelled_either_way(piece: Any, kind: Any) -> Any:
+    plain = pc.replace_substring_regex(cast(piece, pa.string()), r"(\d)\.0$", r"\1")
+    return _spelled(plain, kind, "")
+
+
+def _integers(
+    workspace: Workspace, kind: Any, are_known: bool, column: KeyColumn
+) -> tuple[Pieces, bool] | None:
     """Also whether they are plain, and not `2.0` as pandas writes ids beside a missing one."""
     own = column.type
     if pa.types.is_signed_integer(own) and kind == pa.int64():
@@ -115,6 +112,8 @@ def _integers(workspace: Workspace, kind: Any, column: KeyColumn) -> tuple[Piece
     readings: list[tuple[Callable[[Any], Any], bool]] = [
         (partial(_spelled, kind=kind, ending=ending), not ending) for ending in ("", ".0")
     ]
+    if are_known:  # Otherwise 2 beside 2.0 may be two keys.
+        readings[1] = partial(_spelled_either_way, kind=kind), True
     tests = pa.types.is_boolean, pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal
     if any(test(own) for test in tests):
         readings = [(partial(cast, kind=kind), True)]
@@ -166,13 +165,13 @@ def _refuse_strays(columns: Sequence[KeyColumn], keys: Any) -> None:
 
 
 def _no_integers(columns: Sequence[KeyColumn], keys: Any) -> InvalidRequest:
-    """It names the key that is furthest from being one."""
-    patterns = r"^(0|-?[1-9]\d{0,18})(\.0)?$", r"^-?\d+$", "^$"
-    odd = (keys.filter(pc.invert(pc.match_substring_regex(keys, each))) for each in patterns)
+    """It names a key that is not written as one, or else the longest, which is out of range."""
+    is_plain = pc.match_substring_regex(keys, r"^(0|-?[1-9]\d*)(\.0)?$")
+    odd = keys.filter(pc.invert(is_plain))[:1].to_pylist() or [max(keys.to_pylist(), key=len)]
     return InvalidRequest(
         f"{' and '.join(column.label for column in columns)}: the graph's keys are integers, so "
-        f"the text {next(filter(len, odd), keys)[0].as_py()!r} cannot be one. Write them as plain "
-        "integers, or load the graph again with dtypes={COLUMN: 'text'}."
+        f"the text {odd[0]!r} cannot be one. Write them as plain integers, or load the graph "
+        "again with dtypes={COLUMN: 'text'}."
     )
 
 
@@ -182,9 +181,9 @@ def number_keys(
     """`known` is what a graph's keys are already, which a few more rows may not show."""
     is_text = known == "text" or any(column.is_text for column in columns)
     for kind in () if is_text else (pa.int64(), pa.uint64()):
-        found = side_by_side(partial(_integers, workspace, kind), columns)
+        found = side_by_side(partial(_integers, workspace, kind, known == "integers"), columns)
         integers = list(filter(None, found))
-        is_sure = known or not found or any(is_plain for _, is_plain in integers)
+        is_sure = not found or any(is_plain for _, is_plain in integers)
         if len(integers) == len(found) and is_sure:
             numbered = number(workspace, [pieces for pieces, _ in integers], kind)
             if known or len(numbered.values) or not any(column.rows for column in columns):

@@ -55,7 +55,7 @@ def column_message(name: str, value: Any) -> Any:
 
 def number_ends(ends: Mapping[str, Any], keys: Any, has_data: bool) -> tuple[list[Any], Any]:
     """Ends that are text, as ids; and the keys, which by default are theirs in sorted order."""
-    columns = {name: as_arrow(name, each).cast(pa.string()) for name, each in ends.items()}
+    columns = {name: cast(as_arrow(name, each), pa.string()) for name, each in ends.items()}
     if keys is None:
         if has_data:
             raise InvalidRequest(
@@ -63,7 +63,7 @@ def number_ends(ends: Mapping[str, Any], keys: Any, has_data: bool) -> tuple[lis
             )
         every = pa.chunked_array([p for c in columns.values() for p in c.chunks], pa.string())
         keys = every.unique().drop_null().sort().to_pylist()
-    known, ids = as_arrow("keys", keys).combine_chunks().cast(pa.string()), []
+    known, ids = cast(as_arrow("keys", keys).combine_chunks(), pa.string()), []
     for name, column in columns.items():
         ids.append(pc.index_in(column, known))
         if ids[-1].null_count:

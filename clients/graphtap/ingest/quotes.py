@@ -1,6 +1,7 @@
 """Quotes in delimited text. Arrow cannot tell the spaces inside them from those outside."""
 
 import csv
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal, TextIO
@@ -12,6 +13,7 @@ from graphtap.protocol.arrays import AnyArray
 
 SCANNED_BYTES = 8 << 20
 QUOTE, SPACE = b'" '
+COMMENT = r"^[#%](\s|$)"
 
 
 class QuotedText:
@@ -61,7 +63,7 @@ class QuotedText:
             return None
         return "quoted" if is_quoted else "bare"
 
-    def _rows(self, source: TextIO) -> Iterator[list[str]]:
+    def _rows(self, source: TextIO, width: int) -> Iterator[list[str]]:
         """Without the spaces that are outside quotes. The reader only drops those in front."""
         lines = list[str]()  # Of the row that is being read.
 
@@ -78,7 +80,9 @@ class QuotedText:
                 lines.clear()
                 if ends[0] in text or ends[1] in text or ends[2] in text:
                     _trim_bare_cells(cells, text)
-                if any(cells):
+                if len(cells) != width and re.match(COMMENT, text):
+                    yield ["#"]  # The writer might put it in quotes, which would make it a row.
+                elif any(cells):
                     yield cells
         except csv.Error:
             raise fault(
@@ -88,14 +92,14 @@ class QuotedText:
                 "file, pass quoted=False.",
             ) from None
 
-    def rewrite(self, path: Path) -> None:
+    def rewrite(self, path: Path, width: int) -> None:
         """By Python's reader, which is slow but strict: Arrow lets an open quote swallow rows."""
         with (
             self._path.open(encoding="utf-8", newline="") as source,
             path.open("w", encoding="utf-8", newline="") as target,
         ):
             source.seek(self._offset)
-            csv.writer(target, delimiter=self._delimiter).writerows(self._rows(source))
+            csv.writer(target, delimiter=self._delimiter).writerows(self._rows(source, width))
 
 
 def _trim_bare_cells(cells: list[str], text: str) -> None:

@@ -56,5 +56,7 @@ def read_sheet(
         for row in rows:
             cells = [_as_text(label, *cell) for cell in zip(*row, strict=True)]
             is_padded = any(isinstance(cell, str) and cell != cell.strip(" ") for cell in cells)
-            (quoting if is_padded else plain).writerow(cells)  # Only quotes keep those spaces.
+            # Only quotes keep those spaces. A row that has nothing else is empty.
+            is_quoted = is_padded and any(c is not None and str(c).strip(" ") for c in cells)
+            (quoting if is_quoted else plain).writerow(cells)
     return read_text(workspace, label, text, replace(options, delimiter=",", quoted=True), expected)

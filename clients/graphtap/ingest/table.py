@@ -76,9 +76,19 @@ def numpy_dtype(kind: Any) -> np.dtype[Any]:
     return np.asarray(pa.array([], kind)).dtype
 
 
+def _floats_as_text(piece: Any) -> Any:
+    """Whole ones as the integers that they were, where Arrow would write 1e+10."""
+    wide = piece.cast(pa.float64())
+    is_whole = pc.and_(pc.equal(pc.floor(wide), wide), pc.less(pc.abs(wide), 2.0**53))
+    whole = wide.cast(pa.int64(), safe=False).cast(pa.string())
+    return pc.if_else(is_whole, whole, piece.cast(pa.string()))
+
+
 def cast(piece: Any, kind: Any) -> Any:
     if piece.type == kind:
         return piece
+    if kind == pa.string() and pa.types.is_floating(piece.type):
+        return _floats_as_text(piece)
     if piece.type == pa.uuid():
         return pa.array(
             [key and str(uuid.UUID(bytes=key)) for key in piece.storage.to_pylist()], kind

@@ -16,14 +16,13 @@ import pyarrow.csv
 from graphtap.ingest.declared import TableOptions
 from graphtap.ingest.faults import fault
 from graphtap.ingest.layout import WHITESPACE, Expected, find_delimiter, find_start, split_rows
-from graphtap.ingest.quotes import QuotedText
+from graphtap.ingest.quotes import COMMENT, QuotedText
 from graphtap.ingest.table import Part, empty_as_null, spooled, unpadded
 from graphtap.ingest.workspace import Workspace
 from graphtap.protocol.errors import InvalidRequest
 
 PEEKED_LINES, PEEKED_CHARACTERS = 400, 1 << 18
 BLOCK_BYTES = 8 << 20
-COMMENT = r"^[#%](\s|$)"
 NO_SEPARATOR = "\x1f"
 
 
@@ -108,7 +107,7 @@ class _Rows:
             text = QuotedText(self._label, path, offset, self._delimiter)
             if not (padding := text.padding()):
                 path, offset = workspace.new_file("quoted.csv"), 0
-                text.rewrite(path)
+                text.rewrite(path, self._width)
             self.has_padding = padding != "bare"
         if not (left := path.stat().st_size - offset):
             return

@@ -142,6 +142,12 @@ def test_folders_and_globs_give_their_parts_in_order(load):
         load(None, "d", {"d/_delta_log/0.json": "{}"})
 
 
+def test_a_long_key_is_one_node_as_text_in_one_part_and_a_float_in_another(load):
+    parts = {"e/1.parquet": {"src": ["12345678901"], "dst": ["a"]}}
+    parts |= {"e/2.parquet": {"src": [12345678901.0], "dst": ["b"]}}
+    assert pairs(load(None, "e", parts)) == [("12345678901", "a"), ("12345678901", "b")]
+
+
 def test_hive_partitions_are_columns(load):
     files = {
         "h/year=2020/k=a%20b/p.parquet": FIRST,

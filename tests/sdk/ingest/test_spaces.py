@@ -38,6 +38,11 @@ def test_keys_that_differ_in_spaces_stay_apart_through_an_export(load, cpu, opti
     assert pairs(cpu.load_graph("copy", graph.export("out"))) == [("a ", "b"), ("a", "c")]
 
 
+def test_a_comment_among_the_rows_may_hold_quotes(load):
+    graph = load('src,dst\n"a ",b\n# a 5" disk\n"# c",d \n')
+    assert pairs(graph) == [("a ", "b"), ("# c", "d")]
+
+
 def test_numbers_and_dates_are_read_without_their_spaces(load):
     plain = load("src,dst,n,w,at,on\n1,2,3,0.5,2024-03-15,true\n2,7,4,,2024-03-16,false\n").version
     rows = '" 1","2 "," 3","0.5 "," 2024-03-15 "," true",\n2," 7",4," ",2024-03-16,false," "\n'
@@ -60,7 +65,7 @@ def test_padding_hides_no_fault(load, text, cause):
 
 def test_a_workbooks_cells_keep_their_spaces(load):
     book = openpyxl.Workbook()
-    for row in ["src", "dst", "w"], ["a ", "b", " 1"], ["a", "c", 2]:
+    for row in ["src", "dst", "w"], ["a ", "b", " 1"], [" "], ["a", "c", 2]:
         book.active.append(row)
     book.save("e.xlsx")
     graph = load(None, "e.xlsx")
