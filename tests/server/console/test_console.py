@@ -1,116 +1,26 @@
-"""The console and /docs, in a real browser. The tests share it, and most share one server."""
+"""What the console and /docs do, in a real browser."""
 
-import json
 import re
 import shlex
-import shutil
 import subprocess
 
 import numpy as np
 import pytest
-import trustme
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 import graphtap
-from benchmarks import ray_cluster
 from support import servers
 from support.cli import GRAPHTAP
-
-PATIENCE_MS = 60_000  # A first request may compile its kernels.
-MARKUP = "<img src=x>'"
-TEXT_KEYS = ["007", "7", 'say "hi"', "O'Neil, Ann", " two  spaces ", MARKUP, "$(id) `id` \\n"]
-TEXT_KEYS += ["naïve 🙂\u00a0\u2028", "1e3", ""]
-KEYS = {
-    "tens": [10, 20, 30, 0, 1],
-    "text": TEXT_KEYS,
-    "signed": [2**53 + 1, 2**53, -(2**63), 2**63 - 1, -5],
-    "unsigned": [2**64 - 1, 2**64 - 2, 3],
-}
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("the console's tests need chromium on PATH")
-    expect.set_options(timeout=PATIENCE_MS)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
-
-
-@pytest.fixture(scope="module")
-def admin():
-    with servers.start(token="secret", read_token="reads") as client:
-        for name, keys in KEYS.items():
-            ring(client, name, keys)
-        edges = {("user", "buys", MARKUP): ([0, 1, 1], [0, 0, 1])}
-        keys, data = {"user": ["ann", "bob"]}, {MARKUP: {MARKUP: [1, 2]}}
-        client.create_graph("shop", edges=edges, keys=keys, node_data=data, add_reverse=True)
-        yield client
-
-
-@pytest.fixture
-def visit(browser, monkeypatch):
-    """Opens a page. No script may fail, and no request may leave the server's prefix."""
-    context, faults = browser.new_context(ignore_https_errors=True), []
-    monkeypatch.setenv("no_proxy", "*")
-
-    def visit(base, path="/", token="secret"):
-        page = context.new_page()
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("request", lambda r: r.url.startswith((base, "data:")) or faults.append(r.url))
-        page.goto(base + path)
-        if token:
-            page.fill("#token", token)
-            monkeypatch.setenv("GRAPHTAP_TOKEN", token)
-        return page
-
-    yield visit
-    context.close()
-    assert faults == []
-
-
-def ring(client, name, keys):
-    """Each node has an edge from the next."""
-    ids = np.arange(len(keys))
-    return client.create_graph(name, np.roll(ids, -1), ids, keys=keys)
-
-
-def sample(page, seed=None, fanouts="6, 4"):
-    expect(page.locator("#seed-kind")).to_have_text(re.compile("key|id"))
-    if seed is not None:
-        page.fill("[name=seed]", str(seed))
-    page.fill("[name=fanouts]", fanouts)
-    page.get_by_role("button", name="Sample", exact=True).click()
-    expect(page.locator("#result:visible, #sample-error:visible")).to_have_count(1)
-    return page.locator("#drawing circle").all_text_contents()
-
-
-def rerun(page):
-    """What the two snippets give when they are run as they are."""
-    exec(page.text_content("#python"), names := {})
-    names["client"].close()
-    command = ["bash", "-c", page.text_content("#curl")]
-    return names["batch"], json.loads(subprocess.check_output(command))
-
-
-def assert_snippets_give_the_drawing(page):
-    drawn, (batch, reply) = page.locator("#drawing circle").all_text_contents(), rerun(page)
-    assert drawn
-    assert drawn == list(map(str, batch.keys.tolist())) == list(map(str, reply["keys"]))
-    assert batch.edge_index.tolist() == reply["edge_index"]
-    assert page.locator("#drawing path").count() == batch.edge_index.shape[1]
-
-
-def route(page, title):
-    found = page.locator(".route", has=page.get_by_text(title, exact=True))
-    found.locator("summary").click()
-    return found
-
-
-def send(route):
-    route.locator("button").dispatch_event("click")  # It need not be open, or in view.
-    status = route.locator("output", has_text="Status").text_content(timeout=PATIENCE_MS)
-    return int(status[-3:]), route.locator("pre").text_content()
+from support.console import (
+    KEYS,
+    MARKUP,
+    assert_snippets_give_the_drawing,
+    rerun,
+    ring,
+    route,
+    sample,
+    send,
+)
 
 
 def fits(page):
@@ -366,48 +276,6 @@ def test_both_pages_fit_a_phone(admin, visit):
     send(route(page, "GET /v1/graphs"))
     page.locator(".route").evaluate_all("routes => routes.forEach(each => each.open = true)")
     assert fits(page)
-
-
-@pytest.mark.skipif(not shutil.which("nginx"), reason="nginx is not installed")
-@pytest.mark.parametrize(("scheme", "prefix"), [("https", ""), ("http", "/tools/graphs")])
-def test_behind_nginx(admin, visit, tmp_path, monkeypatch, scheme, prefix):
-    authority, own = trustme.CA(), tmp_path / "own.pem"
-    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(own)
-    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
-    for name in ("SSL_CERT_FILE", "CURL_CA_BUNDLE"):
-        monkeypatch.setenv(name, str(tmp_path / "ca.pem"))
-    more = f"""ssl_certificate {own}; ssl_certificate_key {own};
-        location /tools/graphs/ {{ proxy_pass http://graphtap/; }}"""
-    with servers.behind_nginx(tmp_path, [admin.url], "ssl" * (scheme == "https"), more) as port:
-        base = f"{scheme}://127.0.0.1:{port}{prefix}"
-        page = visit(base, "#text")  # With no slash, as a person would type it.
-        assert sample(page, "7") == TEXT_KEYS[1:4]
-        assert base in page.inner_text("#python")
-        assert base in page.inner_text("#curl")
-        assert_snippets_give_the_drawing(page)
-        expect(page.locator("#latency")).to_contain_text("sample")
-        page.get_by_role("link", name="API").click()
-        assert send(route(page, "POST /v1/ops/reindex"))[1].endswith('"nodes":[7,9,4]}')
-        page.get_by_role("link", name="Console").click()
-        expect(page.locator("#graphs")).to_contain_text("tens")
-        page.route("**/v1/status", lambda route: route.fulfill(status=502, body="<h1>Bad</h1>"))
-        expect(page.locator("#notice")).to_contain_text("A proxy answered 502")
-        page.unroute("**/v1/status")
-        expect(page.locator("#notice")).to_be_hidden()
-
-
-def test_on_shards(visit):
-    pytest.importorskip("ray")
-    with ray_cluster.running() as cluster, servers.start(ray=cluster.address, shards=2) as client:
-        graph = ring(client, "text", TEXT_KEYS)
-        page = visit(client.url, token=None)
-        expect(page.locator("#graphs")).to_contain_text("(shards)")
-        expect(page.locator("#degrees")).to_contain_text("Highest: 1")
-        assert sample(page, "007", "1 " * 9) == TEXT_KEYS
-        assert_snippets_give_the_drawing(page)
-        graph.add_edges([0], [5])
-        expect(page.locator("#history")).to_contain_text("added 1 edge")
-        page.close()
 
 
 def test_every_example_works_from_top_to_bottom(admin, visit):
