@@ -17,10 +17,9 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import httpx
-
 import graphtap
 from benchmarks.harness import Bench, compare, epochs, report, result_bytes
+from benchmarks.metrics import metric
 from benchmarks.peers.workloads import SAMPLING, Graph
 from benchmarks.sampling import FEATURES, upload
 
@@ -49,11 +48,6 @@ def _seconds(batches: Any, rest: float = 0) -> float:
     return time.perf_counter() - started
 
 
-def _bytes_sent(url: str) -> float:
-    lines = httpx.get(f"{url}/metrics", trust_env=False).text.splitlines()
-    return sum(float(line.split()[-1]) for line in lines if "reply_bytes_total{" in line)
-
-
 def _on_loopback(bench: Bench, data: Graph) -> None:
     with bench.server() as client:
         upload(client, data)
@@ -72,9 +66,9 @@ def _on_loopback(bench: Bench, data: Graph) -> None:
         ]
         cached, plain = (took[0] + took[3]) / 2, (took[1] + took[2]) / 2
         compare("The first epoch (at most 1x)", cached, "without the cache", plain, "s")
-        before = _bytes_sent(client.url)
+        before = metric(client.url, "reply_bytes_total")
         _seconds(loader)
-        sent = (_bytes_sent(client.url) - before) / len(loader)
+        sent = (metric(client.url, "reply_bytes_total") - before) / len(loader)
         compare("A batch of the second epoch (0.05x)", sent / 1e6, "its arrays", whole / 1e6, "MB")
         later = bench.stream(epochs(loader))
         time.sleep(1)

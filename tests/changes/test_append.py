@@ -33,16 +33,7 @@ def tables(customers, events):
 
 
 def by_key(graph, name, kind="customer"):
-    ids = graph.nodes(type=kind)
-    values = graph.take(name, ids, type=kind).tolist()
-    if graph.schema.nodes[kind].columns[name].categorical:
-        values = [None if code < 0 else graph.categories(name, type=kind)[code] for code in values]
-    return dict(zip(graph.keys(ids, type=kind), values, strict=True))
-
-
-def edges(graph, kind):
-    ends = zip(graph.edge_ends(edge_type=kind), kind[::2], strict=True)
-    return list(zip(*(graph.keys(ids, type=t) for ids, t in ends), strict=True))
+    return dict(zip(graph.keys(type=kind), values(graph, name, "nodes", kind), strict=True))
 
 
 @pytest.mark.parametrize("form", ["frame", "csv", "parquet"])
@@ -59,7 +50,7 @@ def test_in_parts(cpu, tmp_path, form):
         graph = call(name, **tables(saved(own), saved(EVENTS[EVENTS.who.isin(own.id)])))
         call = cpu.append
     assert len(cpu.history(name)) == 3
-    assert edges(graph, VIEWS) == list(zip(EVENTS.who, EVENTS.sku, strict=True))
+    assert pairs(graph, VIEWS) == list(zip(EVENTS.who, EVENTS.sku, strict=True))
     times = graph.take("time", on="edges") - pd.Timestamp("2027-01-01").timestamp()
     assert times.tolist() == list(range(600))
     for column in ("zip", "spend"):
@@ -87,7 +78,7 @@ def test_a_row_that_comes_again_replaces_its_links(cpu):
     nodes = orders([1, 2, 3], ["c1", "c2", "c3"]) | {"customer": Nodes(CUSTOMERS, key="id")}
     name = cpu.load_graph(fresh_name(), nodes=nodes).name
     graph = cpu.append(name, nodes=orders([4, 2, 3], ["c1", "c9", None]))
-    assert sorted(edges(graph, ("order", "buyer", "customer"))) == [(1, "c1"), (2, "c9"), (4, "c1")]
+    assert sorted(pairs(graph, ("order", "buyer", "customer"))) == [(1, "c1"), (2, "c9"), (4, "c1")]
     assert graph.num_edges == 6
 
 
@@ -112,7 +103,7 @@ def test_ids_that_stop_counting_become_keys(cpu):
         not cpu.append(name, pd.DataFrame({"src": [3], "dst": [0]})).schema.nodes["node"].has_keys
     )
     graph = cpu.append(name, pd.DataFrame({"src": [9], "dst": [3]}))
-    assert edges(graph, ("node", "edge", "node")) == [(0, 1), (1, 2), (3, 0), (9, 3)]
+    assert pairs(graph, ("node", "edge", "node")) == [(0, 1), (1, 2), (3, 0), (9, 3)]
 
 
 @pytest.mark.parametrize("form", ["frame", "csv"])
@@ -141,7 +132,7 @@ def test_node_tables_and_links_keep_text_keys(cpu):
     cpu.append(name, nodes=nodes(["2.0"], ["7"]))
     graph = cpu.append(name, nodes=nodes([5, 6], [12345678901, None]))  # These links are floats.
     expected = {"NA": "2.0", "7": "NA", "8": "7", "9": "7", "2.0": "7", "5": "12345678901"}
-    assert sorted(edges(graph, ("user", "boss", "user"))) == sorted(expected.items())
+    assert sorted(pairs(graph, ("user", "boss", "user"))) == sorted(expected.items())
 
 
 @pytest.mark.parametrize("low", [0, 5])

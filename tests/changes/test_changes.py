@@ -10,6 +10,7 @@ import pytest
 import graphtap
 from support.cli import run
 from support.servers import fresh_name
+from support.tables import values
 
 VIEWS = "customer", "views", "product"
 DAY = datetime(2027, 1, 1, tzinfo=UTC)
@@ -33,8 +34,7 @@ def pairs(graph, edge_type="views"):
 
 
 def texts(graph, name="tier", kind="customer"):
-    known = graph.categories(name, type=kind)
-    return [None if code < 0 else known[code] for code in graph.take(name, type=kind)]
+    return values(graph, name, "nodes", kind)
 
 
 def test_several_changes_make_one_version_and_everything_follows(client):

@@ -3,7 +3,6 @@
 import json
 import re
 import shutil
-import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -14,7 +13,7 @@ import yaml
 
 from graphtap_server.settings import Settings
 from support.cli import GRAPHTAP
-from support.servers import eventually
+from support.servers import eventually, free_port
 
 ROOT = Path(__file__).parents[2]
 SERVICES = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"]
@@ -44,8 +43,7 @@ def test_a_trainer_shares_its_servers_processes_but_does_not_end_with_it(suffix)
 
 def test_the_health_check_follows_the_settings(tmp_path, monkeypatch):
     check = json.loads(re.search(r"HEALTHCHECK .*CMD (.*)", (ROOT / "Dockerfile").read_text())[1])
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        monkeypatch.setenv("GRAPHTAP_PORT", str(probe.getsockname()[1]))
+    monkeypatch.setenv("GRAPHTAP_PORT", str(free_port()))
     issued = trustme.CA().issue_cert("graphs.example")
     issued.private_key_and_cert_chain_pem.write_to_path(tmp_path / "both.pem")
     monkeypatch.setenv("GRAPHTAP_TLS_CERT", str(tmp_path / "both.pem"))

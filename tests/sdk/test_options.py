@@ -32,4 +32,5 @@ def test_importing_the_sdk_loads_nothing_slow_and_builds_no_model():
     )
     is_built, *loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert is_built == "False"
-    assert not {"pyarrow", "duckdb", "torch", "scipy"} & set(loaded)
+    slow = {"duckdb", "fastapi", "numba", "pyarrow", "scipy", "torch", "typer"}
+    assert not slow & set(loaded)

@@ -1,7 +1,7 @@
 """One fan-out for all of a node's edge types, and one `edge_index` for them all."""
 
 from collections import Counter
-from itertools import combinations, permutations, product
+from itertools import permutations, product
 
 import numpy as np
 import pytest
@@ -131,7 +131,6 @@ def test_draws_follow_the_edges_and_not_the_types(cpu, sizes, name):
     weights, chances = (ids**2.0 if name == "weights" else np.ones(5)), Counter()
     for order in product(range(5), repeat=2) if name == "replace" else permutations(range(5), 2):
         chances[tuple(sorted(order))] += chance_of(order, weights, name == "replace")
-    assert chances.keys() >= set(combinations(range(5), 2))
     assert_follows(drawn, chances)
 
 

@@ -146,7 +146,7 @@ def test_two_shards_give_the_single_servers_results(two, expected):
         assert_same(one, other)
 
 
-def test_shards_on_a_gpu_give_them_too(expected, tmp_path):
+def test_shards_on_a_gpu_give_them_too(expected):
     with servers.start("cpu-emulated-shards", ray="in this process", shards=2) as client:
         for one, other in zip(expected, results(client), strict=True):
             assert_same(one, other)

@@ -1,4 +1,4 @@
-"""Past 122,880 rows DuckDB reads on several threads, which keep no order unless asked to."""
+"""Tables that are read in several pieces keep their rows in order."""
 
 import httpx
 import numpy as np

@@ -1,7 +1,6 @@
 import json
 import os
 import re
-import socket
 import subprocess
 from pathlib import Path
 
@@ -14,7 +13,7 @@ import graphtap
 from graphtap.demo.communities import planted
 from support.cli import GRAPHTAP, run
 from support.graphs import create
-from support.servers import eventually
+from support.servers import eventually, free_port
 
 torch = pytest.importorskip("torch")
 pytest.importorskip("torch_geometric")
@@ -24,11 +23,6 @@ from graphtap.training.trainer import Trainer  # noqa: E402
 
 ROOT = Path(__file__).parents[3]
 SRC, DST, X, Y = planted(1600)
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
 
 
 @pytest.fixture

@@ -59,5 +59,4 @@ def test_graphsage_learns_cora(cpu, data):
                 model.train(batch)
             history.append((model.accuracy(val), model.accuracy(test)))
         scores.append(max(history, key=lambda pair: pair[0])[1])
-    print("Cora test accuracy:", scores)
-    assert np.mean(scores) >= 0.78
+    assert np.mean(scores) >= 0.78, scores

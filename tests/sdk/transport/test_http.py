@@ -15,7 +15,7 @@ import pytest
 import graphtap
 from benchmarks.metrics import metric
 from graphtap.transport import connection
-from support import servers
+from support import certificates, servers
 from support.graphs import ENDLESS, create, loops
 from support.servers import eventually, fresh_name
 
@@ -203,10 +203,8 @@ def test_an_upload_is_waited_for_while_the_server_lives(connect, proxy, monkeypa
 
 @pytest.mark.skipif(not shutil.which("nginx"), reason="nginx is not installed")
 def test_through_nginx_with_tls(connect, tmp_path, monkeypatch):
-    authority, own = pytest.importorskip("trustme").CA(), tmp_path / "own.pem"
-    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(own)
-    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
-    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
+    own, authority = certificates.issue(tmp_path)
+    monkeypatch.setenv("SSL_CERT_FILE", authority)
     more = f"""ssl_certificate {own}; ssl_certificate_key {own}; keepalive_requests 7;
         gzip on; gzip_types *; charset utf-8; charset_types *;
         location /small/ {{ client_max_body_size 1k; proxy_pass http://graphtap/; }}

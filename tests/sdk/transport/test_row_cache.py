@@ -7,13 +7,13 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 
-import httpx
 import ml_dtypes
 import numpy as np
 import psutil
 import pytest
 
 import graphtap
+from benchmarks.metrics import metric
 from graphtap.graph.cached_rows import CachedRows
 from graphtap.transport import row_cache, row_table
 from graphtap_server.catalog.files import DataFolder
@@ -355,15 +355,11 @@ def test_a_table_makes_way_only_once_its_loaders_have_gone(cpu):
 
 def test_ids_cross_a_socket_in_32_bits(cpu):
     def sent(client):
-        def count():
-            lines = httpx.get(f"{cpu.url}/metrics", trust_env=False).text.splitlines()
-            return sum(float(line.split()[-1]) for line in lines if "reply_bytes_total{" in line)
-
-        before = count()
+        before = metric(cpu.url, "reply_bytes_total")
         batch = client.graph(name).sample(
             None, [-1], return_e_id=True, disjoint=True, random_seed=0
         )
-        return batch, count() - before
+        return batch, metric(cpu.url, "reply_bytes_total") - before
 
     name = create(cpu, SRC, DST).name
     (narrow, fewer), (wide, more) = sent(by_socket(cpu)), sent(cpu)

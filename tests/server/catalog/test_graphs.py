@@ -115,9 +115,3 @@ def test_a_local_server_ends_with_its_parent():
         server = psutil.Process(int(parent.stdout.readline()))
         parent.kill()
     eventually(lambda: not server.is_running() or server.status() == psutil.STATUS_ZOMBIE)
-
-
-def test_importing_the_sdk_loads_no_heavy_library():
-    script = "import graphtap, sys; print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert not {"numba", "fastapi", "scipy", "torch", "duckdb", "typer"} & set(loaded)

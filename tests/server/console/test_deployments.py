@@ -3,22 +3,19 @@
 import shutil
 
 import pytest
-import trustme
 from playwright.sync_api import expect
 
 from benchmarks import ray_cluster
-from support import servers
+from support import certificates, servers
 from support.console import TEXT_KEYS, assert_snippets_give_the_drawing, ring, route, sample, send
 
 
 @pytest.mark.skipif(not shutil.which("nginx"), reason="nginx is not installed")
 @pytest.mark.parametrize(("scheme", "prefix"), [("https", ""), ("http", "/tools/graphs")])
 def test_behind_nginx(admin, visit, tmp_path, monkeypatch, scheme, prefix):
-    authority, own = trustme.CA(), tmp_path / "own.pem"
-    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(own)
-    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    own, authority = certificates.issue(tmp_path)
     for name in ("SSL_CERT_FILE", "CURL_CA_BUNDLE"):
-        monkeypatch.setenv(name, str(tmp_path / "ca.pem"))
+        monkeypatch.setenv(name, authority)
     more = f"""ssl_certificate {own}; ssl_certificate_key {own};
         location /tools/graphs/ {{ proxy_pass http://graphtap/; }}"""
     with servers.behind_nginx(tmp_path, [admin.url], "ssl" * (scheme == "https"), more) as port:

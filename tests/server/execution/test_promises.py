@@ -22,7 +22,7 @@ from graphtap.protocol.frames import Layout
 from graphtap.protocol.wire import FRAME
 from graphtap_kernels.runtime.errors import MemoryBusy
 from graphtap_kernels.runtime.memory import MemoryBudget, reserve
-from support import servers
+from support import certificates, servers
 from support.graphs import create, skewed_edges, stars
 from support.oracle import assert_same
 from support.servers import begin, eventually, serving
@@ -201,15 +201,11 @@ def test_sigterm_finishes_the_requests_in_flight_and_logs_are_json_without_token
 
 
 def test_tls(tmp_path, monkeypatch):
-    authority = pytest.importorskip("trustme").CA()
-    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(
-        tmp_path / "own.pem"
-    )
-    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
-    with serving(f"--tls-cert={tmp_path / 'own.pem'}") as (_, url):
+    own, authority = certificates.issue(tmp_path)
+    with serving(f"--tls-cert={own}") as (_, url):
         with pytest.raises(graphtap.Unavailable, match="CERTIFICATE_VERIFY_FAILED"):
             graphtap.connect(url).graphs()
-        monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
+        monkeypatch.setenv("SSL_CERT_FILE", authority)
         assert (
             graphtap.connect(url, shared_memory=False).ops.broadcast([3], [10**6]).sum()
             == 3 * 10**6
