@@ -1,4 +1,4 @@
-"""The exponential function, which each device gets in its own way."""
+"""What a kernel cannot take from `math`: a count of bits, and the exponential function."""
 
 from typing import Any
 
@@ -6,10 +6,20 @@ import numpy as np
 from numba import types
 from numba.extending import overload
 
-from graphtap_kernels.runtime.portable import on_gpu
+from graphtap_kernels.runtime.intrinsics import i64, u64
+from graphtap_kernels.runtime.portable import helper, on_gpu
 
 cupy: Any = None  # Bound by `for_gpu`.
 f32: Any = np.float32
+PAIRS, NIBBLES, BYTES, ONES = (u64((2**64 - 1) // each) for each in (3, 5, 17, 255))
+
+
+@helper
+def count_ones(word: Any) -> Any:
+    """LLVM makes one instruction of these steps, and a GPU takes them with no branch."""
+    bits = u64(word) - ((u64(word) >> u64(1)) & PAIRS)
+    bits = (bits & NIBBLES) + ((bits >> u64(2)) & NIBBLES)
+    return i64((((bits + (bits >> u64(4))) & BYTES) * ONES) >> u64(56))
 
 
 def _gpu_decay(x: Any) -> Any:

@@ -11,6 +11,7 @@ import numpy as np
 from graphtap_kernels.graph.adjacency import Adjacency, as_shifts
 from graphtap_kernels.runtime.hashing import LAYER, branch
 from graphtap_kernels.runtime.intrinsics import first_row, i64, prefetch, row_step, u64
+from graphtap_kernels.runtime.maths import count_ones
 from graphtap_kernels.runtime.offsets import first_in_order, next_run, segment_of
 from graphtap_kernels.runtime.portable import Array, helper, kernel
 from graphtap_kernels.sampling.rows import Rows
@@ -95,16 +96,6 @@ def sieve(stream: Any, names: Array, entry: Any, highest: Any) -> Any:
     for i in range(CHUNK):
         bits |= i64(number_of(stream, names, entry + i) <= highest) << i
     return bits
-
-
-@helper
-def count_ones(bits: Any) -> Any:
-    """LLVM makes one instruction of this loop."""
-    count = i64(0)
-    while bits != 0:
-        bits &= bits - 1
-        count += 1
-    return count
 
 
 @kernel

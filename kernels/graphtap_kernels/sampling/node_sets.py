@@ -15,12 +15,12 @@ from graphtap_kernels.graph.schema import ID_BITS, ID_MASK
 from graphtap_kernels.graph.snapshot import Snapshot
 from graphtap_kernels.runtime.device import Device
 from graphtap_kernels.runtime.intrinsics import first_row, i64, row_step, u64
+from graphtap_kernels.runtime.maths import count_ones
 from graphtap_kernels.runtime.offsets import padded_segment_of, segment_of
 from graphtap_kernels.runtime.portable import Array, helper, kernel
 from graphtap_kernels.runtime.records import Padded
 
 WORDS_PER_NODE = 2  # A set uses the largest power of two that fits.
-PAIRS, NIBBLES, BYTES, ONES = (u64((2**64 - 1) // each) for each in (3, 5, 17, 255))
 
 
 class Among(NamedTuple):
@@ -42,10 +42,7 @@ def word_of(node: Any, mask: Any) -> Any:
 
 @helper
 def marks_below(word: Any, node: Any) -> Any:
-    bits = u64(word) & ((u64(1) << u64(node & 63)) - u64(1))
-    bits = bits - ((bits >> u64(1)) & PAIRS)
-    bits = (bits & NIBBLES) + ((bits >> u64(2)) & NIBBLES)
-    return i64((((bits + (bits >> u64(4))) & BYTES) * ONES) >> u64(56))
+    return count_ones(u64(word) & ((u64(1) << u64(node & 63)) - u64(1)))
 
 
 @helper
