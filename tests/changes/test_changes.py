@@ -187,13 +187,15 @@ def test_milliseconds_do_not_go_into_a_column_of_seconds(cpu):
     graph = cpu.create_graph(fresh_name(), [0], [1], edge_data={"t": [now], "cents": [5]})
     with pytest.raises(graphtap.InvalidRequest, match="'t' holds Unix seconds"):
         graph.add_edges([0], [1], edge_data={"t": [now * 1000], "cents": [5]})
+    with pytest.raises(graphtap.InvalidRequest, match=f"has {now * 1000}, but"):
+        graph.add_edges([0, 0], [1, 1], edge_data={"t": [2**63 - 1, now * 1000], "cents": [5, 5]})
     assert graph.add_edges([0], [1], edge_data={"t": [0], "cents": [now * 1000]}).num_edges == 2
 
 
 @pytest.mark.parametrize(
     ("factor", "unit"), [(10**3, "milliseconds"), (10**6, "microseconds"), (10**9, "nanoseconds")]
 )
-def test_a_coarser_unit_does_not_go_into_a_column_that_is_named_for_times(cpu, factor, unit):
+def test_another_unit_does_not_go_into_a_column_that_is_named_for_times(cpu, factor, unit):
     def add(**own):
         return graph.add_edges([0], [0], edge_data={n: [late * factor] for n in names} | own)
 
@@ -201,11 +203,12 @@ def test_a_coarser_unit_does_not_go_into_a_column_that_is_named_for_times(cpu, f
     graph = cpu.create_graph(
         fresh_name(), [1], [0], edge_data={name: [1_700_000_000 * factor] for name in names}
     )
-    for own in {"t": [late]}, {"created_at": [late * factor / 1000]}:
+    for other in {1, 10**3, 10**6, 10**9} - {factor}:
+        for own in {"t": [late * other]}, {"created_at": [float(late * other)]}:
+            with pytest.raises(graphtap.InvalidRequest, match=f"holds Unix {unit}"):
+                add(**own)
         with pytest.raises(graphtap.InvalidRequest, match=f"holds Unix {unit}"):
-            add(**own)
-    with pytest.raises(graphtap.InvalidRequest, match=f"holds Unix {unit}"):
-        graph.expire(before=late, time_attr="t")
+            graph.expire(before=late * other, time_attr="t")
     assert add(bytes=[late], cpu_time=[late], created_at=[0]).num_edges == 2
 
 

@@ -164,10 +164,16 @@ def test_a_window_of_months_is_refused(dated):
         seen(dated, seed_time=[0], time_window=np.timedelta64(3, "M"))
 
 
-def test_milliseconds_are_refused_against_plain_unix_seconds(cpu):
-    graph = create(cpu, [1, 2], [0, 0], edge_data={"t": [1_600_000_000, 1_700_000_000]})
-    with pytest.raises(graphtap.InvalidRequest, match="in milliseconds"):
-        seen(graph, seed_time=[1_650_000_000_000])
+@pytest.mark.parametrize(
+    ("factor", "finer"), [(1, "milliseconds"), (10**3, "microseconds"), (10**6, "nanoseconds")]
+)
+def test_a_finer_unit_is_refused_against_plain_unix_times(cpu, factor, finer):
+    times = np.array([1_600_000_000, 1_700_000_000]) * factor
+    graph, now = create(cpu, [1, 2], [0, 0], edge_data={"t": times}), 1_650_000_000 * factor
+    with pytest.raises(graphtap.InvalidRequest, match=f"in {finer}"):
+        seen(graph, seed_time=[now * 1000])
+    assert seen(graph, seed_time=[now]) == [1]
+    assert seen(graph, seed_time=[now + 51_000_000 * factor], time_window=now // 1000) == [2]
     assert seen(graph, seed_time=[2**62]) == [1, 2]
 
 

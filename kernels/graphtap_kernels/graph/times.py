@@ -15,7 +15,7 @@ from graphtap_kernels.runtime.portable import HostArray
 
 LOWEST, HIGHEST = -(2**63), 2**63 - 1
 LAST_SECOND = 253_402_300_799  # Of the year 9999.
-FINER_UNITS = (1e3, "milliseconds"), (1e6, "microseconds"), (1e9, "nanoseconds")
+UNITS = {1.0: "seconds", 1e3: "milliseconds", 1e6: "microseconds", 1e9: "nanoseconds"}
 RECENT_SECONDS = 10**8, 10**10  # 1973 to 2286. No other unit puts such dates in this range.
 MOMENT_NAME = re.compile(r"(?i:t|time|date(time)?|(.*_)?(at|ts)|.*timestamp.*)")
 
@@ -85,6 +85,16 @@ def _are_seconds(span: Any) -> bool:
     return bool(RECENT_SECONDS[0] <= span[0] <= span[-1] < RECENT_SECONDS[1])
 
 
+def _unit_of(span: list[Any]) -> float | None:
+    """The one of `UNITS` in which a column's bounds are recent Unix times."""
+    return next((u for u in UNITS if span and _are_seconds((span[0] / u, span[-1] / u))), None)
+
+
+def _is_near(seconds: Any, span: list[Any], unit: float) -> Any:
+    """Whether these moments are much like a column's, whose bounds are in `unit`."""
+    return (span[0] / unit / 2 < seconds) & (seconds < span[-1] / unit * 1.5)
+
+
 def _span_that_is_no_dates(graph: Snapshot, name: str) -> list[Any] | None:
     plain = (t for t in _columns(graph, name).holders if not graph.schema.is_datetime(t, name))
     spans = (_span(graph, owner, name, _are_seconds) for owner in plain)
@@ -111,52 +121,41 @@ def check_unit(graph: Snapshot, name: str, option: str, given: HostArray, are_da
     low, high = given.min().item(), given.max().item()
     if (most := max(high, -low)) <= LAST_SECOND:
         return
-    factor, unit = next(each for each in FINER_UNITS if most < each[0] * 1e11 or each[0] == 1e9)
+    likely = next((each for each in UNITS if most < each * 1e11), max(UNITS))
     ends = (end for owner in holders for end in _span(graph, owner, name, len))
     own = remember(("spans", name), sorted, ends) or [0]
-    if dated or (_are_seconds(own) and own[0] / 2 < most / factor < own[-1] * 1.5):
+    unit = 1.0 if dated else _unit_of(own)
+    # A duration in the right unit may look like a date in a coarser one.
+    if unit and unit < likely and (dated or _is_near(most / likely, own, unit)):
         raise InvalidInput(
-            f"{option} runs from {low} to {high}, but {name!r} holds Unix seconds, from {own[0]} "
-            f"to {own[-1]}. Is it in {unit}? Give datetimes and timedeltas as they are, or seconds."
+            f"{option} runs from {low} to {high}, but {name!r} holds Unix {UNITS[unit]}, from "
+            f"{own[0]} to {own[-1]}. Is it in {UNITS[likely]}? Give "
+            f"{'datetimes and timedeltas as they are, or ' * (unit == 1)}{UNITS[unit]}."
         )
-
-
-def _refuse_coarser(graph: Snapshot, owner: Owner, name: str, label: str, given: HostArray) -> None:
-    """Sizes in bytes look just like Unix milliseconds, so the column's name has to agree."""
-    if not MOMENT_NAME.fullmatch(name) or not (given >= np.int64(RECENT_SECONDS[0])).any():
-        return
-    own, coarser = graph.bounds(owner, name, len).tolist(), [1.0]
-    for factor, unit in FINER_UNITS if own else ():
-        if _are_seconds(span := [end / factor for end in own]):
-            seconds = given[:, None] / np.array(coarser)
-            if len(off := given[((span[0] / 2 < seconds) & (seconds < span[1] * 1.5)).any(1)]):
-                raise InvalidInput(
-                    f"{label} has {off.min()}, but {name!r} holds Unix {unit}, from {own[0]} to "
-                    f"{own[1]}. Give {unit}."
-                )
-        coarser.append(factor)
 
 
 def check_scale(graph: Snapshot, owner: Owner, name: str, label: str, given: HostArray) -> None:
     """Refuse plain numbers that would be far off in a column that holds recent Unix times."""
     column, dated = graph.column(owner, name), graph.schema.is_datetime(owner, name)
-    if given.ndim != 1 or len(column.shape) != 1 or given.dtype.kind not in "iuf":
+    if any(len(each.shape) != 1 or each.dtype.kind not in "iuf" for each in (given, column)):
         return
-    if not dated and column.dtype.kind in "iuf":
-        _refuse_coarser(graph, owner, name, label, given)
-    is_off = given > np.int64(LAST_SECOND)
+    # Sizes in bytes look just like Unix milliseconds, so for those the name has to agree.
+    has_any_unit = not dated and MOMENT_NAME.fullmatch(name)
+    is_odd = given >= np.int64(RECENT_SECONDS[0] if has_any_unit else LAST_SECOND + 1)
     if dated:  # As are 20270131, a year or a duration.
-        is_off |= (given > 0) & (given < np.int64(RECENT_SECONDS[0]))
-    if column.dtype.kind not in "iuf" or not len(off := given[is_off & np.isfinite(given)]):
+        is_odd |= (given > 0) & (given < np.int64(RECENT_SECONDS[0]))
+    if not len(odd := given[is_odd & np.isfinite(given)]):
         return
-    own = graph.bounds(owner, name, len)
-    if not len(own) or not _are_seconds(own):
+    unit = _unit_of(own := graph.bounds(owner, name, len).tolist())
+    if not unit or (unit > 1 and not has_any_unit):
         return
-    low, high = own.tolist()
-    if dated or any(low / 2 < off.max() / factor < high * 1.5 for factor, _ in FINER_UNITS):
+    if not dated:
+        others = np.array([[each] for each in UNITS if each != unit])
+        odd = odd[_is_near(odd / others, own, unit).any(0)]
+    if len(odd):
         raise InvalidInput(
-            f"{label} has {off.max()}, but {name!r} holds Unix seconds, from {low} to {high}. "
-            f"Give {'datetimes as they are, or ' * dated}seconds."
+            f"{label} has {odd[0]}, but {name!r} holds Unix {UNITS[unit]}, from {own[0]} to "
+            f"{own[1]}. Give {'datetimes as they are, or ' * dated}{UNITS[unit]}."
         )
 
 
