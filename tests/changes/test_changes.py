@@ -220,6 +220,15 @@ def test_values_that_are_all_missing_fit_any_column_that_can_lack_one(cpu, nothi
     assert np.isnan([graph.take(name, [0], type="customer") for name in ("day", "y")]).all()
 
 
+@pytest.mark.parametrize("undirected", [False, True])
+def test_edges_that_replace_themselves_keep_their_ids(cpu, undirected):
+    graph = cpu.create_graph(fresh_name(), [1, 1, 1, 1, 0], [0, 2, 2, 3, 3], undirected=undirected)
+    ends = {"src": [1, 1, 1, 1, 1], "dst": [2, 9, 0, 2, 2], "by_key": True, "on_missing": "skip"}
+    body = {"changes": [{"op": "add_edges", "replacing": [1]} | ends]}
+    httpx.post(f"{cpu.url}/v1/graphs/{graph.name}/changes", json=body).raise_for_status()
+    assert cpu.graph(graph.name).edges().tolist() == [0, 1, 2, 4, 5]
+
+
 def test_limits_and_collections(cpu):
     graph = cpu.create_graph(fresh_name(), [0], [1], member_offsets=[0, 2, 4])
     assert graph.add_edges([3], [2]).members([1]).edge_index.tolist() == [[1], [0]]

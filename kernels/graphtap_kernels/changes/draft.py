@@ -145,9 +145,8 @@ class Draft(Recording):
         """
         self._refuse_made(edge_type)
         old_src, old_dst, ids = queries.edges_at(self.graph, edge_type, nodes, ["out"])
-        width, found = np.int64(self.graph.schema.nodes[edge_type.dst] + 1), np.full(len(src), -1)
-        pairs = old_src * width + old_dst, src * width + dst
-        _, old, given = np.intersect1d(*pairs, return_indices=True)
+        old, given = queries.same_edges(self.graph, edge_type, (old_src, old_dst), (src, dst))
+        found = np.full(len(src), -1)
         found[given] = ids[old]
         self._remove(edge_type, *(np.delete(each, old) for each in (old_src, old_dst, ids)))
         return found

@@ -47,6 +47,23 @@ def edges_at(
     return src[first], dst[first], ids
 
 
+def same_edges(
+    graph: Snapshot, edge_type: EdgeType, *lists: tuple[HostArray, HostArray]
+) -> tuple[HostArray, HostArray]:
+    """The places in two lists of ends that have the same edge. Parallel edges pair up in turn."""
+    width = np.int64(graph.schema.nodes[edge_type.dst] + 1)  # An end may be -1.
+
+    def sorted_keys(ends: tuple[HostArray, HostArray]) -> tuple[HostArray, HostArray]:
+        src, dst = np.sort(ends, 0) if graph.schema.edges[edge_type].undirected else ends
+        order = np.argsort(keys := src * width + dst, kind="stable")
+        return keys[order], order
+
+    (one, one_order), (other, other_order) = map(sorted_keys, lists)
+    places = one.searchsorted(other) + np.arange(len(other)) - other.searchsorted(other)
+    is_found = places < one.searchsorted(other, "right")
+    return one_order[places[is_found]], other_order[is_found]
+
+
 def earlier_than(graph: Snapshot, owner: Owner, name: str, before: float) -> HostArray:
     """The ids whose time is before that. A missing time is not."""
     is_whole = graph.number_column(owner, name).dtype.kind in "biu" and math.isfinite(before)
