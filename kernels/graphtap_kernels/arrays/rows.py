@@ -97,9 +97,7 @@ class _Arena:
 
     def __init__(self, used: int, capacity: int, room: HostArray, has_grown: bool) -> None:
         self.used, self.capacity, self.has_grown = used, capacity, has_grown
-        self.room = (
-            room  # [rows, 2]: a mark that never falls back into a written part, and a limit.
-        )
+        self.room = room  # [rows, 2]: a mark that never falls into a written part, and a limit.
         self._lock = threading.Lock()
 
     def claim(
@@ -120,10 +118,8 @@ class _Arena:
                 return None
             self.used = int(places[-1])
             begins = np.where(moves, places[:-1], np.where(added > 0, marks, ends) - kept)
-            marks, limits = (
-                np.where(added > 0, begins + sizes, marks),
-                np.where(moves, places[1:], limits),
-            )
+            marks = np.where(added > 0, begins + sizes, marks)
+            limits = np.where(moves, places[1:], limits)
             self.room[rows] = np.stack([marks, limits], 1)
             return begins
 
@@ -146,12 +142,8 @@ class RaggedRows:
         self, table: PagedTable, arena: _Arena, arrays: Mapping[str, Array], count: int, size: int
     ) -> "RaggedRows":
         made = RaggedRows(self.device, table.values, arrays)
-        made.directory, made._paging, made.count, made.size = (
-            table.directory,
-            (table, arena),
-            count,
-            size,
-        )
+        made.directory, made._paging = table.directory, (table, arena)
+        made.count, made.size = count, size
         return made
 
     def find(self, keys: Array, stride: int = 1, shift: int = 0) -> tuple[Array, Array]:

@@ -12,7 +12,14 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from graphtap_kernels.arrays.gather import put, take
-from graphtap_kernels.arrays.ragged import PIECE_ITEMS, flagged, offsets_of, pieces, places_in
+from graphtap_kernels.arrays.ragged import (
+    PIECE_ITEMS,
+    flagged,
+    offsets_of,
+    pieces,
+    places_in,
+    total_of,
+)
 from graphtap_kernels.arrays.rows import KEY_MASK, RaggedRows
 from graphtap_kernels.graph.indexes import Indexed
 from graphtap_kernels.runtime.device import Device, index_dtype
@@ -177,7 +184,7 @@ class Adjacency(Indexed):
             rows, nodes = self._rows_of(number)
             begins, sizes = self.rows.find(rows)
             offsets = device.prefix_sum(sizes)
-        total = int(device.read(offsets, np.array([len(offsets) - 1]))[0])
+        total = total_of(device, offsets)
         for piece in pieces(total, at_once) if total else [slice(0, 0)]:
             count = piece.stop - piece.start
             places = device.empty(0 if are_all else count, begins.dtype)

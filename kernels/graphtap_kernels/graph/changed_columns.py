@@ -183,10 +183,8 @@ class ChangedColumn(Column):
         if not len(ids):
             return self
         made, overlay, home, stored = self._copy(), self._overlay, self.home, self.base.shape[0]
-        made.shape, slots = (
-            (max(self.shape[0], int(ids[-1]) + 1), *self.shape[1:]),
-            ids - self.first - stored,
-        )
+        made.shape = (max(self.shape[0], int(ids[-1]) + 1), *self.shape[1:])
+        slots = ids - self.first - stored
         with overlay.lock:
             # A change that came to nothing may have taken these ids' slots.
             is_next = ids[0] >= self.shape[0] and slots[0] >= overlay.bottom

@@ -55,10 +55,8 @@ def _rows_in_runs(
         numbered = runs.arrays | {"rows": upload(np.arange(first, dtype=dtype))}
         runs = RaggedRows(device, runs.bounds, numbered)
     rows[is_new] = first + which
-    types, ids = (
-        np.full(len(nodes), own.number, np.int32),
-        np.arange(first, first + len(nodes), dtype=dtype),
-    )
+    types = np.full(len(nodes), own.number, np.int32)
+    ids = np.arange(first, first + len(nodes), dtype=dtype)
     added = RaggedRows(
         device, upload(np.arange(len(nodes) + 1)), {"types": upload(types), "rows": upload(ids)}
     )

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from graphtap_kernels.arrays.gather import take
-from graphtap_kernels.arrays.ragged import offsets_of
+from graphtap_kernels.arrays.ragged import offsets_of, total_of
 from graphtap_kernels.arrays.rows import RaggedRows
 from graphtap_kernels.graph.adjacency import MAX_FEW_TYPES, Adjacency, runs_of
 from graphtap_kernels.runtime.device import Device, index_dtype
@@ -87,7 +87,7 @@ def _runs(device: Device, node_offsets: Array, types: Array) -> tuple[Array, Rag
     counts, cost = device.empty(nodes, np.int64), len(types) // max(nodes, 1) + 1
     device.launch(cut_runs, nodes, node_offsets, types, counts[:0], counts, types[:0], cost=cost)
     starts = device.prefix_sum(counts)
-    rows = int(device.read(starts, np.array([nodes]))[0])
+    rows = total_of(device, starts)
     offsets, row_types = device.zeros(rows + 1, np.int64), device.empty(rows, np.int32)
     device.launch(cut_runs, nodes, node_offsets, types, starts, offsets, row_types, cost=cost)
     return offsets, runs_of(device, starts, row_types)
@@ -108,7 +108,7 @@ def group_edges(device: Device, lists: Sequence[EdgeList], nodes: range) -> Adja
             device.launch(list_ends, len(each.owners), *each[1:4], *layout, rows[at:], others[at:])
     offsets, ids = device.group(rows, count + 1)
     del rows
-    offsets, ids = offsets[:-1], ids[: int(device.read(offsets, np.array([count]))[0])]
+    offsets, ids = offsets[:-1], ids[: total_of(device, offsets[:-1])]
     neighbors, types = take(device, others, ids), device.empty(len(ids) * has_runs, np.int32)
     if not is_plain:
         tables = np.array([(each.number, each.both_ways) for each in lists]), bases

@@ -43,7 +43,8 @@ def _unless_removed(graph: Snapshot, node_type: str, found: HostArray) -> HostAr
 def no_such_key(graph: Snapshot, node_type: str, keys: HostArray, found: HostArray) -> InvalidInput:
     own, missing = graph.columns[node_type].keys, keys[found < 0]
     first, of = missing[:1].tolist()[0], f"{node_type} " if graph.schema.typed else ""
-    others = f", nor {len(np.unique(missing)) - 1:,} more of those given" * (len(missing) > 1)
+    more = len(np.unique(missing)) - 1
+    others = f", nor {more:,} more of those given" * (more > 0)
     kind = "text" if own and own.is_text else "integers"
     hint = f" Its keys are {kind}." * (isinstance(first, str) != (kind == "text"))
     return InvalidInput(f"There is no {of}key {first!r}{others}.{hint}")

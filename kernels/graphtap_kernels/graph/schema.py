@@ -155,10 +155,8 @@ class Schema:
         return forward is not None and self.edges[forward].foreign_key
 
     def is_datetime(self, owner: Owner, name: str) -> bool:
-        return (
-            self.origin(owner) if isinstance(owner, EdgeType) else owner,
-            name,
-        ) in self.datetimes
+        origin = self.origin(owner) if isinstance(owner, EdgeType) else owner
+        return (origin, name) in self.datetimes
 
     def with_counts(self, **counts: Any) -> "Schema":
         """The same types and columns, and so all that has been remembered of them."""

@@ -180,9 +180,7 @@ def commit(base: Snapshot | None, *changes: Change) -> Snapshot:
             base = _with_node_columns(base, change)
         else:
             made = Snapshot(*change.apply(base))
-            made.build_indexes(
-                made.topology.uses.recent()
-            )  # While those of `base` are still there.
+            made.build_indexes(made.topology.uses.recent())  # While `base` still has its own.
             base = made
     assert base
     return base

@@ -171,11 +171,8 @@ class Topology(Indexed):
         return group_edges(self.device, lists, self.span(node_type))
 
     def _by_source(self, edge_type: EdgeType, both_ways: bool) -> EdgeList:
-        device, first, ids = (
-            self.device,
-            self.removed(edge_type).first,
-            self.visible_edges(edge_type),
-        )
+        device, first = self.device, self.removed(edge_type).first
+        ids = self.visible_edges(edge_type)
         src, dst = self.ends(edge_type, first)
         if ids is not None:
             src, dst = (take(device, each, device.upload(ids - first)) for each in (src, dst))
@@ -189,20 +186,15 @@ class Topology(Indexed):
         made = copy.copy(self)
         Indexed.__init__(made, self.device)
         made._views, made._before = WeakValueDictionary(), (weakref.ref(self), edit)
-        made.nodes, made.edges, made.all_removed = (
-            schema.nodes,
-            schema.edges,
-            self.all_removed | dict(removed),
-        )
+        made.nodes, made.edges = schema.nodes, schema.edges
+        made.all_removed = self.all_removed | dict(removed)
         made.survey = self.survey.after(sum(len(ids) for *_, ids in edit.edges.values()))
         made.incoming = dict(self.incoming)
         for node_type, old in self.incoming.items():
             if old.neighbors.dtype != schema.id_dtype:  # There are now 2^31 nodes.
                 wide = (old := old.packed()).neighbors.astype(schema.id_dtype)
-                made.incoming[node_type], made._before = (
-                    (old := old.with_arrays(neighbors=wide)),
-                    None,
-                )
+                made.incoming[node_type] = old = old.with_arrays(neighbors=wide)
+                made._before = None
             if ways := {t: self.edges[t].undirected for t in edit.edges if t.dst == node_type}:
                 made.incoming[node_type] = made._edited(old, edit, ways, "in")
         return made
@@ -221,10 +213,8 @@ class Topology(Indexed):
         for edge_type in sorted(edit.edges.keys() & ways.keys()):
             src, dst, ids = edit.edges[edge_type]
             owners, others = (dst, src) if direction == "in" else (src, dst)
-            span, number = (
-                self.span(node_type_at(edge_type, direction)),
-                self.edges[edge_type].number,
-            )
+            span = self.span(node_type_at(edge_type, direction))
+            number = self.edges[edge_type].number
             lists.append(listed(number, owners, others, ids, ways[edge_type], span))
         return edited(old, edit.action, lists)
 

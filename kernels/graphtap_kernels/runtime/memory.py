@@ -44,9 +44,9 @@ _current = _Current()
 
 
 @contextmanager
-def charging(account: MemoryAccount, budget: "MemoryBudget | None" = None) -> Iterator[None]:
+def charging(account: MemoryAccount) -> Iterator[None]:
     before = _current.account, _current.budget
-    _current.account, _current.budget = account, budget
+    _current.account, _current.budget = account, None
     try:
         yield
     finally:

@@ -206,8 +206,9 @@ class CpuDevice(Device):
         self, a: Array, b: Array, transpose_a: bool = False, transpose_b: bool = False
     ) -> Array:
         a, b = a.T if transpose_a else a, b.T if transpose_b else b
-        out, step = self.empty((len(a), b.shape[1]), a.dtype), PRODUCTS_PER_CHECK // (b.size + 1)
-        for start in range(0, len(a), step := max(step, 16)):
+        out = self.empty((len(a), b.shape[1]), a.dtype)
+        step = max(PRODUCTS_PER_CHECK // (b.size + 1), 16)
+        for start in range(0, len(a), step):
             stopping.check()
             with np.errstate(all="ignore"):
                 np.matmul(a[start : start + step], b, out=out[start : start + step])
