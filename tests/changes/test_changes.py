@@ -229,6 +229,13 @@ def test_edges_that_replace_themselves_keep_their_ids(cpu, undirected):
     assert cpu.graph(graph.name).edges().tolist() == [0, 1, 2, 4, 5]
 
 
+def test_an_unknown_key_is_counted_once(cpu):
+    graph = shop(cpu)
+    for keys, rest in (["cy", "cy"], r"\.$"), (["cy", "di", "di"], ", nor 1 more"):
+        with pytest.raises(graphtap.InvalidRequest, match=f"key 'cy'{rest}"):
+            graph.add_edges(keys, [70] * len(keys), edge_type="views", by_key=True)
+
+
 def test_limits_and_collections(cpu):
     graph = cpu.create_graph(fresh_name(), [0], [1], member_offsets=[0, 2, 4])
     assert graph.add_edges([3], [2]).members([1]).edge_index.tolist() == [[1], [0]]
