@@ -1,6 +1,7 @@
 """No type shows its future unasked, and no unit is guessed."""
 
 from datetime import UTC, date, datetime, timedelta, timezone
+from functools import partial
 
 import httpx
 import numpy as np
@@ -175,6 +176,21 @@ def test_a_finer_unit_is_refused_against_plain_unix_times(cpu, factor, finer):
     assert seen(graph, seed_time=[now]) == [1]
     assert seen(graph, seed_time=[now + 51_000_000 * factor], time_window=now // 1000) == [2]
     assert seen(graph, seed_time=[2**62]) == [1, 2]
+
+
+@pytest.mark.parametrize("factor", [10**3, 10**6, 10**9])
+def test_a_coarser_unit_is_refused_whatever_the_column_is_called(cpu, factor):
+    times, now = np.array([1_600_000_000, 1_700_000_000]) * factor, 1_650_000_000 * factor
+    graph = create(cpu, [1, 2], [0, 0], edge_data={"happened": times})
+    sample = partial(graph.sample, [0, 0], [-1], time_attr="happened")
+    for refused in (
+        partial(sample, seed_time=[now, now // 1000]),
+        partial(graph.view, before=now // 1000, time_attr="happened"),
+        partial(graph.expire, before=now // 1000, time_attr="happened"),
+    ):
+        with pytest.raises(graphtap.InvalidRequest, match=f"has {now // 1000}, but 'happened'"):
+            refused()
+    assert sample(seed_time=[now, 0]).n_id.tolist() == [0, 0, 1]
 
 
 def test_a_narrow_float_does_not_round_the_present_into_the_past(cpu):

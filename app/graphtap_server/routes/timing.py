@@ -57,8 +57,10 @@ def time_spans_of(
     given = request.time_window
     window = given.seconds if isinstance(given, requests.Duration) else given
     if window is not None:
-        span = np.array([min(window, times.HIGHEST)])
-        times.check_unit(graph, request.time_attr, "time_window", span, window is not given)
+        span, is_dated = np.array([min(window, times.HIGHEST)]), window is not given
+        times.check_unit(
+            graph, request.time_attr, "time_window", span, is_dated, are_durations=True
+        )
     static = static_types(graph, request.time_attr, request.static)
     spans = request.time_attr, when, offsets, window
     return TimeSpans(graph, *spans, static, request.inclusive, follows_edges)

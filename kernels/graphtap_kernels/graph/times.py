@@ -101,7 +101,26 @@ def _span_that_is_no_dates(graph: Snapshot, name: str) -> list[Any] | None:
     return next((span for span in spans if span and not _are_seconds(span)), None)
 
 
-def check_unit(graph: Snapshot, name: str, option: str, given: HostArray, are_dates: bool) -> None:
+def _refuse_other_units(
+    name: str, own: list[Any], unit: float, label: str, given: HostArray
+) -> None:
+    """Those that are dates like the column's, whose bounds `own` are in `unit`."""
+    others = np.array([[each] for each in UNITS if each != unit])
+    if len(odd := given[_is_near(given / others, own, unit).any(0)]):
+        raise InvalidInput(
+            f"{label} has {odd[0]}, but {name!r} holds Unix {UNITS[unit]}, from {own[0]} to "
+            f"{own[-1]}. Give {UNITS[unit]}."
+        )
+
+
+def check_unit(
+    graph: Snapshot,
+    name: str,
+    option: str,
+    given: HostArray,
+    are_dates: bool,
+    are_durations: bool = False,
+) -> None:
     """Refuse times or durations that cannot be in the unit of the columns `name`, and columns that
     cannot be in one another's.
     """
@@ -119,19 +138,22 @@ def check_unit(graph: Snapshot, name: str, option: str, given: HostArray, are_da
     if are_dates or not len(given := given[np.isfinite(given)]):
         return
     low, high = given.min().item(), given.max().item()
-    if (most := max(high, -low)) <= LAST_SECOND:
+    if (most := max(high, -low)) < RECENT_SECONDS[0]:
         return
-    likely = next((each for each in UNITS if most < each * 1e11), max(UNITS))
     ends = (end for owner in holders for end in _span(graph, owner, name, len))
     own = remember(("spans", name), sorted, ends) or [0]
-    unit = 1.0 if dated else _unit_of(own)
-    # A duration in the right unit may look like a date in a coarser one.
-    if unit and unit < likely and (dated or _is_near(most / likely, own, unit)):
+    if not (unit := 1.0 if dated else _unit_of(own)):
+        return
+    likely = next((each for each in UNITS if most < each * 1e11), max(UNITS))
+    if most > LAST_SECOND and unit < likely and (dated or _is_near(most / likely, own, unit)):
         raise InvalidInput(
             f"{option} runs from {low} to {high}, but {name!r} holds Unix {UNITS[unit]}, from "
             f"{own[0]} to {own[-1]}. Is it in {UNITS[likely]}? Give "
             f"{'datetimes and timedeltas as they are, or ' * (unit == 1)}{UNITS[unit]}."
         )
+    # A duration in the right unit may look like a date in a coarser one.
+    if unit > 1 and low < own[0] and not are_durations:
+        _refuse_other_units(name, own, unit, option, given[given < own[0]])
 
 
 def check_scale(graph: Snapshot, owner: Owner, name: str, label: str, given: HostArray) -> None:
@@ -149,14 +171,12 @@ def check_scale(graph: Snapshot, owner: Owner, name: str, label: str, given: Hos
     unit = _unit_of(own := graph.bounds(owner, name, len).tolist())
     if not unit or (unit > 1 and not has_any_unit):
         return
-    if not dated:
-        others = np.array([[each] for each in UNITS if each != unit])
-        odd = odd[_is_near(odd / others, own, unit).any(0)]
-    if len(odd):
+    if dated:
         raise InvalidInput(
-            f"{label} has {odd[0]}, but {name!r} holds Unix {UNITS[unit]}, from {own[0]} to "
-            f"{own[1]}. Give {'datetimes as they are, or ' * dated}{UNITS[unit]}."
+            f"{label} has {odd[0]}, but {name!r} holds Unix seconds, from {own[0]} to {own[1]}. "
+            "Give datetimes as they are, or seconds."
         )
+    _refuse_other_units(name, own, unit, label, odd)
 
 
 def as_stored(graph: Snapshot, name: str, given: HostArray) -> HostArray:
