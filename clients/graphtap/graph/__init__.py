@@ -23,7 +23,7 @@ class BaseGraph(SubgraphLoaders, LinkQueries, Walks, Topology, Columns, Derived)
         def write(graph: Graph) -> Path:
             from graphtap.ingest.export import export
 
-            return export(graph, Path(folder).expanduser())
+            return export(graph, Graph(graph.client, graph.info), Path(folder).expanduser())
 
         return self._locally(write)
 

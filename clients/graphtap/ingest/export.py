@@ -83,7 +83,8 @@ def _unused(name: str, schema: TypeSchema) -> str:
 
 
 class _Export:
-    def __init__(self, graph: Exportable, folder: Path) -> None:
+    def __init__(self, graph: Exportable, whole: Exportable, folder: Path) -> None:
+        self._whole = whole
         self._graph, self._folder, self._files = graph, folder, set(DEVICES)
         self._keys: dict[str, Any] = {}
         # By node type and column, or for the edge types, which share their codes, by column.
@@ -146,7 +147,7 @@ class _Export:
 
     def nodes(self, node_type: str, schema: TypeSchema) -> Nodes:
         graph, key = self._graph, _unused("id", schema)
-        ids = graph.nodes(type=node_type) if schema.removed else np.arange(schema.count)
+        ids = self._whole.nodes(type=node_type) if schema.removed else np.arange(schema.count)
         keys = ids
         if schema.has_keys and len(ids):
             groups = np.array_split(ids, len(ids) // GROUP_ROWS + 1)
@@ -226,14 +227,17 @@ class _Export:
         (self._folder / manifest.NAME).write_text(manifest.write(edges, options), "utf-8")
 
 
-def export(graph: Exportable, folder: Path) -> Path:
-    """Nothing is overwritten, and a failure leaves no half of an export."""
+def export(graph: Exportable, whole: Exportable, folder: Path) -> Path:
+    """Nothing is overwritten, and a failure leaves no half of an export.
+
+    `whole` is the graph under no view, since a view exports every node.
+    """
     with explained(folder):
         if folder.exists() and any(folder.iterdir()):
             raise fault(folder, "this folder is not empty. Export to a new one.")
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".graphtap-", dir=folder) as work:
-            _Export(graph, Path(work)).run()
+            _Export(graph, whole, Path(work)).run()
             for file in sorted(Path(work).iterdir(), key=lambda file: file.name == manifest.NAME):
                 shutil.move(file, folder)
     return folder / manifest.NAME

@@ -4,6 +4,7 @@ from datetime import UTC, date, datetime, timedelta
 
 import httpx
 import numpy as np
+import pandas
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -142,3 +143,11 @@ def test_a_later_node_is_in_a_batch_only_if_it_is_named(cpu):
     assert past.nodes({"kept": 1}).tolist() == [0]
     for named in ([1], np.array([False, True, False])):
         assert past.sample(named, [-1]).n_id.tolist() == [1]
+
+
+def test_an_export_has_the_later_nodes_whether_or_not_one_was_removed(cpu, tmp_path):
+    graph = from_pairs(cpu, [(0, 2), (1, 2)], node_data={"t": [1, 5, 1, 1]})
+    for version, kept in (graph, [0, 1, 2, 3]), (graph.remove_nodes([3]), [0, 1, 2]):
+        folder = version.view(before=3, time_attr="t").export(tmp_path / str(len(kept))).parent
+        assert pandas.read_parquet(folder / "nodes.parquet")["id"].tolist() == kept
+        assert pandas.read_parquet(folder / "edges.parquet")["source"].tolist() == [0]
