@@ -129,9 +129,17 @@ class DataFolder:
             logs = [(each.name, each.stat().st_size) for each in files]
         return State(current, history, dict(logs))
 
+    def names(self) -> list[str]:
+        """Every change looks at every graph, so these calls do without `pathlib`, which is slow."""
+        folders = (each for each in os.listdir(self._graphs) if "@" in each)  # noqa: PTH208
+        return [
+            each.partition("@")[0]
+            for each in folders
+            if os.path.exists(f"{self._graphs}/{each}/current")  # noqa: PTH110
+        ]
+
     def states(self) -> dict[str, State]:
-        names = [path.parent.name.partition("@")[0] for path in self._graphs.glob("*@*/current")]
-        return {name: self.state(name) for name in names}
+        return {name: self.state(name) for name in self.names()}
 
     def stamp(self, name: str) -> Hashable:
         """It changes whenever one of its files does."""

@@ -54,7 +54,12 @@ def _files_of(version: Path) -> dict[File, int]:
 
 
 def _has_past(graph: Path) -> bool:
-    return len(_versions_in(graph)) > 1 or len(list(graph.glob("*/log/*"))) > 1
+    """Each change asks this of every graph, so it does without `pathlib`, which is slow."""
+    with os.scandir(graph) as entries:
+        versions = [each.path for each in entries if each.is_dir() and each.name != "segments"]
+    with contextlib.suppress(FileNotFoundError):
+        return len(versions) > 1 or any(os.listdir(f"{each}/log")[1:] for each in versions)  # noqa: PTH208
+    return False
 
 
 @dataclass
@@ -164,7 +169,7 @@ class Retention:
     def expire(self, needed_bytes: int = 0) -> None:
         """Old versions, and then the oldest of the rest until they are within their budget."""
         settings, usage = self._settings, _Usage()
-        names = [name for name in self._folder.states() if _has_past(self._folder.of(name))]
+        names = [name for name in self._folder.names() if _has_past(self._folder.of(name))]
         for name in names:
             with contextlib.suppress(Unreadable):
                 self._survey(name, usage)

@@ -122,7 +122,7 @@ class GraphStore(FolderFollower):
             served = current  # It keeps its views.
         served.commit = self._read_journal(name).commit
         self._put(served)
-        self._seen = folder.states()
+        self._seen = self._seen | {name: folder.state(name)}
         self._expire_soon()
         return served.info
 
