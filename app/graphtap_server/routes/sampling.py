@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from graphtap.protocol import requests
+from graphtap.protocol.arrays import dtype_named
 from graphtap.protocol.errors import InvalidRequest
 from graphtap.protocol.frames import Message
 from graphtap.protocol.options import DrawOptions
@@ -49,7 +50,7 @@ def _dtypes(graph: Snapshot, request: requests.Sampling) -> dict[str, np.dtype[A
         "dates", set, (n for t, n in graph.schema.datetimes if t != MEMBERS)
     )
     rest = dict.fromkeys(graph.column_names("node", "edge").keys() - exact, given.get("*"))
-    return {name: np.dtype(dtype) for name, dtype in {**rest, **given}.items() if dtype}
+    return {name: dtype_named(dtype) for name, dtype in {**rest, **given}.items() if dtype}
 
 
 def plan_of(

@@ -3,6 +3,7 @@
 import numpy as np
 
 from graphtap.protocol import requests
+from graphtap.protocol.arrays import dtype_named
 from graphtap.protocol.errors import InvalidRequest
 from graphtap.protocol.frames import Message
 from graphtap_kernels.arrays import gather
@@ -33,7 +34,7 @@ def take(graph: Snapshot, request: requests.Take, settings: Settings) -> Message
     """Rows of a node column or an edge column, as `values`."""
     device, owner = graph.device, graph.schema.owner(request.on, request.type)
     column, removed = graph.column(owner, request.name), graph.topology.removed(owner)
-    dtype = column.dtype_for(None if request.dtype is None else np.dtype(request.dtype))
+    dtype = column.dtype_for(None if request.dtype is None else dtype_named(request.dtype))
     if request.ids is not None:
         chosen = graph.check_ids("ids", request.ids, owner)
         return {"values": column.take(device.upload(chosen), dtype)}

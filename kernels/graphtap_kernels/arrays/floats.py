@@ -3,7 +3,6 @@
 from functools import cache
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from graphtap_kernels.arrays.gather import as_rows, pending_take
@@ -20,13 +19,20 @@ from graphtap_kernels.runtime.portable import Array, helper, kernel
 from graphtap_kernels.runtime.records import Pending
 from graphtap_kernels.runtime.row_copy import row_at
 
-BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
-HALVES = (np.dtype(np.float16), BFLOAT16)
 FLOAT32 = np.dtype(np.float32)
 
 
+def _is_bfloat16(dtype: np.dtype[Any]) -> bool:
+    """By name, since to import `ml_dtypes` would nearly double the time that a start takes."""
+    return dtype.type.__name__ == "bfloat16"
+
+
 def is_float(dtype: np.dtype[Any]) -> bool:
-    return dtype.kind == "f" or dtype == BFLOAT16
+    return dtype.kind == "f" or _is_bfloat16(dtype)
+
+
+def is_half(dtype: np.dtype[Any]) -> bool:
+    return dtype.itemsize == 2 and is_float(dtype)
 
 
 @helper
@@ -100,12 +106,12 @@ def pending_as(device: Device, table: Array, index: Array | None, dtype: np.dtyp
     def fill(out: Array) -> None:
         source, rows, target = as_rows(table), device.or_empty(index), as_rows(out)
         size = {"columns": target.shape[1]}
-        if FLOAT32 not in (source.dtype, dtype) and (source.dtype in HALVES or dtype in HALVES):
+        if FLOAT32 not in (source.dtype, dtype) and (is_half(source.dtype) or is_half(dtype)):
             pending_as(device, convert(device, table, FLOAT32, index), None, dtype).fill(out)
-        elif dtype in HALVES:
-            bits, brain = source.view(np.int32), dtype == BFLOAT16
+        elif is_half(dtype):
+            bits, brain = source.view(np.int32), _is_bfloat16(dtype)
             device.launch(narrow_rows, len(out), bits, rows, brain, target.view(np.int16), **size)
-        elif source.dtype in HALVES:
+        elif is_half(source.dtype):
             values = _all_values(device, source.dtype)
             device.launch(
                 widen_rows, len(out), source.view(np.uint16), rows, values, target, **size

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from graphtap.protocol.options import Reduction
-from graphtap_kernels.arrays.floats import FLOAT32, HALVES, convert, is_float, pending_as
+from graphtap_kernels.arrays.floats import FLOAT32, convert, is_float, is_half, pending_as
 from graphtap_kernels.arrays.gather import as_rows
 from graphtap_kernels.graph.columns import Column
 from graphtap_kernels.runtime.device import Device
@@ -140,7 +140,7 @@ def _fold(
         partial = device.empty((len(chunks[0]) - 1, width), out.dtype)
         _fold(device, table, index, weights, chunks[0], op, None, partial)
         _fold(device, partial, None, None, chunks[1], op, scales, out)
-    elif table.dtype in HALVES:  # Widened a cache-sized slab at a time.
+    elif is_half(table.dtype):  # Widened a cache-sized slab at a time.
         for first, last in _slabs(device, len(out), width * mean_size(offsets)):
             rows, part = slice(offsets[first], offsets[last]), slice(first, last)
             source = (table[rows], FLOAT32) if index is None else (table, FLOAT32, index[rows])
@@ -175,7 +175,7 @@ def _fold(
 
 def _working_dtype(dtype: np.dtype[Any], reduce: Reduction, weighted: bool) -> np.dtype[Any]:
     if is_float(dtype):
-        return FLOAT32 if dtype in HALVES else dtype
+        return FLOAT32 if is_half(dtype) else dtype
     if dtype.kind == "c" or dtype == np.uint64 or weighted or reduce in ("mean", "sqrt_n"):
         kind = f"A weighted {reduce}" if weighted else repr(reduce)
         raise InvalidInput(f"{kind} is not defined for {dtype}; convert the values to floats.")

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from graphtap_kernels.arrays.floats import FLOAT32, HALVES, cast, convert, is_float
+from graphtap_kernels.arrays.floats import FLOAT32, cast, convert, is_float, is_half
 from graphtap_kernels.arrays.gather import as_rows
 from graphtap_kernels.runtime.device import Device
 from graphtap_kernels.runtime.errors import InvalidInput
@@ -94,7 +94,7 @@ def softmax_segments(
         raise InvalidInput(
             f"Softmax is not defined for {table.dtype}; convert the values to floats."
         )
-    working = FLOAT32 if table.dtype in HALVES else table.dtype
+    working = FLOAT32 if is_half(table.dtype) else table.dtype
     least_total = float(masked_is_zero)  # Any other total is at least 1.
 
     def fill(out: Array) -> None:
