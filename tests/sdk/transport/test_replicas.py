@@ -126,18 +126,17 @@ def test_a_hung_replica_is_left_alone_and_hides_no_error(cpu):
         graph.degrees()
 
 
-def test_reads_go_on_while_other_graphs_are_deleted(cpu):
-    name, done = create(cpu, [0], [0]).name, threading.Event()
-
+def test_reads_go_on_while_other_graphs_are_deleted():
     def read():
         while not done.is_set():
-            assert cpu.graph(name).num_edges == 1
+            assert client.graph(name).num_edges == 1
 
-    with ThreadPoolExecutor() as threads:
+    with servers.start() as client, ThreadPoolExecutor() as threads:
+        name, done = create(client, [0], [0]).name, threading.Event()
         readers = [threads.submit(read) for _ in range(3)]
         try:
             for _ in range(40):
-                cpu.delete_graph(create(cpu, [0], [0]).name)
+                client.delete_graph(create(client, [0], [0]).name)
         finally:
             done.set()
     for reader in readers:
