@@ -41,6 +41,7 @@ def test_a_trainer_shares_its_servers_processes_but_does_not_end_with_it(suffix)
     assert trainer["restart"].startswith("on-failure")
 
 
+@pytest.mark.slow
 def test_the_health_check_follows_the_settings(tmp_path, monkeypatch):
     check = json.loads(re.search(r"HEALTHCHECK .*CMD (.*)", (ROOT / "Dockerfile").read_text())[1])
     monkeypatch.setenv("GRAPHTAP_PORT", str(free_port()))

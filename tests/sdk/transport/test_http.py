@@ -180,6 +180,7 @@ def test_nor_by_way_of_another_replica_on_the_same_folder(connect, cpu, proxy):
     assert cpu.graph(name).num_edges == 2
 
 
+@pytest.mark.slow
 def test_a_deadline_between_two_replicas_says_which_has_the_upload(proxy):
     with servers.start() as first:
         proxy.tricks[:] = [whole, lambda *_: []]
@@ -201,6 +202,7 @@ def test_an_upload_is_waited_for_while_the_server_lives(connect, proxy, monkeypa
             client.create_graph("g", [0], [1])
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("nginx"), reason="nginx is not installed")
 def test_through_nginx_with_tls(connect, tmp_path, monkeypatch):
     own, authority = certificates.issue(tmp_path)

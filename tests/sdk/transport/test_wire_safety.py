@@ -188,6 +188,7 @@ def test_a_client_caps_its_mapped_bytes(graph, monkeypatch):
     assert graph.client.replies["shared_memory"] <= 3 < len(kept)
 
 
+@pytest.mark.slow
 def test_a_silent_client_keeps_its_batch_and_the_server_lets_go(tight):
     with (graph := reconnect(tight)).client:
         kept = rows_of(graph, 1)
@@ -265,6 +266,7 @@ def test_a_socket_reply_is_not_reused_while_it_is_being_sent(graph, megabytes):
     assert all((rows == 2).all() for rows in others)
 
 
+@pytest.mark.slow
 def test_stalled_readers_are_cut_off_and_free_their_buffers(tight):
     stalled = [slow_reader(tight, 1, 18) for _ in range(3)]
     assert (rows_of(tight, 2, 30) == 2).all()

@@ -55,6 +55,7 @@ def test_if_exists(cpu):
     assert cpu.create_graph(name, [1, 1], [0, 0]).num_edges == 2
 
 
+@pytest.mark.slow
 def test_a_replaced_version_stays_while_in_use_and_then_goes():
     with servers.start(replaced_seconds=1, history_seconds=1) as client:
         old = client.create_graph("g", [1], [0])

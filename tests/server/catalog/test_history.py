@@ -216,6 +216,7 @@ def test_replicas_on_their_own_folders_keep_one_history_and_say_where_they_diffe
             both.purge("g")
 
 
+@pytest.mark.slow
 def test_the_commands_and_who():
     with servers.start(token="secret") as client, pytest.MonkeyPatch.context() as patch:
         patch.setenv("GRAPHTAP_TOKEN", "secret")

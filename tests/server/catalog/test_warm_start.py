@@ -195,6 +195,7 @@ def test_a_purge_and_a_delete_leave_no_name_behind(folder):
         eventually(lambda: not list(folder.rglob("indexes.json")))
 
 
+@pytest.mark.slow
 def test_a_server_whose_graphs_have_readers_has_every_kernel_when_it_is_ready(folder):
     with graphtap.local(device="cpu", data_dir=folder) as client:
         assert client.status().warm

@@ -27,6 +27,7 @@ def fits(page):
     return page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", KEYS)
 def test_seeds_are_typed_and_nodes_shown_by_key(admin, visit, name):
     page, keys = visit(admin.url, f"/#{name}"), list(map(str, KEYS[name]))
@@ -40,6 +41,7 @@ def test_seeds_are_typed_and_nodes_shown_by_key(admin, visit, name):
     assert page.locator("img").count() == 0
 
 
+@pytest.mark.slow
 def test_bad_input_is_named_and_draws_nothing(admin, visit):
     page = visit(admin.url, "/#tens")
     assert sample(page, 10)
@@ -54,6 +56,7 @@ def test_bad_input_is_named_and_draws_nothing(admin, visit):
         assert error in page.inner_text("#sample-error")
 
 
+@pytest.mark.slow
 def test_a_seed_is_suggested_though_most_nodes_are_removed(admin, visit):
     graph = ring(admin, "sparse", [f"{i:03}" for i in range(320)])
     graph.remove_nodes(np.setdiff1d(np.arange(320), [7, 8]))
@@ -83,6 +86,7 @@ def test_the_snippets_give_a_random_draw_even_after_a_change(admin, visit):
     expect(page.locator("#missing")).to_contain_text('no graph "random"')
 
 
+@pytest.mark.slow
 def test_an_address_that_names_no_graph_shows_no_other(admin, visit):
     page = visit(admin.url, "/#typo")
     expect(page.locator("#missing:visible")).to_contain_text('There is no graph "typo"')
@@ -92,6 +96,7 @@ def test_an_address_that_names_no_graph_shows_no_other(admin, visit):
     assert sample(page, 10)
 
 
+@pytest.mark.slow
 def test_arrows_point_as_edges_are_stored(admin, visit):
     admin.create_graph("arrows", ["a", "c"], ["b", "a"], keys=["a", "b", "c"])
     page = visit(admin.url, "/#arrows")
@@ -109,6 +114,7 @@ def test_arrows_point_as_edges_are_stored(admin, visit):
     assert "No arrows" in page.inner_text("#legend")
 
 
+@pytest.mark.slow
 def test_a_typed_sample_has_a_legend(admin, visit):
     page = visit(admin.url, "/#shop")
     expect(page.locator("#schema")).to_contain_text(f"{MARKUP} int64")
@@ -134,11 +140,13 @@ def test_a_typed_sample_has_a_legend(admin, visit):
     assert page.locator("img").count() == 0
 
 
+@pytest.mark.slow
 def test_the_first_type_offered_has_neighbours(admin, visit):
     admin.create_graph("one-way", edges={("author", "writes", "paper"): ([1], [0])})
     assert sample(visit(admin.url, "/#one-way"), 0, "1") == ["0", "1"]
 
 
+@pytest.mark.slow
 def test_it_says_what_it_leaves_out(admin, visit):
     stars = {0: range(3, 1003), 1: range(3, 6003), 2: [3] * 4500}
     edges = [(source, centre) for centre, sources in stars.items() for source in sources]
@@ -155,6 +163,7 @@ def test_it_says_what_it_leaves_out(admin, visit):
     assert page.text_content("#left-out") == ""
 
 
+@pytest.mark.slow
 def test_switching_graphs_clears_the_last_one_and_its_late_replies(admin, visit):
     page, held = visit(admin.url, "/#tens"), []
     expect(page.locator("#degrees")).to_contain_text("Highest: 1")
@@ -169,6 +178,7 @@ def test_switching_graphs_clears_the_last_one_and_its_late_replies(admin, visit)
     expect(page.locator("#degrees")).to_contain_text("Highest: 1")
 
 
+@pytest.mark.slow
 def test_history_changes_and_latency_come_in(admin, visit):
     graph = ring(admin, "live", [1, 2, 3])
     graph.tag("first")
@@ -190,6 +200,7 @@ def test_history_changes_and_latency_come_in(admin, visit):
     assert any(each != "0" for each in bars.all_text_contents())
 
 
+@pytest.mark.slow
 def test_rates_and_latency_follow_from_the_metrics(admin, visit):
     def metrics(buckets, created=1):
         own = 'route="/v1/graphs/{name}/sample"'
@@ -211,6 +222,7 @@ def test_rates_and_latency_follow_from_the_metrics(admin, visit):
     expect(page.locator("#latency")).to_contain_text("No requests")  # Another replica answered.
 
 
+@pytest.mark.slow
 def test_a_new_server_says_what_to_type_and_a_stopped_one_is_stale(visit):
     with servers.start() as client:
         page = visit(client.url, token=None)
@@ -226,6 +238,7 @@ def test_a_new_server_says_what_to_type_and_a_stopped_one_is_stale(visit):
     expect(page.locator("main")).not_to_have_css("opacity", "1")
 
 
+@pytest.mark.slow
 def test_the_tab_keeps_its_token_and_a_refused_one_shows_nothing(admin, visit):
     page = visit(admin.url, "/#text", token=None)
     expect(page.locator("#notice")).to_contain_text("needs a token")
@@ -244,6 +257,7 @@ def test_the_tab_keeps_its_token_and_a_refused_one_shows_nothing(admin, visit):
     assert visit(admin.url, token=None).input_value("#token") == ""
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_named", [False, True])
 def test_a_read_only_token(admin, visit, is_named):
     token = admin.create_token("team", graphs="te*") if is_named else "reads"
@@ -261,6 +275,7 @@ def test_a_read_only_token(admin, visit, is_named):
     assert "read-only" in reply
 
 
+@pytest.mark.slow
 def test_both_pages_fit_a_phone(admin, visit):
     long = "w" * 100
     edges = {(long, long, long): ([1], [0])}
@@ -290,6 +305,7 @@ def test_every_example_works_from_top_to_bottom(admin, visit):
         assert status < 300, (each.locator("summary").inner_text(), reply)
 
 
+@pytest.mark.slow
 def test_bodies_and_replies_travel_as_typed(admin, visit):
     page = visit(admin.url, "/docs")
     broadcast = route(page, "POST /v1/ops/broadcast")
@@ -307,6 +323,7 @@ def test_bodies_and_replies_travel_as_typed(admin, visit):
     assert sample(visit(admin.url, "/#toy"), "bob") == ["bob", "ann"]
 
 
+@pytest.mark.slow
 def test_nested_fields_are_listed_and_can_be_searched(admin, visit):
     page = visit(admin.url, "/docs")
     expect(page.locator(".route").first).to_be_visible()

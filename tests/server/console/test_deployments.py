@@ -10,6 +10,7 @@ from support import certificates, servers
 from support.console import TEXT_KEYS, assert_snippets_give_the_drawing, ring, route, sample, send
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("nginx"), reason="nginx is not installed")
 @pytest.mark.parametrize(("scheme", "prefix"), [("https", ""), ("http", "/tools/graphs")])
 def test_behind_nginx(admin, visit, tmp_path, monkeypatch, scheme, prefix):

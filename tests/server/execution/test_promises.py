@@ -180,6 +180,7 @@ def test_dead_trainers_leak_nothing():
         )
 
 
+@pytest.mark.slow
 def test_sigterm_finishes_the_requests_in_flight_and_logs_are_json_without_tokens():
     with serving("--log-level=debug", "--shutdown-seconds=60") as (server, url):  # It may compile.
         with pytest.raises(graphtap.NotFound):
@@ -200,6 +201,7 @@ def test_sigterm_finishes_the_requests_in_flight_and_logs_are_json_without_token
     assert "hush" not in lines
 
 
+@pytest.mark.slow
 def test_tls(tmp_path, monkeypatch):
     own, authority = certificates.issue(tmp_path)
     with serving(f"--tls-cert={own}") as (_, url):

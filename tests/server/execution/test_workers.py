@@ -45,6 +45,7 @@ def test_a_team_does_not_wait_for_anothers_queue():
     assert done[-50:] == ["a"] * 50
 
 
+@pytest.mark.slow
 def test_long_jobs_take_turns_and_never_outnumber_the_places():
     running, most, rng = set(), [], random.Random(0)
 

@@ -41,6 +41,7 @@ def test_a_large_body_is_not_held_in_memory(small):
     assert max(held) - held[0] < 750 * MB  # Mostly buffers, whatever the size.
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "rows",
     [

@@ -128,6 +128,7 @@ def test_tokens_are_hashed_shared_by_replicas_and_outlive_a_restart(tmp_path):
         assert is_refused(bare.url, None)
 
 
+@pytest.mark.slow
 def test_the_commands_and_who_changed_what(monkeypatch):
     monkeypatch.setenv("GRAPHTAP_TOKEN", "root-secret")
     with serving() as (server, url):
