@@ -63,6 +63,15 @@ def _gpu_fold(
         out[at, c] = result
 
 
+@helper
+def _add_four(table: Array, index: Array, i: int, itemsize: int, out: Array, at: int) -> None:
+    """In their order, so the sum is the same. Their cache misses overlap."""
+    a, b = row_at(table, index, i, itemsize), row_at(table, index, i + 1, itemsize)
+    c, d = row_at(table, index, i + 2, itemsize), row_at(table, index, i + 3, itemsize)
+    for k in range(out.shape[1]):
+        out[at, k] = out[at, k] + table[a, k] + table[b, k] + table[c, k] + table[d, k]
+
+
 @on_gpu(_gpu_fold)
 @helper
 def fold(
@@ -79,7 +88,12 @@ def fold(
     """Reduce rows `begin` to `end` into `out[at]`. The CPU wants the columns innermost."""
     target, width = u64(at), out.shape[1]
     group_width = width // weights.shape[1]
-    for i in range(begin, end):
+    i = begin
+    while i < end:
+        if op == SUM and begin < i <= end - 4 and not len(weights):
+            _add_four(table, index, i, itemsize, out, target)
+            i += 4
+            continue
         row = row_at(table, index, i, itemsize)
         if len(weights):
             for group in range(weights.shape[1]):
@@ -95,6 +109,7 @@ def fold(
         else:
             for c in range(width):
                 out[target, c] = extreme(out[target, c], table[row, c], op)
+        i += 1
 
 
 @kernel
