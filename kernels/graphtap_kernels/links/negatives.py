@@ -184,7 +184,7 @@ class _Search:
 
     def _proposals(self, which: HostArray, tries: range) -> list[HostArray]:
         """For each side, [negatives, tries] nodes."""
-        sides = list(zip(self._pools, self._limits[:, which], strict=True))
+        sides = list(zip(self._pools, self._limits.take(which, 1), strict=True))
         bounds = [pool.bounds(limits) for pool, limits in sides]
         draws = self._streams.part(which).draws(self._rules.graph.device, bounds, tries)
         return [
@@ -198,16 +198,20 @@ class _Search:
         sources, targets = self._rules.sources, self._rules.targets
         targets = np.full_like(targets, ANY) if tries == ROUNDS[-1] else targets
         for piece in pieces(len(targets), (1 << 20) // len(tries)):
-            given = np.stack([sources[piece], targets[piece]])
-            can_draw = ((given != ANY) | (self._limits[:, piece] > 0)).all(0)
-            if not len(left := np.flatnonzero((self.pairs[1, piece] < 0) & can_draw)):
+            is_left = self.pairs[1, piece] < 0
+            for own, limits in zip((sources, targets), self._limits, strict=True):
+                is_left &= (own[piece] != ANY) | (limits[piece] > 0)
+            if not len(which := np.flatnonzero(is_left) + piece.start):
                 continue
-            which, own = left + piece.start, given[:, left, None]
-            src, dst = np.where(own == ANY, self._proposals(which, tries), own)
-            free = self._may_take(which[:, None], src, dst)
-            rows = np.flatnonzero(free.any(1))
-            first = rows, free[rows].argmax(1)
-            self.pairs[:, which[rows]] = src[first], dst[first]
+            given = sources[which][:, None], targets[which][:, None]
+            src, dst = (
+                np.where(own == ANY, drawn, own)
+                for own, drawn in zip(given, self._proposals(which, tries), strict=True)
+            )
+            free = np.flatnonzero(self._may_take(which[:, None], src, dst))
+            first = free[np.diff(free // len(tries), prepend=-1) > 0]
+            done = which[first // len(tries)]
+            self.pairs[0][done], self.pairs[1][done] = src.take(first), dst.take(first)
 
     def _free_ranks(self, number: int, source: int, avoids: np.bool_, limit: int) -> HostArray:
         dst = self._pools[1].at(np.arange(limit))
