@@ -4,7 +4,6 @@ New edges fall on hubs as often as the old ones did. Times are medians; a mean a
 for laying rows out anew.
 """
 
-import os
 import statistics
 import subprocess
 import tempfile
@@ -17,7 +16,7 @@ import numpy as np
 
 import graphtap
 from benchmarks import floors
-from benchmarks.harness import PEERS, Bench, compare, report
+from benchmarks.harness import FOR_PEERS, PEERS, Bench, compare, report
 from benchmarks.sampling import time_loader
 
 SIZE, TIMES = 10_000, 60
@@ -114,9 +113,7 @@ def _plain(bench: Bench, src: Any, dst: Any) -> None:
         compare(f"{SIZE:,} edges", median(took), "one compiled loop, in process", floor, "ms")
         if bench.with_peers:
             command = [bench.python_of("dgl"), PEERS / "time_dgl_changes.py", data.path]
-            seconds = float(
-                subprocess.check_output(command, env=os.environ | {"DGLBACKEND": "pytorch"})
-            )
+            seconds = float(subprocess.check_output(command, env=FOR_PEERS))
             compare(
                 "The same and a sample",
                 1e3 / median(stream.time(SIZE, _Stream.plain)),

@@ -1,6 +1,7 @@
 """Timing graphtap, running the peers, and printing the ratios."""
 
 import json
+import os
 import statistics
 import subprocess
 import sys
@@ -12,12 +13,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import graphtap
-from benchmarks.peers.workloads import Graph
+from benchmarks.peers.workloads import MALLOC, Graph
 
 PEERS = Path(__file__).parent / "peers"
 FOLDER = Path.home() / ".cache/graphtap-bench"
 ENVIRONMENTS = {"graphbolt": "dgl"}
 WINDOW_SECONDS = 1.0
+FOR_PEERS = os.environ | {"GLIBC_TUNABLES": MALLOC, "DGLBACKEND": "pytorch"}
 
 
 class Timing(NamedTuple):
@@ -94,7 +96,11 @@ class Bench:
         return Timing("graphtap", statistics.median(rates[len(rates) // 2 :]), nodes, edges)
 
     def calls(self, call: Callable[[int], Any], callers: int = 1) -> Timing:
-        """Calls from some threads, by their median duration. The first third warms up."""
+        """Calls from some threads. The first third warms up.
+
+        A lone caller's median duration counts, as the peers' does. Several callers wait for each
+        other, which a median could hide, so their mean counts.
+        """
         times, seen, stop = [], [], time.perf_counter() + self.seconds / 2
 
         def work(_: int) -> None:
@@ -105,9 +111,8 @@ class Bench:
         with ThreadPoolExecutor(callers) as threads:
             list(threads.map(work, range(callers)))
         nodes, edges = map(statistics.fmean, zip(*seen, strict=True))
-        return Timing(
-            "graphtap", callers / statistics.median(times[len(times) // 3 :]), nodes, edges
-        )
+        usual = statistics.median if callers == 1 else statistics.fmean
+        return Timing("graphtap", callers / usual(times[len(times) // 3 :]), nodes, edges)
 
     def best_layout(self, call: Callable[[int], Any]) -> Timing:
         """As for the peers: one caller with every core, or one caller for each core."""

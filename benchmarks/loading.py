@@ -83,13 +83,16 @@ def _from_csv(bench: Bench, path: Path) -> None:
         "'user' || src AS src, 'user' || dst AS dst"
     ).to_csv(str(path))
 
+    def seconds_with(engine: Any) -> float:
+        return _seconds(lambda: with_pandas(pandas.read_csv(path, engine=engine)))
+
     with bench.server(data_dir=path.with_name("csv")) as client:
         ours = _seconds(lambda: client.load_graph("g", path))
     compare(
         f"A CSV of {len(edges['src']):,} edges with text ids",
         ours,
         "pandas and SciPy",
-        _seconds(lambda: with_pandas(pandas.read_csv(path))),
+        min(map(seconds_with, ["c", "pyarrow"])),
         "s",
     )
 

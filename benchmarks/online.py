@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import graphtap
-from benchmarks.harness import PEERS, Bench, compare
+from benchmarks.harness import FOR_PEERS, PEERS, Bench, compare
 from benchmarks.peers.workloads import SAMPLING, Graph
 
 FORK = multiprocessing.get_context("fork")
@@ -51,7 +51,7 @@ def _peer(bench: Bench, workers: int) -> Iterator[str]:
         port = free.getsockname()[1]
     command = [bench.python_of("online"), PEERS / "peer_online.py", bench.data().path]
     command += [str(port), str(workers)]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
+    with subprocess.Popen(command, env=FOR_PEERS, stderr=subprocess.PIPE, text=True) as server:
         try:
             assert server.stderr
             lines = []

@@ -1,5 +1,6 @@
 """Subgraphs, reindexing, segments and attention: through the SDK, and at the kernel."""
 
+import itertools
 import socket
 import threading
 from collections.abc import Callable
@@ -114,14 +115,15 @@ def _stored(bench: Bench, client: graphtap.Client) -> None:
 
 
 def _reindex(bench: Bench, client: graphtap.Client) -> None:
-    ids = bench.data().ids("reindex")[0].astype(np.int32)
-    x, count = ids[:1], np.array([len(ids)])
-    kernel = _at_kernel(bench, partial(reindex, x=x, neighbors=[ids], counts=[count]))
+    lists = bench.data().ids("reindex").astype(np.int32)
+    x, count, turns = lists[0, :1], np.array([lists.shape[1]]), itertools.cycle(lists)
+    kernel = _at_kernel(bench, lambda device: reindex(device, x, [next(turns)], [count]))
     report(
         "`reindex`, kernel", bench.best_layout(kernel), bench.best(["graphbolt", "pyg"], "reindex")
     )
+    size = lists[0].nbytes
     _compare_ops_call(
-        bench, "`reindex`", kernel, partial(client.ops.reindex, x, ids, count), ids.nbytes
+        bench, "`reindex`", kernel, lambda: client.ops.reindex(x, next(turns), count), size
     )
 
 

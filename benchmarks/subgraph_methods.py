@@ -1,14 +1,13 @@
 """Cluster-GCN's and GraphSAINT's batches through the SDK."""
 
 import json
-import os
 import subprocess
 import time
 
 import numpy as np
 
-from benchmarks.harness import PEERS, Bench, Timing, epochs, report
-from benchmarks.peers.workloads import CLUSTERS, MALLOC, SAINT, SAINT_WALK_LENGTH
+from benchmarks.harness import FOR_PEERS, PEERS, Bench, Timing, epochs, report
+from benchmarks.peers.workloads import CLUSTERS, SAINT, SAINT_WALK_LENGTH
 
 
 def _theirs(bench: Bench) -> dict[str, Timing]:
@@ -16,8 +15,7 @@ def _theirs(bench: Bench) -> dict[str, Timing]:
     for peer in ("dgl", "pyg") if bench.with_peers else ():
         command = [bench.python_of(peer), PEERS / "time_subgraph_methods.py", peer]
         command += [bench.data().path, str(bench.threads), str(bench.seconds / 4)]
-        tuned = os.environ | {"GLIBC_TUNABLES": MALLOC, "DGLBACKEND": "pytorch"}
-        said = subprocess.check_output(command, env=tuned, text=True)
+        said = subprocess.check_output(command, env=FOR_PEERS, text=True)
         for method, run in json.loads(said.splitlines()[-1]).items():
             timing = Timing(peer, run["batches_per_s"], run["nodes"], run["edges"])
             best[method] = max(timing, best.get(method, timing), key=lambda t: t.per_second)

@@ -9,8 +9,8 @@ import subprocess
 import sys
 from typing import Any
 
-from benchmarks.harness import PEERS, Bench
-from benchmarks.peers.workloads import MALLOC, SAMPLING
+from benchmarks.harness import FOR_PEERS, PEERS, Bench
+from benchmarks.peers.workloads import SAMPLING
 from benchmarks.sampling import upload
 
 MAX_STEPS = {"small": 89}  # The whole of its epoch.
@@ -52,9 +52,9 @@ def _timed_in(bench: Bench, peer: str, steps: int, url: str) -> dict[str, Any]:
         install = [sys.executable, "-m", "pip", "--python", python, "install", "-q", "--target"]
         subprocess.run([*install, libraries, *needed], check=True)
     paths = os.pathsep.join([str(PEERS.parents[1] / "clients"), str(libraries)])
-    settings = {"PYTHONPATH": paths, "GLIBC_TUNABLES": MALLOC, "DGLBACKEND": "pytorch"}
+    settings = {"PYTHONPATH": paths}
     command = [python, PEERS / script, bench.data().path, str(steps), url]
-    return json.loads(subprocess.check_output(command, env=os.environ | settings).splitlines()[-1])
+    return json.loads(subprocess.check_output(command, env=FOR_PEERS | settings).splitlines()[-1])
 
 
 def run(bench: Bench) -> None:
