@@ -95,6 +95,7 @@ def further(device: Device, id_dtype: type = np.int32, floats: type = np.float32
     yield "narrow gathers", partial(_gather, device, id_dtype, [np.int8, np.int16])
     yield "sampling both ways", partial(_sample, graph, 1, direction="both")
     yield "disjoint sampling", partial(_sample, graph, 1, disjoint=True)
+    yield "large disjoint batches", partial(_sample, graph, 4 * NUM_NODES, disjoint=True)
     yield "capped sampling", partial(_sample, graph, 1, max_nodes=1)
     yield "subgraphs", partial(_subgraphs, graph)
     yield "weighted sampling", partial(_sample, graph, 9, weight_attr="w", node_weight_attr="w")
@@ -121,7 +122,7 @@ def _finish(device: Device, *results: Any) -> None:
 
 
 def _sample(graph: Snapshot, num_seeds: int, **options: Any) -> None:
-    seeds = {NODE: Seeds(np.arange(num_seeds), np.array([0, num_seeds]))}
+    seeds = {NODE: Seeds(np.arange(num_seeds) % NUM_NODES, np.array([0, num_seeds]))}
     drawing: Any = {name: options.pop(name, value) for name, value in defaults(DrawOptions).items()}
     plan = Plan(Fanouts((1, 1)), drawing, edge_ids=True, **options)
     sample = Sample(graph, plan, seeds, np.zeros(1, np.uint64))

@@ -26,8 +26,8 @@ from graphtap_kernels.runtime.intrinsics import (
 )
 from graphtap_kernels.runtime.offsets import next_run
 from graphtap_kernels.runtime.portable import Array, HostArray, helper, kernel
+from graphtap_kernels.runtime.records import KEY_BITS
 
-KEY_BITS = 39  # A key may keep more above the number that finds its row.
 KEY_MASK = (1 << KEY_BITS) - 1
 SPARE_SHIFT = 2  # A growing row has a quarter to spare.
 MIN_SPARE, MIN_FREE = 4, 256

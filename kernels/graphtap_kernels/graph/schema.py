@@ -9,8 +9,9 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 import numpy as np
 
 from graphtap_kernels.arrays.checks import unknown
-from graphtap_kernels.arrays.rows import KEY_BITS, KEY_MASK
+from graphtap_kernels.arrays.rows import KEY_MASK
 from graphtap_kernels.runtime.errors import InvalidInput
+from graphtap_kernels.runtime.records import KEY_BITS
 
 ID_BITS, ID_MASK = KEY_BITS, KEY_MASK  # A sampler's key keeps more above a node's id.
 MAX_NODES = ID_MASK

@@ -7,6 +7,8 @@ import numpy as np
 
 from graphtap_kernels.runtime.portable import Array, HostArray
 
+KEY_BITS = 39  # A key may keep more above the number that finds its row: its owner.
+
 
 class Pending(NamedTuple):
     """A result of known size that is yet to be written, into a buffer that the caller gives."""

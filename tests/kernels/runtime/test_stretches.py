@@ -8,7 +8,7 @@ import pytest
 from graphtap_kernels.arrays.ragged import offsets_of
 from graphtap_kernels.runtime import stopping
 from graphtap_kernels.runtime.devices import cpu, cpu_id_map
-from graphtap_kernels.runtime.records import Ragged
+from graphtap_kernels.runtime.records import KEY_BITS, Ragged
 from graphtap_kernels.sampling import hiding
 
 
@@ -59,14 +59,36 @@ def test_the_id_map_goes_on_where_it_was_also_after_a_stop(monkeypatch, bound, s
     device, rng = cpu.CpuDevice(), np.random.default_rng(0)
     known = [rng.permutation(30)[:size] for size in (3, 0, 0, 20, 5)]
     found = [rng.integers(0, 30, size) for size in (50, 0, 9, 40, 0)]
-    given = [
-        Ragged(np.concatenate(own), offsets_of(np.array(list(map(len, own)))))
-        for own in (known, found)
-    ]
+    given = ragged(known), ragged(found)
     positions = np.empty(99, np.int32)
     with suppress(stopping.Stopped), stopping.heeding(Impatient()):
         device.merge(*given, bound, positions)
     merged = device.merge(*given, bound, positions)
+    assert_merged(known, found, merged, positions)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_the_id_map_takes_keys_owner_by_owner_or_in_any_other_order(monkeypatch, seed):
+    def in_runs(most):
+        runs = rng.integers(0, [[[9]], [[6]]], (2, rng.integers(most + 1), rng.integers(30)))
+        return (np.sort(runs[0] - 1) << KEY_BITS | runs[1]).ravel()
+
+    rng, has_limits = np.random.default_rng(seed), seed % 4 == 0
+    settings = {"STEPS_PER_CHECK": 7, "MAX_SMALL": 0, "MAX_OWNED": 30 if has_limits else 999}
+    for name, value in settings.items():
+        monkeypatch.setattr(cpu_id_map, name, value)
+    known = [np.array([*dict.fromkeys(in_runs(20 if has_limits else 4))], int) for _ in range(5)]
+    found = [in_runs(5 if has_limits else 4) for _ in known]
+    positions = np.empty(sum(map(len, found)), np.int32)
+    merged = cpu.CpuDevice().merge(ragged(known), ragged(found), None, positions)
+    assert_merged(known, found, merged, positions)
+
+
+def ragged(segments):
+    return Ragged(np.concatenate(segments), offsets_of(np.array(list(map(len, segments)))))
+
+
+def assert_merged(known, found, merged, positions):
     keys = [list(dict.fromkeys([*one, *other])) for one, other in zip(known, found, strict=True)]
     assert [own.tolist() for own in np.split(merged.values, merged.offsets[1:-1])] == keys
     assert positions.tolist() == [
