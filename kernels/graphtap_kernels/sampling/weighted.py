@@ -25,6 +25,7 @@ from graphtap_kernels.sampling.entry_columns import EntryColumns, entry_columns
 from graphtap_kernels.sampling.rows import Rows
 
 FLOAT64 = np.dtype(np.float64)
+SHORT_ROW = 96  # A shorter one has fewer cache lines than tries, so all of it is prefetched.
 LIGHTEST = 1e-300  # Relative to a row's heaviest edge; it keeps the sums clear of zero.
 
 
@@ -174,10 +175,11 @@ def draw_weighted(
 ) -> None:
     """Places in the weight order; a row that is taken whole keeps its own order, as `~entry`."""
     for row in range(start + first_row(), stop, row_step()):
-        later = min(row + 12, stop - 1)
+        later = min(row + 24, stop - 1)
         prefetch(sums, begins[later] + degrees[later] - 1)
-        soon = min(row + 4, stop - 1)
+        soon = min(row + 8, stop - 1)
         tries = likely_tries(sums, begins[soon], degrees[soon], offsets[soon + 1] - offsets[soon])
+        tries *= i64(degrees[soon] >= SHORT_ROW)
         stream = branch(streams[soon], salt)
         for attempt in range(min(tries, 64)):
             pick = begins[soon] + below(branch(stream, attempt), degrees[soon])
