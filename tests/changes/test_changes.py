@@ -344,6 +344,7 @@ def test_an_export_leaves_out_what_was_removed(cpu, tmp_path):
     assert texts(cpu.load_graph(fresh_name(), file)) == [None]
 
 
+@pytest.mark.slow
 def test_the_command_line(cpu, tmp_path, monkeypatch):
     monkeypatch.setenv("GRAPHTAP_URL", cpu.url)
     name, file = shop(cpu).name, tmp_path / "views.csv"

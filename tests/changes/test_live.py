@@ -35,6 +35,7 @@ def spokes(graph):
     return found
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings", slow_but([{}, {"memory_bytes": 1}], {}), ids=["memory", "mapped"]
 )

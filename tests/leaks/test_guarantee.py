@@ -176,6 +176,7 @@ def test_a_view_of_the_past_keeps_the_future_from_calls_that_name_no_time(cpu, s
     np.testing.assert_equal(*results)
 
 
+@pytest.mark.slow
 @examples(25)
 @given(shapes.filter(lambda shape: shape.reverse != "mirror"))  # That is found only at a load.
 def test_nor_when_they_come_as_changes(cpu, shape):

@@ -83,6 +83,7 @@ def test_defaults_follow_the_least_limit_of_a_cgroup_and_its_parents(case, tmp_p
     assert machine.free_memory() == min(gigabytes * GB - 300, 200 * GB)
 
 
+@pytest.mark.slow
 def test_the_soft_limit_of_open_files_is_raised():
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (psutil.Process().num_fds() + 256, hard))
@@ -94,6 +95,7 @@ def test_the_soft_limit_of_open_files_is_raised():
         assert resource.prlimit(client.status().pid, resource.RLIMIT_NOFILE)[0] == min(hard, 65_536)
 
 
+@pytest.mark.slow
 def test_descriptors_do_not_grow_with_the_arrays():
     with servers.start(memory_bytes=1) as client:
         client.create_graph("g", [1], [0])

@@ -4,7 +4,7 @@ import copy
 
 import numpy as np
 
-ORDINARY = "node", "edge", "node"
+from support.oracle import ORDINARY
 
 
 def _like(rng, name, column, count):

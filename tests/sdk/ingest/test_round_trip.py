@@ -223,6 +223,7 @@ def test_a_view_exports_what_it_shows_and_nothing_is_overwritten(cpu, tmp_path):
     assert "not empty" in run("export", graph.name, tmp_path / "out", "--url", cpu.url, fails=True)
 
 
+@pytest.mark.slow
 def test_the_manifest_of_a_dry_run_loads_the_same_graph(cpu, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write("e.csv", "user;item;at;zip\nann;5;2020-01-01;1\nbob;6;2020-01-02;2\n")

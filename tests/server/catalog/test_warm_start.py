@@ -118,6 +118,7 @@ def test_a_start_builds_what_was_in_use_and_without_the_record_it_does_not(folde
     assert cold(folder, *REQUESTS) == list(REQUESTS)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:The new version")
 def test_it_lasts_through_changes_uploads_and_restarts_that_ask_for_nothing(folder):
     replica = opened(folder)

@@ -112,11 +112,18 @@ def test_the_wait_for_a_reply_buffer_can_be_stopped():
 
 @pytest.mark.slow
 def test_a_csv_body_is_read_beside_other_graphs_changes(client):
-    body = "src,dst,what\n" + "".join(f'n{i},n{i + 1},5" disk\n' for i in range(300_000))
+    def body():
+        yield b"src,dst,what\n"
+        yield "".join(f'n{i},n{i + 1},5" disk\n' for i in range(300_000)).encode()
+        other.with_node_data({"y": [1]}, timeout=20)  # It would wait for the body's end.
+
     headers, other = {"content-type": "text/csv"}, client.create_graph("other", [0], [0])
-    put = partial(httpx.put, content=body, headers=headers, timeout=120, trust_env=False)
+    put = partial(httpx.put, content=body(), headers=headers, timeout=120, trust_env=False)
     with ThreadPoolExecutor() as threads:
-        upload = threads.submit(put, f"{client.url}/v1/graphs/csv")
+        upload, busy = (
+            threads.submit(put, f"{client.url}/v1/graphs/csv"),
+            client.create_graph("busy", [0], [0]),
+        )
         while not upload.done():
-            other = other.with_node_data({"x": [time.time()]})
+            busy = busy.with_node_data({"x": [time.time()]})
     assert upload.result().json()["num_edges"] == 300_000
