@@ -53,9 +53,16 @@ def column_message(name: str, value: Any) -> Any:
         return _whole(column.message(workspace))
 
 
+def _as_text(name: str, values: Any) -> Any:
+    column = as_arrow(name, values)
+    return (
+        cast(column, pa.string()) if pa.types.is_floating(column.type) else column.cast(pa.string())
+    )
+
+
 def number_ends(ends: Mapping[str, Any], keys: Any, has_data: bool) -> tuple[list[Any], Any]:
     """Ends that are text, as ids; and the keys, which by default are theirs in sorted order."""
-    columns = {name: cast(as_arrow(name, each), pa.string()) for name, each in ends.items()}
+    columns = {name: _as_text(name, each) for name, each in ends.items()}
     if keys is None:
         if has_data:
             raise InvalidRequest(
@@ -63,7 +70,7 @@ def number_ends(ends: Mapping[str, Any], keys: Any, has_data: bool) -> tuple[lis
             )
         every = pa.chunked_array([p for c in columns.values() for p in c.chunks], pa.string())
         keys = every.unique().drop_null().sort().to_pylist()
-    known, ids = cast(as_arrow("keys", keys).combine_chunks(), pa.string()), []
+    known, ids = _as_text("keys", keys).combine_chunks(), []
     for name, column in columns.items():
         ids.append(pc.index_in(column, known))
         if ids[-1].null_count:

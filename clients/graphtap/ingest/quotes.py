@@ -81,7 +81,8 @@ class QuotedText:
                 if ends[0] in text or ends[1] in text or ends[2] in text:
                     _trim_bare_cells(cells, text)
                 if len(cells) != width and re.match(COMMENT, text):
-                    yield ["#"]  # The writer might put it in quotes, which would make it a row.
+                    # A stand-in that fits no better. The writer might put the text in quotes.
+                    yield ["#"] if width > 1 else ["# ", ""]
                 elif any(cells):
                     yield cells
         except csv.Error:

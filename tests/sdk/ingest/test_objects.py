@@ -166,3 +166,9 @@ def test_an_attribute_that_fits_nodes_and_edges_alike_is_refused(cpu, chain):
     with pytest.raises(graphtap.InvalidRequest, match=r"edge_attrs=\['time'\]"):
         cpu.from_pyg("g", data)
     assert values(cpu.from_pyg("g", data, edge_attrs=["time"]), "time") == [1, 2, 3]
+
+
+def test_ends_may_be_ordered_categories(cpu):
+    ends = pd.Series(pd.Categorical(["b", "a"], ordered=True))
+    graph = cpu.create_graph("ordered", ends, ends[::-1])
+    assert [list(graph.keys(side)) for side in graph.edge_ends([0, 1])] == [["b", "a"], ["a", "b"]]

@@ -3,6 +3,7 @@
 import random
 
 import openpyxl
+import pandas
 import pytest
 
 import graphtap
@@ -41,6 +42,16 @@ def test_keys_that_differ_in_spaces_stay_apart_through_an_export(load, cpu, opti
 def test_a_comment_among_the_rows_may_hold_quotes(load):
     graph = load('src,dst\n"a ",b\n# a 5" disk\n"# c",d \n')
     assert pairs(graph) == [("a ", "b"), ("# c", "d")]
+
+
+def test_a_comment_is_no_key_in_a_table_of_one_column(cpu, tmp_path):
+    (path := tmp_path / "nodes.csv").write_text('id\na\n# one, two\nb\nc5"\n')
+    edges, nodes = {"src": ["a"], "dst": ["b"]}, graphtap.Nodes(path, delimiter=",")
+    assert list(cpu.load_graph("one", pandas.DataFrame(edges), nodes=nodes).keys()) == [
+        "a",
+        "b",
+        'c5"',
+    ]
 
 
 def test_numbers_and_dates_are_read_without_their_spaces(load):
