@@ -193,6 +193,23 @@ def test_a_coarser_unit_is_refused_whatever_the_column_is_called(cpu, factor):
     assert sample(seed_time=[now, 0]).n_id.tolist() == [0, 0, 1]
 
 
+def test_no_limit_hides_no_wrong_unit_and_is_itself_no_date(cpu):
+    graph = create(cpu, [1, 2], [0, 0], edge_data={"t": [1_600_000_000_000, 4_102_444_800_000]})
+    assert seen(graph, seed_time=[2**62]) == [1, 2]
+    with pytest.raises(graphtap.InvalidRequest, match="in microseconds"):
+        graph.sample([0, 0], [-1], time_attr="t", seed_time=[1_650_000_000_000_000, 2**62])
+
+
+@pytest.mark.parametrize("factor", [1, 1000])
+def test_a_missing_time_neither_stops_an_expiry_nor_hides_the_unit(cpu, factor):
+    times = np.array([1.6e9, np.nan, 1.7e9]) * factor
+    columns = {"edge_data": {"t": times}, "node_data": {"t": ["text", "is", "no", "time"]}}
+    graph = create(cpu, [1, 2, 3], [0, 0, 0], **columns)
+    with pytest.raises(graphtap.InvalidRequest, match="Is it in"):
+        graph.expire(before=1.65e12 * factor, time_attr="t")
+    assert graph.expire(before=1.65e9 * factor, time_attr="t").edges().tolist() == [1, 2]
+
+
 def test_a_narrow_float_does_not_round_the_present_into_the_past(cpu):
     graph = create(cpu, [1, 2], [0, 0], edge_data={"t": np.float32([1.6e9, 1_700_000_050])})
     assert seen(graph, seed_time=[1_700_000_050]) == [1]

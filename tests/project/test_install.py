@@ -11,11 +11,13 @@ import venv
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import psutil
 import pytest
 from packaging.requirements import Requirement
 
 import graphtap
 from graphtap_kernels.runtime import portable
+from support import servers
 
 ROOT = Path(__file__).parents[2]
 
@@ -75,3 +77,11 @@ def test_kernels_cached_at_the_same_moment_are_not_mixed_up(monkeypatch, tmp_pat
     with ThreadPoolExecutor() as threads:
         list(threads.map(files.save, "ab", "AB"))
     assert [files.load(key) for key in "ab"] == ["A", "B"]
+
+
+def test_a_server_imports_bfloat16_when_it_is_first_asked_for():
+    with servers.start() as client:
+        graph = client.create_graph("g", [0], [0], node_data={"x": [[1.5]]})
+        assert "ml_dtypes" not in str(psutil.Process(client.status().pid).memory_maps())
+        rows = graph.sample([0], [1], node_data=["x"], dtype="bfloat16").node_data["x"]
+        assert (rows.dtype.name, rows.tolist()) == ("bfloat16", [[1.5]])

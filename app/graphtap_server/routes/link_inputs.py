@@ -61,14 +61,10 @@ def _ends(
 
 
 def _seed_times(
-    graph: Snapshot,
-    types: LinkTypes,
-    request: requests.SampleLinks,
-    numbers: HostArray,
-    cuts: HostArray | None,
+    graph: Snapshot, types: LinkTypes, request: requests.SampleLinks, numbers: HostArray
 ) -> HostArray | None:
     if request.time_attr is None or request.seed_time is not None or request.edges is None:
-        return seed_times_of(graph, request, len(numbers), cuts=cuts)
+        return seed_times_of(graph, request, len(numbers))
     ids = check_integers("edges", request.edges)
 
     def of_type(edge_type: EdgeType, own: Some) -> HostArray:
@@ -120,7 +116,7 @@ def targets_of(graph: Snapshot, request: requests.SampleLinks, cuts: HostArray |
         request.edges is not None,
         request.labels,
         request.time_attr,
-        _seed_times(graph, types, request, numbers, cuts),
+        _seed_times(graph, types, request, numbers),
         _own_times(graph, types, request, numbers),
     )
 

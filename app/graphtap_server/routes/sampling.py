@@ -103,7 +103,7 @@ def seeds_of(
     if request.on_missing == "error":
         given = given if request.keys is None else ids_of(graph, seed_type, request.keys)
         ids = graph.check_ids("seeds", given, seed_type)
-        when = seed_times_of(graph, request, len(ids), seed_type, ids, cuts=joined)
+        when = seed_times_of(graph, request, len(ids), seed_type, ids)
         return GivenSeeds(Seeds(ids, batch_offsets(len(ids), request.batch_size, joined)), when, {})
     if request.keys is None:
         ids = find_ids(graph, seed_type, check_integers("seeds", given))
@@ -111,7 +111,7 @@ def seeds_of(
         ids = find_stored(graph, seed_type, request.keys)
     found, cuts = ids >= 0, batch_offsets(len(ids), request.batch_size, joined)
     seeds = Seeds(ids[found], offsets_of(found)[cuts])
-    when = seed_times_of(graph, request, len(ids), seed_type, seeds.ids, found, joined)
+    when = seed_times_of(graph, request, len(ids), seed_type, seeds.ids, found)
     return GivenSeeds(seeds, when, {"found": found, "num_given": cuts[1:] - cuts[:-1]})
 
 

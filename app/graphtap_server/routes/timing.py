@@ -19,7 +19,6 @@ def seed_times_of(
     own: Owner | None = None,
     ids: HostArray | None = None,
     found: HostArray | None = None,
-    cuts: HostArray | None = None,
 ) -> HostArray | None:
     """As given, else the seeds' own times. Of the `count` given, `ids` are those `found`."""
     given, column = request.seed_time, request.time_attr
@@ -32,12 +31,7 @@ def seed_times_of(
         when = times.checked("seed_time", given[DATES] if isinstance(given, dict) else given)
         if len(when) != count:
             raise InvalidRequest(f"seed_time has {len(when)} times for {count} seeds.")
-        # A unit shows in the largest time, so one request's could hide another's.
-        parts = [when]
-        if cuts is not None and np.abs(when).max(initial=0) > times.LAST_SECOND:
-            parts = np.split(when, cuts[1:-1])
-        for part in parts:
-            times.check_unit(graph, column, "seed_time", part, isinstance(given, dict))
+        times.check_unit(graph, column, "seed_time", when, isinstance(given, dict))
         return when if found is None else when[found]
     if own is None or ids is None or not graph.has(own, column):
         raise InvalidRequest(f"The seeds have no time {column!r} of their own: give seed_time.")

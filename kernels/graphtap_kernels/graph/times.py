@@ -1,5 +1,6 @@
 """Times as int64 keys that compare exactly, whether they are integers or floats."""
 
+import math
 import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -8,6 +9,7 @@ import numpy as np
 
 from graphtap_kernels.arrays.checks import check_integers, unknown
 from graphtap_kernels.arrays.floats import is_float
+from graphtap_kernels.graph.changed_columns import bounds_of
 from graphtap_kernels.graph.schema import Owner
 from graphtap_kernels.graph.snapshot import Snapshot
 from graphtap_kernels.runtime.errors import InvalidInput
@@ -17,6 +19,7 @@ LOWEST, HIGHEST = -(2**63), 2**63 - 1
 LAST_SECOND = 253_402_300_799  # Of the year 9999.
 UNITS = {1.0: "seconds", 1e3: "milliseconds", 1e6: "microseconds", 1e9: "nanoseconds"}
 RECENT_SECONDS = 10**8, 10**10  # 1973 to 2286. No other unit puts such dates in this range.
+NO_LIMIT = 2**62  # From here on a number is no date in any unit.
 MOMENT_NAME = re.compile(r"(?i:t|time|date(time)?|(.*_)?(at|ts)|.*timestamp.*)")
 
 
@@ -81,6 +84,23 @@ def _span(graph: Snapshot, owner: Owner, name: str, will_do: Callable[[Any], Any
     return list(checked(name, bounds).tolist())
 
 
+def _known_span(graph: Snapshot, owner: Owner, name: str) -> list[Any]:
+    """As `_span`, but a column may lack times, or hold none."""
+    column = graph.column(owner, name)
+    is_text = name in graph.columns[owner].categories
+    if is_text or math.prod(column.shape[1:]) != 1 or column.dtype.kind not in "iuf":
+        return []
+
+    def measure() -> HostArray:
+        parts = (own[~np.isnan(own)] for own, _ in graph.live_values(owner, name))
+        return bounds_of([bounds_of([part]) for part in parts])
+
+    bounds = graph.bounds(owner, name, len)
+    return list(
+        (column.index("known bounds", measure) if np.isnan(bounds).any() else bounds).tolist()
+    )
+
+
 def _are_seconds(span: Any) -> bool:
     return bool(RECENT_SECONDS[0] <= span[0] <= span[-1] < RECENT_SECONDS[1])
 
@@ -102,15 +122,16 @@ def _span_that_is_no_dates(graph: Snapshot, name: str) -> list[Any] | None:
 
 
 def _refuse_other_units(
-    name: str, own: list[Any], unit: float, label: str, given: HostArray
+    name: str, own: list[Any], unit: float, label: str, given: HostArray, least: float = 1
 ) -> None:
-    """Those that are dates like the column's, whose bounds `own` are in `unit`."""
-    others = np.array([[each] for each in UNITS if each != unit])
-    if len(odd := given[_is_near(given / others, own, unit).any(0)]):
-        raise InvalidInput(
-            f"{label} has {odd[0]}, but {name!r} holds Unix {UNITS[unit]}, from {own[0]} to "
-            f"{own[-1]}. Give {UNITS[unit]}."
-        )
+    """Dates like the column's, whose bounds `own` are in `unit`, in any other from `least` on."""
+    given = given[given < np.int64(NO_LIMIT)]
+    for other in (each for each in UNITS if least <= each != unit):
+        if len(odd := given[_is_near(given / other, own, unit)]):
+            raise InvalidInput(
+                f"{label} has {odd[0]}, but {name!r} holds Unix {UNITS[unit]}, from {own[0]} to "
+                f"{own[-1]}. Is it in {UNITS[other]}? Give {UNITS[unit]}."
+            )
 
 
 def check_unit(
@@ -138,22 +159,20 @@ def check_unit(
     if are_dates or not len(given := given[np.isfinite(given)]):
         return
     low, high = given.min().item(), given.max().item()
-    if (most := max(high, -low)) < RECENT_SECONDS[0]:
+    if (most := max(high, -low)) < (LAST_SECOND + 1 if dated else RECENT_SECONDS[0]):
         return
-    ends = (end for owner in holders for end in _span(graph, owner, name, len))
+    ends = (end for owner in holders for end in _known_span(graph, owner, name))
     own = remember(("spans", name), sorted, ends) or [0]
-    if not (unit := 1.0 if dated else _unit_of(own)):
-        return
-    likely = next((each for each in UNITS if most < each * 1e11), max(UNITS))
-    if most > LAST_SECOND and unit < likely and (dated or _is_near(most / likely, own, unit)):
+    if dated:
+        likely = next((each for each in UNITS if most < each * 1e11), max(UNITS))
         raise InvalidInput(
-            f"{option} runs from {low} to {high}, but {name!r} holds Unix {UNITS[unit]}, from "
-            f"{own[0]} to {own[-1]}. Is it in {UNITS[likely]}? Give "
-            f"{'datetimes and timedeltas as they are, or ' * (unit == 1)}{UNITS[unit]}."
+            f"{option} runs from {low} to {high}, but {name!r} holds Unix seconds, from {own[0]} "
+            f"to {own[-1]}. Is it in {UNITS[likely]}? Give datetimes and timedeltas as they are, "
+            "or seconds."
         )
-    # A duration in the right unit may look like a date in a coarser one.
-    if unit > 1 and low < own[0] and not are_durations:
-        _refuse_other_units(name, own, unit, option, given[given < own[0]])
+    if (unit := _unit_of(own)) and not own[0] / 2 < low <= high < own[-1] * 2:
+        # A duration in the right unit may look like a date in a coarser one.
+        _refuse_other_units(name, own, unit, option, given, unit if are_durations else 1)
 
 
 def check_scale(graph: Snapshot, owner: Owner, name: str, label: str, given: HostArray) -> None:
@@ -168,7 +187,7 @@ def check_scale(graph: Snapshot, owner: Owner, name: str, label: str, given: Hos
         is_odd |= (given > 0) & (given < np.int64(RECENT_SECONDS[0]))
     if not len(odd := given[is_odd & np.isfinite(given)]):
         return
-    unit = _unit_of(own := graph.bounds(owner, name, len).tolist())
+    unit = _unit_of(own := _known_span(graph, owner, name))
     if not unit or (unit > 1 and not has_any_unit):
         return
     if dated:

@@ -111,7 +111,7 @@ def test_the_wait_for_a_reply_buffer_can_be_stopped():
 
 
 @pytest.mark.slow
-def test_a_csv_body_is_read_beside_other_graphs_changes(client):
+def test_a_csv_body_arrives_beside_other_graphs_changes(client):
     def body():
         yield b"src,dst,what\n"
         yield "".join(f'n{i},n{i + 1},5" disk\n' for i in range(300_000)).encode()

@@ -53,7 +53,7 @@ class IdMap(threading.local):
         else:
             largest, count = int((known.sizes + found.sizes).max(initial=0)), UNSUITED
             slots = min(SLOTS_PER_KEY * largest, 2 * largest + CACHED_SLOTS)  # Enough for any.
-            if found.values.size and int(found.values[-1]) >> KEY_BITS:
+            if found.values.size and int(found.values[-1]) >> KEY_BITS > 0:
                 table = np.empty(OWNER_SLOTS * min(largest, MAX_OWNED), np.int32)
                 count = _run(_merge_by_owner, *arguments, table, np.empty((MAX_RUNS, 3), np.int64))
             if count == UNSUITED:
