@@ -199,17 +199,17 @@ def test_another_unit_does_not_go_into_a_column_that_is_named_for_times(cpu, fac
     def add(**own):
         return graph.add_edges([0], [0], edge_data={n: [late * factor] for n in names} | own)
 
-    names, late = ["t", "created_at", "bytes", "cpu_time"], 1_800_000_000
+    names, late = ["t", "created_at", "eventTime", "ts_ms", "bytes", "stats"], 1_800_000_000
     graph = cpu.create_graph(
         fresh_name(), [1], [0], edge_data={name: [1_700_000_000 * factor] for name in names}
     )
     for other in {1, 10**3, 10**6, 10**9} - {factor}:
-        for own in {"t": [late * other]}, {"created_at": [float(late * other)]}:
+        for own in *({n: [late * other]} for n in names[:4]), {"t": [float(late * other)]}:
             with pytest.raises(graphtap.InvalidRequest, match=f"holds Unix {unit}"):
                 add(**own)
         with pytest.raises(graphtap.InvalidRequest, match=f"holds Unix {unit}"):
             graph.expire(before=late * other, time_attr="t")
-    assert add(bytes=[late], cpu_time=[late], created_at=[0]).num_edges == 2
+    assert add(bytes=[late], stats=[late], created_at=[0]).num_edges == 2
 
 
 @pytest.mark.parametrize("nothing", [[None], [np.nan], pd.Series([None], dtype="string")])

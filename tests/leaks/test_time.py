@@ -193,6 +193,29 @@ def test_a_coarser_unit_is_refused_whatever_the_column_is_called(cpu, factor):
     assert sample(seed_time=[now, 0]).n_id.tolist() == [0, 0, 1]
 
 
+def test_types_whose_times_are_in_two_units_are_refused(cpu):
+    edges = {("u", "buys", "i"): ([0], [0]), ("u", "views", "i"): ([1], [0])}
+    times = {"buys": {"t": [1_700_000_000_000]}, "views": {"t": [1_800_000_000]}}
+    graph = create(cpu, edges=edges, edge_data=times)
+    for refused in (
+        partial(graph.sample, ("i", [0]), seed_time=1_700_000_000_001),
+        partial(graph.sample_links, [0], edge_type="buys"),
+    ):
+        with pytest.raises(graphtap.InvalidRequest, match="milliseconds in u:buys:i, but seconds"):
+            refused(num_neighbors=[-1], time_attr="t")
+
+
+@pytest.mark.parametrize("factor", [1, 1000])
+def test_a_zero_for_an_unknown_time_does_not_hide_the_unit(cpu, factor):
+    times = np.array([0, 1_600_000_000, 1_700_000_000]) * factor
+    graph = create(cpu, [1, 2, 3], [0, 0, 0], edge_data={"t": times})
+    with pytest.raises(graphtap.InvalidRequest, match="Is it in"):
+        graph.expire(before=1_650_000_000_000 * factor, time_attr="t")
+    with pytest.raises(graphtap.InvalidRequest, match="Is it in"):
+        seen(graph, seed_time=[1_650_000_000_000 * factor])
+    assert seen(graph, seed_time=[1_500_000_000]) == [1]
+
+
 def test_no_limit_hides_no_wrong_unit_and_is_itself_no_date(cpu):
     graph = create(cpu, [1, 2], [0, 0], edge_data={"t": [1_600_000_000_000, 4_102_444_800_000]})
     assert seen(graph, seed_time=[2**62]) == [1, 2]

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Callable
+from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +21,8 @@ LAST_SECOND = 253_402_300_799  # Of the year 9999.
 UNITS = {1.0: "seconds", 1e3: "milliseconds", 1e6: "microseconds", 1e9: "nanoseconds"}
 RECENT_SECONDS = 10**8, 10**10  # 1973 to 2286. No other unit puts such dates in this range.
 NO_LIMIT = 2**62  # From here on a number is no date in any unit.
-MOMENT_NAME = re.compile(r"(?i:t|time|date(time)?|(.*_)?(at|ts)|.*timestamp.*)")
+WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+MOMENT_WORD = re.compile(r"(?i:ts?|at|when|created|updated|(date)?times?|dates?|.*timestamp.*)")
 
 
 def checked(name: str, times: HostArray, id_at: Callable[[Any], Any] = int) -> HostArray:
@@ -122,16 +124,34 @@ def _span_that_is_no_dates(graph: Snapshot, name: str) -> list[Any] | None:
 
 
 def _refuse_other_units(
-    name: str, own: list[Any], unit: float, label: str, given: HostArray, least: float = 1
+    name: str, own: list[Any], label: str, given: HostArray, only_finer: bool = False
 ) -> None:
-    """Dates like the column's, whose bounds `own` are in `unit`, in any other from `least` on."""
+    """Numbers that are dates like a column's, whose bounds are `own`, in another unit."""
+    span = own
+    if not _unit_of(span):  # It may have an outlier, such as 0 for an unknown time.
+        span, only_finer = own[-1:], True
+    if not (unit := _unit_of(span)):
+        return
     given = given[given < np.int64(NO_LIMIT)]
-    for other in (each for each in UNITS if least <= each != unit):
-        if len(odd := given[_is_near(given / other, own, unit)]):
+    for other in (each for each in UNITS if each > unit or (each < unit and not only_finer)):
+        if len(odd := given[_is_near(given / other, span, unit)]):
             raise InvalidInput(
                 f"{label} has {odd[0]}, but {name!r} holds Unix {UNITS[unit]}, from {own[0]} to "
                 f"{own[-1]}. Is it in {UNITS[other]}? Give {UNITS[unit]}."
             )
+
+
+def _common_span(graph: Snapshot, name: str) -> list[Any]:
+    """Of all the columns of a name, which must not end at much the same date in two units."""
+    spans = {t: own for t in _columns(graph, name).holders if (own := _known_span(graph, t, name))}
+    ends = {u: (t, own[-1] / u) for t, own in spans.items() if (u := _unit_of(own[-1:]))}
+    for (unit, (owner, end)), (other, (second, its_end)) in combinations(ends.items(), 2):
+        if 1 / 4 < end / its_end < 4:
+            raise InvalidInput(
+                f"{name!r} holds Unix {UNITS[unit]} in {owner}, but {UNITS[other]} in {second}. "
+                "Store them in one unit."
+            )
+    return sorted(end for own in spans.values() for end in own) or [0]
 
 
 def check_unit(
@@ -145,7 +165,7 @@ def check_unit(
     """Refuse times or durations that cannot be in the unit of the columns `name`, and columns that
     cannot be in one another's.
     """
-    (holders, _, dated), remember = _columns(graph, name), graph.remember
+    dated, remember = _columns(graph, name).has_dates, graph.remember
     if (are_dates or dated) and (
         own := remember(("no dates", name), _span_that_is_no_dates, graph, name)
     ):
@@ -156,23 +176,20 @@ def check_unit(
             f"{name!r} holds plain numbers, from {own[0]} to {own[1]}, that are not Unix "
             f"seconds, but {other}. Store the column as datetimes, or use numbers throughout."
         )
+    own = remember(("spans", name), _common_span, graph, name)
     if are_dates or not len(given := given[np.isfinite(given)]):
         return
     low, high = given.min().item(), given.max().item()
-    if (most := max(high, -low)) < (LAST_SECOND + 1 if dated else RECENT_SECONDS[0]):
-        return
-    ends = (end for owner in holders for end in _known_span(graph, owner, name))
-    own = remember(("spans", name), sorted, ends) or [0]
-    if dated:
+    if dated and (most := max(high, -low)) > LAST_SECOND:
         likely = next((each for each in UNITS if most < each * 1e11), max(UNITS))
         raise InvalidInput(
             f"{option} runs from {low} to {high}, but {name!r} holds Unix seconds, from {own[0]} "
             f"to {own[-1]}. Is it in {UNITS[likely]}? Give datetimes and timedeltas as they are, "
             "or seconds."
         )
-    if (unit := _unit_of(own)) and not own[0] / 2 < low <= high < own[-1] * 2:
+    if not dated and high >= RECENT_SECONDS[0] and not own[0] / 2 <= low <= high < own[-1] * 2:
         # A duration in the right unit may look like a date in a coarser one.
-        _refuse_other_units(name, own, unit, option, given, unit if are_durations else 1)
+        _refuse_other_units(name, own, option, given, only_finer=are_durations)
 
 
 def check_scale(graph: Snapshot, owner: Owner, name: str, label: str, given: HostArray) -> None:
@@ -181,21 +198,20 @@ def check_scale(graph: Snapshot, owner: Owner, name: str, label: str, given: Hos
     if any(len(each.shape) != 1 or each.dtype.kind not in "iuf" for each in (given, column)):
         return
     # Sizes in bytes look just like Unix milliseconds, so for those the name has to agree.
-    has_any_unit = not dated and MOMENT_NAME.fullmatch(name)
+    has_any_unit = not dated and any(map(MOMENT_WORD.fullmatch, WORD.findall(name)))
     is_odd = given >= np.int64(RECENT_SECONDS[0] if has_any_unit else LAST_SECOND + 1)
     if dated:  # As are 20270131, a year or a duration.
         is_odd |= (given > 0) & (given < np.int64(RECENT_SECONDS[0]))
     if not len(odd := given[is_odd & np.isfinite(given)]):
         return
-    unit = _unit_of(own := _known_span(graph, owner, name))
-    if not unit or (unit > 1 and not has_any_unit):
-        return
-    if dated:
+    own = _known_span(graph, owner, name)
+    if dated and _unit_of(own) == 1:
         raise InvalidInput(
             f"{label} has {odd[0]}, but {name!r} holds Unix seconds, from {own[0]} to {own[1]}. "
             "Give datetimes as they are, or seconds."
         )
-    _refuse_other_units(name, own, unit, label, odd)
+    if has_any_unit or _unit_of(own) == 1:
+        _refuse_other_units(name, own, label, odd)
 
 
 def as_stored(graph: Snapshot, name: str, given: HostArray) -> HostArray:
