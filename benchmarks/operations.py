@@ -34,10 +34,10 @@ def _at_kernel(bench: Bench, operation: Callable[[CpuDevice], Any]) -> Callable[
         with device.working():
             results = operation(device)
             pending = [results] if isinstance(results, Pending) else results
-            if not hasattr(own, "buffers"):
-                own.buffers = [np.empty(each.shape, each.dtype) for each in pending]
-            for each, out in zip(pending, own.buffers, strict=True):
-                each.fill(out)
+            for place, each in enumerate(pending):
+                if (key := f"{place} {each.shape}") not in vars(own):
+                    vars(own)[key] = np.empty(each.shape, each.dtype)
+                each.fill(vars(own)[key])
 
     return call
 
