@@ -182,6 +182,14 @@ def test_a_bad_change_is_refused_whole(cpu, cause):
     assert pairs(graph.add_edges([0], [0], **EDGE))[3:] == [("bob", 80), ("ann", 70)]
 
 
+def test_milliseconds_do_not_go_into_seconds_that_are_rows_of_one(cpu):
+    now = int(DAY.timestamp())
+    graph = cpu.create_graph(fresh_name(), [0], [1], edge_data={"t": [[now]]})
+    with pytest.raises(graphtap.InvalidRequest, match="'t' holds Unix seconds"):
+        graph.add_edges([0], [1], edge_data={"t": [[now * 1000]]})
+    assert graph.add_edges([0], [1], edge_data={"t": [[now + 1]]}).num_edges == 2
+
+
 def test_milliseconds_do_not_go_into_a_column_of_seconds(cpu):
     now = int(DAY.timestamp())
     graph = cpu.create_graph(fresh_name(), [0], [1], edge_data={"t": [now], "cents": [5]})

@@ -23,7 +23,10 @@ File = tuple[str, str]  # A graph's folder, and a file of that graph.
 
 
 def _versions_in(folder: Path) -> list[Path]:
-    return [path for path in folder.glob("*/") if path.name != "segments"]
+    """Empty if it has gone, as one in staging may. `Path.glob` would take several times as long."""
+    with contextlib.suppress(FileNotFoundError), os.scandir(folder) as entries:
+        return [folder / each.name for each in entries if each.is_dir() and each.name != "segments"]
+    return []
 
 
 def _segments_of(version: Path) -> Counter[str]:
@@ -54,9 +57,8 @@ def _files_of(version: Path) -> dict[File, int]:
 
 
 def _has_past(graph: Path) -> bool:
-    """Each change asks this of every graph, so it does without `pathlib`, which is slow."""
-    with os.scandir(graph) as entries:
-        versions = [each.path for each in entries if each.is_dir() and each.name != "segments"]
+    """Each change asks this of every graph, so it only lists folders."""
+    versions = _versions_in(graph)
     with contextlib.suppress(FileNotFoundError):
         return len(versions) > 1 or any(os.listdir(f"{each}/log")[1:] for each in versions)  # noqa: PTH208
     return False

@@ -6,7 +6,7 @@ from graphtap.protocol import change_requests as requests
 from graphtap.protocol.errors import InvalidRequest
 from graphtap.protocol.times import DATES
 from graphtap_kernels.changes.draft import Draft
-from graphtap_kernels.graph import times
+from graphtap_kernels.graph import time_units, times
 from graphtap_kernels.graph.schema import EdgeType, Owner
 from graphtap_kernels.runtime.errors import InvalidInput
 from graphtap_kernels.runtime.portable import HostArray
@@ -30,9 +30,6 @@ def _nodes(
 
 def _expire(draft: Draft, change: requests.Expire) -> None:
     graph, name, given, owners = draft.graph, change.time_attr, change.before, list[Owner]()
-    before = times.checked("before", given[DATES] if isinstance(given, dict) else np.asarray(given))
-    if len(before) != 1:
-        raise InvalidRequest(f"before must be one time, got {len(before)}.")
     if change.edge_type is not None:
         owners.append(graph.schema.edge_type(change.edge_type))
     if change.node_type is not None:
@@ -45,10 +42,9 @@ def _expire(draft: Draft, change: requests.Expire) -> None:
         raise InvalidRequest(
             f"Only nodes have the column {name!r}. Say which expire with node_type."
         )
-    times.check_unit(graph, name, "before", before, isinstance(given, dict))
+    limit = given[DATES] if isinstance(given, dict) else np.asarray(given)
+    before = time_units.checked_limit(graph, name, limit, isinstance(given, dict), owners)
     for owner in owners:
-        if not isinstance(given, dict) and graph.has(owner, name):
-            times.check_scale(graph, owner, name, "before", before)
         draft.expire(owner, name, times.as_stored(graph, name, before).item())
 
 

@@ -5,7 +5,7 @@ import numpy as np
 from graphtap.protocol import requests
 from graphtap.protocol.errors import InvalidRequest
 from graphtap.protocol.times import DATES
-from graphtap_kernels.graph import times
+from graphtap_kernels.graph import time_units, times
 from graphtap_kernels.graph.schema import Owner
 from graphtap_kernels.graph.snapshot import Snapshot
 from graphtap_kernels.runtime.portable import HostArray
@@ -31,12 +31,12 @@ def seed_times_of(
         when = times.checked("seed_time", given[DATES] if isinstance(given, dict) else given)
         if len(when) != count:
             raise InvalidRequest(f"seed_time has {len(when)} times for {count} seeds.")
-        times.check_unit(graph, column, "seed_time", when, isinstance(given, dict))
+        time_units.check_unit(graph, column, "seed_time", when, isinstance(given, dict))
         return when if found is None else when[found]
     if own is None or ids is None or not graph.has(own, column):
         raise InvalidRequest(f"The seeds have no time {column!r} of their own: give seed_time.")
     when = times.of(graph, own, column, ids)
-    times.check_unit(graph, column, "seed_time", when[:0], are_dates=False)
+    time_units.check_unit(graph, column, "seed_time", when[:0], are_dates=False)
     return when
 
 
@@ -52,7 +52,7 @@ def time_spans_of(
     window = given.seconds if isinstance(given, requests.Duration) else given
     if window is not None:
         span, is_dated = np.array([min(window, times.HIGHEST)]), window is not given
-        times.check_unit(
+        time_units.check_unit(
             graph, request.time_attr, "time_window", span, is_dated, are_durations=True
         )
     static = static_types(graph, request.time_attr, request.static)

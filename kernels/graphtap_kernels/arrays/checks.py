@@ -44,9 +44,13 @@ def check_ids(name: str, ids: HostArray, count: int, of: str = "nodes") -> HostA
     return ids
 
 
+def are_scalars(values: Any) -> bool:
+    """Whether an array or a column has one real number for each row."""
+    return bool(math.prod(values.shape[1:]) == 1 and values.dtype.kind != "c")
+
+
 def check_scalars(name: str, values: Any) -> None:
-    """An array or a column must have one real number for each row."""
-    if math.prod(values.shape[1:]) != 1 or values.dtype.kind == "c":
+    if not are_scalars(values):
         raise InvalidInput(
             f"{name} must hold one real number a row, got {values.dtype} with shape {values.shape}."
         )

@@ -7,7 +7,7 @@ import numpy as np
 from graphtap_kernels.arrays.checks import unknown
 from graphtap_kernels.changes import queries, steps, values
 from graphtap_kernels.changes.recording import Recording
-from graphtap_kernels.graph import times
+from graphtap_kernels.graph import time_units
 from graphtap_kernels.graph.build import Columns, values_of
 from graphtap_kernels.graph.schema import Owner, kind_of
 from graphtap_kernels.graph.snapshot import Snapshot
@@ -55,7 +55,7 @@ def fitted_rows(draft: Recording, owner: Owner, name: str, given: Any) -> HostAr
         return values.missing_rows(label, stored, draft.graph.column(owner, name), len(rows))
     values.check_kind(label, kind, stored, rows)
     if kind == "numbers":
-        times.check_scale(draft.graph, owner, name, label, rows)
+        time_units.check_scale(draft.graph, owner, name, label, rows)
     if kind == "text":
         return _codes(draft, owner, name, *given)
     is_whole = draft.graph.column(owner, name).dtype.kind == "i"

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from graphtap_kernels.arrays.checks import check_ids, check_scalars, unknown
+from graphtap_kernels.arrays.checks import are_scalars, check_ids, check_scalars, unknown
 from graphtap_kernels.graph.changed_columns import BOUNDS, bounds_of
 from graphtap_kernels.graph.columns import Column, Table
 from graphtap_kernels.graph.indexes import Use
@@ -44,6 +44,11 @@ class Snapshot:
             of = f"{owner} " if self.schema.typed else ""
             raise unknown(f"{of}{kind_of(owner)} column", name, self.columns[owner].data)
         return self.columns[owner].data[name]
+
+    def has_numbers(self, owner: Owner, name: str) -> bool:
+        """Whether it has a `number_column` of this name."""
+        data, categories = self.columns[owner].data, self.columns[owner].categories
+        return name in data and name not in categories and are_scalars(data[name])
 
     def number_column(self, owner: Owner, name: str) -> Column:
         """A column of quantities, one for each row."""

@@ -11,8 +11,8 @@ import numpy as np
 from graphtap_kernels.graph import times
 from graphtap_kernels.graph.schema import EdgeType, Owner
 from graphtap_kernels.graph.snapshot import Snapshot, TimeLimit
+from graphtap_kernels.graph.time_units import checked_limit
 from graphtap_kernels.runtime import stopping
-from graphtap_kernels.runtime.errors import InvalidInput
 from graphtap_kernels.runtime.portable import HostArray
 from graphtap_kernels.sampling.temporal import limit_keys, refuse_undated, static_types
 
@@ -20,11 +20,7 @@ from graphtap_kernels.sampling.temporal import limit_keys, refuse_undated, stati
 def time_limit(
     graph: Snapshot, column: str, given: HostArray, are_dates: bool, static: Sequence[str]
 ) -> TimeLimit:
-    if len(when := times.checked("before", given)) != 1:
-        raise InvalidInput(f"before must be one time, got {len(when)}.")
-    times.check_unit(graph, column, "before", when, are_dates)
-    for owner in () if are_dates else graph.holders(column, "node", "edge"):
-        times.check_scale(graph, owner, column, "before", when)
+    when = checked_limit(graph, column, given, are_dates, times.columns_of(graph, column).holders)
     refuse_undated(graph, column, graph.schema.edges, static_types(graph, column, static))
     return column, int(limit_keys(graph, column, when)[0])
 
