@@ -220,6 +220,20 @@ def test_another_unit_does_not_go_into_a_column_that_is_named_for_times(cpu, fac
     assert add(bytes=[late], stats=[late], created_at=[0]).num_edges == 2
 
 
+@pytest.mark.parametrize(
+    ("name", "known", "new"),
+    [
+        ("cpu_time_ns", [0, 40_000, 2 * 10**9], 15 * 10**11),
+        ("cpu_time_ns", [2 * 10**11, 3 * 10**11, 5 * 10**11], 4 * 10**8),
+        ("created_by", [12, 5000, 9 * 10**8], 7 * 10**17),
+    ],
+)
+def test_durations_and_ids_are_not_taken_for_dates(cpu, name, known, new):
+    graph = cpu.create_graph(fresh_name(), [0, 0, 0], [1, 1, 1], edge_data={name: known})
+    graph = graph.add_edges([0], [1], edge_data={name: [new]})
+    assert graph.take(name, on="edges").tolist() == [*known, new]
+
+
 @pytest.mark.parametrize("nothing", [[None], [np.nan], pd.Series([None], dtype="string")])
 def test_values_that_are_all_missing_fit_any_column_that_can_lack_one(cpu, nothing):
     graph = shop(cpu).set_node_data([0, 1], {"day": [DAY, None], "y": [1.0, 2.0]}, **CUSTOMER)

@@ -213,7 +213,53 @@ def test_a_zero_for_an_unknown_time_does_not_hide_the_unit(cpu, factor):
         graph.expire(before=1_650_000_000_000 * factor, time_attr="t")
     with pytest.raises(graphtap.InvalidRequest, match="Is it in"):
         seen(graph, seed_time=[1_650_000_000_000 * factor])
-    assert seen(graph, seed_time=[1_500_000_000]) == [1]
+    assert seen(graph, seed_time=[1_500_000_000 * factor]) == [1]
+
+
+@pytest.mark.parametrize("never", [2**62, 253_402_300_799])
+def test_a_time_for_never_is_no_other_unit_and_hides_none(cpu, never):
+    edges = {("u", "buys", "i"): ([0, 1, 2], [0, 0, 0]), ("u", "views", "i"): ([3], [0])}
+    times = {"buys": {"t": [800_000_000, never, never]}, "views": {"t": [800_000_005]}}
+    graph = create(cpu, edges=edges, edge_data=times)
+    batch = graph.sample(("i", [0]), [-1], time_attr="t", seed_time=900_000_000)
+    assert batch["u"].n_id.tolist() == [0, 3]
+    with pytest.raises(graphtap.InvalidRequest, match="in milliseconds"):
+        graph.expire(before=700_000_000_000, time_attr="t")
+
+
+def test_a_third_type_does_not_hide_two_units(cpu):
+    times = {"a": 1_700_000_000, "b": 1_700_000_000_000, "c": 300_000_000}
+    edges = {("n", name, "n"): ([1], [0]) for name in times}
+    graph = create(cpu, edges=edges, edge_data={name: {"t": [t]} for name, t in times.items()})
+    with pytest.raises(graphtap.InvalidRequest, match="seconds in n:a:n, but milliseconds"):
+        graph.sample(("n", [0]), [-1], time_attr="t", seed_time=1_699_999_995_000)
+
+
+def test_rows_that_were_removed_say_nothing_of_the_unit(cpu):
+    count, now = 5000, 1_700_000_000
+    times = np.r_[now, np.arange(count) + now * 1000, now + 9]
+    graph = create(cpu, np.ones(count + 2, int), np.zeros(count + 2, int), edge_data={"t": times})
+    assert seen(graph, seed_time=[now * 1000]) == [1]
+    graph = graph.remove_edges(np.arange(1, count + 1))
+    with pytest.raises(graphtap.InvalidRequest, match="in milliseconds"):
+        graph.expire(before=now * 1000, time_attr="t")
+    assert graph.expire(before=now + 1, time_attr="t").edges().tolist() == [count + 1]
+
+
+@pytest.mark.parametrize("unknown", [np.nan, 0])
+def test_one_time_among_many_unknown_ones_shows_the_unit(cpu, unknown):
+    times, ends = np.full(10_000, unknown, float), np.zeros(10_000, int)
+    times[1234] = 1.7e9
+    graph = create(cpu, ends, ends, edge_data={"t": times})
+    with pytest.raises(graphtap.InvalidRequest, match="in milliseconds"):
+        graph.expire(before=1.6e12, time_attr="t")
+
+
+def test_times_that_count_from_a_start_are_no_dates(cpu):
+    times = np.random.default_rng(0).integers(0, 9 * 10**11, 5000)
+    graph = create(cpu, np.arange(1, 5001), np.zeros(5000, int), edge_data={"t": times})
+    for now in 5 * 10**8, 5 * 10**9, 5 * 10**11, 10**12:
+        assert sorted(seen(graph, seed_time=[now])) == (np.flatnonzero(times < now) + 1).tolist()
 
 
 def test_no_limit_hides_no_wrong_unit_and_is_itself_no_date(cpu):
@@ -230,7 +276,8 @@ def test_a_missing_time_neither_stops_an_expiry_nor_hides_the_unit(cpu, factor):
     graph = create(cpu, [1, 2, 3], [0, 0, 0], **columns)
     with pytest.raises(graphtap.InvalidRequest, match="Is it in"):
         graph.expire(before=1.65e12 * factor, time_attr="t")
-    assert graph.expire(before=1.65e9 * factor, time_attr="t").edges().tolist() == [1, 2]
+    before = date(2022, 1, 1) if factor == 1 else 1.65e12
+    assert graph.expire(before=before, time_attr="t").edges().tolist() == [1, 2]
 
 
 def test_a_narrow_float_does_not_round_the_present_into_the_past(cpu):

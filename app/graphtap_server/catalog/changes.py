@@ -193,5 +193,5 @@ def _dropped(store: GraphStore, name: str, places: set[parts.Place]) -> list[str
     if not (current := store.current(name)):
         return []
     lost = sorted(parts.table_parts(current.local).keys() - places)
-    names = (_label(of, name, current.info.typed) for _, of, role, name in lost if role == "data")
+    names = (_label(of, own, current.info.typed) for _, of, role, own in lost if role == "data")
     return list(dict.fromkeys(names))

@@ -1,15 +1,15 @@
 """Refusing times in another unit than their column's, which would show the future or nothing."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable
-from itertools import combinations
+from itertools import chain, combinations, product
 from typing import Any
 
 import numpy as np
 
 from graphtap_kernels.arrays.checks import are_scalars
 from graphtap_kernels.graph import times
-from graphtap_kernels.graph.changed_columns import bounds_of
 from graphtap_kernels.graph.schema import Owner
 from graphtap_kernels.graph.snapshot import Snapshot
 from graphtap_kernels.runtime.errors import InvalidInput
@@ -18,33 +18,11 @@ from graphtap_kernels.runtime.portable import HostArray
 LAST_SECOND = 253_402_300_799  # Of the year 9999.
 UNITS = {1.0: "seconds", 1e3: "milliseconds", 1e6: "microseconds", 1e9: "nanoseconds"}
 RECENT_SECONDS = 10**8, 10**10  # 1973 to 2286. No other unit puts such dates in this range.
-NO_LIMIT = 2**62  # From here on a number is no date in any unit.
+YEAR_1990 = 631_152_000
+NO_LIMIT = 2**62  # From here on a number stands for "never", although as nanoseconds it is in 2116.
+SAMPLED_ROWS = 1024
 WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 MOMENT_WORD = re.compile(r"(?i:ts?|at|when|created|updated|(date)?times?|dates?|.*timestamp.*)")
-
-
-def _span(graph: Snapshot, owner: Owner, name: str) -> list[Any]:
-    """A time column's bounds: exact ones, unless wider ones already show it to hold seconds."""
-
-    def will_do(bounds: HostArray) -> bool:
-        return bool(len(bounds)) and times.are_times(bounds) and _are_seconds(bounds)
-
-    times.check(graph, owner, name)
-    return list(times.checked(name, graph.bounds(owner, name, will_do)).tolist())
-
-
-def _known_span(graph: Snapshot, owner: Owner, name: str) -> list[Any]:
-    """Bounds of the numbers in any column, leaving out those that are missing."""
-    if not graph.has_numbers(owner, name):
-        return []
-
-    def measure() -> HostArray:
-        parts = (own[~np.isnan(own)] for own, _ in graph.live_values(owner, name))
-        return bounds_of([bounds_of([part]) for part in parts])
-
-    if np.isnan(bounds := graph.bounds(owner, name, len)).any():
-        bounds = graph.column(owner, name).index("known bounds", measure)
-    return list(bounds.tolist())
 
 
 def _are_seconds(span: Any) -> bool:
@@ -56,15 +34,55 @@ def _unit_of(span: list[Any]) -> float | None:
     return next((u for u in UNITS if span and _are_seconds((span[0] / u, span[-1] / u))), None)
 
 
+def _is_time(values: HostArray) -> HostArray:
+    """Not what stands for "unknown" or "never"."""
+    return (values > 0) & (values < np.int64(NO_LIMIT))
+
+
+def _usual_span(values: HostArray) -> list[Any]:
+    """The bounds of those that are times, if any are, and short of a stand-in such as year 9999."""
+    flags = is_time if (is_time := _is_time(values)).any() else values <= 0
+    usual: list[Any] = np.unique(values[flags]).tolist()  # So that a stand-in counts only once.
+    if usual and (unit := _unit_of([usual[(len(usual) - 1) // 2]])):
+        usual = [each for each in usual if each < RECENT_SECONDS[1] * unit]
+    return usual[:1] + usual[-1:]
+
+
+def _span(graph: Snapshot, owner: Owner, name: str) -> list[Any]:
+    """The `_usual_span` of some rows from all over a column, so that no change costs a scan."""
+    if not graph.has_numbers(owner, name):
+        return []
+    column, removed = graph.column(owner, name), graph.topology.removed(owner)
+
+    def measure() -> list[Any]:
+        step = max((column.shape[0] - removed.first) // SAMPLED_ROWS, 1)
+        ids = np.arange(column.shape[0] - 1, removed.first - 1, -step)
+        sampled = column.read(ids[~removed.has(ids)])
+        # Where few rows have a time, the sample may have missed them all.
+        parts = chain([sampled], (own for own, _ in graph.live_values(owner, name)))
+        return _usual_span(next((own for own in parts if _is_time(own).any()), sampled))
+
+    return column.index("usual span", measure)
+
+
 def _is_near(seconds: Any, span: list[Any], unit: float) -> Any:
     """Whether these moments are much like a column's, whose bounds are in `unit`."""
     return (span[0] / unit / 2 < seconds) & (seconds < span[-1] / unit * 1.5)
 
 
-def _span_that_is_no_dates(graph: Snapshot, name: str) -> list[Any] | None:
+def _plain_spans(graph: Snapshot, name: str) -> dict[Owner, list[Any]]:
+    """Of the columns of a name that hold some numbers, and not datetimes."""
     holders = times.columns_of(graph, name).holders
-    spans = (_span(graph, t, name) for t in holders if not graph.schema.is_datetime(t, name))
-    return next((span for span in spans if span and not _are_seconds(span)), None)
+    plain = (t for t in holders if not graph.schema.is_datetime(t, name))
+    return {t: own for t in plain if (own := _span(graph, t, name))}
+
+
+def _span_that_is_no_dates(graph: Snapshot, name: str) -> list[Any] | None:
+    return next((own for own in _plain_spans(graph, name).values() if not _are_seconds(own)), None)
+
+
+def _holding(name: str, span: list[Any], unit: float) -> str:
+    return f"{name!r} holds Unix {UNITS[unit]}, such as {span[0]} to {span[-1]}"
 
 
 def _refuse_other_units(
@@ -72,7 +90,7 @@ def _refuse_other_units(
 ) -> None:
     """Numbers that are dates like a column's, whose bounds are `own`, in another unit."""
     span = own
-    if not _unit_of(span):  # It may have an outlier, such as 0 for an unknown time.
+    if not _unit_of(span):  # Its lower values may be outliers, or its times no dates at all.
         span, only_finer = own[-1:], True
     if not (unit := _unit_of(span)):
         return
@@ -80,23 +98,26 @@ def _refuse_other_units(
     for other in (each for each in UNITS if each > unit or (each < unit and not only_finer)):
         if len(odd := given[_is_near(given / other, span, unit)]):
             raise InvalidInput(
-                f"{label} has {odd[0]}, but {name!r} holds Unix {UNITS[unit]}, from {own[0]} to "
-                f"{own[-1]}. Is it in {UNITS[other]}? Give {UNITS[unit]}."
+                f"{label} has {odd[0]}, but {_holding(name, own, unit)}. Is it in {UNITS[other]}? "
+                f"Give {UNITS[unit]}."
             )
 
 
 def _common_span(graph: Snapshot, name: str) -> list[Any]:
     """Of all the columns of a name, which must not end at much the same date in two units."""
+    ends = defaultdict(list)
+    for owner, own in _plain_spans(graph, name).items():
+        if unit := _unit_of(own[-1:]):
+            ends[unit].append((owner, own[-1] / unit))
+    for unit, other in combinations(ends, 2):
+        for (owner, end), (second, its_end) in product(ends[unit], ends[other]):
+            if 1 / 4 < end / its_end < 4:
+                raise InvalidInput(
+                    f"{name!r} holds Unix {UNITS[unit]} in {owner}, but {UNITS[other]} in "
+                    f"{second}. Load the graph again, with its times in one unit."
+                )
     holders = times.columns_of(graph, name).holders
-    spans = {t: own for t in holders if (own := _known_span(graph, t, name))}
-    ends = {u: (t, own[-1] / u) for t, own in spans.items() if (u := _unit_of(own[-1:]))}
-    for (unit, (owner, end)), (other, (second, its_end)) in combinations(ends.items(), 2):
-        if 1 / 4 < end / its_end < 4:
-            raise InvalidInput(
-                f"{name!r} holds Unix {UNITS[unit]} in {owner}, but {UNITS[other]} in {second}. "
-                "Store them in one unit."
-            )
-    return sorted(end for own in spans.values() for end in own) or [0]
+    return sorted(end for t in holders for end in _span(graph, t, name)) or [0]
 
 
 def check_unit(
@@ -118,7 +139,7 @@ def check_unit(
             "in another type it holds dates" if dated else f"{option} is a datetime or a timedelta"
         )
         raise InvalidInput(
-            f"{name!r} holds plain numbers, from {own[0]} to {own[1]}, that are not Unix "
+            f"{name!r} holds plain numbers, such as {own[0]} to {own[1]}, that are not Unix "
             f"seconds, but {other}. Store the column as datetimes, or use numbers throughout."
         )
     own = remember(("spans", name), _common_span, graph, name)
@@ -128,9 +149,8 @@ def check_unit(
     if dated and (most := max(high, -low)) > LAST_SECOND:
         likely = next((each for each in UNITS if most < each * 1e11), max(UNITS))
         raise InvalidInput(
-            f"{option} runs from {low} to {high}, but {name!r} holds Unix seconds, from {own[0]} "
-            f"to {own[-1]}. Is it in {UNITS[likely]}? Give datetimes and timedeltas as they are, "
-            "or seconds."
+            f"{option} runs from {low} to {high}, but {_holding(name, own, 1)}. Is it in "
+            f"{UNITS[likely]}? Give datetimes and timedeltas as they are, or seconds."
         )
     if not dated and high >= RECENT_SECONDS[0] and not own[0] / 2 <= low <= high < own[-1] * 2:
         # A duration in the right unit may look like a date in a coarser one.
@@ -149,13 +169,13 @@ def check_scale(graph: Snapshot, owner: Owner, name: str, label: str, given: Hos
         is_odd |= (given > 0) & (given < np.int64(RECENT_SECONDS[0]))
     if not len(odd := given[is_odd & np.isfinite(given)]):
         return
-    own = _known_span(graph, owner, name)
-    if dated and _unit_of(own) == 1:
+    unit = _unit_of(own := _span(graph, owner, name))
+    if dated and unit == 1:
         raise InvalidInput(
-            f"{label} has {odd[0]}, but {name!r} holds Unix seconds, from {own[0]} to {own[1]}. "
-            "Give datetimes as they are, or seconds."
+            f"{label} has {odd[0]}, but {_holding(name, own, unit)}. Give datetimes as they are, "
+            "or seconds."
         )
-    if has_any_unit or _unit_of(own) == 1:
+    if unit and (unit == 1 or has_any_unit) and own[-1] / unit > YEAR_1990:
         _refuse_other_units(name, own, label, odd)
 
 

@@ -27,15 +27,14 @@ def checked(name: str, times: HostArray, id_at: Callable[[Any], Any] = int) -> H
     return times
 
 
-def are_times(bounds: HostArray) -> bool:
-    """Whether a column with these bounds would pass `checked`."""
+def _are_times(bounds: HostArray) -> bool:
     return not len(bounds) or not (
         np.isnan(bounds[0]) or (bounds.dtype == np.uint64 and bounds[1] > HIGHEST)
     )
 
 
 def check(graph: Snapshot, owner: Owner, name: str) -> None:
-    if not are_times(graph.bounds(owner, name, are_times)):
+    if not _are_times(graph.bounds(owner, name, _are_times)):
         for values, id_at in graph.live_values(owner, name):
             checked(name, values, id_at)
 

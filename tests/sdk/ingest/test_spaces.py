@@ -44,7 +44,7 @@ def test_a_comment_among_the_rows_may_hold_quotes(load):
     assert pairs(graph) == [("a ", "b"), ("# c", "d")]
 
 
-def test_a_comment_is_no_key_in_a_table_of_one_column(cpu, tmp_path):
+def test_a_comment_that_does_not_fit_a_table_of_one_column_is_no_key(cpu, tmp_path):
     (path := tmp_path / "nodes.csv").write_text('id\na\n# one, two\nb\nc5"\n')
     edges, nodes = {"src": ["a"], "dst": ["b"]}, graphtap.Nodes(path, delimiter=",")
     assert list(cpu.load_graph("one", pandas.DataFrame(edges), nodes=nodes).keys()) == [
