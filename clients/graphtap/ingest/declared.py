@@ -44,6 +44,7 @@ class TableOptions:
     header: bool | None = _query("Whether an edge table has a header.", bool)
     delimiter: str | None = _query("The separator; a space means any whitespace.")
     quoted: bool | None = _query("Whether quotes enclose values.", bool)
+    comments: bool | None = _query("Whether a line among the rows may be a comment.", bool)
     decimal: Literal[".", ","] | None = _query("The decimal mark, . or ,")
     date_format: str | None = _query("Such as %d/%m/%Y.")
     time_unit: Literal["us", "ns"] | None = _query("For times with nanoseconds: us or ns.")

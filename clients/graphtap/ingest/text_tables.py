@@ -3,7 +3,7 @@
 import csv
 import re
 from collections.abc import Iterator
-from functools import reduce
+from functools import cached_property, reduce
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -40,12 +40,13 @@ class _Rows:
     """The rows below a table's header, in batches."""
 
     def __init__(
-        self, label: str, path: Path, offset: int, delimiter: str, width: int, quoted: bool | None
+        self, label: str, path: Path, offset: int, delimiter: str, width: int, options: TableOptions
     ) -> None:
         self._label, self._path, self._offset = label, path, offset
         self._delimiter, self._width = delimiter, width
         self._is_csv = len(delimiter.encode()) == 1 and delimiter != WHITESPACE
-        self._quoted, self._comments = quoted, 0
+        self._quoted, self._may_comment = options.quoted, options.comments is not False
+        self._comments = 0
         self.has_padding = False  # From within quotes. If so, cells come with no other.
 
     def _uneven(self, text: str) -> InvalidRequest:
@@ -57,10 +58,30 @@ class _Rows:
             problem += " Whitespace separates them even within quotes. Use commas or tabs."
         return fault(self._label, problem)
 
+    @cached_property
+    def _bare_comments(self) -> dict[str, int]:
+        """The first cells of the lines that start like one, each with a line's number."""
+        with self._path.open(encoding="utf-8-sig", errors="replace") as file:
+            lines = ((n, line) for n, line in enumerate(file, 1) if line[0] in "#%")
+            return {line.split(self._delimiter)[0].strip(): n for n, line in lines}
+
+    def _refuse_comments(self, first_cells: Any) -> None:
+        """A row that was commented out still fits, and looks just like one of "# of users"."""
+        if not (self._may_comment and _holds(first_cells, b"#%")):
+            return
+        odd = first_cells.filter(pc.match_substring_regex(first_cells, r"^[#%] +\S"))
+        for cell in odd.unique().to_pylist():
+            if number := self._bare_comments.get(cell.strip()):
+                raise fault(
+                    self._label,
+                    f'line {number} starts with "{cell[:200]}" like a comment, but fits like a '
+                    "row. Remove it; or if it is a row, pass comments=False.",
+                )
+
     def _split(self, lines: Any) -> list[Any]:
         lines = pc.ascii_trim_whitespace(lines)
         lines = lines.filter(pc.not_equal(lines, ""))
-        if _holds(lines, b"#%"):
+        if self._may_comment and _holds(lines, b"#%"):
             is_comment = pc.match_substring_regex(lines, COMMENT)
             self._comments += is_comment.true_count
             lines = lines.filter(pc.invert(is_comment))
@@ -83,7 +104,7 @@ class _Rows:
         names, uneven = [str(c) for c in range(self._width if self._is_csv else 1)], []
 
         def judge(row: Any) -> str:
-            if re.match(COMMENT, row.text):
+            if self._may_comment and re.match(COMMENT, row.text):
                 self._comments += 1
             elif row.text.strip(self._delimiter + " \t"):
                 uneven.append(row.text)
@@ -140,6 +161,7 @@ class _Rows:
                     "plain characters in this file, or quoted=True if that is one value.",
                 )
             columns = [whole.slice(c * rows, rows) for c in range(len(block))]
+            self._refuse_comments(columns[0])
             if columns[0].null_count:
                 is_used = reduce(pc.or_, (cells.is_valid() for cells in columns))
                 columns = [cells.filter(is_used) for cells in columns]
@@ -185,7 +207,7 @@ def read_text(
     elif width > 1 and not any(cells[-1] for cells in [names, *data]):
         names = names if len(options.columns or ()) == width else names[:-1]
     offset = len("".join(raw[: start.skip]).encode())
-    reader = _Rows(label, path, offset, delimiter, width, options.quoted)
+    reader = _Rows(label, path, offset, delimiter, width, options)
     return Part(
         label,
         [name or f"column{c}" for c, name in enumerate(names)],

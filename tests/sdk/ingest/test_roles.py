@@ -112,6 +112,16 @@ NAN = pytest.approx(float("nan"), nan_ok=True)
         ("src,dst,n\n1,2,9007199254740993\n2,3,0.5\n", ["would round"], None, None),
         ("src,dst\n1,2\n3,\n", ["on_missing='skip'"], {"on_missing": "skip"}, [(1, 2)]),
         ("src,dst\na,b\n#tag,bob,extra\n", ["line 3"], None, None),
+        *(
+            (
+                f"src{mark}dst\na{mark}b\n# c{mark}d\n",
+                ["line 3", "comments=False"],
+                {"comments": False},
+                [("a", "b"), ("# c", "d")],
+            )
+            for mark in ",\t"
+        ),
+        ('src,dst\na,5" disk\n% c,d\n', ["line 3", "like a comment"], None, None),
         ("ann\nbob,cy\ncy,bob\nbob,di\n", ["line 1 does not have 2"], None, None),
         ('src,dst\na,"b\nc,d\ne,f\n', ["quote is left open"], None, None),
     ],
@@ -138,6 +148,7 @@ CHAIN = [(0, 1), (1, 2), (2, 3)]
         ('src,dst,t\n0, 1, "a,b"\n1, 2, 5" disk\n', CHAIN[:2], {"t": ["a,b", '5" disk']}),
         ("src,dst\n0,1,\n1,2,\n", CHAIN[:2], {}),
         ("#ml,#ai\nbob,#ai\nann,#ml\n", [("#ml", "#ai"), ("bob", "#ai"), ("ann", "#ml")], {}),
+        ("src\tdst\na\t#\n#\tb\n", [("a", "#"), ("#", "b")], {}),
         ("src,dst,k\n0,1,(x)\n", CHAIN[:1], {"k": ["(x)"]}),
         ("user_to,user_from\n1,2\n", [(2, 1)], {}),
         (
