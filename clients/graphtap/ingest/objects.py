@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from graphtap.ingest import values
-from graphtap.ingest.table import cast, plain_type
+from graphtap.ingest.table import cast, plain_column, plain_type
 from graphtap.ingest.workspace import Workspace
 from graphtap.protocol.errors import InvalidRequest
 from graphtap.protocol.streamed import Streamed
@@ -20,7 +20,7 @@ def as_arrow(name: str, value: Any) -> Any:
             found = pa.chunked_array(value)
         else:
             is_rows = isinstance(value, np.ndarray) and value.ndim > 1
-            found = pa.array(value.tolist() if is_rows else value, from_pandas=True)
+            found = pa.array(value.tolist() if is_rows else plain_column(value), from_pandas=True)
     except (pa.ArrowException, TypeError, ValueError, OverflowError) as error:
         raise InvalidRequest(
             f"{name} must hold numbers, dates or text, all of one kind: {error}"

@@ -72,6 +72,13 @@ def plain_type(kind: Any) -> Any:
     return pa.string() if is_text else getattr(kind, "storage_type", kind)
 
 
+def plain_column(column: Any) -> Any:
+    """Of pandas. Arrow has no sparse columns, and would give a period as its ordinal number."""
+    if (kind := str(getattr(column, "dtype", ""))).startswith("period"):
+        return getattr(column, "array", column).to_timestamp()
+    return np.asarray(column) if kind.startswith("Sparse") else column
+
+
 def numpy_dtype(kind: Any) -> np.dtype[Any]:
     return np.asarray(pa.array([], kind)).dtype
 

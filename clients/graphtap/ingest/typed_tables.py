@@ -15,7 +15,7 @@ import pyarrow.compute
 import pyarrow.parquet
 
 from graphtap.ingest.faults import explained, fault
-from graphtap.ingest.table import PIECE_BYTES, PIECE_ROWS, Part, spooled
+from graphtap.ingest.table import PIECE_BYTES, PIECE_ROWS, Part, plain_column, spooled
 from graphtap.ingest.workspace import Pieces, Workspace
 
 PROBED_ROWS = 64  # The file's own sizes say little: a dictionary hides long texts.
@@ -49,13 +49,11 @@ def _from_pandas(frame: Any, dropped: Sequence[str]) -> Any:
     """A named index is a column. A dropped column is emptied, as Arrow may have no type for it."""
     named = [name for name in frame.index.names if name is not None and name not in frame.columns]
     frame = (frame.reset_index(named) if named else frame).reset_index(drop=True)
-    for name, dtype in frame.dtypes.items():
+    for name, column in list(frame.items()):
         if name in dropped:
             frame[name] = False
-        elif str(dtype).startswith("period"):
-            frame[name] = frame[name].dt.to_timestamp()
-        elif str(dtype).startswith("Sparse"):
-            frame[name] = frame[name].sparse.to_dense()
+        elif (plain := plain_column(column)) is not column:
+            frame[name] = plain
     return frame
 
 
