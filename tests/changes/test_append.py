@@ -97,6 +97,21 @@ def test_a_link_that_stays_keeps_its_id_and_has_its_rows_time(cpu):
     assert cpu.append(name, nodes=orders([None] * 3, [1, 2, 3])).num_edges == 0
 
 
+def test_links_follow_a_time_column_that_is_replaced(cpu):
+    frame = pd.DataFrame({"id": range(12), "buyer": ["c1", None, "c2"] * 4, "day": range(12)})
+    orders = Nodes(frame, key="id", time="day", links={"buyer": "customer"})
+    nodes = {"order": orders, "customer": Nodes(CUSTOMERS, key="id")}
+    graph = cpu.load_graph(fresh_name(), nodes=nodes).remove_nodes([0, 5], node_type="order")
+    days = np.datetime64("2024-01-20") - np.arange(12)
+    graph = graph.with_node_data({"time": days}, type="order")
+    linked = [2, 3, 6, 8, 9, 11]
+    for edge_type in "buyer", "rev_buyer":
+        found = graph.take("time", graph.edges(edge_type="buyer"), on="edges", type=edge_type)
+        assert found.tolist() == days[linked].astype("M8[s]").astype(int).tolist()
+    graph = graph.expire(before=days[6], time_attr="time")
+    assert graph.edges(edge_type="buyer").tolist() == [1, 2, 4]
+
+
 def test_ids_that_stop_counting_become_keys(cpu):
     name = cpu.load_graph(fresh_name(), pd.DataFrame({"src": [0, 1], "dst": [1, 2]})).name
     assert (

@@ -107,7 +107,8 @@ class Changes:
             node_type = schema.node_type(node_type)
             change = build.node_columns(host, schema, node_type, columns, derivation)
             self._checkpoints.make(name)
-            graph = commit(base := store.head(name).local, change)
+            base = store.head(name).local
+            graph = commit(base, change, *build.link_times(host, base, node_type, columns))
             old, new = parts.table_parts(base), parts.table_parts(graph)
             arrays = {
                 at: parts.array_of(graph, at, p) for at, p in new.items() if p is not old.get(at)

@@ -19,14 +19,13 @@ from graphtap_kernels.changes.fitting import (
 from graphtap_kernels.changes.recording import Recording
 from graphtap_kernels.graph.build import Columns, values_of
 from graphtap_kernels.graph.keys import find_keys, no_such_key
-from graphtap_kernels.graph.schema import EdgeType, Owner, kind_of
+from graphtap_kernels.graph.schema import ROW_TIME, EdgeType, Owner, kind_of
 from graphtap_kernels.graph.snapshot import Snapshot
 from graphtap_kernels.graph.topology import node_type_at
 from graphtap_kernels.graph.vocabulary import Vocabulary
 from graphtap_kernels.runtime.errors import InvalidInput, LimitExceeded
 from graphtap_kernels.runtime.portable import HostArray
 
-ROW_TIME = "time"  # What loading calls the time of a table's rows, and of their links.
 WAYS: tuple[Direction, ...] = "in", "out"
 
 
@@ -184,12 +183,10 @@ class Draft(Recording):
 
     def _move_links(self, node_type: str, nodes: HostArray, given: Any) -> None:
         """A foreign key's edge has its row's time. The nodes are rising."""
-        for edge_type, own in self.graph.schema.edges.items():
-            is_link = own.foreign_key and edge_type.src == node_type
-            if is_link and self.graph.has(edge_type, ROW_TIME):
-                src, _, ids = queries.edges_at(self.graph, edge_type, nodes, ["out"])
-                rows = values.rows_of(given, np.searchsorted(nodes, src))
-                self.set_rows(edge_type, ids, {ROW_TIME: rows})
+        for edge_type in self.graph.timed_links(node_type):
+            src, _, ids = queries.edges_at(self.graph, edge_type, nodes, ["out"])
+            rows = values.rows_of(given, np.searchsorted(nodes, src))
+            self.set_rows(edge_type, ids, {ROW_TIME: rows})
 
     def _remove(self, edge_type: EdgeType, src: HostArray, dst: HostArray, ids: HostArray) -> None:
         if len(ids):

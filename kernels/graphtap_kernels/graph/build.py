@@ -19,12 +19,13 @@ from graphtap_kernels.graph.schema import (
     MAX_NODES,
     MEMBERS,
     NODE,
+    ROW_TIME,
     EdgeSchema,
     EdgeType,
     Owner,
     Schema,
 )
-from graphtap_kernels.graph.snapshot import Load, SetNodeColumns, Snapshot, commit
+from graphtap_kernels.graph.snapshot import Load, SetColumns, Snapshot, commit
 from graphtap_kernels.graph.topology import Topology
 from graphtap_kernels.graph.vocabulary import Vocabulary
 from graphtap_kernels.runtime.device import Device, index_dtype
@@ -116,11 +117,23 @@ def node_columns(
     node_type: str,
     columns: Columns,
     derivation: Derivation | None = None,
-) -> SetNodeColumns:
+) -> SetColumns:
     table = _table(device, "node_data", columns, schema.nodes[node_type], "nodes")
     if derivation:  # A checkpoint knows where a part is stored by its identity.
         table = table._replace(derived={name: Derivation(derivation.stored) for name in columns})
-    return SetNodeColumns(node_type, table, _datetimes(columns))
+    return SetColumns(node_type, table, _datetimes(columns))
+
+
+def link_times(device: Device, graph: Snapshot, node_type: str, given: Columns) -> list[SetColumns]:
+    """What keeps the edges of a type's foreign keys in step with its `given` columns."""
+    changes, columns = [], {name: given[name] for name in given.keys() & {ROW_TIME}}
+    for edge_type in graph.timed_links(node_type) if columns else ():
+        ids = graph.topology.removed(edge_type).others(count := graph.schema.count(edge_type))
+        rows = allocate(np.zeros, count, np.int64)
+        rows[ids] = graph.topology.ends_of(edge_type, ids)[0]
+        table = _table(device, "node_data", columns, graph.schema.nodes[node_type], "nodes", rows)
+        changes.append(SetColumns(edge_type, table, _datetimes(columns)))
+    return changes
 
 
 def _as(ids: HostArray, dtype: np.dtype[Any]) -> HostArray:

@@ -14,6 +14,7 @@ from graphtap_kernels.runtime.errors import InvalidInput
 from graphtap_kernels.runtime.records import KEY_BITS
 
 ID_BITS, ID_MASK = KEY_BITS, KEY_MASK  # A sampler's key keeps more above a node's id.
+ROW_TIME = "time"  # What loading calls the time of a table's rows, and of their links.
 MAX_NODES = ID_MASK
 MAX_REMEMBERED = 256
 

@@ -14,7 +14,7 @@ from graphtap_kernels.arrays.checks import are_scalars, check_ids, check_scalars
 from graphtap_kernels.graph.changed_columns import BOUNDS, bounds_of
 from graphtap_kernels.graph.columns import Column, Table
 from graphtap_kernels.graph.indexes import Use
-from graphtap_kernels.graph.schema import MEMBERS, Memo, Owner, Schema, kind_of
+from graphtap_kernels.graph.schema import MEMBERS, ROW_TIME, EdgeType, Memo, Owner, Schema, kind_of
 from graphtap_kernels.graph.topology import HeldOut, Result, Topology
 from graphtap_kernels.runtime.device import Device
 from graphtap_kernels.runtime.errors import InvalidInput
@@ -112,6 +112,14 @@ class Snapshot:
 
         return self.schema.remember(("column names", kinds), list_names)
 
+    def timed_links(self, node_type: str) -> list[EdgeType]:
+        """The foreign keys of a type whose edges have the time of their rows."""
+        return [
+            edge_type
+            for edge_type, own in self.schema.edges.items()
+            if own.foreign_key and edge_type.src == node_type and self.has(edge_type, ROW_TIME)
+        ]
+
     def holders(self, name: str, *kinds: str) -> list[Owner]:
         """The types of these kinds that have a column. There must be one."""
         if name not in (names := self.column_names(*kinds)):
@@ -133,10 +141,10 @@ class Load(NamedTuple):
     columns: dict[Owner, Table]
 
 
-class SetNodeColumns(NamedTuple):
-    """Add columns to a node type, or replace them."""
+class SetColumns(NamedTuple):
+    """Add columns to a type, or replace them."""
 
-    node_type: str
+    owner: Owner
     table: Table
     datetimes: frozenset[str]
 
@@ -165,7 +173,7 @@ class Step(Protocol):
     def apply(self, base: Snapshot) -> Load: ...
 
 
-Change = Load | SetNodeColumns | HoldOut | LimitTime | StandIn | Step
+Change = Load | SetColumns | HoldOut | LimitTime | StandIn | Step
 
 
 def commit(base: Snapshot | None, *changes: Change) -> Snapshot:
@@ -181,8 +189,8 @@ def commit(base: Snapshot | None, *changes: Change) -> Snapshot:
             base = replace(base, time_limits=change.limits)
         elif isinstance(change, StandIn):
             base = replace(base, columns=base.columns | change.tables)
-        elif isinstance(change, SetNodeColumns):
-            base = _with_node_columns(base, change)
+        elif isinstance(change, SetColumns):
+            base = _with_columns(base, change)
         else:
             made = Snapshot(*change.apply(base))
             made.build_indexes(made.topology.uses.recent())  # While `base` still has its own.
@@ -197,15 +205,16 @@ def _every_table(load: Load) -> dict[Owner, Table]:
     return tables | {t: load.columns.get(schema.origin(t), none) for t in schema.edges}
 
 
-def _with_node_columns(base: Snapshot, change: SetNodeColumns) -> Snapshot:
-    owner, old, new = change.node_type, base.columns[change.node_type], change.table
+def _with_columns(base: Snapshot, change: SetColumns) -> Snapshot:
+    owner, old, new = change.owner, base.columns[change.owner], change.table
     kept = {name: each for name, each in old.categories.items() if name not in new.data}
     derived = {name: each for name, each in old.derived.items() if name not in new.data}
     table = Table(old.data | new.data, kept | new.categories, old.keys, derived | dict(new.derived))
     datetimes = base.schema.datetimes - {(owner, name) for name in new.data}
     datetimes |= {(owner, name) for name in change.datetimes}
+    tables = dict.fromkeys(base.schema.sharing_ids(owner), table)
     schema = replace(base.schema, datetimes=datetimes)
-    return replace(base, schema=schema, columns=base.columns | {owner: table})
+    return replace(base, schema=schema, columns=base.columns | tables)
 
 
 class RecentViews:
