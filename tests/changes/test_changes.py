@@ -207,7 +207,7 @@ def test_another_unit_does_not_go_into_a_column_that_is_named_for_times(cpu, fac
     def add(**own):
         return graph.add_edges([0], [0], edge_data={n: [late * factor] for n in names} | own)
 
-    names, late = ["t", "created_at", "eventTime", "ts_ms", "bytes", "stats"], 1_800_000_000
+    names, late = ["t", "created_at", "eventtime", "epoch_ms", "bytes", "stats"], 1_800_000_000
     graph = cpu.create_graph(
         fresh_name(), [1], [0], edge_data={name: [1_700_000_000 * factor] for name in names}
     )
@@ -225,6 +225,7 @@ def test_another_unit_does_not_go_into_a_column_that_is_named_for_times(cpu, fac
     [
         ("cpu_time_ns", [0, 40_000, 2 * 10**9], 15 * 10**11),
         ("cpu_time_ns", [2 * 10**11, 3 * 10**11, 5 * 10**11], 4 * 10**8),
+        ("account", [1_234_567_890, 5_000_000_000, 9_000_000_000], 1_234_567_890_123),
         ("created_by", [12, 5000, 9 * 10**8], 7 * 10**17),
     ],
 )

@@ -255,6 +255,74 @@ def test_one_time_among_many_unknown_ones_shows_the_unit(cpu, unknown):
         graph.expire(before=1.6e12, time_attr="t")
 
 
+def test_a_column_in_two_units_is_refused(cpu):
+    seconds = np.array([1_600_000_000, 1_700_000_000])
+    graph = create(cpu, [1, 2, 3, 4], [0] * 4, edge_data={"t": np.r_[seconds, seconds * 1000]})
+    for refused in (
+        partial(seen, graph, seed_time=[1_650_000_000_000]),
+        partial(graph.expire, before=1_650_000_000_000, time_attr="t"),
+    ):
+        with pytest.raises(graphtap.InvalidRequest, match="but milliseconds in other rows"):
+            refused()
+    assert seen(graph.remove_edges([2, 3]), seed_time=[1_650_000_000]) == [1]
+
+
+def test_calendar_numbers_are_not_compared_with_unix_times(cpu):
+    edges = {("n", name, "n"): ([1, 2], [0, 0]) for name in "ab"}
+    times = {"a": {"t": [1_600_000_000, 1_700_000_000]}, "b": {"t": [20200101, 20300101]}}
+    graph = create(cpu, edges=edges, edge_data=times)
+    with pytest.raises(graphtap.InvalidRequest, match="numbers like 20200101 in n:b:n"):
+        graph.sample(("n", [0]), [-1], time_attr="t", seed_time=1_650_000_000)
+    graph = graph.expire(before=1_650_000_000, time_attr="t", edge_type="a")
+    assert [graph.edges(edge_type=name).tolist() for name in "ab"] == [[1], [0, 1]]
+
+
+@pytest.mark.parametrize(
+    "times", [[20200101, 20300101], [2020, 2030], np.float16([60, 180]), [True, True]]
+)
+def test_a_unix_time_does_not_expire_every_row_of_smaller_numbers(cpu, times):
+    graph = create(cpu, [1, 2], [0, 0], edge_data={"t": times})
+    with pytest.raises(graphtap.InvalidRequest, match="or inf, to remove them all"):
+        graph.expire(before=1_650_000_000, time_attr="t")
+    assert graph.expire(before=np.inf, time_attr="t").num_edges == 0
+
+
+def test_milliseconds_that_were_read_as_seconds_are_no_datetime(cpu, dated):
+    wrong = np.array([1_650_000_000_000], "M8[s]")
+    for refused in (
+        partial(seen, dated, seed_time=wrong),
+        partial(dated.view, before=wrong[0], time_attr="t"),
+        partial(dated.expire, before=wrong[0], time_attr="t"),
+        partial(dated.add_edges, [1], [0], edge_data={"t": wrong}),
+    ):
+        with pytest.raises(graphtap.InvalidRequest, match="up to the year 9999"):
+            refused()
+    early = create(cpu, [1, 2], [0, 0], edge_data={"t": [200_000_000, 300_000_000]})
+    assert seen(early, seed_time=datetime.max) == seen(dated, seed_time=datetime.max) == [1, 2]
+
+
+@pytest.mark.parametrize("form", [pd.Series, pd.Index, pd.array])
+def test_a_period_is_its_start(cpu, form):
+    months = form(pd.period_range("2024-01", periods=2, freq="M"))
+    graph = create(cpu, [1, 2], [0, 0], edge_data={"t": months})
+    assert graph.take("t", on="edges").tolist() == [1704067200, 1706745600]
+
+
+def test_no_change_leaves_a_row_without_its_time(cpu):
+    days = np.array(["2024-01-01T00:00:00.5", "NaT"], "M8[ms]")
+    columns = {"edge_data": {"time": days[:1]}, "node_data": {"time": days[[0, 0]]}}
+    graph = create(cpu, [1], [0], **columns)
+    for refused in (
+        partial(graph.add_edges, [1], [0], edge_data={"time": days[1:]}),
+        partial(graph.set_node_data, [0], {"time": days[1:]}),
+        partial(graph.add_nodes, 1, allow_missing=True),
+    ):
+        with pytest.raises(graphtap.InvalidRequest, match="needs its time"):
+            refused()
+    with_gaps = graph.with_node_data({"time": days})
+    assert with_gaps.add_nodes(1, allow_missing=True).num_nodes == 3
+
+
 def test_times_that_count_from_a_start_are_no_dates(cpu):
     times = np.random.default_rng(0).integers(0, 9 * 10**11, 5000)
     graph = create(cpu, np.arange(1, 5001), np.zeros(5000, int), edge_data={"t": times})

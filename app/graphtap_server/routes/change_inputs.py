@@ -45,6 +45,7 @@ def _expire(draft: Draft, change: requests.Expire) -> None:
     limit = given[DATES] if isinstance(given, dict) else np.asarray(given)
     before = time_units.checked_limit(graph, name, limit, isinstance(given, dict), owners)
     for owner in owners:
+        time_units.check_expiry(graph, owner, name, before.item())
         draft.expire(owner, name, times.as_stored(graph, name, before).item())
 
 

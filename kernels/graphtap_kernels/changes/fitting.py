@@ -7,9 +7,9 @@ import numpy as np
 from graphtap_kernels.arrays.checks import unknown
 from graphtap_kernels.changes import queries, steps, values
 from graphtap_kernels.changes.recording import Recording
-from graphtap_kernels.graph import time_units
+from graphtap_kernels.graph import time_units, times
 from graphtap_kernels.graph.build import Columns, values_of
-from graphtap_kernels.graph.schema import Owner, kind_of
+from graphtap_kernels.graph.schema import ROW_TIME, Owner, kind_of
 from graphtap_kernels.graph.snapshot import Snapshot
 from graphtap_kernels.graph.vocabulary import Vocabulary
 from graphtap_kernels.runtime.errors import InvalidInput
@@ -43,6 +43,15 @@ def _codes(
     return np.asarray(np.append(found, -1)[codes])
 
 
+def _refuse_first_gap(
+    graph: Snapshot, owner: Owner, name: str, label: str, rows: HostArray
+) -> None:
+    """One row without its time would stop everyone's temporal sampling."""
+    is_time = name == ROW_TIME and graph.schema.is_datetime(owner, name)
+    if is_time and np.isnan(rows).any() and times.is_complete(graph, owner, name):
+        raise InvalidInput(f"{label} lacks a value, but every {kind_of(owner)} needs its time.")
+
+
 def fitted_rows(draft: Recording, owner: Owner, name: str, given: Any) -> HostArray:
     """As the column holds them. It is made, if the type lacks it."""
     label = f"{kind_of(owner)}_data[{name!r}]"
@@ -50,6 +59,8 @@ def fitted_rows(draft: Recording, owner: Owner, name: str, given: Any) -> HostAr
     if not draft.graph.has(owner, name):
         like = rows[:0].astype(np.float64) if kind == "dates" else rows[:0]
         draft.take(steps.DeclareColumn(owner, name, like, kind))
+    else:
+        _refuse_first_gap(draft.graph, owner, name, label, rows)
     stored = values.kind_stored(draft.graph, owner, name)
     if kind != stored and values.are_all_missing(given):
         return values.missing_rows(label, stored, draft.graph.column(owner, name), len(rows))
@@ -96,6 +107,7 @@ def new_rows(
     for name in lacking:
         stored = values.kind_stored(graph, owner, name)
         found[name] = values.missing_rows(f"The column {name!r}", stored, known[name], count)
+        _refuse_first_gap(graph, owner, name, f"{kind}_data[{name!r}]", found[name])
     return found
 
 

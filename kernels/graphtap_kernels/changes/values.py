@@ -41,14 +41,14 @@ def are_all_missing(given: Any) -> bool:
 
 def check_kind(label: str, given: Kind, stored: Kind, values: HostArray) -> None:
     """Plain numbers may stand for dates, as Unix seconds."""
-    if (given, stored) == ("numbers", "dates") and values.dtype.kind in "iuf":
-        if (np.abs(values.astype(np.float64)) > LAST_SECOND).any():
-            raise InvalidInput(
-                f"{label} reaches {np.nanmax(np.abs(values))}, but the column holds dates as Unix "
-                "seconds. Give datetimes as they are, or seconds."
-            )
-    elif given != stored:
+    are_seconds = stored == "dates" and given != "text" and values.dtype.kind in "iuf"
+    if not are_seconds and given != stored:
         raise InvalidInput(f"{label} is {given}, but the column holds {stored}.")
+    if are_seconds and (np.abs(values.astype(np.float64)) > LAST_SECOND).any():
+        raise InvalidInput(
+            f"{label} reaches {np.nanmax(np.abs(values))}, but the column holds dates as Unix "
+            "seconds. Give seconds, or datetimes up to the year 9999."
+        )
 
 
 def as_dtype(label: str, values: HostArray, column: Column) -> HostArray:

@@ -33,8 +33,13 @@ def _are_times(bounds: HostArray) -> bool:
     )
 
 
+def is_complete(graph: Snapshot, owner: Owner, name: str) -> bool:
+    """Whether every row has a time."""
+    return _are_times(graph.bounds(owner, name, _are_times))
+
+
 def check(graph: Snapshot, owner: Owner, name: str) -> None:
-    if not _are_times(graph.bounds(owner, name, _are_times)):
+    if not is_complete(graph, owner, name):
         for values, id_at in graph.live_values(owner, name):
             checked(name, values, id_at)
 
@@ -50,7 +55,6 @@ class TimeColumns(NamedTuple):
 
     holders: list[Owner]
     floats: set[np.dtype[Any]]
-    has_dates: bool
 
 
 def columns_of(graph: Snapshot, name: str) -> TimeColumns:
@@ -58,9 +62,7 @@ def columns_of(graph: Snapshot, name: str) -> TimeColumns:
         if name not in (names := graph.column_names("node", "edge")):
             raise unknown("time column", name, names)
         floats = set(filter(is_float, (graph.column(t, name).dtype for t in names[name])))
-        return TimeColumns(
-            names[name], floats, any(graph.schema.is_datetime(t, name) for t in names[name])
-        )
+        return TimeColumns(names[name], floats)
 
     return graph.schema.remember(("times", name), describe)
 
