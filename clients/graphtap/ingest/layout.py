@@ -133,7 +133,9 @@ def _judge(
     return "none"
 
 
-def find_start(label: str, rows: Sequence[Row], expected: Expected, header: bool | None) -> Start:
+def find_start(
+    label: str, rows: Sequence[Row], expected: Expected, header: bool | None, may_comment: bool
+) -> Start:
     """Only comments are skipped, and titles that cannot be a damaged row of the table."""
     marks, width, ignored = _marks(rows), _width(_data(rows)), list[str]()
     candidates = rows[:50] if header is not False else ()
@@ -150,8 +152,9 @@ def find_start(label: str, rows: Sequence[Row], expected: Expected, header: bool
                 "else name the columns with columns=.",
             )
         is_numeric = all(map(is_number, rows[-1].cells[:2]))
-        if is_comment and known is None and not (is_spaced or is_numeric) and len(filled) == width:
-            is_comment = False  # Among names, it may be a hashtag.
+        is_hashtag = not (is_spaced or is_numeric)  # Or so it may be, among names.
+        if known is None and len(filled) == width and (is_hashtag or not may_comment):
+            is_comment = False
         is_above = known is not None and number < known
         is_padded = len(filled) == 1 < width and not is_number(filled[0]) and header is not False
         if not (is_comment or is_above or is_padded or len(cells) != width):

@@ -63,7 +63,7 @@ class QuotedText:
             return None
         return "quoted" if is_quoted else "bare"
 
-    def _rows(self, source: TextIO, width: int) -> Iterator[list[str]]:
+    def _rows(self, source: TextIO, width: int, may_comment: bool) -> Iterator[list[str]]:
         """Without the spaces that are outside quotes. The reader only drops those in front."""
         lines = list[str]()  # Of the row that is being read.
 
@@ -80,7 +80,7 @@ class QuotedText:
                 lines.clear()
                 if ends[0] in text or ends[1] in text or ends[2] in text:
                     _trim_bare_cells(cells, text)
-                if len(cells) != width and re.match(COMMENT, text):
+                if may_comment and len(cells) != width and re.match(COMMENT, text):
                     # A stand-in that fits no better. The writer might put the text in quotes.
                     yield ["#"] if width > 1 else ["# ", ""]
                 elif any(cells):
@@ -93,14 +93,15 @@ class QuotedText:
                 "file, pass quoted=False.",
             ) from None
 
-    def rewrite(self, path: Path, width: int) -> None:
+    def rewrite(self, path: Path, width: int, may_comment: bool) -> None:
         """By Python's reader, which is slow but strict: Arrow lets an open quote swallow rows."""
         with (
             self._path.open(encoding="utf-8", newline="") as source,
             path.open("w", encoding="utf-8", newline="") as target,
         ):
             source.seek(self._offset)
-            csv.writer(target, delimiter=self._delimiter).writerows(self._rows(source, width))
+            rows = self._rows(source, width, may_comment)
+            csv.writer(target, delimiter=self._delimiter).writerows(rows)
 
 
 def _trim_bare_cells(cells: list[str], text: str) -> None:

@@ -74,9 +74,13 @@ def plain_type(kind: Any) -> Any:
 
 def plain_column(column: Any) -> Any:
     """Of pandas. Arrow has no sparse columns, and would give a period as its ordinal number."""
-    if (kind := str(getattr(column, "dtype", ""))).startswith("period"):
-        return getattr(column, "array", column).to_timestamp()
-    return np.asarray(column) if kind.startswith("Sparse") else column
+    dtype = getattr(column, "dtype", None)
+    dtype = getattr(getattr(dtype, "categories", None), "dtype", dtype)
+    if str(dtype).startswith("period"):
+        return getattr(column, "array", column).astype(dtype).to_timestamp()
+    if str(dtype).startswith("Sparse"):
+        return getattr(column, "array", column).to_dense()
+    return column
 
 
 def numpy_dtype(kind: Any) -> np.dtype[Any]:

@@ -128,7 +128,7 @@ class _Rows:
             text = QuotedText(self._label, path, offset, self._delimiter)
             if not (padding := text.padding()):
                 path, offset = workspace.new_file("quoted.csv"), 0
-                text.rewrite(path, self._width)
+                text.rewrite(path, self._width, self._may_comment)
             self.has_padding = padding != "bare"
         if not (left := path.stat().st_size - offset):
             return
@@ -195,7 +195,7 @@ def read_text(
     rows = rows if is_whole or len(rows) < 2 else rows[:-1]  # It may be cut off within a quote.
     if not rows:
         return None
-    start = find_start(label, rows, expected, options.header)
+    start = find_start(label, rows, expected, options.header, options.comments is not False)
     if start.ignored:
         note = f"skipped {len(start.ignored)} lines, from {start.ignored[0][:60]!r}"
         workspace.notes.append(f"{Path(label).name}: {note}")

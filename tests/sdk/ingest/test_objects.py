@@ -172,3 +172,11 @@ def test_ends_may_be_ordered_categories(cpu):
     ends = pd.Series(pd.Categorical(["b", "a"], ordered=True))
     graph = cpu.create_graph("ordered", ends, ends[::-1])
     assert [list(graph.keys(side)) for side in graph.edge_ends([0, 1])] == [["b", "a"], ["a", "b"]]
+
+
+@pytest.mark.parametrize(("dtype", "value"), [("float32", 1.5), ("uint64", 2**60 + 1)])
+def test_a_sparse_column_keeps_its_dtype(cpu, dtype, value):
+    column = pd.Series(np.array([0, value], dtype)).astype(pd.SparseDtype(dtype, 0))
+    graph = cpu.load_graph("sparse", pd.DataFrame({"src": [0, 1], "dst": [1, 0], "x": column}))
+    assert (found := graph.take("x", on="edges")).dtype == dtype
+    assert found.tolist() == [0, value]

@@ -44,6 +44,11 @@ def test_a_comment_among_the_rows_may_hold_quotes(load):
     assert pairs(graph) == [("a ", "b"), ("# c", "d")]
 
 
+def test_without_comments_a_first_line_like_one_is_a_row(load):
+    graph = load("# of users,x\na,b\n", header=False, comments=False)
+    assert pairs(graph) == [("# of users", "x"), ("a", "b")]
+
+
 def test_a_comment_that_does_not_fit_a_table_of_one_column_is_no_key(cpu, tmp_path):
     (path := tmp_path / "nodes.csv").write_text('id\na\n# one, two\nb\nc5"\n')
     edges, nodes = {"src": ["a"], "dst": ["b"]}, graphtap.Nodes(path, delimiter=",")
