@@ -182,6 +182,14 @@ def test_a_bad_change_is_refused_whole(cpu, cause):
     assert pairs(graph.add_edges([0], [0], **EDGE))[3:] == [("bob", 80), ("ann", 70)]
 
 
+@pytest.mark.parametrize("never", [9_999_999_999, 2**32 - 1, 253_402_300_799, 10**15, 2**62])
+def test_milliseconds_do_not_go_into_seconds_that_have_a_time_for_never(cpu, never):
+    times = {"t": [1_600_000_000, 1_700_000_000, never]}
+    graph = cpu.create_graph(fresh_name(), [0, 0, 0], [1, 1, 1], edge_data=times)
+    with pytest.raises(graphtap.InvalidRequest, match="'t' holds Unix seconds"):
+        graph.add_edges([0], [1], edge_data={"t": [1_700_000_000_000]})
+
+
 def test_milliseconds_do_not_go_into_seconds_that_are_rows_of_one(cpu):
     now = int(DAY.timestamp())
     graph = cpu.create_graph(fresh_name(), [0], [1], edge_data={"t": [[now]]})
@@ -226,6 +234,8 @@ def test_another_unit_does_not_go_into_a_column_that_is_named_for_times(cpu, fac
         ("cpu_time_ns", [0, 40_000, 2 * 10**9], 15 * 10**11),
         ("cpu_time_ns", [2 * 10**11, 3 * 10**11, 5 * 10**11], 4 * 10**8),
         ("account", [1_234_567_890, 5_000_000_000, 9_000_000_000], 1_234_567_890_123),
+        ("bytes", [0, 7 * 10**8, 3 * 10**9], 12 * 10**11),
+        ("runtime", [9 * 10**11, 12 * 10**11, 2 * 10**12], 10**9),
         ("created_by", [12, 5000, 9 * 10**8], 7 * 10**17),
     ],
 )

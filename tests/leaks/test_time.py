@@ -301,7 +301,7 @@ def test_milliseconds_that_were_read_as_seconds_are_no_datetime(cpu, dated):
     assert seen(early, seed_time=datetime.max) == seen(dated, seed_time=datetime.max) == [1, 2]
 
 
-@pytest.mark.parametrize("form", [pd.Series, pd.Index, pd.array])
+@pytest.mark.parametrize("form", [pd.Series, pd.Index, pd.array, pd.Categorical])
 def test_a_period_is_its_start(cpu, form):
     months = form(pd.period_range("2024-01", periods=2, freq="M"))
     graph = create(cpu, [1, 2], [0, 0], edge_data={"t": months})
@@ -315,12 +315,29 @@ def test_no_change_leaves_a_row_without_its_time(cpu):
     for refused in (
         partial(graph.add_edges, [1], [0], edge_data={"time": days[1:]}),
         partial(graph.set_node_data, [0], {"time": days[1:]}),
+        partial(graph.set_node_data, [0], {"time": pd.Series([None], dtype="string")}),
         partial(graph.add_nodes, 1, allow_missing=True),
     ):
         with pytest.raises(graphtap.InvalidRequest, match="needs its time"):
             refused()
     with_gaps = graph.with_node_data({"time": days})
     assert with_gaps.add_nodes(1, allow_missing=True).num_nodes == 3
+
+
+def test_two_bursts_of_times_from_a_start_are_no_dates(cpu):
+    times = np.random.default_rng(0).integers(0, 3600 * 10**6, 500)
+    times[300:] += 30 * 86_400 * 10**6
+    graph = create(cpu, np.arange(1, 501), np.zeros(500, int), edge_data={"t": times})
+    assert len(seen(graph, seed_time=times[-1:])) == (times < times[-1]).sum()
+
+
+def test_a_type_that_ends_early_can_expire_with_the_others(cpu):
+    edges, day = {("n", name, "n"): ([1, 2], [0, 0]) for name in "ab"}, 86_400_000
+    dates = np.array([["1950", "1970-06"], ["1980", "2020"]], "M8[s]")
+    for times, before in ([[1, 9000], [5, 30 * day]], 10 * day), (dates, date(2000, 1, 1)):
+        graph = create(cpu, edges=edges, edge_data={"a": {"t": times[0]}, "b": {"t": times[1]}})
+        graph = graph.expire(before=before, time_attr="t")
+        assert [graph.edges(edge_type=name).tolist() for name in "ab"] == [[], [1]]
 
 
 def test_times_that_count_from_a_start_are_no_dates(cpu):

@@ -7,7 +7,7 @@ import numpy as np
 from graphtap_kernels.arrays.checks import unknown
 from graphtap_kernels.changes import queries, steps, values
 from graphtap_kernels.changes.recording import Recording
-from graphtap_kernels.graph import time_units, times
+from graphtap_kernels.graph import time_units
 from graphtap_kernels.graph.build import Columns, values_of
 from graphtap_kernels.graph.schema import ROW_TIME, Owner, kind_of
 from graphtap_kernels.graph.snapshot import Snapshot
@@ -43,24 +43,27 @@ def _codes(
     return np.asarray(np.append(found, -1)[codes])
 
 
-def _refuse_first_gap(
-    graph: Snapshot, owner: Owner, name: str, label: str, rows: HostArray
-) -> None:
+def _refuse_first_gap(graph: Snapshot, owner: Owner, name: str, rows: HostArray) -> None:
     """One row without its time would stop everyone's temporal sampling."""
     is_time = name == ROW_TIME and graph.schema.is_datetime(owner, name)
-    if is_time and np.isnan(rows).any() and times.is_complete(graph, owner, name):
-        raise InvalidInput(f"{label} lacks a value, but every {kind_of(owner)} needs its time.")
+    if is_time and np.isnan(rows).any() and not np.isnan(graph.bounds(owner, name, len)).any():
+        kind = kind_of(owner)
+        raise InvalidInput(f"{kind}_data[{name!r}] lacks a value, but every {kind} needs its time.")
 
 
 def fitted_rows(draft: Recording, owner: Owner, name: str, given: Any) -> HostArray:
     """As the column holds them. It is made, if the type lacks it."""
+    before, rows = draft.graph, _converted(draft, owner, name, given)
+    _refuse_first_gap(before, owner, name, rows)
+    return rows
+
+
+def _converted(draft: Recording, owner: Owner, name: str, given: Any) -> HostArray:
     label = f"{kind_of(owner)}_data[{name!r}]"
     rows, kind = values_of(given), values.kind_given(given)
     if not draft.graph.has(owner, name):
         like = rows[:0].astype(np.float64) if kind == "dates" else rows[:0]
         draft.take(steps.DeclareColumn(owner, name, like, kind))
-    else:
-        _refuse_first_gap(draft.graph, owner, name, label, rows)
     stored = values.kind_stored(draft.graph, owner, name)
     if kind != stored and values.are_all_missing(given):
         return values.missing_rows(label, stored, draft.graph.column(owner, name), len(rows))
@@ -107,7 +110,7 @@ def new_rows(
     for name in lacking:
         stored = values.kind_stored(graph, owner, name)
         found[name] = values.missing_rows(f"The column {name!r}", stored, known[name], count)
-        _refuse_first_gap(graph, owner, name, f"{kind}_data[{name!r}]", found[name])
+        _refuse_first_gap(graph, owner, name, found[name])
     return found
 
 

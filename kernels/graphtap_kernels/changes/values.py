@@ -10,7 +10,7 @@ from graphtap_kernels.graph.build import values_of
 from graphtap_kernels.graph.columns import Column
 from graphtap_kernels.graph.schema import Owner
 from graphtap_kernels.graph.snapshot import Snapshot
-from graphtap_kernels.graph.time_units import LAST_SECOND
+from graphtap_kernels.graph.time_scales import LAST_SECOND
 from graphtap_kernels.runtime.errors import InvalidInput
 from graphtap_kernels.runtime.portable import HostArray
 

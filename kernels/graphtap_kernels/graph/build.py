@@ -126,8 +126,10 @@ def node_columns(
 
 def link_times(device: Device, graph: Snapshot, node_type: str, given: Columns) -> list[SetColumns]:
     """What keeps the edges of a type's foreign keys in step with its `given` columns."""
-    changes, columns = [], {name: given[name] for name in given.keys() & {ROW_TIME}}
-    for edge_type in graph.timed_links(node_type) if columns else ():
+    if ROW_TIME not in given or not graph.has(node_type, ROW_TIME):  # Their times are their own.
+        return []
+    changes, columns = [], {ROW_TIME: given[ROW_TIME]}
+    for edge_type in graph.timed_links(node_type):
         ids = graph.topology.removed(edge_type).others(count := graph.schema.count(edge_type))
         rows = allocate(np.zeros, count, np.int64)
         rows[ids] = graph.topology.ends_of(edge_type, ids)[0]

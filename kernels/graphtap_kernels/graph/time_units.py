@@ -13,6 +13,7 @@ from graphtap_kernels.graph import times
 from graphtap_kernels.graph.schema import Owner
 from graphtap_kernels.graph.snapshot import Snapshot
 from graphtap_kernels.graph.time_scales import (
+    LAST_SECOND,
     NO_LIMIT,
     RECENT_SECONDS,
     UNITS,
@@ -23,11 +24,12 @@ from graphtap_kernels.graph.time_scales import (
 from graphtap_kernels.runtime.errors import InvalidInput
 from graphtap_kernels.runtime.portable import HostArray
 
-LAST_SECOND = 253_402_387_199  # Of the year 9999, in any zone.
 LIKELY_SECONDS = 631_152_000, 4_200_000_000  # 1990 to just after 2100.
 FAR_LATER = 30  # A Unix time of today is some 85 times a number such as 20270131.
 WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
-MOMENT_WORD = re.compile(r"(?i:d?ts?|at|when|created|updated|epoch|.*times?|dates?|.*timestamp.*)")
+MOMENT_WORD = re.compile(
+    r"(?i:d?ts?|at|when|created|updated|epoch|(date|event)?times?|dates?|.*timestamp.*)"
+)
 
 
 class _Together(NamedTuple):
@@ -157,13 +159,15 @@ def check_scale(graph: Snapshot, owner: Owner, name: str, label: str, given: Hos
         is_odd |= (given > 0) & (given < np.int64(RECENT_SECONDS[0]))
     if not len(odd := given[is_odd & np.isfinite(given)]):
         return
-    unit = unit_of(*(own := scale_of(graph, owner, name).span))
+    scale = scale_of(graph, owner, name)
+    unit = unit_of(*(own := scale.span))
     if dated and unit == 1:
         raise InvalidInput(
             f"{label} has {odd[0]}, but {_holding(name, own, unit)}. Give datetimes as they are, "
             "or seconds."
         )
-    if unit and (unit == 1 or has_any_unit) and _is_likely_date(own[-1]):
+    is_time = has_any_unit or (unit == 1 and not scale.has_stand_ins)
+    if unit and is_time and _is_likely_date(scale.middle):
         _refuse_other_units(name, own, label, odd)
 
 
@@ -182,7 +186,12 @@ def checked_limit(
 def check_expiry(graph: Snapshot, owner: Owner, name: str, before: float) -> None:
     """A Unix time would remove every row whose time is a year, a day's number or a duration."""
     span = scale_of(graph, owner, name).span
-    if span and 0 < span[-1] * FAR_LATER < before < NO_LIMIT and _is_likely_date(before):
+    if graph.schema.is_datetime(owner, name) or not span or span[-1] <= 0:
+        return
+    # Times that count from some start may get as far as `before` in another type.
+    spans = (scale_of(graph, t, name).span for t in times.columns_of(graph, name).holders)
+    ends = (own[-1] for own in spans if own and own[0] < RECENT_SECONDS[0])
+    if max(span[-1], *ends, 0) * FAR_LATER < before < NO_LIMIT and _is_likely_date(before):
         raise InvalidInput(
             f"before is {before}, a Unix time, but {name!r} in {owner} holds numbers such as "
             f"{span[0]} to {span[-1]}. Give a time like those; or inf, to remove them all."

@@ -33,13 +33,8 @@ def _are_times(bounds: HostArray) -> bool:
     )
 
 
-def is_complete(graph: Snapshot, owner: Owner, name: str) -> bool:
-    """Whether every row has a time."""
-    return _are_times(graph.bounds(owner, name, _are_times))
-
-
 def check(graph: Snapshot, owner: Owner, name: str) -> None:
-    if not is_complete(graph, owner, name):
+    if not _are_times(graph.bounds(owner, name, _are_times)):
         for values, id_at in graph.live_values(owner, name):
             checked(name, values, id_at)
 
