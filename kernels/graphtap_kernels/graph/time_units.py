@@ -79,6 +79,11 @@ def _together(graph: Snapshot, name: str, owners: Sequence[Owner]) -> _Together:
     return _Together([ends[0], ends[-1]], len(plain) < len(scales), next(others, None))
 
 
+def _of_every_type(graph: Snapshot, name: str) -> _Together:
+    holders = times.columns_of(graph, name).holders
+    return graph.remember(("time scales", name), _together, graph, name, holders)
+
+
 def _refuse_other_units(
     name: str, own: list[Any], label: str, given: HostArray, only_finer: bool = False
 ) -> None:
@@ -142,9 +147,7 @@ def check_unit(
     """Refuse times or durations that cannot be in the unit of the columns `name`, and columns that
     cannot be in one another's.
     """
-    holders = times.columns_of(graph, name).holders
-    columns = graph.remember(("time scales", name), _together, graph, name, holders)
-    _check_against(columns, name, option, given, are_dates, are_durations)
+    _check_against(graph.using(_of_every_type, name), name, option, given, are_dates, are_durations)
 
 
 def check_scale(graph: Snapshot, owner: Owner, name: str, label: str, given: HostArray) -> None:
